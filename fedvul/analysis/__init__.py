@@ -1,0 +1,1 @@
+"""C and C++ source text to tokens and functions. Needs no torch."""

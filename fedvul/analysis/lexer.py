@@ -1,0 +1,51 @@
+"""A tolerant C and C++ lexer: any text gives tokens, in linear time, and each token keeps its source line."""
+
+import re
+from typing import NamedTuple
+
+# Every open-ended form runs to its terminator or to the end of the line or text, so nothing is scanned twice.
+_TOKEN = re.compile(
+    r"""
+    //(?:\\\n|[^\n])* | /\*.*?(?:\*/|\Z) | \\\n                     # comments and line splices: no token
+    | (
+        (?:u8|[uUL])?R"([^\s()\\"]{0,16})\(.*?(?:\)\2"|\Z)           # raw string
+      | (?:u8|[uUL])?"(?:\\.|[^"\\\n])*+"?                           # string
+      | (?:u8|[uUL])?'(?:\\[^\n]|[^'\\\n]){1,12}'                    # character
+      | \.?\d(?:[eEpP][+-]|'\w|[\w.])*+                              # number
+      | [\w$]+                                                       # name or keyword
+      | \.\.\. | <=> | <<= | >>= | ->\*? | :: | \+\+ | -- | << | >> | && | \|\| | \#\# | [-+*/%&|^<>=!]=
+      | [^\s\ufeff]
+    )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+_LINE_END = re.compile(r"\r\n?")
+
+
+class Token(NamedTuple):
+    text: str
+    line: int  # from 1
+
+
+def tokenize(code: str) -> list[Token]:
+    """The tokens of `code`, without comments or layout."""
+    code = _LINE_END.sub("\n", code)
+    tokens = []
+    line, counted = 1, 0
+    for match in _TOKEN.finditer(code):
+        if match[1]:
+            line += code.count("\n", counted, match.start())
+            counted = match.start()
+            tokens.append(Token(_unspliced(match[1]), line))
+    return tokens
+
+
+def token_texts(code: str) -> list[str]:
+    """The texts of `tokenize(code)`, several times faster."""
+    code = _LINE_END.sub("\n", code)
+    texts = [text for text, _ in _TOKEN.findall(code) if text]
+    return [_unspliced(text) for text in texts] if "\\\n" in code else texts
+
+
+def _unspliced(text: str) -> str:
+    return text.replace("\\\n", "")

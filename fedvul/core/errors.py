@@ -1,0 +1,33 @@
+"""Failures that a user can act on. Each message names the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FedvulError(Exception):
+    """A failure that the command line reports in one message, with no traceback."""
+
+    exit_status = 1
+
+
+class InputError(FedvulError):
+    """A config, a data file or a model folder cannot be used."""
+
+    exit_status = 2
+
+
+class RunError(FedvulError):
+    """A run that started could not go on."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence offering the nearest known word, or all of them when none is near and they are few."""
+    choices = sorted(known)
+    if nearest := get_close_matches(word.lower(), choices, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from: {', '.join(choices)}." if len(choices) <= 30 else "`fedvul config` lists every key."
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of a library's exception, for quoting inside one of our messages."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)

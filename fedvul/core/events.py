@@ -1,0 +1,71 @@
+"""Event-handler pairs. A question has one handler, whose answer is used; a notice goes to every handler."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+from fedvul.core.errors import InputError
+
+A = TypeVar("A")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Question(Generic[A]):
+    """An exclusive event: a method's handler takes the place of the default one. Any other event is a notice."""
+
+
+def on(event: type) -> Callable[[F], F]:
+    """Marks a method as the handler of an event, or of the messages that carry this type of payload."""
+
+    def mark(handler: Any) -> Any:
+        handler.handles = (*getattr(handler, "handles", ()), event)
+        return handler
+
+    return mark
+
+
+@cache
+def marked_members(cls: type, mark: str) -> list[tuple[str, Any]]:
+    """The (name, mark) of each member that a decorator has marked, in the order written."""
+    members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
+    return [(name, getattr(member, mark)) for name, member in members.items() if hasattr(member, mark)]
+
+
+def _pairs(owner: object) -> Iterator[tuple[type, Callable[[Any], Any]]]:
+    for name, events in marked_members(type(owner), "handles"):  # type: ignore[arg-type]
+        for event in events:
+            yield event, getattr(owner, name)
+
+
+def _label(owner: object) -> str:
+    return getattr(owner, "name", type(owner).__name__)
+
+
+class Handlers:
+    """The handlers of one worker: those of the `defaults`, then those of the `plugins`."""
+
+    def __init__(self, defaults: Sequence[object], plugins: Sequence[object]) -> None:
+        self._table: dict[type, list[Callable[[Any], Any]]] = defaultdict(list)
+        for owner in defaults:
+            for event, handler in _pairs(owner):
+                self._table[event].append(handler)
+        claims: dict[type, object] = {}
+        for owner in plugins:
+            for event, handler in _pairs(owner):
+                if issubclass(event, Question) and claims.setdefault(event, owner) is not owner:
+                    raise InputError(
+                        f"federate.method: {_label(claims[event])} and {_label(owner)} both decide "
+                        f"{event.__name__}, so they cannot run together. Drop one of them."
+                    )
+                self._table[event].append(handler)
+
+    def ask(self, question: Question[A]) -> A:
+        return self._table[type(question)][-1](question)
+
+    def tell(self, notice: object, kind: type | None = None) -> None:
+        for handler in self._table[kind or type(notice)]:
+            handler(notice)
+
+    def knows(self, kind: type) -> bool:
+        return bool(self._table[kind])

@@ -1,0 +1,62 @@
+"""Dataclass fields with a role: options become config keys, and state goes into checkpoints."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+Side = Literal["server", "client"]
+
+
+@dataclass(frozen=True)
+class Bounds:
+    at_least: float | None = None
+    above: float | None = None
+    at_most: float | None = None
+    below: float | None = None
+
+    def admit(self, value: float) -> bool:
+        return (
+            (self.at_least is None or value >= self.at_least)
+            and (self.above is None or value > self.above)
+            and (self.at_most is None or value <= self.at_most)
+            and (self.below is None or value < self.below)
+        )
+
+    def __str__(self) -> str:
+        limits = (f"{name.replace('_', ' ')} {limit}" for name, limit in vars(self).items() if limit is not None)
+        return " and ".join(limits)
+
+
+def option(default: Any, help: str, *, per_client: bool = False, **bounds: float) -> Any:
+    """A config key with its help text. `bounds` are those of `Bounds`; `per_client` admits it to `--client_cfg`."""
+    metadata = {"help": help, "bounds": Bounds(**bounds), "per_client": per_client}
+    if isinstance(default, dict):
+        return field(default_factory=default.copy, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def server_state(factory: Callable[[], Any] = lambda: None) -> Any:
+    """Something that a method remembers on the server between rounds."""
+    return field(default_factory=factory, init=False, repr=False, metadata={"state": "server"})
+
+
+def client_state(factory: Callable[[], Any] = lambda: None) -> Any:
+    """Something that a method remembers on each client, through the rounds that it sits out."""
+    return field(default_factory=factory, init=False, repr=False, metadata={"state": "client"})
+
+
+def scratch(factory: Callable[[], Any] = lambda: None) -> Any:
+    """A working value that lasts for one round on the server or one task on a client, and is never saved."""
+    return field(default_factory=factory, init=False, repr=False)
+
+
+def state_of(plugin: Any, side: Side) -> dict[str, Any]:
+    """The declared state of a plug-in, less what is still at its empty start."""
+    declared = (item for item in fields(plugin) if item.metadata.get("state") == side)
+    values = {item.name: (getattr(plugin, item.name), item.default_factory) for item in declared}
+    return {name: value for name, (value, factory) in values.items() if not _untouched(value, factory)}
+
+
+def _untouched(value: Any, factory: Any) -> bool:
+    is_empty = value is None or (isinstance(value, dict | list) and not value)
+    return is_empty and type(start := factory()) is type(value) and start == value

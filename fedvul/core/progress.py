@@ -1,0 +1,47 @@
+"""Progress and logs, on standard error."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import MofNCompleteColumn, Progress
+
+T = TypeVar("T")
+
+log = logging.getLogger("fedvul")
+console = Console(stderr=True, highlight=False)
+
+#: Seconds between progress lines where standard error is not a terminal.
+QUIET_INTERVAL = 30.0
+
+
+def printable(text: object) -> str:
+    """Users' text with control characters spelt out, so that it cannot drive a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """Iterates with a bar on a terminal, and with an occasional log line elsewhere."""
+    if console.is_terminal and log.isEnabledFor(logging.INFO):
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=console, transient=True) as progress:
+            yield from progress.track(items, total=total, description=escape(printable(description)))
+        return
+    reported = time.monotonic()
+    for done, item in enumerate(items):
+        if time.monotonic() - reported > QUIET_INTERVAL:
+            log.info("%s: %s%s", description, f"{done:,}", f" of {total:,}" if total else "")
+            reported = time.monotonic()
+        yield item
+
+
+class ConsoleHandler(logging.Handler):
+    """Prints log lines above any live display, never as markup."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        warning = record.levelno >= logging.WARNING
+        text = ("Warning: " if warning else "") + printable(record.getMessage())
+        console.print(text, style="yellow" if warning else None, markup=False, emoji=False, soft_wrap=True)

@@ -1,0 +1,80 @@
+"""Writing files so that a crash or a full disk leaves the old content whole."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from fedvul.core.errors import InputError, RunError, first_line
+
+
+def cache_folder(kind: str) -> Path:
+    """Where derived data is kept. All of it can be deleted at any time between runs."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fedvul"
+    return Path(os.environ.get("FEDVUL_CACHE") or default) / kind
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns the system's refusal to write `path` into a message."""
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or first_line(error)
+        raise RunError(f"Cannot write {path}: {cause}. Free some space or make the folder writable.") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a side path to fill with a file or a folder, which takes the place of `path` once it is complete."""
+    side = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield side
+            for file in side.rglob("*") if side.is_dir() else [side]:
+                _flush(file)
+            if side.is_dir() and path.is_dir():
+                old = side.with_suffix(".old.partial")
+                path.replace(old)
+                side.replace(path)
+                remove(old)
+            else:
+                side.replace(path)
+    finally:
+        remove(side)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as side:
+        side.write_bytes(content)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_bytes(path, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
+
+
+def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
+    """Reads a JSON object that carries a `format_version`, refusing one that a later release wrote."""
+    try:
+        content = json.loads(path.read_bytes())
+        version = int(content["format_version"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is missing or damaged ({first_line(error)}). Restore it from a copy.") from error
+    if version > newest:
+        raise InputError(f"{path} has format version {version}, and this fedvul reads up to {newest}. Upgrade fedvul.")
+    return content
+
+
+def remove(path: Path) -> None:
+    with suppress(OSError):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def _flush(path: Path) -> None:
+    if path.is_file():
+        with path.open("rb+") as file:
+            os.fsync(file.fileno())

@@ -1,0 +1,73 @@
+"""Arithmetic on named tensors. Nothing here changes its arguments, so a snapshot stays a snapshot."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import torch
+
+Tensors = dict[str, torch.Tensor]
+
+
+def add(left: Tensors, right: Tensors, scale: float = 1.0) -> Tensors:
+    return {name: torch.add(tensor, right[name], alpha=scale) for name, tensor in left.items()}
+
+
+def subtract(left: Tensors, right: Tensors) -> Tensors:
+    return add(left, right, -1.0)
+
+
+def zeros_like(tensors: Tensors) -> Tensors:
+    return {name: torch.zeros_like(tensor) for name, tensor in tensors.items()}
+
+
+def dot(left: Tensors, right: Tensors) -> float:
+    """In float64, because fine-tuned models have cosines within float32 rounding of 1."""
+    return sum(float(tensor.double().flatten() @ right[name].double().flatten()) for name, tensor in left.items())
+
+
+def size_in_bytes(tensors: Tensors) -> int:
+    return sum(tensor.nbytes for tensor in tensors.values())
+
+
+def non_finite(tensors: Tensors) -> str | None:
+    """The name of a tensor that holds a NaN or an infinity."""
+    # The extremes are finite only if everything is, and finding them takes one pass and no memory.
+    extremes = ((name, torch.stack(tensor.aminmax())) for name, tensor in tensors.items() if tensor.numel())
+    return next((name for name, pair in extremes if not pair.isfinite().all()), None)
+
+
+def sha256(models: Iterable[Tensors]) -> str:
+    digest = hashlib.sha256()
+    for tensors in models:
+        for name, tensor in sorted(tensors.items()):
+            digest.update(f"{name}{tuple(tensor.shape)}{tensor.dtype}".encode())
+            digest.update(tensor.detach().cpu().reshape(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
+
+
+@dataclass
+class RunningMean:
+    """A weighted mean taken one term at a time, because the terms may not fit in memory together."""
+
+    total: Tensors = field(default_factory=dict)
+    weight: float = 0.0
+
+    def include(self, tensors: Tensors, weight: float = 1.0) -> None:
+        for name, tensor in tensors.items():
+            if name in self.total:
+                self.total[name].add_(tensor, alpha=weight)
+            else:
+                self.total[name] = tensor * weight
+        self.weight += weight
+
+    def result(self) -> Tensors:
+        return {name: tensor / self.weight for name, tensor in self.total.items()}
+
+
+def mean(terms: Iterable[tuple[Tensors, float]]) -> Tensors:
+    """The weighted mean of (tensors, weight) pairs."""
+    running = RunningMean()
+    for tensors, weight in terms:
+        running.include(tensors, weight)
+    return running.result()

@@ -1,0 +1,1 @@
+"""Readers, the sample table, splits, client partitions, the audit and the feature cache."""

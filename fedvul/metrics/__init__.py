@@ -1,0 +1,1 @@
+"""Counts that clients can sum, and the figures that follow from them."""
