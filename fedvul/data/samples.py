@@ -1,14 +1,15 @@
 """The sample table: what every reader produces and everything else consumes."""
 
 import hashlib
+import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 SPLITS = ("train", "val", "test")
 
@@ -21,9 +22,13 @@ class Sample(NamedTuple):
     commit: str = ""
     pair: str = ""  # shared by a vulnerable function and its fix
     flaw_lines: tuple[int, ...] = ()  # from 1
-    language: str = ""
+    language: str = ""  # "c", "cpp", "c/cpp", "python"...; empty where unknown
     split: str = ""  # one of SPLITS, where the data set has its own
-    id: str = ""
+    id: str = ""  # reading fills it in where it is missing, and makes it unique
+    program: str = ""  # shared by the parts of one test case, which a split keeps together
+    time: float | None = None  # seconds since 1970
+    file: str = ""  # the `File.name` that it was read from
+    client: str = ""  # its owner, where the data names one
 
 
 SCHEMA = pa.schema(
@@ -38,6 +43,11 @@ SCHEMA = pa.schema(
         "language": pa.string(),
         "split": pa.string(),
         "id": pa.string(),
+        "program": pa.string(),
+        "time": pa.float64(),
+        "file": pa.string(),
+        "client": pa.string(),
+        "fingerprint": pa.int64(),  # derived: equal for texts that differ only in layout and comments
     }
 )
 
@@ -45,6 +55,10 @@ SCHEMA = pa.schema(
 @dataclass(frozen=True)
 class Samples:
     table: pa.Table
+    format: str = ""  # the reader's name
+    synthetic: bool = False
+    rejected: dict[str, int] = field(default_factory=dict)  # rows that could not be read, by reason
+    first_rejected: dict[str, str] = field(default_factory=dict)  # where each reason first came up
 
     @classmethod
     def of(cls, samples: Iterable[Sample]) -> "Samples":
@@ -56,15 +70,31 @@ class Samples:
     def column(self, name: str) -> np.ndarray:
         return self.table[name].to_numpy()
 
+    def categories(self, name: str) -> tuple[list[str], np.ndarray]:
+        """A column's distinct values as sorted text, and each row's place among them. `cwe` is a row's first CWE."""
+        if name == "cwe":
+            values = pc.binary_join(pc.list_slice(self.table["cwes"], 0, 1), "")
+        else:
+            values = self.table[name].cast(pa.string()).fill_null("")
+        distinct = pc.unique(values).sort()
+        return distinct.to_pylist(), pc.index_in(values, distinct).to_numpy().astype(np.int64)
+
     def codes(self) -> Iterator[str]:
         for batch in self.table.select(["code"]).to_batches(1024):
             yield from batch["code"].to_pylist()
 
     def rows_of(self, split: str) -> np.ndarray:
-        return np.flatnonzero(self.column("split") == split)
+        return np.flatnonzero(pc.equal(self.table["split"], split).to_numpy())
 
     def take(self, rows: np.ndarray) -> "Samples":
-        return Samples(self.table.take(rows))
+        return replace(self, table=self.table.take(rows))
+
+    def where(self, keep: np.ndarray) -> "Samples":
+        """The rows of a mask. Unlike `take`, it never gathers a mapped table into memory first."""
+        return self if keep.all() else replace(self, table=self.table.filter(keep))
+
+    def with_column(self, name: str, values: pa.Array) -> "Samples":
+        return replace(self, table=self.table.set_column(SCHEMA.get_field_index(name), name, values))
 
     @cached_property
     def code_sha256(self) -> str:
@@ -76,6 +106,29 @@ class Samples:
 
 
 def record_batches(samples: Iterable[Sample], size: int = 2048) -> Iterator[pa.RecordBatch]:
-    remaining = iter(samples)
-    while chunk := list(islice(remaining, size)):
-        yield pa.record_batch([list(column) for column in zip(*chunk, strict=True)], schema=SCHEMA)
+    chunk: list[tuple] = []
+    characters = 0
+    for sample in samples:
+        chunk.append((*sample, _fingerprint(sample.code)))
+        characters += len(sample.code)
+        if len(chunk) == size or characters > 32 << 20:
+            yield _batch(chunk)
+            chunk, characters = [], 0
+    if chunk:
+        yield _batch(chunk)
+
+
+def _batch(rows: list[tuple]) -> pa.RecordBatch:
+    return pa.record_batch([list(column) for column in zip(*rows, strict=True)], schema=SCHEMA)
+
+
+_LITERAL_OR_COMMENT = re.compile(rb"""("(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])')|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.S)
+
+
+def _fingerprint(code: str) -> int:
+    """Works on characters, since tokens would take several times as long as all the rest of reading."""
+    text = code.encode()
+    if b"/*" in text or b"//" in text:
+        text = _LITERAL_OR_COMMENT.sub(lambda match: match[1] or b"", text)
+    digest = hashlib.blake2b(text.translate(None, b" \t\n\r\f\v"), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)

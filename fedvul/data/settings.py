@@ -1,7 +1,7 @@
 """The `data.*` keys."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from fedvul.core.fields import option
 
@@ -10,9 +10,18 @@ from fedvul.core.fields import option
 class DataSettings:
     type: str = option("auto", "A format name, `demo` for the synthetic corpus, or `auto` to detect it.")
     root: str = option("", "The file or folder to read.")
+    columns: dict[str, Any] = option({}, "A table's own column names, such as `{code: body, label: is_bug}`.")
+    languages: tuple[str, ...] = option(("c", "cpp"), "Rows marked as another language are left out; `[]` keeps all.")
     task: str = option("binary", "What to predict.")
     representation: str = option("raw", "How source text is shown to the model.")
     splitter: str = option("iid", "How samples are dealt to clients.")
     splitter_args: dict[str, Any] = option({}, "The splitter's options, such as `{alpha: 0.5}` for `lda`.")
+    split_by: Literal["auto", "random", "project", "time"] = option(
+        "auto", "How to split into train, validation and test; `auto` is the data's own split, or else `random`."
+    )
     splits: tuple[float, ...] = option((0.8, 0.1, 0.1), "Train, validation and test shares of data without its own.")
     subsample: float = option(1.0, "The fraction of every split to keep.", above=0, at_most=1)
+    max_safe: int = option(0, "The most safe functions to keep, over all splits; 0 keeps all.", at_least=0)
+    undersample: float = option(
+        0.0, "The most safe functions to keep for each vulnerable one in the training split; 0 keeps all.", at_least=0
+    )

@@ -1,0 +1,76 @@
+"""What a table's columns and a file's name mean."""
+
+import re
+from collections.abc import Collection, Mapping
+from functools import lru_cache
+from pathlib import PurePosixPath
+from typing import Any
+
+from fedvul.core.errors import InputError, suggest
+from fedvul.data.values import SPLIT_WORDS
+
+#: For each role, the usual names. Fixed code and commit messages have no role, so they can never become input.
+USUAL_NAMES = {
+    "code": "code func function source_code func_before processed_func function_code function_source func_code snippet",
+    "label": "label target vul vulnerable is_vulnerable is_vul vuln is_vuln",
+    "cwes": "cwes cwe cwe_id cwe_ids cwe_list vul_type",
+    "project": "project project_name repo repository repo_name",
+    "commit": "commit commit_id commit_hash commit_sha",
+    "pair": "pair pair_id",
+    "flaw_lines": "flaw_lines vulnerable_lines",
+    "language": "language lang programming_language",
+    "split": "split partition",
+    "id": "id idx sample_id index",
+    "program": "program test_case",
+    "time": "time commit_date commit_time date timestamp publish_date",
+    "client": "client",
+}
+#: Names that can mean other things too, and count only where the table has none of the usual ones.
+LOOSE_NAMES = {"code": "source src body text content", "label": "class y buggy is_buggy defective"}
+
+_SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?![a-z])", re.IGNORECASE)
+_SHARD = re.compile(r"-\d+-of-\d+(-[0-9a-f]+)?$")
+
+
+@lru_cache(4096)
+def column_key(name: object) -> str:
+    """The same for `CWE ID`, `cwe_id` and `cweId`."""
+    return re.sub(r"[\W_]+", "", str(name).casefold())
+
+
+def checked_columns(columns: Mapping[str, Any]) -> dict[str, str]:
+    checked = {}
+    for given, name in columns.items():
+        role = {"cwe": "cwes"}.get(str(given).lower(), str(given).lower())
+        if role not in USUAL_NAMES:
+            raise InputError(
+                f"data.columns: {given!r} is not something a column can hold. {suggest(role, USUAL_NAMES)}"
+            )
+        checked[role] = "" if name is None else str(name)
+    return checked
+
+
+def candidates(role: str, names: Collection[str], chosen: Mapping[str, str]) -> list[str]:
+    """Those of a table's `names` that could play a role, best first. `chosen` overrides the usual names."""
+    if role in chosen:
+        exact = [name for name in names if name and name == chosen[role]]
+        return exact or [name for name in names if chosen[role] and column_key(name) == column_key(chosen[role])]
+    taken = {column_key(name) for name in chosen.values()} if role in LOOSE_NAMES else set()
+    for known in (USUAL_NAMES[role], LOOSE_NAMES.get(role, "")):
+        keys = [key for key in map(column_key, known.split()) if key not in taken]
+        if found := [name for key in keys for name in names if column_key(name) == key]:
+            return found
+    return []
+
+
+def split_in_name(name: str) -> str:
+    """The split that a file's path names, as in `valid.jsonl` or `train/part-1.csv`; the last word counts."""
+    words = _SPLIT_WORD.findall(name)
+    return SPLIT_WORDS[words[-1].lower()] if words else ""
+
+
+def without_split_words(name: str) -> str:
+    path = PurePosixPath(name)
+    stem = _SHARD.sub("", str(path.parent / path.stem))
+    parts = (_SPLIT_WORD.sub("", part).strip("_-. ") for part in stem.split("/"))
+    return "/".join(filter(None, parts)) or "data"

@@ -1,0 +1,230 @@
+"""The files under a path, seen through folders, archives and compression. Nothing is ever unpacked under its name."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import re
+import shutil
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, TextIO
+
+from fedvul.core.errors import InputError, first_line
+from fedvul.core.storage import writing
+from fedvul.data.text import decoded, well_formed
+
+#: Characters in one row or one source file. The longest function in Big-Vul has 237,593.
+MAX_RECORD = 16 << 20
+#: Archives and compression inside one another; `.tar.gz` is two.
+MAX_LAYERS = 6
+#: A file may unpack to this many times its size, or to MIN_UNPACKED bytes if that is more.
+MAX_EXPANSION = 200
+MIN_UNPACKED = 256 << 20
+
+_COMPRESSION: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ\0": lzma.open, b"BZh9": bz2.open}
+_PACKED_SUFFIX = re.compile(r"\.(gz|xz|bz2|tgz|txz|tar|zip)$", re.IGNORECASE)
+# zipfile raises RuntimeError for a password and for a method that it lacks.
+_DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+
+
+@dataclass(frozen=True)
+class File:
+    name: str  # from the root, with `/`; an archive inside it counts as a folder, and `.gz` or `.xz` is left off
+    where: str  # for messages
+    start: bytes  # the first bytes, decompressed
+    _open: Callable[[ExitStack], IO[bytes]]
+
+    @property
+    def path(self) -> PurePosixPath:
+        return PurePosixPath(self.name)
+
+    @contextmanager
+    def binary(self) -> Iterator[IO[bytes]]:
+        with _reading(self.where), ExitStack() as stack:
+            yield self._open(stack)
+
+    @contextmanager
+    def seekable(self) -> Iterator[IO[bytes]]:
+        """Cheap to jump about in: packed content is first copied to a file with no name."""
+        with self.binary() as stream:
+            if stream.seekable():
+                yield stream
+                return
+            with ExitStack() as stack:
+                with writing(Path(tempfile.gettempdir())):
+                    copy = stack.enter_context(tempfile.TemporaryFile())
+                    shutil.copyfileobj(stream, copy)
+                    copy.seek(0)
+                yield copy
+
+    @contextmanager
+    def text(self) -> Iterator[TextIO]:
+        """Decoded whatever the encoding, with `\\n` line ends."""
+        with self.binary() as stream:
+            yield decoded(stream, self.start)
+
+    def head(self, characters: int = 1 << 16) -> str:
+        with self.text() as stream:
+            return stream.read(characters)
+
+    def read_text(self) -> str:
+        text = self.head(MAX_RECORD + 1)
+        if len(text) > MAX_RECORD:
+            raise too_long(self.where)
+        return text
+
+    def lines(self) -> Iterator[str]:
+        with self.text() as stream:
+            for number, line in enumerate(iter(partial(stream.readline, MAX_RECORD + 1), ""), 1):
+                if len(line) > MAX_RECORD:
+                    raise too_long(f"{self.where}, line {number}")
+                yield line
+
+
+def too_long(where: str) -> InputError:
+    return InputError(f"{where}: A record is over the limit of {MAX_RECORD:,} characters. Remove or shorten it.")
+
+
+def disk_files(root: Path) -> list[Path]:
+    """The files at or under `root`, in a fixed order, without hidden ones. A linked folder is entered once."""
+    with _reading(str(root)):
+        if root.is_file():
+            return [root]
+        if not root.is_dir():
+            cause = "is not a regular file or a folder" if root.exists() else "does not exist"
+            raise InputError(f"{root} {cause}. Give the path of a data file or folder.")
+        found, entered = [], set()
+        for folder, folders, names in os.walk(root, onerror=_raise, followlinks=True):
+            if (real := Path(folder).resolve()) in entered:
+                folders.clear()
+                continue
+            entered.add(real)
+            folders[:] = sorted(name for name in folders if not _hidden(name))
+            found += [Path(folder, name) for name in sorted(names) if not _hidden(name)]
+        return [path for path in found if path.is_file()]
+
+
+@contextmanager
+def open_files(root: Path) -> Iterator[list[File]]:
+    """Every file at or under `root`, by name. They can be read, in any order, until the block ends."""
+    with ExitStack() as archives:
+        files: list[File] = []
+        for path in disk_files(root):
+            name = well_formed(path.name if path == root else path.relative_to(root).as_posix())
+            with _reading(str(path)):
+                unpacker = _Unpacker(str(path), max(MIN_UNPACKED, MAX_EXPANSION * path.stat().st_size), archives)
+            file = _file(name, well_formed(str(path)), partial(_enter, partial(path.open, "rb")))
+            files += unpacker.contents(file, is_root=path == root)
+        # Of `a.csv` and `a.csv.gz`, or an archive and its unpacked folder, one is enough.
+        distinct = {file.name: file for file in reversed(files)}
+        yield [distinct[name] for name in sorted(distinct)]
+
+
+@dataclass
+class _Unpacker:
+    """Opens up one file on disk, within one allowance for all that it holds."""
+
+    where: str
+    allowance: int
+    archives: ExitStack
+    spent: int = 0
+
+    def contents(self, file: File, is_root: bool = False, layer: int = 0) -> Iterator[File]:
+        if layer > MAX_LAYERS:
+            raise InputError(f"{self.where} is packed more than {MAX_LAYERS} layers deep. Unpack it first.")
+        stem = _PACKED_SUFFIX.sub("", file.name)
+        if opener := next((_COMPRESSION[magic] for magic in _COMPRESSION if file.start.startswith(magic)), None):
+            inner = self._packed(stem, file.where, lambda stack: stack.enter_context(opener(file._open(stack))))
+            yield from self.contents(inner, is_root, layer + 1)
+        elif file.start[257:262] == b"ustar" or (file.start.startswith(b"PK\3\4") and not _is_document(file)):
+            with _reading(file.where):
+                members = self._members(file)
+            for name, open_member in members:
+                parts = [part for part in re.split(r"[/\\]", well_formed(name)) if part not in ("", ".", "..")]
+                if parts and not any(map(_hidden, parts)):
+                    inside = "/".join(parts if is_root else [stem, *parts])
+                    member = self._packed(inside, f"{file.where}/{'/'.join(parts)}", partial(_enter, open_member))
+                    yield from self.contents(member, layer=layer + 1)
+        else:
+            yield file
+
+    def spend(self, size: int) -> None:
+        self.spent += size
+        if self.spent > self.allowance:
+            raise InputError(
+                f"{self.where} unpacks to more than {self.allowance >> 20:,} MiB, over {MAX_EXPANSION} times its "
+                "size. If that is as it should be, unpack it first."
+            )
+
+    def _members(self, file: File) -> list[tuple[str, Callable[[], Any]]]:
+        stream = self.archives.enter_context(file.seekable())
+        if file.start.startswith(b"PK\3\4"):
+            zipped = self.archives.enter_context(zipfile.ZipFile(stream))
+            return [(item.filename, partial(zipped.open, item)) for item in zipped.infolist() if not item.is_dir()]
+        tar = self.archives.enter_context(tarfile.open(fileobj=stream, mode="r:"))  # noqa: SIM115
+        return [(item.name, partial(tar.extractfile, item)) for item in tar if item.isfile()]  # links are skipped
+
+    def _packed(self, name: str, where: str, opener: Callable[[ExitStack], IO[bytes]]) -> File:
+        furthest = 0
+
+        def reach(position: int) -> None:  # reading the same bytes again costs nothing
+            nonlocal furthest
+            self.spend(max(0, position - furthest))
+            furthest = max(furthest, position)
+
+        return _file(name, where, lambda stack: io.BufferedReader(_Metered(opener(stack), where, reach), 1 << 16))
+
+
+class _Metered(io.RawIOBase):
+    def __init__(self, stream: IO[bytes], where: str, reach: Callable[[int], None]) -> None:
+        self._stream, self._where, self._reach = stream, where, reach
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with _reading(self._where):
+            chunk = self._stream.read(len(buffer))
+        buffer[: len(chunk)] = chunk
+        self._position += len(chunk)
+        self._reach(self._position)
+        return len(chunk)
+
+
+def _file(name: str, where: str, opener: Callable[[ExitStack], IO[bytes]]) -> File:
+    with _reading(where), ExitStack() as stack:
+        return File(name, where, opener(stack).read(512), opener)
+
+
+def _enter(opener: Callable[[], Any], stack: ExitStack) -> IO[bytes]:
+    return stack.enter_context(opener())
+
+
+def _hidden(name: str) -> bool:
+    return name.startswith((".", "~$")) or name == "__MACOSX"
+
+
+def _is_document(file: File) -> bool:
+    return file.path.suffix.lower() in (".xlsx", ".ods", ".docx", ".pptx", ".jar")
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+@contextmanager
+def _reading(where: str) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise InputError(f"Cannot read {where}: {first_line(error)}. Check that it is whole and readable.") from error

@@ -1,0 +1,144 @@
+"""The rows of a JSON file: one object a line, an array of them, or a table as pandas writes it."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple, TextIO
+
+from fedvul.core.errors import InputError
+from fedvul.data.files import MAX_RECORD, File, too_long
+from fedvul.data.readers import Rejected
+
+_SPACE = re.compile(r"(?:\s+|[\ufeff\x1e]|(?://|#)[^\n]*\n)*+")
+
+
+class Record(NamedTuple):
+    where: str  # "line 3"
+    cells: dict[str, Any]
+
+
+def json_records(file: File, is_header: Callable[[Collection[str]], bool]) -> Iterator[Record | Rejected]:
+    with file.text() as stream:
+        for line, item, value in _Scanner(stream, file.where).values():
+            where = f"line {line}" + (f", item {item}" if item else "")
+            if value is _BROKEN:
+                yield Rejected("invalid JSON", f"{file.where}, {where}")
+            elif not isinstance(value, dict):
+                yield Rejected("not being a JSON object", f"{file.where}, {where}")
+            elif not item and (rows := _table_inside(value, is_header)) is not None:
+                yield from (Record(f"{where}, item {number}", row) for number, row in enumerate(rows, 1))
+            elif value:
+                yield Record(where, value)
+
+
+def _table_inside(value: dict[str, Any], is_header: Callable[[Collection[str]], bool]) -> list[dict[str, Any]] | None:
+    """The rows, if this object is a whole table and not one row of it."""
+    parts = list(value.values())
+    if not any(isinstance(part, list | dict) for part in parts):
+        return None
+    if is_header(list(value)):  # by column, or one row with a list in it
+        if all(isinstance(part, dict) for part in parts):
+            return [{name: part.get(key) for name, part in value.items()} for key in parts[0]]
+        if all(isinstance(part, list) and len(part) == len(parts[0]) for part in parts):
+            return [dict(zip(value, row, strict=True)) for row in zip(*parts, strict=True)]
+        return None
+    names, data = value.get("columns"), value.get("data")
+    if isinstance(names, list) and isinstance(data, list) and all(isinstance(row, list) for row in data):
+        return [dict(zip(map(str, names), row, strict=False)) for row in data]
+    if all(isinstance(part, dict) for part in parts) and is_header(list(parts[0])):
+        return [{"id": key, **row} for key, row in value.items()]
+    tables = {
+        key: part
+        for key, part in value.items()
+        if isinstance(part, list) and part and all(isinstance(row, dict) for row in part) and is_header(list(part[0]))
+    }
+    if len(tables) > 1:  # {"train": [...], "test": [...]}
+        return [{"split": key, **row} for key, rows in tables.items() for row in rows]
+    return next(iter(tables.values()), None)
+
+
+_BROKEN = object()
+
+
+class _Scanner:
+    """Decodes one value at a time from a window on the text, so that an array of any size streams."""
+
+    def __init__(self, stream: TextIO, where: str) -> None:
+        self._stream, self._where = stream, where
+        self._decoder = json.JSONDecoder(strict=False)  # tabs and line breaks typed straight into strings are fine
+        self._text, self._at, self._line = "", 0, 1
+
+    def values(self) -> Iterator[tuple[int, int, Any]]:
+        """(line, place in the array or 0, value) for each top-level value, with arrays opened up."""
+        while character := self._peek():
+            if character == "[":
+                yield from self._array()
+            elif character == ",":
+                self._move(self._at + 1)
+            else:
+                line = self._line
+                yield line, 0, self._value(in_array=False)
+
+    def _array(self) -> Iterator[tuple[int, int, Any]]:
+        self._move(self._at + 1)
+        item = 0
+        while (character := self._peek()) != "]":
+            if not character:
+                raise InputError(f"{self._where} ends in the middle of its array. It was cut short: copy it again.")
+            if character == ",":
+                self._move(self._at + 1)
+            else:
+                item, line = item + 1, self._line
+                yield line, item, self._value(in_array=True)
+        self._move(self._at + 1)
+
+    def _value(self, in_array: bool) -> Any:
+        while True:
+            try:
+                value, end = self._decoder.raw_decode(self._text, self._at)
+            except RecursionError:
+                raise InputError(
+                    f"{self._where}, line {self._line}: The JSON is nested too deeply. Flatten it."
+                ) from None
+            except json.JSONDecodeError as error:
+                window_ended = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
+                if window_ended and self._fill():
+                    continue
+                if in_array or not self._skip_line():
+                    line = self._line + self._text.count("\n", self._at, error.pos)
+                    raise InputError(f"{self._where}, line {line}: Not valid JSON ({error.msg}). Correct it.") from None
+                return _BROKEN
+            except ValueError:
+                raise InputError(f"{self._where}, line {self._line}: A number is too long. Put it in quotes.") from None
+            if end - self._at > MAX_RECORD:
+                raise too_long(f"{self._where}, line {self._line}")
+            self._move(end)
+            return value
+
+    def _skip_line(self) -> bool:
+        """In JSON Lines the next line starts afresh. An object that spreads over lines has no such place."""
+        while (end := self._text.find("\n", self._at)) < 0 and self._fill():
+            pass
+        end = len(self._text) if end < 0 else end
+        if self._text[self._at : end].rstrip().endswith(("{", "[")) or self._text[end + 1 : end + 2] in (" ", "\t"):
+            return False
+        self._move(end)
+        return True
+
+    def _peek(self) -> str:
+        while True:
+            self._move(_SPACE.match(self._text, self._at).end())  # type: ignore[union-attr]
+            if len(self._text) - self._at > 4096 or not self._fill():
+                return self._text[self._at : self._at + 1]
+
+    def _move(self, to: int) -> None:
+        self._line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _fill(self) -> bool:
+        held = len(self._text) - self._at
+        if held > MAX_RECORD:
+            raise too_long(f"{self._where}, line {self._line}")
+        if more := self._stream.read(max(1 << 18, held)):
+            self._text, self._at = self._text[self._at :] + more, 0
+        return bool(more)

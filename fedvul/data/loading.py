@@ -1,0 +1,61 @@
+"""The samples of a run: read, chosen, split and thinned as the `data.*` keys say."""
+
+import numpy as np
+
+from fedvul.core.errors import InputError
+from fedvul.core.progress import log
+from fedvul.core.streams import stream
+from fedvul.data.readers import Reader
+from fedvul.data.reading import read_samples
+from fedvul.data.samples import SPLITS, Samples
+from fedvul.data.settings import DataSettings
+from fedvul.data.splits import split_samples, split_shares
+from fedvul.data.values import parse_language
+
+__all__ = ["in_languages", "load_samples", "read_samples"]
+
+
+def load_samples(settings: DataSettings, seed: int, reader: Reader | None = None) -> Samples:
+    """Every row of the result is in `train`, `val` or `test`."""
+    split_shares(settings)  # refused before the reading, which may be long
+    samples = in_languages(read_samples(settings, seed, reader), settings.languages)
+    samples = split_samples(samples, settings, seed)
+    return samples.where(_thinned(samples, settings, seed))
+
+
+def in_languages(samples: Samples, languages: tuple[str, ...]) -> Samples:
+    """Leaves out the rows that are marked as being in some other language."""
+    if not languages:
+        return samples
+    wanted = {"", *(part for language in languages for part in parse_language(language).split("/"))}
+    names, places = samples.categories("language")
+    others = [name for name in names if wanted.isdisjoint(name.split("/"))]
+    keep = ~np.isin(names, others)[places]
+    if not keep.any():
+        raise InputError(f"Every row is in {', '.join(others)}. To use them, add that to data.languages.")
+    if others:
+        log.info("Leaving out %s rows in %s; data.languages decides.", f"{(~keep).sum():,}", ", ".join(others))
+    return samples.where(keep)
+
+
+def _thinned(samples: Samples, settings: DataSettings, seed: int) -> np.ndarray:
+    """Each split and label keeps its rows of lowest rank, so a smaller subsample lies inside a larger one."""
+    labels = samples.column("label")
+    rank = stream(seed, "subsample").random(len(samples))
+    safe_share = min(1.0, settings.max_safe / max(1, (labels == 0).sum())) if settings.max_safe else 1.0
+    keep = np.zeros(len(samples), bool)
+    safe_so_far = 0
+    for split in SPLITS:
+        rows = samples.rows_of(split)
+        rows = rows[np.argsort(rank[rows])]
+        safe, vulnerable = rows[labels[rows] == 0], rows[labels[rows] == 1]
+        # Rounding the running total, not each part, makes the parts add up to data.max_safe.
+        capped = round((safe_so_far + len(safe)) * safe_share) - round(safe_so_far * safe_share)
+        safe_so_far += len(safe)
+        safe, vulnerable = (
+            part[: max(1, round(len(part) * settings.subsample))] for part in (safe[:capped], vulnerable)
+        )
+        if split == "train" and settings.undersample:
+            safe = safe[: max(1, round(len(vulnerable) * settings.undersample))]
+        keep[safe] = keep[vulnerable] = True
+    return keep

@@ -1,0 +1,111 @@
+"""Dealing the rows to simulated clients. Each client gets a training, a validation and a test share."""
+
+import math
+from dataclasses import dataclass, fields
+from typing import Any, get_type_hints
+
+import numpy as np
+
+from fedvul.core.errors import InputError, suggest
+from fedvul.core.fields import Bounds
+from fedvul.core.progress import log
+from fedvul.core.registry import Plugin, Registry
+from fedvul.core.streams import stream
+from fedvul.data.samples import SPLITS, Samples
+from fedvul.data.settings import DataSettings
+
+
+@dataclass(frozen=True, eq=False)
+class Share:
+    """One client's rows of the sample table, sorted."""
+
+    name: str
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+
+
+@dataclass
+class Splitter(Plugin):
+    """Its fields are the options in `data.splitter_args`."""
+
+    def natural_client_num(self, samples: Samples) -> int:
+        """How many clients to make when the user does not say."""
+        return 10
+
+    def assign(self, samples: Samples, client_num: int, rng: np.random.Generator) -> np.ndarray:
+        """Each row's client, from 0."""
+        raise NotImplementedError
+
+    def client_names(self, samples: Samples, owners: np.ndarray, client_num: int) -> list[str]:
+        return [f"client-{number}" for number in range(1, client_num + 1)]
+
+
+SPLITTERS = Registry[Splitter]("splitter", "fedvul.data.splitters")
+register_splitter = SPLITTERS.register
+
+
+def make_splitter(settings: DataSettings) -> Splitter:
+    """Checks `data.splitter` and its options, without touching the data."""
+    kind = SPLITTERS.get(settings.splitter, "data.splitter")
+    options = {item.name: item for item in fields(kind) if item.init}
+    types = get_type_hints(kind)
+    values = {}
+    for name, value in settings.splitter_args.items():
+        if name not in options:
+            remedy = suggest(str(name), options) if options else "Remove it, or choose another data.splitter."
+            raise InputError(f"data.splitter_args: The {kind.name} splitter has no option {name!r}. {remedy}")
+        values[name] = _checked(name, value, types[name], options[name].metadata.get("bounds", Bounds()))
+    return kind(**values)
+
+
+def partition(samples: Samples, settings: DataSettings, client_num: int, seed: int) -> list[Share]:
+    """Places each row once, and gives every client a training row. With `client_num` 0 the data decides."""
+    splitter = make_splitter(settings)
+    client_num = client_num or splitter.natural_client_num(samples)
+    train, val, test = map(samples.rows_of, SPLITS)
+    if client_num > len(train):
+        raise InputError(
+            f"There are {client_num:,} clients but only {len(train):,} training samples. Lower federate.client_num"
+            f"{' or raise data.subsample' if settings.subsample < 1 else ''}."
+        )
+    owners = np.array(splitter.assign(samples, client_num, stream(seed, "partition")))
+    if owners.shape != (len(samples),) or owners.dtype.kind not in "iu" or not np.isin(owners, range(client_num)).all():
+        raise InputError(f"The {splitter.name} splitter must give each row a client from 0 to {client_num - 1}.")
+    if repaired := _feed_the_empty(owners, train, client_num, stream(seed, "partition repair")):
+        log.warning("%d of %d clients drew no training row; each took one from the largest.", repaired, client_num)
+    names = splitter.client_names(samples, owners, client_num)
+    parts = (_by_owner(rows, owners, client_num) for rows in (train, val, test))
+    return [Share(*share) for share in zip(names, *parts, strict=True)]
+
+
+def _feed_the_empty(owners: np.ndarray, train: np.ndarray, client_num: int, rng: np.random.Generator) -> int:
+    """A repair, where drawing again until no client is empty might never end."""
+    sizes = np.bincount(owners[train], minlength=client_num)
+    empty = np.flatnonzero(sizes == 0)
+    held = _by_owner(rng.permutation(train), owners, client_num) if len(empty) else []
+    for client in empty:
+        donor = sizes.argmax()
+        sizes[donor] -= 1
+        owners[held[donor][sizes[donor]]] = client
+    return len(empty)
+
+
+def _by_owner(rows: np.ndarray, owners: np.ndarray, client_num: int) -> list[np.ndarray]:
+    ends = np.cumsum(np.bincount(owners[rows], minlength=client_num))
+    return np.split(rows[np.argsort(owners[rows], kind="stable")], ends[:-1])
+
+
+def _checked(name: str, value: Any, kind: Any, bounds: Bounds) -> Any:
+    if kind not in (int, float):
+        if kind in (str, bool) and not isinstance(value, kind):
+            raise InputError(f"data.splitter_args: {name} must be {'text' if kind is str else 'true or false'}.")
+        return value
+    try:
+        number = float(str(value))  # YAML leaves 1e-2 as text
+    except ValueError:
+        number = math.nan
+    if not (math.isfinite(number) and kind(number) == number and bounds.admit(number)):
+        wanted = f"{'a whole number' if kind is int else 'a number'} {bounds}".strip()
+        raise InputError(f"data.splitter_args: {name} must be {wanted}, not {value!r}.")
+    return kind(number)

@@ -1,0 +1,54 @@
+"""Readers turn files into samples. Each format is one module of this package."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from fedvul.core.errors import InputError
+from fedvul.core.registry import Plugin, Registry
+from fedvul.data.files import File
+from fedvul.data.samples import Sample
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a reader is given."""
+
+    root: Path | None = None
+    files: Sequence[File] = ()  # all under the root, by name, with archives opened
+    columns: Mapping[str, str] = field(default_factory=dict)  # `data.columns`
+    seed: int = 0  # only for a reader that generates its samples; what is read from files is cached across seeds
+
+
+class Rejected(NamedTuple):
+    """A row that cannot be a sample. It is counted and reported, and reading goes on."""
+
+    reason: str  # a few words, the same for every such row
+    where: str  # the file and the line
+
+
+@dataclass
+class Reader(Plugin):
+    #: Whether the code was made up, not taken from real projects.
+    synthetic: ClassVar[bool] = False
+    #: Whether it makes its samples from `Source.seed`, with no files.
+    generates: ClassVar[bool] = False
+    #: Detection asks readers from the highest down: a named data set is 2, any table 1, any source tree 0.
+    specificity: ClassVar[int] = 2
+
+    def detect(self, source: Source) -> bool:
+        """Whether these files are in this format, judged from a glance at their content."""
+        return False
+
+    def read(self, source: Source) -> Iterator[Sample | Rejected]:
+        """Streams the rows in a fixed order. Raises `InputError` for what is ambiguous."""
+        raise NotImplementedError
+
+    def download(self) -> Path:
+        """Fetches the data when `data.root` is empty."""
+        raise InputError(f"data.root is empty. Set it to the file or folder that holds the {self.name} data.")
+
+
+READERS = Registry[Reader]("data format", __name__)
+register_reader = READERS.register

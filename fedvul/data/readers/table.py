@@ -1,0 +1,185 @@
+"""Any table with a column of code and a column of labels. The data sets that are tables build on this."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import islice
+from typing import Any, ClassVar
+
+from fedvul.core.errors import InputError
+from fedvul.data import values
+from fedvul.data.columns import USUAL_NAMES, candidates, column_key, split_in_name
+from fedvul.data.files import MAX_RECORD, File, too_long
+from fedvul.data.json_records import Record
+from fedvul.data.readers import Reader, Rejected, Source, register_reader
+from fedvul.data.records import records
+from fedvul.data.samples import Sample
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".pq")
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "label": values.parse_label,
+    "cwes": values.parse_cwes,
+    "flaw_lines": values.parse_lines,
+    "language": values.parse_language,
+    "split": values.parse_split,
+    "time": values.parse_time,
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    """One record of a file, and which of its columns plays each role."""
+
+    file: File
+    record: Record
+    roles: Mapping[str, str]
+
+    @property
+    def where(self) -> str:
+        return f"{self.file.where}, {self.record.where}"
+
+    def cell(self, name: str) -> Any:
+        """The value in a column, however its name is spelt, or None."""
+        key = column_key(name)
+        return next((value for own, value in self.record.cells.items() if column_key(own) == key), None)
+
+    def parsed(self, name: str, value: Any, parse: Callable[[Any], Any], role: str = "") -> Any:
+        try:
+            return parse(value)
+        except values.Unclear as error:
+            other = f" If that column holds something else, set data.columns to {{{role}: NAME}}" if role else ""
+            other += "." if role == "label" else f", or {{{role}: null}} for none." if role else ""
+            raise InputError(
+                f"{self.where}: {str(value)[:60]!r} in column {name!r} is unclear. {error}{other}"
+            ) from None
+
+
+@register_reader("table")
+@dataclass
+class Table(Reader):
+    """Any CSV, TSV, JSON, JSON Lines or Parquet table of code and labels."""
+
+    specificity: ClassVar[int] = 1
+    #: The columns by which a data set is known.
+    signature: ClassVar[tuple[str, ...]] = ()
+    #: The data set's own names for roles, where the usual ones would not do; `data.columns` overrides them.
+    columns: ClassVar[dict[str, str]] = {}
+    required: ClassVar[tuple[str, ...]] = ("code", "label")
+
+    def detect(self, source: Source) -> bool:
+        headers = (self._header(file, source) for file in self._table_files(source))
+        return any(self._suffices(names, source) and self.recognises(set(map(column_key, names))) for names in headers)
+
+    def recognises(self, keys: set[str]) -> bool:
+        return keys.issuperset(map(column_key, self.signature))
+
+    def read(self, source: Source) -> Iterator[Sample | Rejected]:
+        headers = {file: self._header(file, source) for file in self._table_files(source)}
+        tables = [file for file, names in headers.items() if self._suffices(names, source)]
+        if not tables:
+            raise self._no_table(source, headers)
+        for file in headers:
+            if file not in tables and file.path.suffix.lower() in TABLE_SUFFIXES:
+                yield Rejected("being a whole file without code and label columns", file.where)
+        tables = self.choose(tables)
+        # Among several files, names such as `dev-team.csv` mean a split only if one of them says `train`.
+        named = len(tables) == 1 or any(split_in_name(file.name) == "train" for file in tables)
+        for file in tables:
+            split = split_in_name(file.name) if named else ""
+            for row in self.read_file(file, source):
+                yield row._replace(split=split) if split and isinstance(row, Sample) and not row.split else row
+
+    def choose(self, tables: list[File]) -> list[File]:
+        """The files to read, for a data set that is published with the same rows twice."""
+        return tables
+
+    def read_file(self, file: File, source: Source) -> Iterator[Sample | Rejected]:
+        chosen = {**self.columns, **source.columns}
+        roles_of = lru_cache(256)(partial(_roles, file, chosen))
+        unseen = {role: name for role, name in source.columns.items() if name}
+        for record in records(file, partial(self._suffices, source=source)):
+            if isinstance(record, Rejected):
+                yield record
+                continue
+            roles = roles_of(tuple(record.cells))
+            unseen = unseen and {role: name for role, name in unseen.items() if role not in roles}
+            yield from self.samples(Row(file, record, roles))
+        for role, name in unseen.items():
+            raise InputError(f"data.columns: {file.where} has no column {name!r} to use as {role}. Check the name.")
+
+    def samples(self, row: Row) -> Iterator[Sample | Rejected]:
+        cells = row.record.cells
+        found = {
+            role: row.parsed(name, cells[name], _PARSERS.get(role, values.parse_text), role)
+            for role, name in row.roles.items()
+            if role != "code"
+        }
+        code = cells.get(row.roles.get("code"))  # type: ignore[arg-type]
+        if isinstance(code, list) and all(isinstance(line, str) for line in code):
+            code = "\n".join(line.removesuffix("\n") for line in code)
+        if isinstance(code, bytes):
+            code = code.decode(errors="fedvul.western")
+        if not isinstance(code, str) or not code or (len(code) < 8 and not values.parse_text(code)):
+            yield Rejected("having no code", row.where)
+        elif len(code) > MAX_RECORD:
+            raise too_long(row.where)
+        elif found.get("label") is None:
+            yield Rejected("having no label", row.where)
+        else:
+            yield Sample(code, file=row.file.name, **found)
+
+    def _table_files(self, source: Source) -> list[File]:
+        if len(source.files) == 1:
+            return list(source.files)
+        return [file for file in source.files if file.path.suffix.lower() in (*TABLE_SUFFIXES, ".txt", "")]
+
+    def _suffices(self, names: Collection[str], source: Source) -> bool:
+        return all(candidates(role, names, {**self.columns, **source.columns}) for role in self.required)
+
+    def _header(self, file: File, source: Source) -> list[str]:
+        """The names in the first few records, since a JSON object may leave some out."""
+        names: dict[str, Any] = {}
+        with closing(records(file, partial(self._suffices, source=source))) as rows:
+            try:
+                for row in islice(rows, 20):
+                    names.update(row.cells if isinstance(row, Record) else {})
+            except InputError:
+                # A fault is reported by whoever reads the file; a text that is no table has none.
+                if not names and file.path.suffix.lower() in TABLE_SUFFIXES:
+                    raise
+        return list(names)
+
+    def _no_table(self, source: Source, headers: dict[File, list[str]]) -> InputError:
+        for file, names in headers.items():
+            if file.path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+                return InputError(f"{file.where} is a spreadsheet. Save it as CSV.")
+            if file.start.startswith(b"version https://git-lfs"):
+                return InputError(f"{file.where} is a Git LFS pointer, not the data. Run `git lfs pull`.")
+            if len(names) > 1 or (names and file.path.suffix.lower() in TABLE_SUFFIXES):
+                chosen = {**self.columns, **source.columns}
+                missing = [role for role in self.required if not candidates(role, names, chosen)]
+                wanted = " or ".join(f"{role} ({chosen[role]!r})" if role in chosen else role for role in missing)
+                return InputError(
+                    f"{file.where} has no column for {wanted}; its columns are "
+                    f"{', '.join(repr(name[:30]) for name in names[:40])}. Say which is which with data.columns "
+                    f"(or --columns): {{{', '.join(f'{role}: NAME' for role in missing)}}}."
+                )
+        return InputError(
+            f"{source.root} has no samples in a format that fedvul knows. Give a table with a header and rows of code "
+            "and labels, a public data set, or folders of source files named `vulnerable` and `safe`."
+        )
+
+
+def _roles(file: File, chosen: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
+    roles = {}
+    for role in USUAL_NAMES:
+        found = candidates(role, names, chosen)
+        if len(found) > 1 and (role in ("code", "label") or column_key(found[0]) == column_key(found[1])):
+            raise InputError(
+                f"{file.where}: Columns {found[0].strip()!r} and {found[1].strip()!r} could both be the {role}. "
+                f"Rename one, or choose with data.columns (or --columns): {{{role}: NAME}}."
+            )
+        if found:
+            roles[role] = found[0]
+    return roles

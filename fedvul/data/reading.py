@@ -1,0 +1,133 @@
+"""From a path to the sample table, by way of a disk cache that is mapped into memory."""
+
+import hashlib
+import inspect
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pyarrow as pa
+
+from fedvul.core.errors import InputError
+from fedvul.core.progress import log, track
+from fedvul.core.storage import cache_folder, remove, replacing
+from fedvul.data.columns import checked_columns
+from fedvul.data.files import disk_files, open_files
+from fedvul.data.readers import READERS, Reader, Rejected, Source
+from fedvul.data.samples import SCHEMA, Sample, Samples, record_batches
+from fedvul.data.settings import DataSettings
+from fedvul.data.text import well_formed
+
+
+def read_samples(settings: DataSettings, seed: int = 0, reader: Reader | None = None) -> Samples:
+    """Every row as it is stored, each with a unique id; `split` is empty where the data has none."""
+    if reader is None and settings.type.lower() != "auto":
+        reader = READERS.get(settings.type, "data.type")()
+    columns = checked_columns(settings.columns)
+    if reader and reader.generates:
+        if settings.root:
+            raise InputError(f"data.type {reader.name} reads no files, yet data.root is set. Drop one of the two.")
+        tally = _Tally()
+        table = Samples.of(tally.accepted(reader.read(Source(seed=seed)))).table
+        return Samples(table, reader.name, reader.synthetic, tally.rejected, tally.first_rejected)
+    if settings.root:
+        root = Path(settings.root).expanduser()
+    elif reader:
+        root = reader.download()
+    else:
+        raise InputError("data.root is empty. Set it to a data file or folder, or set data.type to demo.")
+    samples = _cached(root, reader, columns)
+    for reason, count in samples.rejected.items():
+        log.warning("%s rejected for %s, first at %s.", f"{count:,}", reason, samples.first_rejected[reason])
+    return samples
+
+
+@dataclass
+class _Tally:
+    rejected: Counter[str] = field(default_factory=Counter)
+    first_rejected: dict[str, str] = field(default_factory=dict)
+    rows: int = 0
+
+    def accepted(self, rows: Iterable[Sample | Rejected]) -> Iterator[Sample]:
+        taken: set[str] = set()
+        for row in rows:
+            if isinstance(row, Sample) and (not row.code or row.code.isspace()):
+                row = Rejected("empty code", f"{row.file} {row.id}".strip())
+            if isinstance(row, Rejected):
+                self.rejected[row.reason] += 1
+                self.first_rejected.setdefault(row.reason, row.where)
+                continue
+            name = row.id or str(self.rows)
+            while name in taken:
+                name += f"#{self.rows}"
+            taken.add(name)
+            self.rows += 1
+            yield row._replace(code=well_formed(row.code), id=name)
+
+
+def _cached(root: Path, reader: Reader | None, columns: dict[str, str]) -> Samples:
+    # One entry for each way of reading each path, so that editing a file replaces its entry and the cache stays small.
+    slot = _digest(str(root.absolute()), repr(reader), sorted(columns.items()))
+    path = cache_folder("samples") / f"{slot}-{_digest(_stamps(root), _reading_code())}.arrow"
+    try:
+        return _mapped(path)
+    except (OSError, ValueError, pa.ArrowException):  # not there yet, or damaged
+        pass
+    with open_files(root) as files, replacing(path) as side:
+        source = Source(root, files, columns)
+        _write(side, reader or _detect(source), source)
+    for stale in set(path.parent.glob(f"{slot}-*.arrow")) - {path}:
+        remove(stale)
+    return _mapped(path)
+
+
+def _detect(source: Source) -> Reader:
+    readers = [kind() for kind in READERS.entries().values()]
+    readers.sort(key=lambda reader: -reader.specificity)
+    # The reader of any table is the one that can say best what is missing.
+    return next((reader for reader in readers if reader.detect(source)), None) or READERS.get("table")()
+
+
+def _write(path: Path, reader: Reader, source: Source) -> None:
+    tally = _Tally()
+    with pa.ipc.new_file(str(path), SCHEMA) as writer:
+        for batch in record_batches(tally.accepted(track(reader.read(source), f"Reading {source.root}"))):
+            writer.write_batch(batch)
+        if not tally.rows:
+            causes = [
+                f" {n:,} rejected for {why}, first at {tally.first_rejected[why]}." for why, n in tally.rejected.items()
+            ]
+            raise InputError(f"{source.root} has no samples in the {reader.name} format.{''.join(causes)}")
+        # The counts are known only now, so they ride on a last, empty batch.
+        facts = json.dumps([reader.name, reader.synthetic, tally.rejected, tally.first_rejected])
+        writer.write_batch(pa.RecordBatch.from_pylist([], SCHEMA), custom_metadata={"facts": facts})
+
+
+def _mapped(path: Path) -> Samples:
+    stored = pa.ipc.open_file(pa.memory_map(str(path)))
+    last = stored.num_record_batches - 1
+    facts = json.loads(stored.get_batch_with_custom_metadata(last).custom_metadata["facts"])
+    return Samples(pa.Table.from_batches(map(stored.get_batch, range(last)), SCHEMA), *facts)
+
+
+def _stamps(root: Path) -> list[tuple[str, int, int, int]]:
+    """The change time is there because `cp -p` and archivers can put new content under an old modification time."""
+    stats = ((path, path.stat()) for path in disk_files(root))
+    return [(str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats]
+
+
+def _reading_code() -> list[bytes | int]:
+    """The code that reads, so that neither an upgrade nor an edited plug-in is served stale rows."""
+    package = Path(__file__).parent
+    paths = [*sorted(package.rglob("*.py")), *sorted((package.parent / "analysis").glob("*.py"))]
+    code: list[bytes | int] = [path.read_bytes() for path in paths]
+    for kind in READERS.entries().values():
+        path = Path(getattr(inspect.getmodule(kind), "__file__", None) or "")
+        code.append(path.read_bytes() if path.is_file() else id(kind))  # a class typed into a notebook has no file
+    return code
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]

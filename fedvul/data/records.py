@@ -1,0 +1,116 @@
+"""The rows of a CSV, TSV, JSON, JSON Lines or Parquet file, streamed. The content says which it is."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Collection, Generator, Iterator
+from itertools import islice
+
+import pyarrow as pa
+
+from fedvul.core.errors import InputError, first_line
+from fedvul.data.columns import column_key
+from fedvul.data.files import MAX_RECORD, File, too_long
+from fedvul.data.json_records import Record, json_records
+from fedvul.data.readers import Rejected
+
+#: The header of a CSV file is looked for in this many lines.
+HEADER_LINES = 50
+_DELIMITERS = ",\t;|"
+_JSON_START = re.compile(r'\s*(?:(?://|#)[^\n]*\n\s*)*+(?:\{\s*["\'}]|\[\s*[]{["])')
+
+IsHeader = Callable[[Collection[str]], bool]
+
+
+def records(file: File, is_header: IsHeader) -> Generator[Record | Rejected, None, None]:
+    """`is_header` knows the names of the columns when it sees them, which sets them apart from a title."""
+    if file.start.startswith(b"PAR1"):
+        yield from _parquet(file)
+    elif _JSON_START.match(head := file.head()):
+        yield from json_records(file, is_header)
+    elif "\0" not in head[:64]:
+        yield from _delimited(file, head, is_header)
+
+
+def _parquet(file: File) -> Iterator[Record]:
+    import pyarrow.parquet as pq
+
+    with file.seekable() as stream:
+        try:
+            batches = pq.ParquetFile(stream).iter_batches(256)
+            for number, cells in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
+                yield Record(f"row {number}", cells)
+        except (pa.ArrowException, ValueError) as error:
+            raise InputError(f"Cannot read {file.where}: {first_line(error)} Check that it is whole.") from error
+
+
+def _delimited(file: File, head: str, is_header: IsHeader) -> Iterator[Record | Rejected]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
+    skipped, delimiter = _find_header(head, is_header)
+    size = 0
+
+    def lines() -> Iterator[str]:
+        nonlocal size
+        for text in islice(file.lines(), skipped, None):
+            size += len(text)
+            if size > MAX_RECORD:
+                raise too_long(f"{file.where}, line {line}")
+            yield text
+
+    # Strict, because one stray quote would otherwise swallow the rows after it without a word.
+    rows = csv.reader(lines(), delimiter=delimiter, strict=True, skipinitialspace=_pads(head, skipped, delimiter))
+    line = skipped + 1
+    try:
+        names = _distinct([name.strip() for name in next(rows, [])])
+        width = max((place for place, name in enumerate(names, 1) if name), default=0)
+        keys = [column_key(name) for name in names]
+        line, size = skipped + rows.line_num + 1, 0
+        for row in rows:
+            where, line, size = f"line {line}", skipped + rows.line_num + 1, 0
+            if not any(map(str.strip, row)) or (len(row[0]) < 80 and _repeats_header(row, keys)):
+                continue
+            if any(map(str.strip, row[len(names) :])):
+                raise InputError(
+                    f"{file.where}, {where}: The row has {len(row)} cells and the header has {width}. "
+                    f"Put double quotes around cells that hold {delimiter!r}, and double the quotes inside them."
+                )
+            yield Record(where, dict(zip(names, row + [""] * (len(names) - len(row)), strict=False)))
+    except csv.Error as error:
+        raise InputError(
+            f"{file.where}, line {line}: The quotes of this row do not match ({error}). A quoted cell must end with "
+            'a quote, and a quote inside it is written "". If the file was cut short, copy it again.'
+        ) from error
+
+
+def _find_header(head: str, is_header: IsHeader) -> tuple[int, str]:
+    """The lines above the header, and the delimiter. Failing that, the first of the widest lines, for the message."""
+    widest = (0, 0, ",")
+    for number, text in enumerate(islice(io.StringIO(head), HEADER_LINES)):
+        for delimiter in _DELIMITERS:
+            names = [name.strip() for name in next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])]
+            if is_header(names):
+                return number, delimiter
+            if all(len(name) < 40 for name in names) and not widest[0] > 1:
+                widest = max(widest, (sum(map(bool, names)), -number, delimiter))
+    return -widest[1], widest[2]
+
+
+def _pads(head: str, header_line: int, delimiter: str) -> bool:
+    """Whether a space follows each delimiter. Otherwise a cell's leading spaces are its code's indentation."""
+    return f"{delimiter} " in head.split("\n")[header_line]
+
+
+def _repeats_header(row: list[str], keys: list[str]) -> bool:
+    """True of the headers in the middle of files that were joined with `cat`."""
+    pairs = zip(row, keys, strict=False)
+    return len(row) == len(keys) and all(len(cell) < 80 and column_key(cell) == key for cell, key in pairs)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A repeated name gains spaces: it keeps its key, so that the reader sees the clash, but not its cell."""
+    seen: list[str] = []
+    for name in names:
+        while name and name in seen:
+            name += " "
+        seen.append(name)
+    return seen

@@ -1,0 +1,158 @@
+"""Train, validation and test, drawn so that nothing on one side gives away an answer on another."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from fedvul.core.errors import InputError
+from fedvul.core.progress import log
+from fedvul.core.streams import stream
+from fedvul.data.samples import SPLITS, Samples
+from fedvul.data.settings import DataSettings
+
+TRAIN, VAL, TEST, NOWHERE = 0, 1, 2, -1
+#: Rows that share a value in any of these columns stay on one side.
+TIES = ("fingerprint", "pair", "commit", "program")
+
+
+def split_shares(settings: DataSettings) -> np.ndarray:
+    shares = settings.splits
+    if len(shares) != 3 or not all(share > 0 for share in shares) or not math.isclose(sum(shares), 1, abs_tol=0.011):
+        raise InputError(
+            f"data.splits is {list(shares)}. Give three positive shares that add up to 1: [0.8, 0.1, 0.1]."
+        )
+    return np.array(shares) / sum(shares)
+
+
+def split_samples(samples: Samples, settings: DataSettings, seed: int) -> Samples:
+    shares, rng = split_shares(settings), stream(seed, "split")
+    own = own_sides(samples)
+    if settings.split_by == "auto" and (own == TRAIN).any():
+        sides = _completed(samples, own, shares, rng)
+    elif settings.split_by == "time":
+        sides = _by_time(samples, shares)
+    elif settings.split_by == "project":
+        sides = _by_project(samples, shares, rng)
+    else:
+        if settings.split_by == "auto" and (own != NOWHERE).any():
+            log.warning("The data's own split has no training rows, so all of it is split afresh.")
+        sides = _stratified(tied_groups(samples), samples.column("label"), shares, rng)
+    for side, name in enumerate(SPLITS):
+        if not (sides == side).any():
+            raise InputError(
+                f"No row is left for the {name} split: {len(samples):,} rows are too few once copies, fix pairs, "
+                "commits and programs are kept together. Add data, or give each row a `split` column."
+            )
+    if left_out := (sides == NOWHERE).sum():
+        log.info("Leaving out %s rows that are tied to a row of another split.", f"{left_out:,}")
+    return samples.with_column("split", pa.array(SPLITS).take(np.maximum(sides, 0))).where(sides != NOWHERE)
+
+
+def own_sides(samples: Samples) -> np.ndarray:
+    """Each row's place in SPLITS, or NOWHERE."""
+    names, places = samples.categories("split")
+    return np.array([SPLITS.index(name) if name else NOWHERE for name in names], int)[places]
+
+
+def keys_of(samples: Samples, column: str) -> np.ndarray:
+    """A number for each distinct value of a column, and -1 where it is empty: an unknown commit ties nothing."""
+    if column == "fingerprint":
+        return np.unique(samples.column(column), return_inverse=True)[1]
+    names, places = samples.categories(column)
+    return places - 1 if names[:1] == [""] else places
+
+
+def tied_groups(samples: Samples, ties: Sequence[str] = TIES) -> np.ndarray:
+    """A group number for each row, shared by the rows that any chain of ties joins."""
+    from scipy.sparse import coo_array  # slow to import, and data with its own split does without
+    from scipy.sparse.csgraph import connected_components
+
+    links = []
+    for column in ties:
+        keys = keys_of(samples, column)
+        rows = np.flatnonzero(keys >= 0)
+        _, first, place = np.unique(keys[rows], return_index=True, return_inverse=True)
+        links.append(np.stack([rows, rows[first[place]]]))
+    starts, ends = np.concatenate(links, axis=1)
+    graph = coo_array((np.ones(len(starts), bool), (starts, ends)), shape=(len(samples), len(samples)))
+    return connected_components(graph, directed=False)[1]
+
+
+def _stratified(groups: np.ndarray, labels: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Deals whole groups, each to the side that is furthest from its share of the labels that the group holds."""
+    groups = np.unique(groups, return_inverse=True)[1]
+    counts = np.stack([np.bincount(groups, labels == label) for label in (0, 1)], axis=1)
+    weights = counts / np.maximum(counts.sum(axis=0), 1)
+    # Groups that could unbalance a side go first, largest first; the others come in random order.
+    bulk = weights.max(axis=1)
+    order = rng.permutation(len(counts))
+    order = order[np.argsort(-np.where(bulk > shares[shares > 0].min() / 4, bulk, 0)[order], kind="stable")]
+    open_sides = [(side, share) for side, share in enumerate(shares.tolist()) if share]
+    filled = [[0.0, 0.0] for _ in shares]
+    sides = np.empty(len(counts), int)
+    for group, (safe, vulnerable) in zip(order.tolist(), weights[order].tolist(), strict=True):
+        # The rise in the sum over sides and labels of filled^2 / share, which is least when all is in proportion.
+        _, best = min(
+            ((safe * (2 * filled[side][0] + safe) + vulnerable * (2 * filled[side][1] + vulnerable)) / share, side)
+            for side, share in open_sides
+        )
+        filled[best][0] += safe
+        filled[best][1] += vulnerable
+        sides[group] = best
+    for side, _ in open_sides:  # with few groups, proportion alone can leave a small side empty
+        donors = np.flatnonzero(sides == np.bincount(sides).argmax())
+        if side not in sides and len(donors) > 1:
+            sides[donors[bulk[donors].argmin()]] = side
+    return sides[groups]
+
+
+def _completed(samples: Samples, own: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The data's own split. Its held-out sets stay as published, and one that it lacks is taken out of training."""
+    missing = [side for side in (VAL, TEST) if not (own == side).any()]
+    if not missing and (own != NOWHERE).all():
+        return own
+    sides, groups = own.copy(), tied_groups(samples)
+    if (unplaced := own == NOWHERE).any():
+        sides[unplaced & ~np.isin(groups, groups[own > TRAIN])] = TRAIN
+        log.info("%s rows have no split of their own; they join training.", f"{(sides != own).sum():,}")
+    if missing:
+        rows = np.flatnonzero(sides == TRAIN)
+        wanted = np.where(np.isin(range(3), [TRAIN, *missing]), shares, 0)
+        sides[rows] = _stratified(groups[rows], samples.column("label")[rows], wanted / wanted.sum(), rng)
+        log.info("The data has no %s split, so it is taken out of training.", " or ".join(SPLITS[s] for s in missing))
+    return sides
+
+
+def _by_project(samples: Samples, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    projects = keys_of(samples, "project")
+    if unknown := (projects < 0).sum():
+        raise InputError(f"data.split_by project: {unknown:,} rows have no project. Name its column in data.columns.")
+    if projects.max() < 2:
+        raise InputError(f"data.split_by project needs 3 projects, and the data has {projects.max() + 1}. Use random.")
+    return _untied(samples, _stratified(projects, samples.column("label"), shares, rng))
+
+
+def _by_time(samples: Samples, shares: np.ndarray) -> np.ndarray:
+    times = samples.column("time")
+    if unknown := np.isnan(times).sum():
+        raise InputError(
+            f"data.split_by time: {unknown:,} rows have no time, such as id {samples.column('id')[np.isnan(times)][0]}. "
+            "Write dates as 2024-02-01 or as Unix seconds, and name their column in data.columns."
+        )
+    _, moment, counts = np.unique(times, return_inverse=True, return_counts=True)
+    if len(counts) < 3:
+        raise InputError(f"data.split_by time needs 3 different times, and the data has {len(counts)}. Use random.")
+    middles = (np.cumsum(counts) - counts / 2) / len(times)
+    val_start, test_start = np.searchsorted(middles, np.cumsum(shares)[:2])
+    test_start = np.clip(test_start, 2, len(counts) - 1)
+    return _untied(samples, np.searchsorted([np.clip(val_start, 1, test_start - 1), test_start], moment, side="right"))
+
+
+def _untied(samples: Samples, sides: np.ndarray) -> np.ndarray:
+    """Where moving a row would break the rule of the split, a held-out row tied to an earlier side is left out."""
+    groups = tied_groups(samples)
+    earliest = np.full(groups.max() + 1, TEST)
+    np.minimum.at(earliest, groups, sides)
+    return np.where(sides == earliest[groups], sides, NOWHERE)

@@ -1,0 +1,192 @@
+"""The built-in partitions. Each treats the three splits alike, so a client is tested on data like its own."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedvul.core.errors import InputError, suggest
+from fedvul.core.fields import option
+from fedvul.data.columns import without_split_words
+from fedvul.data.partitions import Splitter, register_splitter
+from fedvul.data.samples import SPLITS, Samples
+
+_COLUMNS = ("label", "cwe", "project", "commit", "program", "language", "file", "client")
+
+
+@register_splitter("iid")
+@dataclass
+class Iid(Splitter):
+    """Equal random shares of each label."""
+
+    def assign(self, samples: Samples, client_num: int, rng: np.random.Generator) -> np.ndarray:
+        owners, labels = np.empty(len(samples), int), samples.column("label")
+        for rows in map(samples.rows_of, SPLITS):
+            rows = rng.permutation(rows)
+            owners[rows[np.argsort(labels[rows], kind="stable")]] = np.arange(len(rows)) % client_num
+        return owners
+
+
+@register_splitter("lda")
+@dataclass
+class Dirichlet(Splitter):
+    """Each label, or each CWE, is spread over the clients in proportions drawn from a Dirichlet distribution."""
+
+    alpha: float = option(0.5, "Smaller is more uneven.", above=0, at_most=1e9)
+    by: str = option("label", "What is spread unevenly: `label`, `cwe` or another column.")
+
+    def __post_init__(self) -> None:
+        _check_column("by", self.by)
+
+    def assign(self, samples: Samples, client_num: int, rng: np.random.Generator) -> np.ndarray:
+        owners = np.empty(len(samples), int)
+        _, classes = _categories(samples, self.by)
+        splits = samples.categories("split")[1]
+        for rows in _runs(np.arange(len(samples)), classes):
+            proportions = _dirichlet(self.alpha, client_num, rng)
+            for part in _runs(rows, splits):
+                owners[rng.permutation(part)] = _in_proportion(len(part), proportions, rng)
+        return owners
+
+
+@register_splitter("quantity")
+@dataclass
+class Quantity(Splitter):
+    """Clients differ in size, drawn from a Dirichlet distribution, but not in their mix of labels."""
+
+    alpha: float = option(0.5, "Smaller is more uneven.", above=0, at_most=1e9)
+
+    def assign(self, samples: Samples, client_num: int, rng: np.random.Generator) -> np.ndarray:
+        owners, labels = np.empty(len(samples), int), samples.column("label")
+        proportions = _dirichlet(self.alpha, client_num, rng)
+        for rows in map(samples.rows_of, SPLITS):
+            for part in _runs(rows, labels):
+                owners[rng.permutation(part)] = _in_proportion(len(part), proportions, rng)
+        return owners
+
+
+@dataclass
+class Silos(Splitter):
+    """Groups of rows that are never divided. With fewer clients than groups, clients hold several."""
+
+    def groups(self, samples: Samples) -> tuple[list[str], np.ndarray]:
+        """The groups' names, and each row's place among them; -1 deals a row evenly instead."""
+        raise NotImplementedError
+
+    def natural_client_num(self, samples: Samples) -> int:
+        return max(1, np.count_nonzero(self._training_sizes(samples, *self.groups(samples))))
+
+    def assign(self, samples: Samples, client_num: int, rng: np.random.Generator) -> np.ndarray:
+        names, places = self.groups(samples)
+        sizes = self._training_sizes(samples, names, places)
+        trained = np.flatnonzero(sizes)
+        if client_num > len(trained):
+            raise InputError(
+                f"data.splitter {self.name} finds {len(trained)} groups with training rows, too few for {client_num} "
+                f"clients. Set federate.client_num to {len(trained)} or fewer, or choose another splitter."
+            )
+        holders = rng.permutation(len(names)) % client_num  # stays only for groups with no training rows
+        if client_num == len(trained):
+            holders[trained] = np.arange(client_num)
+        else:
+            loads = np.zeros(client_num, int)
+            shuffled = rng.permutation(trained)
+            for group in shuffled[np.argsort(-sizes[shuffled], kind="stable")]:
+                holders[group] = loads.argmin()
+                loads[holders[group]] += sizes[group]
+        return np.where(places >= 0, holders[places], Iid().assign(samples, client_num, rng))
+
+    def client_names(self, samples: Samples, owners: np.ndarray, client_num: int) -> list[str]:
+        names, places = self.groups(samples)
+        train = samples.rows_of("train")
+        result = []
+        for rows in _runs(train[places[train] >= 0], owners):
+            held, sizes = np.unique(places[rows], return_counts=True)
+            result.append((names[held[sizes.argmax()]] or "unknown") + (f" +{len(held) - 1}" if len(held) > 1 else ""))
+        return result
+
+    def _training_sizes(self, samples: Samples, names: list[str], places: np.ndarray) -> np.ndarray:
+        train = places[samples.rows_of("train")]
+        return np.bincount(train[train >= 0], minlength=len(names))
+
+
+@register_splitter("project")
+@dataclass
+class ByProject(Silos):
+    """Each project belongs to one client."""
+
+    def groups(self, samples: Samples) -> tuple[list[str], np.ndarray]:
+        return _categories(samples, "project")
+
+
+@register_splitter("column")
+@dataclass
+class ByColumn(Silos):
+    """Each value of a column belongs to one client."""
+
+    by: str = option("client", "The column. For any column of your table, set `data.columns` to `{client: NAME}`.")
+
+    def __post_init__(self) -> None:
+        _check_column("by", self.by)
+
+    def groups(self, samples: Samples) -> tuple[list[str], np.ndarray]:
+        return _categories(samples, self.by)
+
+
+@register_splitter("file")
+@dataclass
+class ByFile(Silos):
+    """Each data file belongs to one client; `acme/train.csv` and `acme/test.csv` belong to the same one."""
+
+    def groups(self, samples: Samples) -> tuple[list[str], np.ndarray]:
+        files, places = _categories(samples, "file")
+        names, merged = np.unique([without_split_words(file) for file in files], return_inverse=True)
+        return names.tolist(), merged[places]
+
+
+@register_splitter("category")
+@dataclass
+class ByCategory(Silos):
+    """Clients see disjoint groups of CWEs. Safe rows, and vulnerable ones without a CWE, are dealt evenly."""
+
+    def groups(self, samples: Samples) -> tuple[list[str], np.ndarray]:
+        names, places = _categories(samples, "cwe")
+        return names, np.where(np.array(names)[places] == "", -1, places)
+
+
+def _check_column(key: str, column: str) -> None:
+    if column not in _COLUMNS:
+        raise InputError(
+            f"data.splitter_args: {key} cannot be {column!r}. {suggest(column, _COLUMNS)} For a column of your own "
+            f"table, set data.columns to {{client: {column}}} and {key} to client."
+        )
+
+
+def _categories(samples: Samples, column: str) -> tuple[list[str], np.ndarray]:
+    names, places = samples.categories(column)
+    if column == "cwe":  # a safe row's CWE describes its commit, not the row
+        names, places = ["", *names], np.where(samples.column("label") == 1, places + 1, 0)
+    if not any(names[place] for place in np.unique(places)):
+        raise InputError(
+            f"data.splitter needs each row's {column}, and this data has none. Name its column in data.columns, "
+            "or choose another splitter."
+        )
+    return names, places
+
+
+def _runs(rows: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
+    """`rows`, divided by their keys in rising order."""
+    rows = rows[np.argsort(keys[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(keys[rows])) + 1)
+
+
+def _dirichlet(alpha: float, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Drawn as logarithms, because at a small alpha every gamma variate can round to zero."""
+    logs = np.log(rng.gamma(alpha + 1, size=size)) - rng.exponential(size=size) / max(alpha, 1e-300)
+    weights = np.exp(logs - logs.max())
+    return weights / weights.sum()
+
+
+def _in_proportion(count: int, proportions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Systematic sampling: each client gets its proportion to within one row, and rounding favours none."""
+    points = (np.arange(count) + rng.random()) / max(count, 1)
+    return np.searchsorted(np.cumsum(proportions)[:-1], points, side="right")

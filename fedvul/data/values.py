@@ -1,0 +1,126 @@
+"""Cells as people write them. A parser raises `Unclear` where it would have to guess."""
+
+import json
+import re
+from datetime import UTC, date, datetime
+from email.utils import parsedate_to_datetime
+from functools import lru_cache
+from typing import Any
+
+from fedvul.data.text import well_formed
+
+SPLIT_WORDS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_LABELS = {
+    **dict.fromkeys("true t yes y vulnerable vuln vul bad buggy unsafe insecure positive".split(), 1),  # noqa: SIM905
+    **dict.fromkeys("false f no n safe good fixed patched clean secure benign negative".split(), 0),  # noqa: SIM905
+    **dict.fromkeys(["notvulnerable", "nonvulnerable", "nonvul", "nonvuln", "novul"], 0),
+}
+_LANGUAGES = {
+    **dict.fromkeys(["c++", "cc", "cxx", "hpp", "hh", "hxx"], "cpp"),
+    **dict.fromkeys(["h", "c/c++", "c++/c", "c_cpp"], "c/cpp"),
+    "py": "python",
+}
+#: How spreadsheets, pandas, R and databases write "nothing here".
+_BLANKS = {"", "-", "–", "—", "?", "n/a", "#n/a", "na", "nan", "<na>", "nat", "none", "null", "\\n", "unknown"}  # noqa: RUF001
+_NO_CWE = re.compile(r"(nvd-)?cwe-(other|noinfo|none|unknown)|safe|other")
+_CWE = re.compile(r"cwe[\s_:\u2010-\u2015-]*(\d{1,5})(?!\d)")
+_WHOLE = re.compile(r"\+?(\d{1,9})(?:\.0+)?")
+
+
+class Unclear(ValueError):
+    """Says how such a value should be written."""
+
+
+def parse_text(value: Any) -> str:
+    """Ids stay text, however long their digits; placeholders such as `N/A` are empty."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = "" if value is None else well_formed(str(value)).strip()
+    return "" if text.lower() in _BLANKS else text
+
+
+def parse_label(value: Any) -> int | None:
+    return _label(parse_text(value))
+
+
+@lru_cache(256)
+def _label(text: str) -> int | None:
+    if not text:
+        return None
+    if number := re.fullmatch(r"'?\+?0*([01])(?:[.,]0+)?(?:[eE][+-]?0+)?", text):
+        return int(number[1])
+    if (word := re.sub(r"[\s_-]", "", text.lower())) in _LABELS:
+        return _LABELS[word]
+    raise Unclear("Write 1, true, yes or vulnerable; or 0, false, no or safe.")
+
+
+def parse_cwes(value: Any) -> tuple[str, ...]:
+    return _cwes(",".join(map(parse_text, value)) if isinstance(value, list) else parse_text(value))
+
+
+@lru_cache(4096)
+def _cwes(text: str) -> tuple[str, ...]:
+    text = text.lower()
+    numbers = []
+    for item in _items(text, r"[,;|/\n]"):
+        if named := _CWE.findall(item):
+            numbers += named
+        elif all(matches := [_WHOLE.fullmatch(word) for word in item.split()]):
+            numbers += [match[1] for match in matches if match]
+        elif not _NO_CWE.fullmatch(item) and not _CWE.search(text):  # words beside a CWE are its title
+            raise Unclear("Write a CWE as CWE-89 or 89, with commas between several.")
+    return tuple(dict.fromkeys(f"CWE-{int(number)}" for number in numbers if int(number)))
+
+
+def parse_lines(value: Any, first: int = 1) -> tuple[int, ...]:
+    """Line numbers from 1, out of a list that counts from `first`."""
+    text = json.dumps(value, default=str) if isinstance(value, list) else parse_text(value)
+    lines: set[int] = set()
+    for item in _items(text, r"[,;|\s]"):
+        span = re.fullmatch(r"(\d{1,6})(?:\.0+|-(\d{1,6}))?", item)
+        if not span or not first <= int(span[1]) <= int(span[2] or span[1]):
+            raise Unclear(f"Write line numbers, counted from {first}, with commas between them.")
+        lines.update(range(int(span[1]), int(span[2] or span[1]) + 1))
+    return tuple(line + 1 - first for line in sorted(lines))
+
+
+def parse_split(value: Any) -> str:
+    text = parse_text(value).lower()
+    if text and text not in SPLIT_WORDS:
+        raise Unclear("Write train, val or test.")
+    return SPLIT_WORDS.get(text, "")
+
+
+def parse_language(value: Any) -> str:
+    """From a language's name or a file's suffix."""
+    text = parse_text(value).lower().lstrip(".")
+    return _LANGUAGES.get(text, text)
+
+
+def parse_time(value: Any) -> float | None:
+    """Seconds since 1970. What could be read two ways, as 01/02/2024 can, is no time; a split by time then stops."""
+    text = value.isoformat() if isinstance(value, date) else parse_text(value)
+    if not text:
+        return None
+    if re.fullmatch(r"\d{9,10}(\.\d+)?|\d{12,13}", text):
+        return float(text) / (1000 if float(text) > 1e11 else 1)
+    if re.fullmatch(r"(19|20)\d\d", text):
+        text += "-01-01"
+    text = re.sub(r"^(\d{4})[/.-](\d\d?)[/.-](\d\d?)\b", lambda day: f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}", text)
+    for parse in (datetime.fromisoformat, parsedate_to_datetime):
+        try:
+            moment = parse(text)
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        except (ValueError, OverflowError):
+            continue
+    return None
+
+
+def _items(text: str, separators: str) -> list[str]:
+    """The parts of a list, which may have been printed with brackets and quotes."""
+    parts = re.split(separators, re.sub(r"""[][(){}'"]""", " ", text)) if text else []
+    return [item for part in parts if (item := parse_text(part))]
