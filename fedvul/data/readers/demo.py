@@ -1,0 +1,25 @@
+"""The built-in synthetic corpus."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from fedvul.core.fields import option
+from fedvul.data.readers import Reader, Source, register_reader
+from fedvul.data.samples import Sample
+from fedvul.data.synthetic.corpus import generate
+
+
+@register_reader("demo")
+@dataclass
+class Demo(Reader):
+    """Synthetic C functions from ten fictional organisations, generated from the seed."""
+
+    synthetic: ClassVar[bool] = True
+    generates: ClassVar[bool] = True
+    defaults: ClassVar[dict[str, Any]] = {"data.splitter": "project"}
+
+    functions: int = option(400, "Synthetic functions for each organisation.", at_least=20, at_most=100_000)
+
+    def read(self, source: Source) -> Iterator[Sample]:
+        return generate(self.functions, source.seed)
