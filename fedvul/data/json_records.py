@@ -24,7 +24,7 @@ def json_records(file: File, is_header: Callable[[Collection[str]], bool]) -> It
             if value is _BROKEN:
                 yield Rejected("invalid JSON", f"{file.where}, {where}")
             elif not isinstance(value, dict):
-                yield Rejected("not being a JSON object", f"{file.where}, {where}")
+                yield Rejected("not a JSON object", f"{file.where}, {where}")
             elif not item and (rows := _table_inside(value, is_header)) is not None:
                 yield from (Record(f"{where}, item {number}", row) for number, row in enumerate(rows, 1))
             elif value:

@@ -9,7 +9,7 @@ from fedvul.data.readers import Reader
 from fedvul.data.reading import read_samples
 from fedvul.data.samples import SPLITS, Samples
 from fedvul.data.settings import DataSettings
-from fedvul.data.splits import split_samples, split_shares
+from fedvul.data.splits import draw_sides, on_sides, split_shares
 from fedvul.data.values import parse_language
 
 __all__ = ["in_languages", "load_samples", "read_samples"]
@@ -19,7 +19,7 @@ def load_samples(settings: DataSettings, seed: int, reader: Reader | None = None
     """Every row of the result is in `train`, `val` or `test`."""
     split_shares(settings)  # refused before the reading, which may be long
     samples = in_languages(read_samples(settings, seed, reader), settings.languages)
-    samples = split_samples(samples, settings, seed)
+    samples = on_sides(samples, draw_sides(samples, settings, seed))
     return samples.where(_thinned(samples, settings, seed))
 
 

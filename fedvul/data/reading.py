@@ -39,8 +39,8 @@ def read_samples(settings: DataSettings, seed: int = 0, reader: Reader | None = 
     else:
         raise InputError("data.root is empty. Set it to a data file or folder, or set data.type to demo.")
     samples = _cached(root, reader, columns)
-    for reason, count in samples.rejected.items():
-        log.warning("%s rejected for %s, first at %s.", f"{count:,}", reason, samples.first_rejected[reason])
+    for text in _rejections(samples.rejected, samples.first_rejected):
+        log.warning("%s", text)
     return samples
 
 
@@ -54,7 +54,7 @@ class _Tally:
         taken: set[str] = set()
         for row in rows:
             if isinstance(row, Sample) and (not row.code or row.code.isspace()):
-                row = Rejected("empty code", f"{row.file} {row.id}".strip())
+                row = Rejected("no code", f"{row.file} {row.id}".strip())
             if isinstance(row, Rejected):
                 self.rejected[row.reason] += 1
                 self.first_rejected.setdefault(row.reason, row.where)
@@ -65,6 +65,10 @@ class _Tally:
             taken.add(name)
             self.rows += 1
             yield row._replace(code=well_formed(row.code), id=name)
+
+
+def _rejections(counts: dict[str, int], places: dict[str, str]) -> list[str]:
+    return [f"Rejected {count:,} ({reason}), the first at {places[reason]}." for reason, count in counts.items()]
 
 
 def _cached(root: Path, reader: Reader | None, columns: dict[str, str]) -> Samples:
@@ -96,9 +100,7 @@ def _write(path: Path, reader: Reader, source: Source) -> None:
         for batch in record_batches(tally.accepted(track(reader.read(source), f"Reading {source.root}"))):
             writer.write_batch(batch)
         if not tally.rows:
-            causes = [
-                f" {n:,} rejected for {why}, first at {tally.first_rejected[why]}." for why, n in tally.rejected.items()
-            ]
+            causes = [f" {text}" for text in _rejections(tally.rejected, tally.first_rejected)]
             raise InputError(f"{source.root} has no samples in the {reader.name} format.{''.join(causes)}")
         # The counts are known only now, so they ride on a last, empty batch.
         facts = json.dumps([reader.name, reader.synthetic, tally.rejected, tally.first_rejected])

@@ -109,7 +109,7 @@ def record_batches(samples: Iterable[Sample], size: int = 2048) -> Iterator[pa.R
     chunk: list[tuple] = []
     characters = 0
     for sample in samples:
-        chunk.append((*sample, _fingerprint(sample.code)))
+        chunk.append((*sample, digest64(squeezed(sample.code))))
         characters += len(sample.code)
         if len(chunk) == size or characters > 32 << 20:
             yield _batch(chunk)
@@ -125,10 +125,13 @@ def _batch(rows: list[tuple]) -> pa.RecordBatch:
 _LITERAL_OR_COMMENT = re.compile(rb"""("(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])')|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.S)
 
 
-def _fingerprint(code: str) -> int:
-    """Works on characters, since tokens would take several times as long as all the rest of reading."""
+def squeezed(code: str) -> bytes:
+    """The text without comments or white space. Tokens would take several times as long as all the rest of reading."""
     text = code.encode()
     if b"/*" in text or b"//" in text:
         text = _LITERAL_OR_COMMENT.sub(lambda match: match[1] or b"", text)
-    digest = hashlib.blake2b(text.translate(None, b" \t\n\r\f\v"), digest_size=8).digest()
-    return int.from_bytes(digest, "little", signed=True)
+    return text.translate(None, b" \t\n\r\f\v")
+
+
+def digest64(content: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(content, digest_size=8).digest(), "little", signed=True)

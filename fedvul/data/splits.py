@@ -1,7 +1,6 @@
 """Train, validation and test, drawn so that nothing on one side gives away an answer on another."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -26,9 +25,17 @@ def split_shares(settings: DataSettings) -> np.ndarray:
     return np.array(shares) / sum(shares)
 
 
-def split_samples(samples: Samples, settings: DataSettings, seed: int) -> Samples:
+def on_sides(samples: Samples, sides: np.ndarray) -> Samples:
+    """The rows that have a side, with it in their `split` column."""
+    return samples.with_column("split", pa.array(SPLITS).take(np.maximum(sides, 0))).where(sides != NOWHERE)
+
+
+def draw_sides(samples: Samples, settings: DataSettings, seed: int) -> np.ndarray:
+    """Each row's place in SPLITS, or NOWHERE for one that has to be left out."""
     shares, rng = split_shares(settings), stream(seed, "split")
     own = own_sides(samples)
+    if not (own == TRAIN).any() and (own > TRAIN).any():
+        own[own == NOWHERE] = TRAIN  # only the held-out rows are marked
     if settings.split_by == "auto" and (own == TRAIN).any():
         sides = _completed(samples, own, shares, rng)
     elif settings.split_by == "time":
@@ -45,9 +52,7 @@ def split_samples(samples: Samples, settings: DataSettings, seed: int) -> Sample
                 f"No row is left for the {name} split: {len(samples):,} rows are too few once copies, fix pairs, "
                 "commits and programs are kept together. Add data, or give each row a `split` column."
             )
-    if left_out := (sides == NOWHERE).sum():
-        log.info("Leaving out %s rows that are tied to a row of another split.", f"{left_out:,}")
-    return samples.with_column("split", pa.array(SPLITS).take(np.maximum(sides, 0))).where(sides != NOWHERE)
+    return sides
 
 
 def own_sides(samples: Samples) -> np.ndarray:
@@ -64,13 +69,13 @@ def keys_of(samples: Samples, column: str) -> np.ndarray:
     return places - 1 if names[:1] == [""] else places
 
 
-def tied_groups(samples: Samples, ties: Sequence[str] = TIES) -> np.ndarray:
+def tied_groups(samples: Samples) -> np.ndarray:
     """A group number for each row, shared by the rows that any chain of ties joins."""
     from scipy.sparse import coo_array  # slow to import, and data with its own split does without
     from scipy.sparse.csgraph import connected_components
 
     links = []
-    for column in ties:
+    for column in TIES:
         keys = keys_of(samples, column)
         rows = np.flatnonzero(keys >= 0)
         _, first, place = np.unique(keys[rows], return_index=True, return_inverse=True)
@@ -110,17 +115,15 @@ def _stratified(groups: np.ndarray, labels: np.ndarray, shares: np.ndarray, rng:
 
 def _completed(samples: Samples, own: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The data's own split. Its held-out sets stay as published, and one that it lacks is taken out of training."""
-    missing = [side for side in (VAL, TEST) if not (own == side).any()]
-    if not missing and (own != NOWHERE).all():
-        return own
-    sides, groups = own.copy(), tied_groups(samples)
-    if (unplaced := own == NOWHERE).any():
-        sides[unplaced & ~np.isin(groups, groups[own > TRAIN])] = TRAIN
-        log.info("%s rows have no split of their own; they join training.", f"{(sides != own).sum():,}")
-    if missing:
-        rows = np.flatnonzero(sides == TRAIN)
+    sides = own.copy()
+    if unplaced := (own == NOWHERE).sum():
+        log.warning(
+            "Leaving out %s rows that the data's own split omits; data.split_by random uses all.", f"{unplaced:,}"
+        )
+    if missing := [side for side in (VAL, TEST) if not (own == side).any()]:
+        rows, groups, labels = np.flatnonzero(sides == TRAIN), tied_groups(samples), samples.column("label")
         wanted = np.where(np.isin(range(3), [TRAIN, *missing]), shares, 0)
-        sides[rows] = _stratified(groups[rows], samples.column("label")[rows], wanted / wanted.sum(), rng)
+        sides[rows] = _stratified(groups[rows], labels[rows], wanted / wanted.sum(), rng)
         log.info("The data has no %s split, so it is taken out of training.", " or ".join(SPLITS[s] for s in missing))
     return sides
 
@@ -137,8 +140,9 @@ def _by_project(samples: Samples, shares: np.ndarray, rng: np.random.Generator) 
 def _by_time(samples: Samples, shares: np.ndarray) -> np.ndarray:
     times = samples.column("time")
     if unknown := np.isnan(times).sum():
+        first = samples.column("id")[np.isnan(times)][0]
         raise InputError(
-            f"data.split_by time: {unknown:,} rows have no time, such as id {samples.column('id')[np.isnan(times)][0]}. "
+            f"data.split_by time: {unknown:,} rows have no clear time, such as id {first}. "
             "Write dates as 2024-02-01 or as Unix seconds, and name their column in data.columns."
         )
     _, moment, counts = np.unique(times, return_inverse=True, return_counts=True)
@@ -155,4 +159,6 @@ def _untied(samples: Samples, sides: np.ndarray) -> np.ndarray:
     groups = tied_groups(samples)
     earliest = np.full(groups.max() + 1, TEST)
     np.minimum.at(earliest, groups, sides)
+    if tied := (sides != earliest[groups]).sum():
+        log.info("Leaving out %s held-out rows that are tied to a row of an earlier split.", f"{tied:,}")
     return np.where(sides == earliest[groups], sides, NOWHERE)

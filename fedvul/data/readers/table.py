@@ -81,7 +81,7 @@ class Table(Reader):
             raise self._no_table(source, headers)
         for file in headers:
             if file not in tables and file.path.suffix.lower() in TABLE_SUFFIXES:
-                yield Rejected("being a whole file without code and label columns", file.where)
+                yield Rejected("a whole file without code and label columns", file.where)
         tables = self.choose(tables)
         # Among several files, names such as `dev-team.csv` mean a split only if one of them says `train`.
         named = len(tables) == 1 or any(split_in_name(file.name) == "train" for file in tables)
@@ -121,11 +121,11 @@ class Table(Reader):
         if isinstance(code, bytes):
             code = code.decode(errors="fedvul.western")
         if not isinstance(code, str) or not code or (len(code) < 8 and not values.parse_text(code)):
-            yield Rejected("having no code", row.where)
+            yield Rejected("no code", row.where)
         elif len(code) > MAX_RECORD:
             raise too_long(row.where)
         elif found.get("label") is None:
-            yield Rejected("having no label", row.where)
+            yield Rejected("no label", row.where)
         else:
             yield Sample(code, file=row.file.name, **found)
 

@@ -1,0 +1,131 @@
+"""`fedvul data inspect` and `fedvul data audit`."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from fedvul.core.errors import InputError
+
+app = typer.Typer(help="Look at a data set before training on it.", no_args_is_help=True)
+
+DataPath = Annotated[str, typer.Argument(metavar="PATH", help="A data file, folder or archive.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, with nothing left out.")]
+Format = Annotated[str, typer.Option("--type", help="The format, as `data.type`.")]
+Columns = Annotated[str, typer.Option(help="A table's column names, as `data.columns`: '{code: body, label: bug}'.")]
+
+#: The rows of a breakdown that are printed as text.
+SHOWN = 10
+
+
+@app.command()
+def inspect(path: DataPath, as_json: AsJson = False, data_type: Format = "auto", columns: Columns = "") -> None:
+    """Show the format, rows, labels, rejected rows, CWEs, projects and lengths."""
+    from fedvul.data.inspection import inspect_samples
+    from fedvul.data.reading import read_samples
+    from fedvul.data.settings import DataSettings
+
+    settings = DataSettings(type=data_type, root=path, columns=_mapping("--columns", columns))
+    report = inspect_samples(read_samples(settings))
+    _print(report, _inspection_lines(report), as_json)
+
+
+@app.command()
+def audit(
+    path: DataPath,
+    as_json: AsJson = False,
+    data_type: Format = "auto",
+    columns: Columns = "",
+    split_by: Annotated[str, typer.Option(help="The split to check, as `data.split_by`.")] = "auto",
+    splitter: Annotated[str, typer.Option(help="Check across clients too, dealt by this `data.splitter`.")] = "",
+    splitter_args: Annotated[str, typer.Option(help="As `data.splitter_args`: '{alpha: 0.1}'.")] = "",
+    clients: Annotated[int, typer.Option(min=0, help="Check across this many clients; 0 lets the data decide.")] = 0,
+    seed: Annotated[int, typer.Option(help="The seed of the split and of the partition.")] = 0,
+) -> None:
+    """Find copies, leaks across splits and clients, conflicting labels and shortcuts."""
+    from typing import get_args, get_type_hints
+
+    from fedvul.core.errors import suggest
+    from fedvul.data import audit as checks
+    from fedvul.data.partitions import make_splitter
+    from fedvul.data.reading import read_samples
+    from fedvul.data.settings import DataSettings
+
+    if split_by not in (rules := get_args(get_type_hints(DataSettings)["split_by"])):
+        raise InputError(f"--split-by cannot be {split_by!r}. {suggest(split_by, rules)}")
+    settings = DataSettings(
+        type=data_type,
+        root=path,
+        columns=_mapping("--columns", columns),
+        split_by=split_by,  # type: ignore[arg-type]
+        splitter=splitter or "iid",
+        splitter_args=_mapping("--splitter-args", splitter_args),
+    )
+    make_splitter(settings)
+    report = checks.audit(read_samples(settings), settings, seed, clients if splitter or clients else None)
+    _print(report, _audit_lines(report), as_json)
+
+
+def _mapping(flag: str, text: str) -> dict[str, Any]:
+    import yaml
+
+    try:
+        mapping = yaml.safe_load(text if text.lstrip().startswith("{") else f"{{{text}}}")
+    except (yaml.YAMLError, RecursionError):
+        mapping = None
+    if not isinstance(mapping, dict):
+        raise InputError(f"{flag} {text!r} is not a mapping. Write it as '{{name: value, name: value}}'.")
+    return mapping
+
+
+def _print(report: dict[str, Any], lines: Iterator[str], as_json: bool) -> None:
+    from fedvul.core.progress import printable
+
+    typer.echo(json.dumps(report, indent=2) if as_json else printable("\n".join(lines)))
+
+
+def _headline(report: dict[str, Any]) -> Iterator[str]:
+    yield f"format      {report['format']}{' (synthetic)' if report['synthetic'] else ''}"
+    yield f"rows        {report['rows']:,}"
+    yield f"vulnerable  {report['vulnerable']:,} ({report['vulnerable'] / report['rows']:.1%})"
+    reasons = ", ".join(f"{reason}: {count:,}" for reason, count in report["rejected_reasons"].items())
+    yield f"rejected    {report['rejected']:,}" + (f" ({reasons})" if reasons else "")
+
+
+def _inspection_lines(report: dict[str, Any]) -> Iterator[str]:
+    yield from _headline(report)
+    yield from (f"{name:<12}{report[name]:,}" for name in ("files", "commits", "pairs", "programs") if report[name])
+    if report["with_flaw_lines"]:
+        yield f"flaw lines  in {report['with_flaw_lines']:,} rows"
+    yield "characters  " + ", ".join(f"{name} {length:,}" for name, length in report["lengths"].items())
+    for key, title in {"splits": "split", "languages": "language", "projects": "project", "cwes": "CWE"}.items():
+        if groups := list(report[key].items()):
+            yield f"\n{title:<32}{'rows':>10}{'vulnerable':>12}"
+            for name, counts in groups[:SHOWN]:
+                yield f"{' '.join(name.split())[:31]:<32}{counts['rows']:>10,}{counts['vulnerable']:>12,}"
+            if len(groups) > SHOWN:
+                yield f"and {len(groups) - SHOWN:,} more"
+
+
+def _audit_lines(report: dict[str, Any]) -> Iterator[str]:
+    yield from _headline(report)
+    titles = {
+        "copies": "Rows that repeat an earlier one",
+        "conflicts": "Texts with both labels",
+        "across_splits": f"Shared between training and the {report['held_out_rows']:,} held-out rows",
+        "across_clients": "Shared between clients",
+    }
+    kinds = {"exact": "exactly", "reformatted": "or reformatted", "near": "or nearly"}
+    for key, title in titles.items():
+        if report[key]:
+            yield f"\n{title}"
+            for kind, found in report[key].items():
+                example = "  such as ids {} and {}".format(*found["examples"][0]) if found["examples"] else ""
+                yield f"  {kinds.get(kind, kind):<16}{found['count']:>9,}{example}"
+    yield "\nROC-AUC without reading the code (0.5 is chance)"
+    for kind, found in report["shortcuts"].items():
+        roc_auc = "undefined" if found["roc_auc"] is None else f"{found['roc_auc']:.3f}"
+        yield f"  {kind:<16}{roc_auc:>9}{'  shortcut' if found['shortcut'] else ''}"
+    yield "\nWarnings" if report["warnings"] else "\nNo warnings."
+    yield from (f"  {warning}" for warning in report["warnings"])

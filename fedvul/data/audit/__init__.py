@@ -1,0 +1,131 @@
+"""What in a data set could make a score look better than the detector is."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedvul.core.errors import InputError
+from fedvul.core.progress import log
+from fedvul.core.streams import stream
+from fedvul.data.audit.copies import NearCopies, conflicts, one_of_each, partners, text_keys
+from fedvul.data.audit.shortcuts import find_shortcuts
+from fedvul.data.inspection import headline
+from fedvul.data.partitions import Share, partition
+from fedvul.data.representations import REPRESENTATIONS
+from fedvul.data.samples import Samples
+from fedvul.data.settings import DataSettings
+from fedvul.data.splits import NOWHERE, TRAIN, draw_sides, keys_of, on_sides, own_sides
+
+#: Before a run, shortcuts are looked for in a random sample of about this many characters.
+QUICK_CHARACTERS = 3 << 20
+
+
+def audit(samples: Samples, settings: DataSettings, seed: int, client_num: int | None = None) -> dict[str, Any]:
+    """Every check, on every row as read. Clients are checked too if `client_num` is given, where 0 is natural."""
+    labels, ids = samples.column("label"), samples.table["id"]
+    keys = {"exact": text_keys(samples), "reformatted": keys_of(samples, "fingerprint")}
+    near = NearCopies(samples)
+
+    def finding(links: np.ndarray) -> dict[str, Any]:
+        return {"count": len(links), "examples": [[ids[row].as_py() for row in link] for link in links[:5].tolist()]}
+
+    def crossing(sides: np.ndarray) -> dict[str, Any]:
+        links = {kind: partners(values, sides) for kind, values in keys.items()}
+        links["near"] = near.partners(sides, links["reformatted"])
+        for column in ("commit", "pair", "program", "project"):
+            values = keys_of(samples, column)
+            links[f"{column}s"] = one_of_each(partners(values, sides), values)
+        return {kind: finding(found) for kind, found in links.items()}
+
+    sides = _sides(samples, settings, seed)
+    owners = np.full(len(samples), NOWHERE)
+    if client_num is not None:
+        sides_of_a_run = draw_sides(samples, settings, seed)
+        shares = partition(on_sides(samples, sides_of_a_run), settings, client_num, seed)
+        owners[sides_of_a_run != NOWHERE] = _owners(shares)
+    report = {
+        **headline(samples),
+        "copies": {kind: finding(partners(values, np.arange(len(samples)))) for kind, values in keys.items()},
+        "conflicts": {kind: finding(conflicts(values, labels)) for kind, values in keys.items()},
+        "held_out_rows": int((sides > TRAIN).sum()),
+        "across_splits": crossing(np.minimum(sides, 1)) if (sides > TRAIN).any() else None,
+        "across_clients": crossing(owners) if client_num is not None else None,
+        "shortcuts": find_shortcuts(samples.table["code"], labels),
+    }
+    return {**report, "warnings": list(_warnings(report))}
+
+
+def quick_warnings(samples: Samples, shares: Sequence[Share], representation_name: str) -> list[str]:
+    """The checks that take about a second. Shortcuts are looked for in what the model will see."""
+    labels, keys = samples.column("label"), keys_of(samples, "fingerprint")
+    held_out = np.minimum(own_sides(samples), 1)
+    warnings = []
+    if count := len(conflicts(keys, labels)):
+        warnings.append(f"{count:,} texts occur with both labels, layout and comments aside.")
+    if count := len(partners(keys, held_out)):
+        warnings.append(f"{count:,} of {held_out.sum():,} validation and test rows have a copy in training.")
+    for column in ("commit", "pair", "program"):
+        values = keys_of(samples, column)
+        warnings += _spanning(len(one_of_each(partners(values, held_out), values)), column)
+    if lacking := [share.name for share in shares if not labels[share.train].any()]:
+        names = ", ".join(lacking[:5]) + (", ..." if len(lacking) > 5 else "")
+        warnings.append(f"{len(lacking)} of {len(shares)} clients have no vulnerable training row: {names}.")
+    characters = pc.sum(pc.binary_length(samples.table["code"])).as_py()
+    seen = samples.where(stream(0, "audit").random(len(samples)) < max(QUICK_CHARACTERS / characters, 1e-9))
+    render = REPRESENTATIONS.get(representation_name, "data.representation")().render
+    texts = pa.chunked_array([[render(code) for code in seen.codes()]], pa.large_string())
+    return warnings + list(_shortcut_warnings(find_shortcuts(texts, seen.column("label")), sampled=seen is not samples))
+
+
+def _sides(samples: Samples, settings: DataSettings, seed: int) -> np.ndarray:
+    try:
+        return draw_sides(samples, settings, seed)
+    except InputError as error:
+        if settings.split_by != "auto":
+            raise
+        log.warning("%s", error)  # too little data to split can still be audited
+        return own_sides(samples)
+
+
+def _owners(shares: Sequence[Share]) -> np.ndarray:
+    rows = [np.concatenate([share.train, share.val, share.test]) for share in shares]
+    return np.repeat(np.arange(len(rows)), list(map(len, rows)))[np.argsort(np.concatenate(rows))]
+
+
+def _warnings(report: dict[str, Any]) -> Iterator[str]:
+    exact, reformatted = (report["conflicts"][kind]["count"] for kind in ("exact", "reformatted"))
+    if reformatted:
+        yield f"{exact:,} texts occur with both labels; {reformatted:,} if layout and comments are set aside."
+    if crossing := report["across_splits"]:
+        if count := crossing["near"]["count"]:
+            total = report["held_out_rows"]
+            yield f"{count:,} of {total:,} validation and test rows have a copy or a near copy in training."
+        for column in ("commit", "pair", "program"):
+            yield from _spanning(crossing[f"{column}s"]["count"], column)
+    if (crossing := report["across_clients"]) and (count := crossing["near"]["count"]):
+        yield f"{count:,} rows are a copy or a near copy of another client's."
+    yield from _shortcut_warnings(report["shortcuts"])
+
+
+def _spanning(count: int, column: str) -> list[str]:
+    text = f"{count:,} {column}s have rows both in training and held out; data.split_by random keeps each on one side."
+    return [text] if count else []
+
+
+def _shortcut_warnings(shortcuts: dict[str, dict[str, Any]], sampled: bool = False) -> Iterator[str]:
+    for kind, found in shortcuts.items():
+        for mark in found["marks"]:
+            counts = "by a sample" if sampled else f"{mark['rows']:,} rows, {mark['vulnerable']:,} vulnerable"
+            yield (
+                f"Shortcut in the {kind}: {mark['share_of_vulnerable']:.1%} of vulnerable rows and "
+                f"{mark['share_of_safe']:.1%} of safe ones have {mark['mark']} ({counts})."
+            )
+    if shortcuts["length"]["shortcut"]:
+        roc_auc = shortcuts["length"]["roc_auc"]
+        yield (
+            f"Shortcut in the length: vulnerable rows are {'longer' if roc_auc > 0.5 else 'shorter'}, which alone "
+            f"gives ROC-AUC {max(roc_auc, 1 - roc_auc):.2f}."
+        )

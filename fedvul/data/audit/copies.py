@@ -1,0 +1,98 @@
+"""Rows that repeat one another, exactly or nearly, and rows that reach across a boundary."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from fedvul.core.progress import track
+from fedvul.data.samples import Samples, digest64, squeezed
+
+#: Two texts are near copies when, without layout and comments, they share this much of their 8-character pieces.
+NEAR = 0.8
+_BINS, _BAND = 64, 4  # a pair at NEAR meets in one of the 16 bands 99.9% of the time
+_EMPTY = np.iinfo(np.uint32).max
+
+
+def text_keys(samples: Samples) -> np.ndarray:
+    """A number for each distinct text."""
+    digests = np.fromiter((digest64(code.encode()) for code in samples.codes()), np.int64, len(samples))
+    return np.unique(digests, return_inverse=True)[1]
+
+
+def conflicts(keys: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A (safe row, vulnerable row) for each key that has both labels."""
+    return one_of_each(partners(keys, labels), keys)
+
+
+def partners(keys: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """(earlier row, row) for each row that shares its key with a row of a lower side. Negative is none, in either."""
+    rows = np.flatnonzero((keys >= 0) & (sides >= 0))
+    rows = rows[np.lexsort((sides[rows], keys[rows]))]
+    starts = np.diff(keys[rows], prepend=-1) != 0
+    firsts = rows[starts][np.cumsum(starts) - 1]
+    links = np.stack([firsts, rows], axis=1)[sides[firsts] < sides[rows]]
+    return links[np.argsort(links[:, 1])]
+
+
+def one_of_each(links: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    return links[np.sort(np.unique(keys[links[:, 1]], return_index=True)[1])]
+
+
+class NearCopies:
+    """Finds candidates by one-permutation MinHash, so that time grows with the rows, then checks each exactly."""
+
+    def __init__(self, samples: Samples) -> None:
+        codes = samples.table["code"]
+        self._pieces = lru_cache(4096)(lambda row: np.unique(_pieces(codes[row].as_py())))
+        self._sketches = _sketches(track(samples.codes(), "Looking for near copies", len(samples)), len(samples))
+
+    def partners(self, sides: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """As `partners`, adding the near copies to the `known` links."""
+        partner = np.full(len(sides), -1)
+        partner[known[:, 1]] = known[:, 0]
+        refuted: set[tuple[int, int]] = set()
+        for band in np.split(self._sketches, _BINS // _BAND, axis=1):
+            keys = np.zeros(len(band), np.uint64)
+            for column in band.T:
+                keys = _mixed(keys + column)
+            links = partners(np.where((band == _EMPTY).all(axis=1), -1, (keys >> np.uint64(1)).astype(np.int64)), sides)
+            links = links[partner[links[:, 1]] < 0]
+            for first, row in links[self._estimate(links) > NEAR - 0.15].tolist():
+                if (first, row) not in refuted and self._similarity(first, row) >= NEAR:
+                    partner[row] = first
+                else:
+                    refuted.add((first, row))
+        rows = np.flatnonzero(partner >= 0)
+        return np.stack([partner[rows], rows], axis=1)
+
+    def _estimate(self, links: np.ndarray) -> np.ndarray:
+        left, right = self._sketches[links[:, 0]], self._sketches[links[:, 1]]
+        used = np.minimum(left, right) != _EMPTY
+        return ((left == right) & used).sum(axis=1) / np.maximum(used.sum(axis=1), 1)
+
+    def _similarity(self, first: int, second: int) -> float:
+        left, right = self._pieces(first), self._pieces(second)
+        shared = len(np.intersect1d(left, right, assume_unique=True))
+        return shared / (len(left) + len(right) - shared)
+
+
+def _pieces(code: str) -> np.ndarray:
+    """Every run of 8 bytes, as a number."""
+    text = squeezed(code).ljust(8)
+    return np.ndarray(len(text) - 7, "<u8", text, strides=(1,))
+
+
+def _sketches(codes: Iterable[str], count: int) -> np.ndarray:
+    sketches = np.full((count, _BINS), _EMPTY, np.uint32)
+    for sketch, code in zip(sketches, codes, strict=True):
+        hashes = _mixed(_pieces(code))
+        np.minimum.at(sketch, (hashes % np.uint64(_BINS)).astype(np.intp), (hashes >> np.uint64(32)).astype(np.uint32))
+    return sketches
+
+
+def _mixed(numbers: np.ndarray) -> np.ndarray:
+    for _ in range(2):
+        numbers = numbers * np.uint64(0x9E3779B97F4A7C15)
+        numbers ^= numbers >> np.uint64(32)
+    return numbers

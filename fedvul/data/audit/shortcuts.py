@@ -1,0 +1,92 @@
+"""Ways to guess the label without reading the code: its layout, its length, its braces and its names."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedvul.core.streams import stream
+
+#: A mark is a shortcut when, beyond sampling noise, it multiplies or divides the odds of the label by this much.
+MIN_ODDS_RATIO = 5.0
+#: Length is a shortcut when, beyond sampling noise, its ROC-AUC is this far from one half.
+MIN_LENGTH_EDGE = 0.15
+
+_LAYOUT = {
+    "a newline that is not doubled": r"[^\n]\n[^\n]",
+    "a line that is one space": r"(?m)^ $",
+    "an empty line": r"\n\n",
+    "white space after a line's code": r"(?m)\S[ \t]+$",
+    "white space at the start": r"\A\s",
+    "a newline at the end": r"\n\z",
+    "a line indented with a tab": r"\n\t",
+    "a line indented with a space": r"\n +\S",
+    "a carriage return": r"\r",
+    "a comment": r"/\*|(?m:(^|[^:])//)",
+}
+_TELL_TALES = ("bad", "good", "vuln", "patched", "flaw", "fix", "fixed", "safe", "unsafe", "vulnerable", "buggy")
+
+
+def find_shortcuts(codes: pa.ChunkedArray, labels: np.ndarray) -> dict[str, dict[str, Any]]:
+    """For each kind: the ROC-AUC that it reaches alone, whether it is a shortcut, and the marks that make it one."""
+    opened, closed = (pc.count_substring(codes, brace).to_numpy() for brace in "{}")
+    kinds = {
+        "layout": {name: _matches(codes, pattern) for name, pattern in _LAYOUT.items()},
+        "braces": {"unbalanced braces": opened != closed},
+        "names": {f"the word {word!r}": _matches(codes, _as_part_of_a_name(word)) for word in _TELL_TALES},
+    }
+    found = {}
+    for kind, marks in kinds.items():
+        telling = [figures for name, has in marks.items() if (figures := _if_telling(name, has, labels))]
+        roc_auc = _roc_auc(_held_out_rates(list(marks.values()), labels), labels)
+        found[kind] = {"roc_auc": roc_auc, "shortcut": bool(telling), "marks": telling}
+    roc_auc = _roc_auc(pc.utf8_length(codes).to_numpy(), labels)
+    noise = 1 / math.sqrt(max(1, np.bincount(labels, minlength=2).min()))  # two standard errors at the very most
+    telling_length = roc_auc is not None and abs(roc_auc - 0.5) - noise >= MIN_LENGTH_EDGE
+    return found | {"length": {"roc_auc": roc_auc, "shortcut": telling_length, "marks": []}}
+
+
+def _matches(codes: pa.ChunkedArray, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(codes, pattern).to_numpy()
+
+
+def _as_part_of_a_name(word: str) -> str:
+    """Matches `bad`, `x_bad`, `badSink`, `dataBadBuffer` and `X_BAD`, but not `badge`."""
+    return rf"((^|[^A-Za-z]){word}|{word.title()})([^a-z]|$)|(^|[^A-Z]){word.upper()}([^A-Za-z]|$)"
+
+
+def _if_telling(name: str, has: np.ndarray, labels: np.ndarray) -> dict[str, Any] | None:
+    counts = np.bincount(2 * has + labels, minlength=4)
+    cells = counts + 0.5
+    log_odds_ratio = math.log(cells[0] * cells[3] / (cells[1] * cells[2]))
+    if has.all() or not has.any() or abs(log_odds_ratio) - 2 * math.sqrt((1 / cells).sum()) < math.log(MIN_ODDS_RATIO):
+        return None
+    return {
+        "mark": name,
+        "rows": int(counts[2:].sum()),
+        "vulnerable": int(counts[3]),
+        "share_of_vulnerable": float(counts[3] / max(1, counts[1] + counts[3])),
+        "share_of_safe": float(counts[2] / max(1, counts[0] + counts[2])),
+    }
+
+
+def _held_out_rates(marks: list[np.ndarray], labels: np.ndarray) -> np.ndarray:
+    """Scores each row by how much more often the other half's rows with the same marks are vulnerable."""
+    patterns = np.stack(marks, axis=1) @ (1 << np.arange(len(marks)))
+    halves = stream(0, "audit").random(len(labels)) < 0.5
+    scores = np.zeros(len(labels))
+    for half in (halves, ~halves):
+        if half.any():
+            excess = np.bincount(patterns[half], labels[half] - labels[half].mean(), 1 << len(marks))
+            rates = excess / (np.bincount(patterns[half], minlength=len(excess)) + 1)
+            scores[~half] = rates[patterns[~half]].round(9)
+    return scores
+
+
+def _roc_auc(scores: np.ndarray, labels: np.ndarray) -> float | None:
+    levels = np.unique(scores, return_inverse=True)[1]
+    safe, vulnerable = (np.bincount(levels, labels == label) for label in (0, 1))
+    pairs = safe.sum() * vulnerable.sum()
+    return float(vulnerable @ (np.cumsum(safe) - safe / 2) / pairs) if pairs else None

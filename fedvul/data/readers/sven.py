@@ -1,0 +1,52 @@
+"""SVEN (He and Vechev, 2023)."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import ClassVar
+
+from fedvul.data.readers import Rejected, register_reader
+from fedvul.data.readers.table import Row, Table
+from fedvul.data.samples import Sample
+from fedvul.data.values import parse_cwes, parse_language, parse_lines, parse_text
+
+_COMMIT_LINK = re.compile(r"([^/]+/[^/]+)/commit/(\w+)")
+
+
+@register_reader("sven")
+@dataclass
+class Sven(Table):
+    """Functions before and after a fix, read as two samples each. Nearly half are Python, and marked so."""
+
+    specificity: ClassVar[int] = 2
+    columns: ClassVar[dict[str, str]] = {"code": "func_src_before"}
+    signature: ClassVar[tuple[str, ...]] = ("func_src_before", "func_src_after")
+    required: ClassVar[tuple[str, ...]] = ("code",)
+
+    def samples(self, row: Row) -> Iterator[Sample | Rejected]:
+        link = _COMMIT_LINK.search(parse_text(row.cell("commit_link")))
+        pair = f"{row.file.name}, {row.record.where}"
+        shared = Sample(
+            code="",
+            label=0,
+            cwes=row.parsed("vul_type", row.cell("vul_type"), parse_cwes),
+            project=link[1] if link else "",
+            commit=link[2] if link else "",
+            pair=pair,
+            language=parse_language(PurePosixPath(parse_text(row.cell("file_name"))).suffix),
+            file=row.file.name,
+        )
+        for column, label in (("func_src_before", 1), ("func_src_after", 0)):
+            if isinstance(code := row.cell(column), str):
+                yield shared._replace(code=code, label=label, flaw_lines=_deleted_lines(row) if label else ())
+            else:
+                yield Rejected("no code", row.where)
+
+
+def _deleted_lines(row: Row) -> tuple[int, ...]:
+    match row.cell("line_changes"):
+        case {"deleted": list(changes)}:
+            numbers = [change.get("line_no") for change in changes if isinstance(change, dict)]
+            return row.parsed("line_changes", numbers, parse_lines)
+    return ()
