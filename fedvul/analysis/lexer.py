@@ -1,12 +1,14 @@
 """A tolerant C and C++ lexer: any text gives tokens, in linear time, and each token keeps its source line."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 # Every open-ended form runs to its terminator or to the end of the line or text, so nothing is scanned twice.
 _TOKEN = re.compile(
     r"""
-    //(?:\\\n|[^\n])* | /\*.*?(?:\*/|\Z) | \\\n                     # comments and line splices: no token
+    [\s\ufeff]*+ (?:                                                 # so that no form is tried at each space
+    //(?:\\\n|[^\n])*+ | /\*.*?(?:\*/|\Z) | \\\n | \Z                # comments and line splices: no token
     | (
         (?:u8|[uUL])?R"([^\s()\\"]{0,16})\(.*?(?:\)\2"|\Z)           # raw string
       | (?:u8|[uUL])?"(?:\\.|[^"\\\n])*+"?                           # string
@@ -14,8 +16,8 @@ _TOKEN = re.compile(
       | \.?\d(?:[eEpP][+-]|'\w|[\w.])*+                              # number
       | [\w$]+                                                       # name or keyword
       | \.\.\. | <=> | <<= | >>= | ->\*? | :: | \+\+ | -- | << | >> | && | \|\| | \#\# | [-+*/%&|^<>=!]=
-      | [^\s\ufeff]
-    )
+      | .
+    ))
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -34,8 +36,8 @@ def tokenize(code: str) -> list[Token]:
     line, counted = 1, 0
     for match in _TOKEN.finditer(code):
         if match[1]:
-            line += code.count("\n", counted, match.start())
-            counted = match.start()
+            line += code.count("\n", counted, match.start(1))
+            counted = match.start(1)
             tokens.append(Token(_unspliced(match[1]), line))
     return tokens
 
@@ -45,6 +47,11 @@ def token_texts(code: str) -> list[str]:
     code = _LINE_END.sub("\n", code)
     texts = [text for text, _ in _TOKEN.findall(code) if text]
     return [_unspliced(text) for text in texts] if "\\\n" in code else texts
+
+
+def token_spans(code: str) -> Iterator[tuple[str, int]]:
+    """Each token as it is written, with its offset. The lines of `code` must end with a line feed alone."""
+    return ((match[1], match.start(1)) for match in _TOKEN.finditer(code) if match[1])
 
 
 def _unspliced(text: str) -> str:

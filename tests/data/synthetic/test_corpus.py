@@ -122,15 +122,20 @@ def test_pooling_beats_training_alone_and_is_not_perfect(corpus):
     assert 0.6 < np.mean([score(train & (column(corpus, "project") == each.name)) for each in ORGANISATIONS]) < 0.75
 
 
-@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
-def test_the_functions_are_valid_c(corpus):
+def as_c(corpus):
+    """The corpus as one file, with a number after each function's name."""
     parts = [HEADER]
     for organisation in ORGANISATIONS:
         kind = organisation.context_type
         parts.append(f"{kind} {FIELDS};" if kind.startswith("struct") else f"typedef struct {FIELDS} {kind};")
         parts.append(WRAPPERS.format(*organisation.wrappers.split()))
     parts += [sample.code.replace("(", f"_{number}(", 1) for number, sample in enumerate(corpus)]
+    return "\n".join(parts)
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
+def test_the_functions_are_valid_c(corpus):
     # -Wformat-security would object to exactly the flaws of CWE-134.
     command = ["gcc", "-fsyntax-only", "-std=gnu11", "-pedantic", "-Werror", "-Wno-format-security", "-xc", "-"]
-    result = subprocess.run(command, input="\n".join(parts), capture_output=True, text=True)
+    result = subprocess.run(command, input=as_c(corpus), capture_output=True, text=True)
     assert result.returncode == 0, result.stderr[:2000]

@@ -1,0 +1,202 @@
+"""The functions of a C or C++ file, found without a preprocessor, in one pass and with no recursion.
+
+Braces delimit a function, and only its head is parsed. A parser that is given the whole file loses its place at
+macros and `#if` inside bodies, and then loses the functions that follow.
+"""
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from fedvul.analysis import heads
+from fedvul.analysis.lexer import token_spans
+from fedvul.analysis.sources import source_text
+
+#: Limits that keep the time linear. Real heads are far shorter, and real scopes far shallower.
+_MAX_HEAD = 2000
+_MAX_SCOPES = 64
+_MAX_INDENT = 200
+
+_DIRECTIVE = re.compile(r"""\#\s?[ \t]*(\w*)((?:\\\n|//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"|[^\n])*+)""", re.DOTALL)
+_NEVER = re.compile(r"\s*0\s*(?:$|/[/*])")
+_BLANK_LINE = re.compile(r"\n[ \t]*\n")
+_OLD_STYLE = re.compile(r".*\w \( \w+(?: , \w+)* \)(?= \w+ [\w*(]| \w+ \[)", re.DOTALL)
+_ACCESS = frozenset(("public", "protected", "private", "signals", "slots", "Q_SIGNALS", "Q_SLOTS"))
+
+Span = tuple[str, int]  # a token and its offset
+
+
+class Function(NamedTuple):
+    name: str  # with its namespaces and classes, as `net::Socket::read`; overloads share one
+    first_line: int  # from 1
+    last_line: int
+    code: str  # from the first token of the head to the closing brace
+
+
+def extract_functions(source: str | bytes) -> list[Function]:
+    """The function definitions in a file, in order: those of every `#if` branch but `#if 0`, and none nested."""
+    text = source_text(source)
+    line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+    return [
+        Function(name, bisect_right(line_starts, start), bisect_right(line_starts, end - 1), text[start:end])
+        for (start, name), end in sorted(_Scanner(text).scan().items())
+    ]
+
+
+class _Block(NamedTuple):
+    """Braces inside which nothing is declared that matters: a function's body, an initialiser or an argument."""
+
+    function: str | None
+    start: int
+    indent: int
+    interrupts: tuple[Span, ...] = ()  # the head that goes on after the block
+
+
+@dataclass
+class _Place:
+    """All that the scanner knows at one point, so that every branch of an `#if` can start from the same one."""
+
+    head: list[Span] = field(default_factory=list)
+    old_style_head: tuple[Span, ...] = ()  # `f(a, b)`, while the declarations of a and b go by
+    scopes: tuple[str, ...] = ()
+    block: _Block | None = None
+    depth: int = 0  # of braces, within the block
+    dead: bool = False
+
+    def copy(self) -> "_Place":
+        return replace(self, head=self.head.copy())
+
+
+@dataclass
+class _Conditional:
+    before: _Place
+    after: _Place | None = None  # where its first live branch ended
+
+
+class _Scanner:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._place = _Place()
+        self._conditionals: list[_Conditional] = []
+        self._ends: dict[tuple[int, str], int] = {}
+
+    def scan(self) -> dict[tuple[int, str], int]:
+        """The end offset of each function, by its start offset and name."""
+        resume = 0
+        for span in token_spans(self._text):
+            token, offset = span
+            place = self._place
+            if offset < resume:
+                continue
+            if token == "#" and (directive := _DIRECTIVE.match(self._text, offset)):
+                self._follow(*directive.groups())
+                resume = directive.end()
+            elif place.dead:
+                continue
+            elif token == "{":
+                self._open(offset)
+            elif token == "}":
+                self._close(offset)
+            elif token == ";":
+                self._end_declaration()
+            elif len(place.head) >= _MAX_HEAD or (token == ":" and place.head and place.head[-1][0] in _ACCESS):
+                place.head = []
+            else:
+                place.head.append(span)
+        self._end_block(len(self._text))
+        return self._ends
+
+    def _follow(self, directive: str, condition: str) -> None:
+        """Reads every branch, and goes on from the end of the first, whose braces match what follows."""
+        if directive.startswith("if"):
+            self._conditionals.append(_Conditional(self._place.copy()))
+        elif self._conditionals and directive.startswith(("el", "endif")):
+            conditional = self._conditionals[-1]
+            conditional.after = conditional.after or (None if self._place.dead else self._place)
+            if directive == "endif":
+                self._place = conditional.after or conditional.before
+                self._conditionals.pop()
+            else:
+                self._place = conditional.before.copy()
+        if directive in ("if", "elif") and self._conditionals and _NEVER.match(condition):
+            self._place.dead = True
+
+    def _open(self, offset: int) -> None:
+        place = self._place
+        if place.block and (following := self._next_function(place.block)):
+            self._end_block(following[0][1])
+            place.head = following
+        if place.block:
+            place.depth += 1
+            place.head = []
+            return
+
+        head = self._without_leading_macros(place.head or list(place.old_style_head))
+        place.head, place.old_style_head = [], ()
+        tokens = [token for token, _ in head]
+        items = heads.outline(tokens)
+        start = head[0][1] if head else offset
+        block = _Block(None, start, self._indent(start) or 0)
+        if heads.continues(items):
+            place.block = block._replace(interrupts=(*head, ("{", offset), ("}", offset)))
+        elif (scope := heads.scope_name(items)) is None and (name := heads.function_name(tokens, items)):
+            place.block = block._replace(function="::".join(filter(None, (*place.scopes, name))))
+        elif "=" in items or heads.CONTROL.intersection(items) or len(place.scopes) >= _MAX_SCOPES:
+            place.block = block
+        else:  # a namespace, a class, `extern "C"`, or a macro that may stand for any of them
+            place.scopes += (scope or "",)
+
+    def _close(self, offset: int) -> None:
+        place = self._place
+        place.head = []
+        if place.depth:
+            place.depth -= 1
+        elif place.block:
+            place.head = list(place.block.interrupts)
+            self._end_block(offset + 1)
+        else:
+            place.scopes = place.scopes[:-1]
+
+    def _end_declaration(self) -> None:
+        place = self._place
+        if not place.block and (match := _OLD_STYLE.match(" ".join(token for token, _ in place.head))):
+            place.old_style_head = tuple(place.head[: match[0].count(" ") + 1])
+        place.head = []
+
+    def _end_block(self, end: int) -> None:
+        place = self._place
+        if place.block and place.block.function:
+            start = place.block.start
+            self._ends[start, place.block.function] = start + len(self._text[start:end].rstrip())
+        place.block, place.depth = None, 0
+
+    def _next_function(self, block: _Block) -> list[Span]:
+        """The current head, if it starts a function level with `block`, which must then have lost a brace."""
+        head = self._place.head
+        # A statement that was cut short may come before it.
+        for first in (self._last_paragraph(head), 0) if head else ():
+            indent = self._indent(head[first][1])
+            if indent is not None and indent <= block.indent:
+                tokens = [token for token, _ in head[first:]]
+                items = heads.outline(tokens)
+                has_type = items[1:2] != ["()"] and heads.is_word(tokens[0]) and ":" not in items[:2]
+                if has_type and not heads.continues(items) and heads.function_name(tokens, items):
+                    return head[first:]
+        return []
+
+    def _without_leading_macros(self, head: list[Span]) -> list[Span]:
+        """Drops macros such as `DECLARE_LIST(x)` that need no semicolon, where a blank line sets them apart."""
+        first = self._last_paragraph(head)
+        before = heads.outline([token for token, _ in head[:first]])
+        are_macros = all(item == "()" or heads.is_macro(item) for item in before) or before[-1] == "()"
+        return head[first:] if are_macros and head and heads.is_word(head[first][0]) else head
+
+    def _last_paragraph(self, head: list[Span]) -> int:
+        gaps = reversed(range(1, len(head)))
+        return next((index for index in gaps if _BLANK_LINE.search(self._text, head[index - 1][1], head[index][1])), 0)
+
+    def _indent(self, offset: int) -> int | None:
+        """The column of `offset`, if nothing precedes it on its line."""
+        margin = self._text[max(0, offset - _MAX_INDENT) : offset].rpartition("\n")[2]
+        return None if margin.strip() else len(margin.expandtabs())

@@ -1,0 +1,67 @@
+"""`fedvul data mine`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedvul.core.errors import InputError
+
+
+def mine(
+    repo: Annotated[Path, typer.Argument(help="A git repository on this machine.", show_default=False)],
+    out: Annotated[Path, typer.Option(help="The JSON Lines file to write.", show_default=False)],
+    commits: Annotated[
+        Path | None, typer.Option(help="A file with one fix commit a line, and any CWE or CVE ids after it.")
+    ] = None,
+    pattern: Annotated[
+        str | None, typer.Option(help="A regular expression that the messages of fixes match.", show_default="a CVE id")
+    ] = None,
+    revisions: Annotated[
+        str | None, typer.Option(help="The branch or range whose messages are searched.", show_default="HEAD")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(help="Paths to leave out, such as 'tests/*'. May be repeated.")
+    ] = None,
+    wide: Annotated[int, typer.Option(min=1, help="Flag a commit that changes more functions than this.")] = 5,
+    drop_flagged: Annotated[
+        bool, typer.Option("--drop-flagged", help="Leave out the rows of wide commits and of label conflicts.")
+    ] = False,
+) -> None:
+    """Turn a git repository's fix commits into labelled functions."""
+    from fedvul.data.mining.fixes import CVE, listed_fixes, matching_fixes
+    from fedvul.data.mining.miner import mine_fixes
+    from fedvul.data.mining.repository import Repository
+
+    if out.suffix.lower() not in (".jsonl", ".ndjson") or out.is_dir():
+        raise InputError(f"--out {out}: The output is a JSON Lines file. Give a file name that ends in .jsonl.")
+    if commits and (pattern or revisions):
+        raise InputError("--commits lists the fixes, and --pattern and --revisions search for them. Use one way.")
+    repository = Repository(repo)
+    if commits:
+        fixes = listed_fixes(repository, commits)
+    else:
+        fixes = matching_fixes(repository, pattern or CVE.pattern, revisions or "HEAD")
+    mined = mine_fixes(repository, fixes, wide, exclude or ())
+
+    wide_commits = list(dict.fromkeys(row["commit"][:12] for row in mined.rows if "wide" in row["flags"]))
+    conflicts = sum("conflict" in row["flags"] for row in mined.rows)
+    if drop_flagged:
+        mined.rows = [row for row in mined.rows if not row["flags"]]
+        if not any(row["label"] for row in mined.rows):
+            raise InputError(f"Every fix changes more than {wide} functions. Raise --wide, or omit --drop-flagged.")
+    mined.write(out)
+
+    vulnerable = sum(row["label"] for row in mined.rows)
+    untouched = sum(not row["pair"] for row in mined.rows)
+    fixed = len(mined.rows) - vulnerable - untouched
+    fate = "left out" if drop_flagged else "flagged"
+    print(f"Wrote {out}: {vulnerable:,} vulnerable, {fixed:,} fixed and {untouched:,} untouched functions.")
+    print(f"Fix commits: {len(fixes):,}")
+    for reason, count in mined.skipped.items():
+        print(f"  skipped, {reason}: {count:,}")
+    if wide_commits:
+        examples = ", ".join(wide_commits[:5]) + (", ..." if wide_commits[5:] else "")
+        print(f"  {fate}, changing more than {wide} functions: {len(wide_commits):,} ({examples})")
+    if conflicts:
+        print(f"Fixed functions {fate} because another fix shows them to be vulnerable: {conflicts:,}")

@@ -1,0 +1,1 @@
+"""Labelled functions from the fix commits of a git repository."""

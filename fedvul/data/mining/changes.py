@@ -1,0 +1,116 @@
+"""What a commit did to each function. Texts are compared as tokens, so layout and comments never count."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from functools import cached_property
+from itertools import product
+
+from fedvul.analysis.functions import Function
+from fedvul.analysis.lexer import Token, token_texts, tokenize
+
+#: The share of statements that a function must keep to be recognised under another name.
+_SAME_FUNCTION = 0.6
+#: Beyond these, a search takes time that is out of proportion to what it finds.
+_MAX_CANDIDATES = 10_000
+_MAX_EXACT_STATEMENTS = 2000
+
+
+@dataclass(eq=False)
+class Definition:
+    function: Function
+    path: str
+    file: int  # the same before and after the commit, even if the file was renamed
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        return hashlib.sha256("\0".join(token_texts(self.function.code)).encode()).digest()
+
+    @cached_property
+    def statements(self) -> list[list[Token]]:
+        statements: list[list[Token]] = [[]]
+        for token in tokenize(self.function.code):
+            statements[-1].append(token)
+            if token.text in (";", "{", "}"):
+                statements.append([])
+        return list(filter(None, statements))
+
+    @cached_property
+    def texts(self) -> list[tuple[str, ...]]:
+        """Its statements, with its own name blanked so that renaming it changes none."""
+        name = self.function.name.rpartition("::")[2]
+        return [tuple("" if token.text == name else token.text for token in tokens) for tokens in self.statements]
+
+    def lines(self, start: int, end: int) -> set[int]:
+        return {token.line for tokens in self.statements[start:end] for token in tokens}
+
+
+@dataclass
+class Comparison:
+    changed: list[tuple[Definition, Definition]] = field(default_factory=list)
+    untouched: list[Definition] = field(default_factory=list)  # as they are after the commit
+
+
+def compare(before: list[Definition], after: list[Definition]) -> Comparison:
+    """Pairs each function with its later self. One that was only added or only deleted is in neither list."""
+    # From the surest sign of identity to the weakest, with the likeness that each one needs beside it.
+    signs: list[tuple[Callable[[Definition], object], float]] = [
+        (lambda each: (each.file, each.function.name, each.fingerprint), 0),
+        (lambda each: (each.function.name, each.fingerprint), 0),
+        (lambda each: (each.file, each.function.name), 0),
+        (lambda each: each.function.name, _SAME_FUNCTION),
+        (lambda each: each.file, _SAME_FUNCTION),
+    ]
+    later: dict[Definition, Definition] = {}
+    for sign, likeness in signs:
+        taken = set(later.values())
+        groups: dict[object, tuple[list[Definition], list[Definition]]] = defaultdict(lambda: ([], []))
+        for side, definitions in enumerate((before, after)):
+            for definition in definitions:
+                if definition not in later and definition not in taken:
+                    groups[sign(definition)][side].append(definition)
+        for olds, news in groups.values():
+            later.update(_closest(olds, news, likeness))
+
+    comparison = Comparison()
+    for old in filter(later.__contains__, before):
+        if old.fingerprint == later[old].fingerprint or old.texts == later[old].texts:
+            comparison.untouched.append(later[old])
+        else:
+            comparison.changed.append((old, later[old]))
+    return comparison
+
+
+def changed_lines(old: Definition, new: Definition) -> tuple[list[int], list[int]]:
+    """The lines of each that the other lacks. If the fix only adds, `old` has the lines that it was put before."""
+    removed, added, guarded = set(), set(), set()
+    matcher = SequenceMatcher(None, old.texts, new.texts, autojunk=len(new.texts) > _MAX_EXACT_STATEMENTS)
+    for operation, start, end, new_start, new_end in matcher.get_opcodes():
+        if operation != "equal":
+            removed |= old.lines(start, end)
+            added |= new.lines(new_start, new_end)
+            guarded.add(old.statements[min(start, len(old.statements) - 1)][0].line)
+    return sorted(removed or guarded), sorted(added)
+
+
+def _closest(
+    olds: list[Definition], news: list[Definition], likeness: float
+) -> Iterator[tuple[Definition, Definition]]:
+    """Pairs off overloads, `#if` variants or renamed functions, the most alike first."""
+    if not likeness and (len(olds) == len(news) == 1 or len(olds) * len(news) > _MAX_CANDIDATES):
+        yield from zip(olds, news, strict=False)
+    elif len(olds) * len(news) <= _MAX_CANDIDATES:
+        scores = {pair: _likeness(*pair) for pair in product(olds, news)}
+        paired: set[Definition] = set()
+        for pair in sorted(scores, key=lambda pair: -scores[pair]):
+            if scores[pair] >= likeness and paired.isdisjoint(pair):
+                paired.update(pair)
+                yield pair
+
+
+def _likeness(old: Definition, new: Definition) -> float:
+    """The share of statements that they have in common, lone braces aside."""
+    olds, news = (Counter(text for text in each.texts if len(text) > 1) for each in (old, new))
+    return 2 * (olds & news).total() / (olds + news).total()

@@ -1,0 +1,101 @@
+"""Reads a repository's history through the `git` command. It changes nothing there."""
+
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from fedvul.core.errors import InputError
+
+_LOG = ("log", "-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H%n%P%n%ct%n%B")
+
+
+class Commit(NamedTuple):
+    id: str
+    parents: tuple[str, ...]
+    time: int  # of committing, in seconds since 1970
+    message: str
+
+
+class Version(NamedTuple):
+    path: str
+    blob: str
+
+
+class Repository:
+    def __init__(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise InputError(f"{folder} is not a folder. Give the path of a git repository; clone a remote one first.")
+        self.folder = folder
+        # git would go on to the repository that encloses any other folder.
+        if self._output("rev-parse", "--show-prefix").strip():
+            raise InputError(f"{folder} is inside a git repository, not at its top. Give the top folder.")
+
+    @property
+    def name(self) -> str:
+        folder = self.folder.resolve()
+        return folder.name.removesuffix(".git") or folder.parent.name
+
+    def commits(self, revisions: str, *options: str) -> Iterator[Commit]:
+        """The commits that `git log` lists for a revision or a range, newest first."""
+        for record in self._records(*_LOG, *options, "--end-of-options", revisions, "--"):
+            name, parents, time, message = record.decode(errors="replace").split("\n", 3)
+            yield Commit(name, tuple(parents.split()), int(time or 0), message)
+
+    def commit(self, name: str) -> Commit | None:
+        found = list(self.commits(f"{name}^{{commit}}", "--no-walk", "--ignore-missing"))
+        return found[0] if len(found) == 1 else None
+
+    def changed_files(self, commit: Commit) -> Iterator[tuple[Version | None, Version | None]]:
+        """Each regular file that differs from the first parent, before and after, with renames followed."""
+        records = self._records("diff-tree", "-r", "-z", "--find-renames", commit.parents[0], commit.id)
+        fields = (record.decode(errors="replace") for record in records)
+        for header in fields:
+            old_mode, new_mode, old_blob, new_blob, status = header.lstrip(":").split()
+            old_path = next(fields)
+            new_path = next(fields) if status.startswith("R") else old_path
+            yield (
+                Version(old_path, old_blob) if old_mode.startswith("100") else None,
+                Version(new_path, new_blob) if new_mode.startswith("100") else None,
+            )
+
+    def content(self, version: Version, limit: int) -> bytes | None:
+        """The bytes of a file, or None if there are more than `limit`."""
+        content = bytearray()
+        for chunk in self._chunks("cat-file", "blob", version.blob):
+            content += chunk
+            if len(content) > limit:
+                return None
+        return bytes(content)
+
+    def _output(self, *arguments: str) -> bytes:
+        return b"".join(self._chunks(*arguments))
+
+    def _records(self, *arguments: str) -> Iterator[bytes]:
+        rest = b""
+        for chunk in self._chunks(*arguments):
+            *records, rest = (rest + chunk).split(b"\0")
+            yield from records
+
+    def _chunks(self, *arguments: str) -> Iterator[bytes]:
+        """Streams the output, since the log of a large project does not fit in memory."""
+        # Inside a git hook, these name another repository, and they outrank -C.
+        environment = {key: value for key, value in os.environ.items() if key not in ("GIT_DIR", "GIT_WORK_TREE")}
+        with tempfile.TemporaryFile() as errors:
+            try:
+                command = ["git", "-C", str(self.folder), *arguments]
+                git = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, env=environment)
+            except OSError as error:
+                raise InputError(f"Cannot run git: {error.strerror}. Install it, and put it on the PATH.") from error
+            with git:
+                while git.stdout and (chunk := git.stdout.read(1 << 16)):
+                    yield chunk
+            if git.returncode:
+                errors.seek(0)
+                cause = errors.read().decode(errors="replace").strip().partition("\n")[0].removeprefix("fatal: ")
+                raise InputError(
+                    f"git cannot read {self.folder}: {cause.rstrip('.')}. "
+                    "Check that it is a git repository with commits, and that any --revisions exist in it."
+                )

@@ -1,0 +1,111 @@
+"""C and C++ files that are labelled by the folder they are in."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from fedvul.analysis.functions import Function, extract_functions
+from fedvul.analysis.lexer import token_texts
+from fedvul.analysis.sources import language_of
+from fedvul.core.errors import InputError
+from fedvul.data.files import File
+from fedvul.data.readers import Reader, Rejected, Source, register_reader
+from fedvul.data.samples import Sample
+from fedvul.data.values import SPLIT_WORDS, Unclear, parse_label
+
+_CWE = re.compile(r"cwe[-_ ]?0*([1-9]\d{0,4})(?!\d)", re.IGNORECASE)
+
+
+class _Place(NamedTuple):
+    """What a file's folders say about it."""
+
+    label: int
+    unlabelled: str  # its path less the label's folder, which a file shares with its fixed copy
+    split: str
+    cwes: tuple[str, ...]
+    above: str  # the nearest folders around the label's that mean none of these, and so may be the project
+    below: str
+
+
+@register_reader("folders")
+@dataclass
+class SourceFolders(Reader):
+    """C and C++ files in folders named `vulnerable` and `safe`, with a folder for each project."""
+
+    specificity: ClassVar[int] = 0
+
+    def detect(self, source: Source) -> bool:
+        return any(_place(file) for file in source.files if language_of(file.name))
+
+    def read(self, source: Source) -> Iterator[Sample | Rejected]:
+        files = [file for file in source.files if language_of(file.name)]
+        places = {file: place for file in files if (place := _place(file))}
+        if not places:
+            raise InputError(
+                f"{source.root} has no C or C++ file under a folder named `vulnerable` or `safe`. "
+                "Give the folder that holds those two."
+            )
+        safe_copies = {place.unlabelled: file for file, place in places.items() if not place.label}
+        # One folder above everything is only a wrapper, as archives have.
+        projects_are_above = len({place.above for place in places.values()}) > 1
+        for file in files:
+            if not (place := places.get(file)):
+                yield Rejected("a whole file outside the labelled folders", file.where)
+                continue
+            if not (functions := extract_functions(file.read_text())):
+                yield Rejected("a whole file with no function", file.where)
+            copy = safe_copies.get(place.unlabelled) if place.label else None
+            unchanged = set(map(_tokens, extract_functions(copy.read_text()))) if copy else set()
+            for function in functions:
+                if unchanged and _tokens(function) in unchanged:
+                    yield Rejected("the same in the file's safe copy", f"{file.where}, line {function.first_line}")
+                    continue
+                yield Sample(
+                    function.code,
+                    place.label,
+                    cwes=place.cwes,
+                    project=place.above if projects_are_above else place.below or place.above,
+                    language=language_of(file.name),
+                    split=place.split,
+                    id=f"{file.name}:{function.first_line}",
+                    program=place.unlabelled,
+                    file=file.name,
+                )
+
+
+def _place(file: File) -> _Place | None:
+    folders = file.path.parts[:-1]
+    labels = {depth: label for depth, folder in enumerate(folders) if (label := _label(folder)) is not None}
+    if not labels:
+        return None
+    depth = min(labels)
+    while depth + 1 in labels and not folders[depth + 1].isdigit():  # in `1/safe`, the first is a project
+        depth += 1
+    # Further down, `test` is a project's own folder.
+    splits = [SPLIT_WORDS[folder.lower()] for folder in folders[:depth] if folder.lower() in SPLIT_WORDS]
+    above, below = (
+        [folder for folder in part if folder.lower() not in SPLIT_WORDS and not _CWE.match(folder)]
+        for part in (folders[:depth], folders[depth + 1 :])
+    )
+    return _Place(
+        labels[depth],
+        "/".join((*folders[:depth], *file.path.parts[depth + 1 :])),
+        splits[-1] if splits else "",
+        tuple(f"CWE-{match[1]}" for folder in folders if (match := _CWE.match(folder))),
+        above[-1] if above else "",
+        below[0] if below else "",
+    )
+
+
+def _label(folder: str) -> int | None:
+    if len(folder) == 1 and folder.isalpha():  # `y` and `f` are labels in a table, but not in a path
+        return None
+    try:
+        return parse_label(folder)
+    except Unclear:
+        return None
+
+
+def _tokens(function: Function) -> tuple[str, ...]:
+    return tuple(token_texts(function.code))
