@@ -55,7 +55,7 @@ def candidates(role: str, names: Collection[str], chosen: Mapping[str, str]) -> 
     if role in chosen:
         exact = [name for name in names if name and name == chosen[role]]
         return exact or [name for name in names if chosen[role] and column_key(name) == column_key(chosen[role])]
-    taken = {column_key(name) for name in chosen.values()} if role in LOOSE_NAMES else set()
+    taken = {column_key(chosen[other]) for other in ("code", "label") if other in chosen and role in LOOSE_NAMES}
     for known in (USUAL_NAMES[role], LOOSE_NAMES.get(role, "")):
         keys = [key for key in map(column_key, known.split()) if key not in taken]
         if found := [name for key in keys for name in names if column_key(name) == key]:

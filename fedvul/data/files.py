@@ -30,7 +30,11 @@ MAX_LAYERS = 6
 MAX_EXPANSION = 200
 MIN_UNPACKED = 256 << 20
 
-_COMPRESSION: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ\0": lzma.open, b"BZh9": bz2.open}
+_COMPRESSION: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\0": lzma.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+}
 _PACKED_SUFFIX = re.compile(r"\.(gz|xz|bz2|tgz|txz|tar|zip)$", re.IGNORECASE)
 # zipfile raises RuntimeError for a password and for a method that it lacks.
 _DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
@@ -94,6 +98,17 @@ def too_long(where: str) -> InputError:
     return InputError(f"{where}: A record is over the limit of {MAX_RECORD:,} characters. Remove or shorten it.")
 
 
+def unpacking_allowance(size: int) -> int:
+    return max(MIN_UNPACKED, MAX_EXPANSION * size)
+
+
+def too_big(where: str, allowance: int) -> InputError:
+    return InputError(
+        f"{where} unpacks to more than {allowance >> 20:,} MiB, over {MAX_EXPANSION} times its size. "
+        "If that is as it should be, give it unpacked, or as CSV."
+    )
+
+
 def disk_files(root: Path) -> list[Path]:
     """The files at or under `root`, in a fixed order, without hidden ones. A linked folder is entered once."""
     with _reading(str(root)):
@@ -121,7 +136,7 @@ def open_files(root: Path) -> Iterator[list[File]]:
         for path in disk_files(root):
             name = well_formed(path.name if path == root else path.relative_to(root).as_posix())
             with _reading(str(path)):
-                unpacker = _Unpacker(str(path), max(MIN_UNPACKED, MAX_EXPANSION * path.stat().st_size), archives)
+                unpacker = _Unpacker(str(path), unpacking_allowance(path.stat().st_size), archives)
             file = _file(name, well_formed(str(path)), partial(_enter, partial(path.open, "rb")))
             files += unpacker.contents(file, is_root=path == root)
         # Of `a.csv` and `a.csv.gz`, or an archive and its unpacked folder, one is enough.
@@ -160,10 +175,7 @@ class _Unpacker:
     def spend(self, size: int) -> None:
         self.spent += size
         if self.spent > self.allowance:
-            raise InputError(
-                f"{self.where} unpacks to more than {self.allowance >> 20:,} MiB, over {MAX_EXPANSION} times its "
-                "size. If that is as it should be, unpack it first."
-            )
+            raise too_big(self.where, self.allowance)
 
     def _members(self, file: File) -> list[tuple[str, Callable[[], Any]]]:
         stream = self.archives.enter_context(file.seekable())

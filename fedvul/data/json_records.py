@@ -9,7 +9,10 @@ from fedvul.core.errors import InputError
 from fedvul.data.files import MAX_RECORD, File, too_long
 from fedvul.data.readers import Rejected
 
-_SPACE = re.compile(r"(?:\s+|[\ufeff\x1e]|(?://|#)[^\n]*\n)*+")
+#: Arrays and objects inside one another. No data set goes past 4.
+MAX_DEPTH = 100
+_BROKEN = object()
+_SPACE = re.compile(r"(?:\s+|[\ufeff\x1e]|(?://|#)[^\n]*\n|```\w*)*+")
 
 
 class Record(NamedTuple):
@@ -57,7 +60,14 @@ def _table_inside(value: dict[str, Any], is_header: Callable[[Collection[str]], 
     return next(iter(tables.values()), None)
 
 
-_BROKEN = object()
+def _too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        holders = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
+        if not holders:
+            return False
+        level = [item for holder in holders for item in holder]
+    return True
 
 
 class _Scanner:
@@ -65,7 +75,8 @@ class _Scanner:
 
     def __init__(self, stream: TextIO, where: str) -> None:
         self._stream, self._where = stream, where
-        self._decoder = json.JSONDecoder(strict=False)  # tabs and line breaks typed straight into strings are fine
+        # Not strict, so that tabs and line breaks typed straight into strings are fine.
+        self._decoder = json.JSONDecoder(strict=False, object_pairs_hook=self._object)
         self._text, self._at, self._line = "", 0, 1
 
     def values(self) -> Iterator[tuple[int, int, Any]]:
@@ -96,10 +107,10 @@ class _Scanner:
         while True:
             try:
                 value, end = self._decoder.raw_decode(self._text, self._at)
+                if _too_deep(value):
+                    raise RecursionError
             except RecursionError:
-                raise InputError(
-                    f"{self._where}, line {self._line}: The JSON is nested too deeply. Flatten it."
-                ) from None
+                raise self._fault(f"The JSON is nested more than {MAX_DEPTH} deep. Flatten it.") from None
             except json.JSONDecodeError as error:
                 window_ended = error.msg.startswith("Unterminated") or error.pos > len(self._text) - 16
                 if window_ended and self._fill():
@@ -109,11 +120,21 @@ class _Scanner:
                     raise InputError(f"{self._where}, line {line}: Not valid JSON ({error.msg}). Correct it.") from None
                 return _BROKEN
             except ValueError:
-                raise InputError(f"{self._where}, line {self._line}: A number is too long. Put it in quotes.") from None
+                raise self._fault("A number is too long. Put it in quotes.") from None
             if end - self._at > MAX_RECORD:
                 raise too_long(f"{self._where}, line {self._line}")
             self._move(end)
             return value
+
+    def _object(self, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        cells = dict(pairs)
+        for key, value in pairs if len(cells) < len(pairs) else ():
+            if value != cells[key]:
+                raise self._fault(f"The key {key[:40]!r} has two values. Keep one.")
+        return cells
+
+    def _fault(self, text: str) -> InputError:
+        return InputError(f"{self._where}, line {self._line}: {text}")
 
     def _skip_line(self) -> bool:
         """In JSON Lines the next line starts afresh. An object that spreads over lines has no such place."""

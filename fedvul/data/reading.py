@@ -52,16 +52,16 @@ class _Tally:
 
     def accepted(self, rows: Iterable[Sample | Rejected]) -> Iterator[Sample]:
         taken: set[str] = set()
-        for row in rows:
+        for position, row in enumerate(rows):
             if isinstance(row, Sample) and (not row.code or row.code.isspace()):
                 row = Rejected("no code", f"{row.file} {row.id}".strip())
             if isinstance(row, Rejected):
                 self.rejected[row.reason] += 1
                 self.first_rejected.setdefault(row.reason, row.where)
                 continue
-            name = row.id or str(self.rows)
+            name = row.id or str(position)
             while name in taken:
-                name += f"#{self.rows}"
+                name += f"#{position}"
             taken.add(name)
             self.rows += 1
             yield row._replace(code=well_formed(row.code), id=name)

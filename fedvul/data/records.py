@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from fedvul.core.errors import InputError, first_line
 from fedvul.data.columns import column_key
-from fedvul.data.files import MAX_RECORD, File, too_long
+from fedvul.data.files import MAX_RECORD, File, too_big, too_long, unpacking_allowance
 from fedvul.data.json_records import Record, json_records
 from fedvul.data.readers import Rejected
 
 #: The header of a CSV file is looked for in this many lines.
 HEADER_LINES = 50
 _DELIMITERS = ",\t;|"
-_JSON_START = re.compile(r'\s*(?:(?://|#)[^\n]*\n\s*)*+(?:\{\s*["\'}]|\[\s*[]{["])')
+_JSON_START = re.compile(r'\s*(?:(?://|#|```)[^\n]*\n\s*)*+(?:\{\s*["\'}]|\[\s*[]{["])')
 
 IsHeader = Callable[[Collection[str]], bool]
 
@@ -26,7 +26,7 @@ def records(file: File, is_header: IsHeader) -> Generator[Record | Rejected, Non
     """`is_header` knows the names of the columns when it sees them, which sets them apart from a title."""
     if file.start.startswith(b"PAR1"):
         yield from _parquet(file)
-    elif _JSON_START.match(head := file.head()):
+    elif _JSON_START.match(head := file.head()) or ("json" in file.path.suffix.lower() and '\n{"' in head):
         yield from json_records(file, is_header)
     elif "\0" not in head[:64]:
         yield from _delimited(file, head, is_header)
@@ -37,9 +37,16 @@ def _parquet(file: File) -> Iterator[Record]:
 
     with file.seekable() as stream:
         try:
-            batches = pq.ParquetFile(stream).iter_batches(256)
-            for number, cells in enumerate((row for batch in batches for row in batch.to_pylist()), 1):
-                yield Record(f"row {number}", cells)
+            allowance, table = unpacking_allowance(stream.seek(0, io.SEEK_END)), pq.ParquetFile(stream)
+            groups = map(table.metadata.row_group, range(table.num_row_groups))
+            if sum(group.total_byte_size for group in groups) > allowance:
+                raise too_big(file.where, allowance)
+            rows = size = 0
+            for batch in table.iter_batches(256):
+                if (size := size + batch.nbytes) > allowance:  # repeated values are stored, and declared, once
+                    raise too_big(file.where, allowance)
+                yield from (Record(f"row {number}", row) for number, row in enumerate(batch.to_pylist(), rows + 1))
+                rows += len(batch)
         except (pa.ArrowException, ValueError) as error:
             raise InputError(f"Cannot read {file.where}: {first_line(error)} Check that it is whole.") from error
 
@@ -97,7 +104,9 @@ def _find_header(head: str, is_header: IsHeader) -> tuple[int, str]:
 
 def _pads(head: str, header_line: int, delimiter: str) -> bool:
     """Whether a space follows each delimiter. Otherwise a cell's leading spaces are its code's indentation."""
-    return f"{delimiter} " in head.split("\n")[header_line]
+    header, _, rest = head.split("\n", header_line)[-1].partition("\n")
+    before_a_quote = re.match(rf'[^"]*{re.escape(delimiter)} +"', rest)
+    return header.count(delimiter) == header.count(f"{delimiter} ") or bool(before_a_quote)
 
 
 def _repeats_header(row: list[str], keys: list[str]) -> bool:

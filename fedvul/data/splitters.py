@@ -8,7 +8,8 @@ from fedvul.core.errors import InputError, suggest
 from fedvul.core.fields import option
 from fedvul.data.columns import without_split_words
 from fedvul.data.partitions import Splitter, register_splitter
-from fedvul.data.samples import SPLITS, Samples
+from fedvul.data.samples import Samples
+from fedvul.data.splits import keys_of, own_sides
 
 _COLUMNS = ("label", "cwe", "project", "commit", "program", "language", "file", "client")
 
@@ -16,14 +17,14 @@ _COLUMNS = ("label", "cwe", "project", "commit", "program", "language", "file", 
 @register_splitter("iid")
 @dataclass
 class Iid(Splitter):
-    """Equal random shares of each label."""
+    """Equal random shares of each label. A function and its fix go to the same client."""
 
     def assign(self, samples: Samples, client_num: int, rng: np.random.Generator) -> np.ndarray:
-        owners, labels = np.empty(len(samples), int), samples.column("label")
-        for rows in map(samples.rows_of, SPLITS):
-            rows = rng.permutation(rows)
-            owners[rows[np.argsort(labels[rows], kind="stable")]] = np.arange(len(rows)) % client_num
-        return owners
+        owners = np.empty(len(samples), int)
+        leaders, strata = _units(samples)
+        rows = np.concatenate([rng.permutation(stratum) for stratum in strata])
+        owners[rows] = np.arange(len(rows)) % client_num
+        return owners[leaders]
 
 
 @register_splitter("lda")
@@ -56,12 +57,12 @@ class Quantity(Splitter):
     alpha: float = option(0.5, "Smaller is more uneven.", above=0, at_most=1e9)
 
     def assign(self, samples: Samples, client_num: int, rng: np.random.Generator) -> np.ndarray:
-        owners, labels = np.empty(len(samples), int), samples.column("label")
+        owners = np.empty(len(samples), int)
+        leaders, strata = _units(samples)
         proportions = _dirichlet(self.alpha, client_num, rng)
-        for rows in map(samples.rows_of, SPLITS):
-            for part in _runs(rows, labels):
-                owners[rng.permutation(part)] = _in_proportion(len(part), proportions, rng)
-        return owners
+        for stratum in strata:
+            owners[rng.permutation(stratum)] = _in_proportion(len(stratum), proportions, rng)
+        return owners[leaders]
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Silos(Splitter):
         raise NotImplementedError
 
     def natural_client_num(self, samples: Samples) -> int:
-        return max(1, np.count_nonzero(self._training_sizes(samples, *self.groups(samples))))
+        return max(1, int(np.count_nonzero(self._training_sizes(samples, *self.groups(samples)))))
 
     def assign(self, samples: Samples, client_num: int, rng: np.random.Generator) -> np.ndarray:
         names, places = self.groups(samples)
@@ -171,6 +172,15 @@ def _categories(samples: Samples, column: str) -> tuple[list[str], np.ndarray]:
             "or choose another splitter."
         )
     return names, places
+
+
+def _units(samples: Samples) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The row that each row follows, which is the first of its pair; and those rows by split and mix of labels."""
+    rows, pairs, sides = np.arange(len(samples)), keys_of(samples, "pair"), own_sides(samples)
+    _, firsts, units = np.unique(np.where(pairs < 0, ~rows, 3 * pairs + sides), return_index=True, return_inverse=True)
+    leaders, labels = firsts[units], samples.column("label")
+    mixed = np.bincount(leaders, labels != labels[leaders], len(rows)) > 0
+    return leaders, _runs(np.sort(firsts), 3 * sides + np.where(mixed, 2, labels))
 
 
 def _runs(rows: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:

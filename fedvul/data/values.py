@@ -2,6 +2,8 @@
 
 import json
 import re
+import unicodedata
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
@@ -39,8 +41,19 @@ def parse_text(value: Any) -> str:
     """Ids stay text, however long their digits; placeholders such as `N/A` are empty."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    text = "" if value is None else well_formed(str(value)).strip()
+    text = "" if value is None else unicodedata.normalize("NFKC", well_formed(str(value))).strip()
     return "" if text.lower() in _BLANKS else text
+
+
+def parse_code(value: Any) -> str:
+    """Empty where there is none. Undoes only what pasting does to text: no-break spaces and split accents."""
+    if isinstance(value, list) and all(isinstance(line, str) for line in value):
+        value = "\n".join(line.removesuffix("\n") for line in value)
+    elif isinstance(value, bytes):
+        value = value.decode(errors="fedvul.western")
+    if not isinstance(value, str) or value.isspace() or (len(value) < 8 and not parse_text(value)):
+        return ""
+    return value if value.isascii() else unicodedata.normalize("NFC", value).replace("\xa0", " ")
 
 
 def parse_label(value: Any) -> int | None:
@@ -108,15 +121,29 @@ def parse_time(value: Any) -> float | None:
         return None
     if re.fullmatch(r"\d{9,10}(\.\d+)?|\d{12,13}", text):
         return float(text) / (1000 if float(text) > 1e11 else 1)
-    if re.fullmatch(r"(19|20)\d\d", text):
+    if re.fullmatch(r"\d{5}(\.\d+)?", text):  # a spreadsheet's days since 1900
+        return (float(text) - 25569) * 86400
+    return _moment(text)
+
+
+@lru_cache(4096)
+def _moment(text: str) -> float | None:
+    if re.fullmatch(r"\d{4}", text):
         text += "-01-01"
-    text = re.sub(r"^(\d{4})[/.-](\d\d?)[/.-](\d\d?)\b", lambda day: f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}", text)
-    for parse in (datetime.fromisoformat, parsedate_to_datetime):
-        try:
-            moment = parse(text)
+    elif day := re.match(r"(\d{4})[/.-](\d\d?)[/.-](\d\d?)", text):
+        text = f"{day[1]}-{day[2]:0>2}-{day[3]:0>2}{text[day.end() :]}"
+    elif day := re.match(r"(\d\d?)([/.-])(\d\d?)\2(\d{4})", text):
+        first, second = int(day[1]), int(day[3])
+        day_first = day[2] == "." or first > 12
+        if not day_first and second <= 12 and first != second:
+            return None
+        text = f"{day[4]}-{second if day_first else first:02}-{first if day_first else second:02}{text[day.end() :]}"
+    # E-mail's parser knows month names and git's dates, and wants a time of day.
+    attempts = [(datetime.fromisoformat, text), *((parsedate_to_datetime, text + end) for end in ("", " 00:00"))]
+    for parse, written in attempts:
+        with suppress(ValueError, OverflowError):
+            moment = parse(written)
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        except (ValueError, OverflowError):
-            continue
     return None
 
 

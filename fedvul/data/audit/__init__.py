@@ -17,7 +17,7 @@ from fedvul.data.partitions import Share, partition
 from fedvul.data.representations import REPRESENTATIONS
 from fedvul.data.samples import Samples
 from fedvul.data.settings import DataSettings
-from fedvul.data.splits import NOWHERE, TRAIN, draw_sides, keys_of, on_sides, own_sides
+from fedvul.data.splits import NOWHERE, TRAIN, draw_sides, keys_of, on_sides, own_sides, tied_groups
 
 #: Before a run, shortcuts are looked for in a random sample of about this many characters.
 QUICK_CHARACTERS = 3 << 20
@@ -40,12 +40,16 @@ def audit(samples: Samples, settings: DataSettings, seed: int, client_num: int |
             links[f"{column}s"] = one_of_each(partners(values, sides), values)
         return {kind: finding(found) for kind, found in links.items()}
 
-    sides = _sides(samples, settings, seed)
+    try:
+        sides = draw_sides(samples, settings, seed)
+    except InputError as error:
+        if settings.split_by != "auto" or client_num is not None:
+            raise
+        log.warning("%s", error)  # too little data to split can still be audited
+        sides = own_sides(samples)
     owners = np.full(len(samples), NOWHERE)
     if client_num is not None:
-        sides_of_a_run = draw_sides(samples, settings, seed)
-        shares = partition(on_sides(samples, sides_of_a_run), settings, client_num, seed)
-        owners[sides_of_a_run != NOWHERE] = _owners(shares)
+        owners[sides != NOWHERE] = _owners(partition(on_sides(samples, sides), settings, client_num, seed))
     report = {
         **headline(samples),
         "copies": {kind: finding(partners(values, np.arange(len(samples)))) for kind, values in keys.items()},
@@ -53,7 +57,7 @@ def audit(samples: Samples, settings: DataSettings, seed: int, client_num: int |
         "held_out_rows": int((sides > TRAIN).sum()),
         "across_splits": crossing(np.minimum(sides, 1)) if (sides > TRAIN).any() else None,
         "across_clients": crossing(owners) if client_num is not None else None,
-        "shortcuts": find_shortcuts(samples.table["code"], labels),
+        "shortcuts": find_shortcuts(samples.table["code"], labels, tied_groups(samples)),
     }
     return {**report, "warnings": list(_warnings(report))}
 
@@ -74,20 +78,11 @@ def quick_warnings(samples: Samples, shares: Sequence[Share], representation_nam
         names = ", ".join(lacking[:5]) + (", ..." if len(lacking) > 5 else "")
         warnings.append(f"{len(lacking)} of {len(shares)} clients have no vulnerable training row: {names}.")
     characters = pc.sum(pc.binary_length(samples.table["code"])).as_py()
-    seen = samples.where(stream(0, "audit").random(len(samples)) < max(QUICK_CHARACTERS / characters, 1e-9))
+    seen = samples.where(stream(0, "audit").random(len(samples)) < QUICK_CHARACTERS / characters)
     render = REPRESENTATIONS.get(representation_name, "data.representation")().render
     texts = pa.chunked_array([[render(code) for code in seen.codes()]], pa.large_string())
-    return warnings + list(_shortcut_warnings(find_shortcuts(texts, seen.column("label")), sampled=seen is not samples))
-
-
-def _sides(samples: Samples, settings: DataSettings, seed: int) -> np.ndarray:
-    try:
-        return draw_sides(samples, settings, seed)
-    except InputError as error:
-        if settings.split_by != "auto":
-            raise
-        log.warning("%s", error)  # too little data to split can still be audited
-        return own_sides(samples)
+    shortcuts = find_shortcuts(texts, seen.column("label"), np.arange(len(seen)))
+    return warnings + list(_shortcut_warnings(shortcuts, sampled=seen is not samples))
 
 
 def _owners(shares: Sequence[Share]) -> np.ndarray:
@@ -98,7 +93,7 @@ def _owners(shares: Sequence[Share]) -> np.ndarray:
 def _warnings(report: dict[str, Any]) -> Iterator[str]:
     exact, reformatted = (report["conflicts"][kind]["count"] for kind in ("exact", "reformatted"))
     if reformatted:
-        yield f"{exact:,} texts occur with both labels; {reformatted:,} if layout and comments are set aside."
+        yield f"{reformatted:,} texts occur with both labels, layout and comments aside; {exact:,} do so exactly."
     if crossing := report["across_splits"]:
         if count := crossing["near"]["count"]:
             total = report["held_out_rows"]

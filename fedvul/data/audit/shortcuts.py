@@ -12,12 +12,12 @@ from fedvul.core.streams import stream
 #: A mark is a shortcut when, beyond sampling noise, it multiplies or divides the odds of the label by this much.
 MIN_ODDS_RATIO = 5.0
 #: Length is a shortcut when, beyond sampling noise, its ROC-AUC is this far from one half.
-MIN_LENGTH_EDGE = 0.15
+MIN_LENGTH_EDGE = 0.1
 
 _LAYOUT = {
-    "a newline that is not doubled": r"[^\n]\n[^\n]",
+    "a line break": r"\n",
+    "a doubled newline": r"\n\n",
     "a line that is one space": r"(?m)^ $",
-    "an empty line": r"\n\n",
     "white space after a line's code": r"(?m)\S[ \t]+$",
     "white space at the start": r"\A\s",
     "a newline at the end": r"\n\z",
@@ -29,7 +29,7 @@ _LAYOUT = {
 _TELL_TALES = ("bad", "good", "vuln", "patched", "flaw", "fix", "fixed", "safe", "unsafe", "vulnerable", "buggy")
 
 
-def find_shortcuts(codes: pa.ChunkedArray, labels: np.ndarray) -> dict[str, dict[str, Any]]:
+def find_shortcuts(codes: pa.ChunkedArray, labels: np.ndarray, groups: np.ndarray) -> dict[str, dict[str, Any]]:
     """For each kind: the ROC-AUC that it reaches alone, whether it is a shortcut, and the marks that make it one."""
     opened, closed = (pc.count_substring(codes, brace).to_numpy() for brace in "{}")
     kinds = {
@@ -40,7 +40,7 @@ def find_shortcuts(codes: pa.ChunkedArray, labels: np.ndarray) -> dict[str, dict
     found = {}
     for kind, marks in kinds.items():
         telling = [figures for name, has in marks.items() if (figures := _if_telling(name, has, labels))]
-        roc_auc = _roc_auc(_held_out_rates(list(marks.values()), labels), labels)
+        roc_auc = _roc_auc(_held_out_rates(list(marks.values()), labels, groups), labels)
         found[kind] = {"roc_auc": roc_auc, "shortcut": bool(telling), "marks": telling}
     roc_auc = _roc_auc(pc.utf8_length(codes).to_numpy(), labels)
     noise = 1 / math.sqrt(max(1, np.bincount(labels, minlength=2).min()))  # two standard errors at the very most
@@ -58,6 +58,8 @@ def _as_part_of_a_name(word: str) -> str:
 
 
 def _if_telling(name: str, has: np.ndarray, labels: np.ndarray) -> dict[str, Any] | None:
+    if has.mean() > 0.5 and name.startswith("a "):  # the rare side is the one worth naming
+        name, has = f"no {name[2:]}", ~has
     counts = np.bincount(2 * has + labels, minlength=4)
     cells = counts + 0.5
     log_odds_ratio = math.log(cells[0] * cells[3] / (cells[1] * cells[2]))
@@ -72,10 +74,11 @@ def _if_telling(name: str, has: np.ndarray, labels: np.ndarray) -> dict[str, Any
     }
 
 
-def _held_out_rates(marks: list[np.ndarray], labels: np.ndarray) -> np.ndarray:
+def _held_out_rates(marks: list[np.ndarray], labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Scores each row by how much more often the other half's rows with the same marks are vulnerable."""
     patterns = np.stack(marks, axis=1) @ (1 << np.arange(len(marks)))
-    halves = stream(0, "audit").random(len(labels)) < 0.5
+    # Whole groups, or a function would be scored by its own fix, and come out worse than chance.
+    halves = stream(0, "audit").random(len(labels))[groups] < 0.5
     scores = np.zeros(len(labels))
     for half in (halves, ~halves):
         if half.any():

@@ -80,7 +80,7 @@ def _sample(file: File, number: int, lines: list[str]) -> Sample | Rejected:
         label=int(label),
         cwes=(f"CWE-{cwe[1]}",) if cwe else (),
         language="cpp" if parse_language(origin.suffix) == "cpp" else "c",
-        id=f"{file.path.stem}:{number}",
+        id=f"{file.name}:{number}",
         program=header[1].partition("/")[0],
         file=file.name,
     )

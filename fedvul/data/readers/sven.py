@@ -9,7 +9,7 @@ from typing import ClassVar
 from fedvul.data.readers import Rejected, register_reader
 from fedvul.data.readers.table import Row, Table
 from fedvul.data.samples import Sample
-from fedvul.data.values import parse_cwes, parse_language, parse_lines, parse_text
+from fedvul.data.values import parse_code, parse_cwes, parse_language, parse_lines, parse_text
 
 _COMMIT_LINK = re.compile(r"([^/]+/[^/]+)/commit/(\w+)")
 
@@ -38,7 +38,7 @@ class Sven(Table):
             file=row.file.name,
         )
         for column, label in (("func_src_before", 1), ("func_src_after", 0)):
-            if isinstance(code := row.cell(column), str):
+            if code := parse_code(row.cell(column)):
                 yield shared._replace(code=code, label=label, flaw_lines=_deleted_lines(row) if label else ())
             else:
                 yield Rejected("no code", row.where)

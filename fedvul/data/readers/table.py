@@ -1,13 +1,14 @@
 """Any table with a column of code and a column of labels. The data sets that are tables build on this."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, ClassVar
 
 from fedvul.core.errors import InputError
+from fedvul.core.progress import log
 from fedvul.data import values
 from fedvul.data.columns import USUAL_NAMES, candidates, column_key, split_in_name
 from fedvul.data.files import MAX_RECORD, File, too_long
@@ -48,11 +49,11 @@ class Row:
         try:
             return parse(value)
         except values.Unclear as error:
-            other = f" If that column holds something else, set data.columns to {{{role}: NAME}}" if role else ""
-            other += "." if role == "label" else f", or {{{role}: null}} for none." if role else ""
-            raise InputError(
-                f"{self.where}: {str(value)[:60]!r} in column {name!r} is unclear. {error}{other}"
-            ) from None
+            message = f"{self.where}: {str(value)[:60]!r} in column {name!r} is unclear. {error}"
+            if role:
+                remedy = "{label: NAME}" if role == "label" else f"{{{role}: null}}"
+                message += f" If the column holds something else, set data.columns (or --columns) to {remedy}."
+            raise InputError(message) from None
 
 
 @register_reader("table")
@@ -68,8 +69,12 @@ class Table(Reader):
     required: ClassVar[tuple[str, ...]] = ("code", "label")
 
     def detect(self, source: Source) -> bool:
-        headers = (self._header(file, source) for file in self._table_files(source))
-        return any(self._suffices(names, source) and self.recognises(set(map(column_key, names))) for names in headers)
+        for file in self._table_files(source):
+            with suppress(InputError):  # a broken file beside source folders must not hide them
+                names = self._header(file, source)
+                if self._suffices(names, source) and self.recognises(set(map(column_key, names))):
+                    return True
+        return False
 
     def recognises(self, keys: set[str]) -> bool:
         return keys.issuperset(map(column_key, self.signature))
@@ -98,36 +103,34 @@ class Table(Reader):
         chosen = {**self.columns, **source.columns}
         roles_of = lru_cache(256)(partial(_roles, file, chosen))
         unseen = {role: name for role, name in source.columns.items() if name}
+        times_are_clear = True
         for record in records(file, partial(self._suffices, source=source)):
             if isinstance(record, Rejected):
                 yield record
                 continue
             roles = roles_of(tuple(record.cells))
             unseen = unseen and {role: name for role, name in unseen.items() if role not in roles}
-            yield from self.samples(Row(file, record, roles))
+            row = Row(file, record, roles)
+            times_are_clear = times_are_clear and _time_is_clear(row)
+            yield from self.samples(row)
         for role, name in unseen.items():
             raise InputError(f"data.columns: {file.where} has no column {name!r} to use as {role}. Check the name.")
 
     def samples(self, row: Row) -> Iterator[Sample | Rejected]:
         cells = row.record.cells
+        code = values.parse_code(cells[row.roles["code"]]) if "code" in row.roles else ""
+        if len(code) > MAX_RECORD:
+            raise too_long(row.where)
+        if not code:
+            yield Rejected("no code", row.where)
+            return
         found = {
             role: row.parsed(name, cells[name], _PARSERS.get(role, values.parse_text), role)
             for role, name in row.roles.items()
             if role != "code"
         }
-        code = cells.get(row.roles.get("code"))  # type: ignore[arg-type]
-        if isinstance(code, list) and all(isinstance(line, str) for line in code):
-            code = "\n".join(line.removesuffix("\n") for line in code)
-        if isinstance(code, bytes):
-            code = code.decode(errors="fedvul.western")
-        if not isinstance(code, str) or not code or (len(code) < 8 and not values.parse_text(code)):
-            yield Rejected("no code", row.where)
-        elif len(code) > MAX_RECORD:
-            raise too_long(row.where)
-        elif found.get("label") is None:
-            yield Rejected("no label", row.where)
-        else:
-            yield Sample(code, file=row.file.name, **found)
+        labelled = found.get("label") is not None
+        yield Sample(code, file=row.file.name, **found) if labelled else Rejected("no label", row.where)
 
     def _table_files(self, source: Source) -> list[File]:
         if len(source.files) == 1:
@@ -169,6 +172,15 @@ class Table(Reader):
             f"{source.root} has no samples in a format that fedvul knows. Give a table with a header and rows of code "
             "and labels, a public data set, or folders of source files named `vulnerable` and `safe`."
         )
+
+
+def _time_is_clear(row: Row) -> bool:
+    """Warns and goes on, because only a split by time needs the time, and that split stops where one is missing."""
+    text = values.parse_text(row.record.cells[row.roles["time"]]) if "time" in row.roles else ""
+    if text and values.parse_time(text) is None:
+        log.warning("%s: The date %r is unclear, so it is not used. Write dates as 2024-02-01.", row.where, text[:40])
+        return False
+    return True
 
 
 def _roles(file: File, chosen: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
