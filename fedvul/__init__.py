@@ -1,3 +1,47 @@
 """Train a C/C++ vulnerability detector together, without sharing code."""
 
+from importlib import import_module
+from typing import Any
+
 __version__ = "0.1.0"
+
+# Imported on first use, so that `fedvul --help` does not wait for torch.
+_HOMES = {
+    "runs": ("run", "resume", "Result"),
+    "detector": ("load", "Detector"),
+    "core.errors": ("FedvulError", "InputError", "RunError"),
+    "core.fields": ("option", "section", "server_state", "client_state", "scratch"),
+    "core.events": ("on",),
+    "core.codec": ("wire_type",),
+    "core.messages": ("SERVER",),
+    "core.tensors": ("Tensors",),
+    "data.readers": ("Reader", "register_reader"),
+    "data.samples": ("Sample",),
+    "data.partitions": ("Splitter", "register_splitter"),
+    "data.representations": ("Representation", "register_representation"),
+    "data.features": ("Encoded",),
+    "metrics.figures": ("Metric", "register_metric"),
+    "models.base": ("Model", "Network", "Output", "register_model"),
+    "models.peft.base": ("Scheme", "register_peft"),
+    "trainer.hooks": ("hook",),
+    "trainer.context": ("TrainContext",),
+    "trainer.problem": ("register_problem",),
+    "problems.detection": ("Detection",),
+    "workers.worker": ("Received",),
+    "handlers.method": ("Method", "Needs", "register_method"),
+}
+_MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}
+
+__all__ = [*_MODULE_OF, "events"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "events":
+        return import_module("fedvul.handlers.protocol.events")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'fedvul' has no attribute {name!r}")
+    return getattr(import_module(f"fedvul.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

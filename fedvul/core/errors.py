@@ -20,6 +20,12 @@ class RunError(FedvulError):
     """A run that started could not go on."""
 
 
+class Interrupted(BaseException):
+    """Ctrl-C, with advice on how to go on. Like KeyboardInterrupt, it passes through `except Exception`."""
+
+    exit_status = 130
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence offering the nearest known word, or all of them when none is near and they are few."""
     choices = sorted(known)

@@ -38,8 +38,9 @@ def _pairs(owner: object) -> Iterator[tuple[type, Callable[[Any], Any]]]:
             yield event, getattr(owner, name)
 
 
-def _label(owner: object) -> str:
-    return getattr(owner, "name", type(owner).__name__)
+def label_of(owner: object) -> str:
+    """How the user asked for a plug-in, so that a refusal can name the key."""
+    return getattr(owner, "label", type(owner).__name__)
 
 
 class Handlers:
@@ -55,7 +56,7 @@ class Handlers:
             for event, handler in _pairs(owner):
                 if issubclass(event, Question) and claims.setdefault(event, owner) is not owner:
                     raise InputError(
-                        f"federate.method: {_label(claims[event])} and {_label(owner)} both decide "
+                        f"{label_of(claims[event])} and {label_of(owner)} both decide "
                         f"{event.__name__}, so they cannot run together. Drop one of them."
                     )
                 self._table[event].append(handler)

@@ -35,6 +35,11 @@ def option(default: Any, help: str, *, per_client: bool = False, **bounds: float
     return field(default=default, metadata=metadata)
 
 
+def section(name: str) -> Any:
+    """Stands for a whole config section that is declared elsewhere, such as `model`."""
+    return field(default=None, repr=False, metadata={"section": name})
+
+
 def server_state(factory: Callable[[], Any] = lambda: None) -> Any:
     """Something that a method remembers on the server between rounds."""
     return field(default_factory=factory, init=False, repr=False, metadata={"state": "server"})

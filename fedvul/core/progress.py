@@ -45,3 +45,10 @@ class ConsoleHandler(logging.Handler):
         warning = record.levelno >= logging.WARNING
         text = ("Warning: " if warning else "") + printable(record.getMessage())
         console.print(text, style="yellow" if warning else None, markup=False, emoji=False, soft_wrap=True)
+
+
+def show_logs(verbose: bool = True) -> None:
+    """Sends our log to standard error, unless the calling program has set up logging of its own."""
+    log.setLevel(logging.INFO if verbose else logging.WARNING)
+    if not log.hasHandlers():
+        log.addHandler(ConsoleHandler())

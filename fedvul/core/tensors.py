@@ -46,6 +46,10 @@ def sha256(models: Iterable[Tensors]) -> str:
     return digest.hexdigest()
 
 
+def combined_sha256(hashes: Iterable[str]) -> str:
+    return hashlib.sha256(" ".join(hashes).encode()).hexdigest()
+
+
 @dataclass
 class RunningMean:
     """A weighted mean taken one term at a time, because the terms may not fit in memory together."""

@@ -1,0 +1,21 @@
+"""The `fedvul` command. Heavy imports wait inside the commands, so that `--help` answers at once."""
+
+import os
+import sys
+
+from fedvul.core.errors import FedvulError, Interrupted
+
+
+def main() -> None:
+    from fedvul.cli.app import app
+    from fedvul.core.progress import console, printable, show_logs
+
+    show_logs()
+    try:
+        app(prog_name="fedvul")
+    except (FedvulError, Interrupted) as error:
+        prefix = "Error: " if isinstance(error, FedvulError) else ""
+        console.print(prefix + printable(error), style="red", markup=False, emoji=False, soft_wrap=True)
+        sys.exit(error.exit_status)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,66 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import fedvul
+from fedvul.cli import data, mine
+from fedvul.cli.evaluate import evaluate
+from fedvul.cli.reference import list_plugins, show_keys
+
+app = typer.Typer(help=fedvul.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+Words = Annotated[list[str] | None, typer.Argument(metavar="[KEY VALUE]...", help="Overrides; KEY=VALUE works too.")]
+_NEGATIVE_VALUES = {"ignore_unknown_options": True}  # so that -1 is a value and not an option
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fedvul {fedvul.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show it.")] = False,
+) -> None:
+    pass
+
+
+@app.command(context_settings=_NEGATIVE_VALUES)
+def demo(
+    overrides: Words = None,
+    out: Annotated[Path | None, typer.Option(help="The folder for the three runs.")] = None,
+) -> None:
+    """Ten synthetic organisations train alone, federated and pooled. Needs no download."""
+    from fedvul.cli.tables import print_comparison
+    from fedvul.demo import run_demo
+
+    print_comparison(run_demo(out, overrides))
+
+
+@app.command(context_settings=_NEGATIVE_VALUES)
+def run(
+    overrides: Words = None,
+    cfg: Annotated[Path | None, typer.Option("--cfg", help="A YAML config.")] = None,
+    client_cfg: Annotated[Path | None, typer.Option("--client_cfg", help="Sections client_1, client_2...")] = None,
+) -> None:
+    """Run one experiment."""
+    from fedvul.cli.tables import print_result
+
+    print_result(fedvul.run(cfg, overrides, client_cfg=client_cfg))
+
+
+@app.command(context_settings=_NEGATIVE_VALUES)
+def resume(run: Annotated[Path, typer.Argument(help="The run folder.")], overrides: Words = None) -> None:
+    """Continue a killed run, or a finished one with a higher federate.total_round_num."""
+    from fedvul.cli.tables import print_result
+
+    print_result(fedvul.resume(run, overrides))
+
+
+app.command()(evaluate)
+app.command("list")(list_plugins)
+app.command("config")(show_keys)
+data.app.command()(mine.mine)
+app.add_typer(data.app, name="data")

@@ -1,0 +1,59 @@
+"""`fedvul list` and `fedvul config`."""
+
+import inspect
+import json
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import typer
+
+from fedvul.core.errors import InputError, suggest
+
+Plugins = Annotated[list[str] | None, typer.Option("--plugins", help="A Python file or module to import first.")]
+
+
+def list_plugins(
+    kind: Annotated[str | None, typer.Argument(help="method, model, peft, data, task, splitter...")] = None,
+    plugins: Plugins = None,
+) -> None:
+    """Show what is registered."""
+    from fedvul.cli.tables import print_table
+    from fedvul.config.keys import KINDS
+    from fedvul.config.plugins import import_plugins
+
+    import_plugins(plugins or ())
+    wanted = kind and kind.lower().removesuffix("s")
+    if wanted and wanted not in KINDS:
+        raise InputError(f"There is no kind of plug-in called {kind!r}. {suggest(wanted, KINDS)}")
+    for name in [wanted] if wanted else KINDS:
+        rows = [(key, (inspect.getdoc(plugin) or "").split("\n")[0]) for key, plugin in KINDS[name].entries().items()]
+        print_table((name, ""), rows, numeric=False)
+
+
+def show_keys(
+    key: Annotated[str | None, typer.Argument(help="A key, or a section such as `federate`.")] = None,
+    plugins: Plugins = None,
+) -> None:
+    """Show config keys with their defaults and help."""
+    from fedvul.cli.tables import print_table
+    from fedvul.config.keys import CHOICES, catalogue
+    from fedvul.config.plugins import import_plugins
+
+    import_plugins(plugins or ())
+    keys = catalogue()
+    shown = [item for name, item in keys.items() if key is None or f"{name}.".startswith(f"{key}.")]
+    if not shown:
+        raise InputError(f"There is no config key {key!r}. {suggest(str(key), keys)}")
+    suited = [(name, plugin.defaults) for registry in CHOICES.values() for name, plugin in registry.entries().items()]
+    rows = []
+    for item in shown:
+        notes = [item.help]
+        if get_origin(item.type) is Literal:
+            notes.append(f"One of: {', '.join(get_args(item.type))}.")
+        if own := [f"{name} {_written(defaults[item.name])}" for name, defaults in suited if item.name in defaults]:
+            notes.append(f"Other defaults: {', '.join(own)}.")
+        rows.append((item.name, _written(item.default), " ".join(notes)))
+    print_table(("key", "default", ""), rows, numeric=False)
+
+
+def _written(value: Any) -> str:
+    return value if isinstance(value, str) and value else json.dumps(value).replace('"', "'")

@@ -1,0 +1,102 @@
+"""Results, on standard output."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+from rich.text import Text
+
+from fedvul.core.progress import printable
+from fedvul.metrics.breakdowns import UNKNOWN_CWE
+from fedvul.metrics.figures import STANDARD, Figures
+from fedvul.runs import Result
+
+#: Longer lists are left to summary.json.
+_MOST_ROWS = 30
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric: bool = True) -> None:
+    """Cells are text, never markup. A table of figures is never squeezed: cut digits would mislead."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for position, title in enumerate(header):
+        wraps = not numeric and position == len(header) - 1
+        table.add_column(Text(title), justify="right" if numeric and position else "left", no_wrap=not wraps)
+    for row in rows:
+        table.add_row(*(Text(_cell(value)) for value in row))
+    console = Console()
+    (Console(width=1000) if numeric else console if console.is_terminal else Console(width=140)).print(table)
+
+
+def print_result(result: Result) -> None:
+    summary = result.summary
+    alone, clients = summary["val"] is None, summary["clients"]
+    rows = {"mean of own models" if alone else "all clients, pooled": summary["test"]} | _baselines(summary)
+    if len(clients) > 1:
+        rows["worst client"] = {name: spread["worst"] for name, spread in summary["fairness"].items()}
+    if summary["unseen"]:
+        rows |= {f"{group} clients": summary["unseen"][group] for group in ("seen", "unseen")}
+    if 1 < len(clients) <= _MOST_ROWS:
+        rows |= {f"  {entry['name']}{' (unseen)' * entry['unseen']}": entry["test"] for entry in clients}
+    _print_figures(_test_title(summary), rows)
+    _print_breakdowns(summary)
+    chosen = "each client's best round" if alone else f"round {summary['best_round']} of {summary['rounds']}"
+    print(f"Exported {chosen}, chosen on validation, to {printable(result.model_dir)}")
+    print(
+        f"{summary['train_steps']:,} optimiser steps at {summary['train_samples_per_s']:,.1f} samples/s; "
+        f"{decimal(summary['bytes_up'])} up, {decimal(summary['bytes_down'])} down; model {result.model_sha256[:12]}"
+    )
+
+
+def print_comparison(results: dict[str, Result]) -> None:
+    federated = results["federated"]
+    titles = {arm: f"{arm} ({' + '.join(result.summary['method'])})" for arm, result in results.items()}
+    rows = {titles[arm]: result.test for arm, result in results.items()} | _baselines(federated.summary)
+    _print_figures(_test_title(federated.summary), rows)
+    print("`alone` is the mean over each organisation's own model. All are scored on the same test split.")
+    print("Optimiser steps:", ", ".join(f"{arm} {result.summary['train_steps']:,}" for arm, result in results.items()))
+    if federated.summary["data"]["synthetic"]:
+        print("The corpus is synthetic: it shows how fedvul works, not how well it does on real code.")
+    print(f"The three runs are in {printable(federated.outdir.parent)}")
+
+
+def print_evaluation(report: dict[str, Any]) -> None:
+    own = {name: report[name] for name in STANDARD}
+    _print_figures(f"{report['split']}: {report['rows']:,} functions", {"model": own} | _baselines(report))
+    _print_breakdowns(report)
+    print(f"{report['vulnerable']:,} are vulnerable; {report['cut_share']:.1%} were cut to the model's length.")
+    if report["unknown_class"]:
+        print(f"{report['unknown_class']:,} more were left out: the model does not know their CWE.")
+    if report["synthetic_model"]:
+        print("This model was trained on synthetic data.")
+
+
+def _test_title(summary: dict[str, Any]) -> str:
+    return f"test: {summary['data']['test']:,}{' synthetic' * summary['data']['synthetic']}"
+
+
+def _baselines(summary: dict[str, Any]) -> dict[str, Figures]:
+    return {name.replace("_", " "): figures for name, figures in summary["baselines"].items()}
+
+
+def _print_figures(title: str, rows: dict[str, Figures]) -> None:
+    names = list(next(iter(rows.values())))
+    print_table((title, *names), [(label, *(row[name] for name in names)) for label, row in rows.items()])
+
+
+def _print_breakdowns(summary: dict[str, Any]) -> None:
+    if summary["per_cwe"].keys() - {UNKNOWN_CWE}:
+        rows = [(cwe, round(entry["count"]), entry["rate"]) for cwe, entry in summary["per_cwe"].items()]
+        title = "first CWE" + (f" ({_MOST_ROWS} largest of {len(rows)})" if len(rows) > _MOST_ROWS else "")
+        print_table((title, "vulnerable", "detected"), rows[:_MOST_ROWS])
+    if pairs := summary["pairs"]:
+        outcomes = {name.replace("_", " "): share for name, share in pairs.items() if name != "count"}
+        print_table(("flaw and fix pairs", *outcomes), [(round(pairs["count"]), *outcomes.values())])
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:.3f}"
+    return "undefined" if value is None else f"{value:,}" if isinstance(value, int) else printable(value)

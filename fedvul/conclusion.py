@@ -1,0 +1,189 @@
+"""After the last round: export the chosen model, score the test split with it, and write the summary."""
+
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import fedvul
+from fedvul.core import tensors
+from fedvul.core.codec import decode
+from fedvul.core.progress import log
+from fedvul.core.storage import replacing, write_json
+from fedvul.data.samples import SPLITS
+from fedvul.experiment import Experiment
+from fedvul.handlers.protocol.selection import BestRound
+from fedvul.metrics.fairness import mean_figures
+from fedvul.problems.assessment import Assessment, fairness, unseen_gap
+from fedvul.runtime import model_folder, run_folder
+from fedvul.runtime.checkpoint import Checkpoint
+from fedvul.runtime.pool import Outbox
+from fedvul.runtime.run_folder import RunFolder
+from fedvul.trainer.host import snapshot
+from fedvul.workers.server import Server
+
+
+def conclude(
+    experiment: Experiment, server: Server, best: BestRound, checkpoint: Checkpoint, folder: RunFolder
+) -> dict[str, Any]:
+    with replacing(folder.model) as side:
+        if experiment.isolated:
+            results, predictions = _conclude_each_client(experiment, checkpoint, side)
+        else:
+            results, predictions = _conclude_shared(experiment, server, best, side)
+    with replacing(folder.predictions) as side:
+        pq.write_table(predictions, side)
+    summary = {
+        "format_version": run_folder.FORMAT_VERSION,
+        **results,
+        **_costs(folder.history()),
+        **_setting(experiment),
+    }
+    write_json(folder.summary, summary)
+    return summary
+
+
+def _conclude_shared(
+    experiment: Experiment, server: Server, best: BestRound, folder: Path
+) -> tuple[dict[str, Any], pa.Table]:
+    assessment = _export(experiment, best, folder)
+    if warning := assessment.collapse():
+        log.warning("%s", warning)
+    test_rows = experiment.samples.rows_of("test")
+    positions = {client: np.searchsorted(test_rows, share.test) for client, share in experiment.shares.items()}
+    clients = [
+        _client_entry(experiment, client) | {"test": assessment.figures(rows)} for client, rows in positions.items()
+    ]
+    seen = [entry for entry in clients if not entry["unseen"]]
+    results = {
+        "model_sha256": tensors.sha256([server.model]),
+        "best_round": best.round,
+        "threshold": best.threshold,
+        "val": best.figures,
+        "test": assessment.figures(),
+        "baselines": assessment.baselines(),
+        **assessment.breakdowns(),
+        "fairness": fairness([entry["test"] for entry in seen], [entry["test_samples"] for entry in seen]),
+        "unseen": unseen_gap(assessment, positions, experiment.unseen) if experiment.unseen else None,
+        "clients": clients,
+    }
+    owners = np.zeros(len(test_rows), np.int64)
+    for client, rows in positions.items():
+        owners[rows] = client
+    return results, assessment.table().append_column("client", pa.array(owners))
+
+
+def _conclude_each_client(
+    experiment: Experiment, checkpoint: Checkpoint, folder: Path
+) -> tuple[dict[str, Any], pa.Table]:
+    """Every client's own model is scored on the common test split."""
+    clients, tables, breakdowns, collapsed, hashes = [], [], [], [], []
+    for address in experiment.clients:
+        client = experiment.make_client(address, Outbox())
+        client.restore(decode(checkpoint[address]))
+        best = client.methods[0].best
+        if not best.round:  # the run was ended before any validation
+            best.consider(checkpoint.round, client.problem.judge({}), client.private, experiment.settings.early_stop)
+        assessment = _export(experiment, best, folder / f"client_{address}")
+        hashes.append(tensors.sha256([client.private]))
+        own = {"best_round": best.round, "threshold": best.threshold, "val": best.figures, "test": assessment.figures()}
+        clients.append(_client_entry(experiment, address) | own | {"model_sha256": hashes[-1]})
+        tables.append(assessment.table().append_column("client", pa.array(np.full(len(assessment.labels), address))))
+        breakdowns.append(assessment.breakdowns())
+        collapsed += [address] if assessment.collapse() else []
+    if collapsed:
+        log.warning("The models of these clients predict one class for every function: %s.", str(collapsed)[1:-1])
+    figures = [entry["test"] for entry in clients]
+    first = breakdowns[0]
+    results = {
+        "model_sha256": tensors.combined_sha256(hashes),
+        "best_round": max(entry["best_round"] for entry in clients),
+        "threshold": None,
+        "val": None,
+        "test": mean_figures(figures),
+        "baselines": assessment.baselines(),
+        "per_cwe": {cwe: mean_figures([own["per_cwe"][cwe] for own in breakdowns]) for cwe in first["per_cwe"]},
+        "pairs": first["pairs"] and mean_figures([own["pairs"] for own in breakdowns]),
+        "fairness": fairness(figures, [1] * len(figures)),
+        "unseen": None,
+        "clients": clients,
+    }
+    return results, pa.concat_tables(tables)
+
+
+def _export(experiment: Experiment, best: BestRound, folder: Path) -> Assessment:
+    """The test split is scored with the weights as read back from the file, so the report describes that file."""
+    detector, host = experiment.detector, experiment.host
+    folder.mkdir(parents=True)
+    weights_sha256 = model_folder.write_weights(folder, best.model | snapshot(host.fixed))
+    host.load(model_folder.read_weights(folder, weights_sha256))
+    host.network.export_extras(folder)
+    detector.threshold = best.threshold
+    assessment = detector.assess(experiment.samples, experiment.features, experiment.samples.rows_of("test"))
+    description = {
+        "config": detector.defining_config(),
+        "classes": detector.classes,
+        "threshold": best.threshold,
+        "fingerprints": detector.fingerprints(),
+        "weights_sha256": weights_sha256,
+        "method": experiment.settings.method,
+        "round": best.round,
+        "trained_on": _data(experiment),
+        "val": best.figures,
+        "test": assessment.figures(),
+        "baselines": assessment.baselines(),
+        "versions": _versions(),
+    }
+    model_folder.write_description(folder, description)
+    return assessment
+
+
+def _client_entry(experiment: Experiment, client: int) -> dict[str, Any]:
+    share = experiment.shares[client]
+    sizes = {f"{split}_samples": len(getattr(share, split)) for split in SPLITS}
+    return {"client": client, "name": share.name, "unseen": client in experiment.unseen, **sizes}
+
+
+def _costs(history: list[dict[str, Any]]) -> dict[str, Any]:
+    totals = {
+        key: sum(line[key] for line in history) for key in ("train_samples", "train_steps", "bytes_up", "bytes_down")
+    }
+    warm = history[1:] or history  # the first round pays for start-up
+    rate = sum(line["train_samples"] for line in warm) / sum(line["train_seconds"] for line in warm)
+    return {"rounds": len(history), "train_samples_per_s": rate, **totals}
+
+
+def _setting(experiment: Experiment) -> dict[str, Any]:
+    host = experiment.host
+    return {
+        "method": list(experiment.settings.method),
+        "classes": list(experiment.detector.classes),
+        "data_sha256": experiment.data_sha256,
+        "data": _data(experiment),
+        "trainable_parameters": host.trainable_count,
+        "total_parameters": host.parameter_count,
+        "forward_path": host.network.forward_path or None,
+        "device": str(host.device),
+        "precision": host.precision,
+        "versions": _versions(),
+    }
+
+
+def _data(experiment: Experiment) -> dict[str, Any]:
+    samples = experiment.samples
+    return {
+        "format": samples.format,
+        "synthetic": samples.synthetic,
+        **{split: len(samples.rows_of(split)) for split in SPLITS},
+        "rejected": sum(samples.rejected.values()),
+        "cut_share": float(experiment.features.cut.mean()),
+    }
+
+
+def _versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("torch", "transformers", "peft", "numpy")}
+    return {"fedvul": fedvul.__version__, "python": platform.python_version(), **libraries}

@@ -1,0 +1,1 @@
+"""The edge: YAML and overrides in, frozen typed settings out."""

@@ -1,0 +1,104 @@
+"""Every config key, gathered from the dataclasses that declare them."""
+
+from collections.abc import Iterator
+from dataclasses import MISSING, dataclass, fields
+from typing import Any, get_type_hints
+
+from fedvul.core.errors import InputError
+from fedvul.core.fields import Bounds, option
+from fedvul.core.registry import Registry
+from fedvul.data.partitions import SPLITTERS
+from fedvul.data.readers import READERS
+from fedvul.data.representations import REPRESENTATIONS
+from fedvul.data.settings import DataSettings
+from fedvul.handlers.method import METHODS
+from fedvul.metrics.figures import METRICS
+from fedvul.models.base import MODELS, ModelSettings
+from fedvul.models.peft.base import SCHEMES, PeftSettings
+from fedvul.problems.settings import CriterionSettings, EvalSettings
+from fedvul.trainer.problem import PROBLEMS
+from fedvul.trainer.settings import DataloaderSettings, GradSettings, OptimizerSettings, TrainSettings
+from fedvul.workers.server import EarlyStopSettings, FederationSettings
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    outdir: str = option("", "The run folder; empty is runs/<expname>-<time>. An existing run is never overwritten.")
+    expname: str = option("", "The name of a default run folder; empty is the method and the model.")
+    seed: int = option(0, "Decides the splits, the partition, the initial model and every later draw.", at_least=0)
+    use_gpu: bool | None = option(None, "Unset, a GPU is used when there is one.")
+    device: str = option("auto", "auto, cpu, cuda or a GPU's number.")
+    plugins: tuple[str, ...] = option((), "Python files or modules to import first.")
+    verbose: bool = option(True, "Show progress, and not only warnings.")
+
+
+SECTIONS: dict[str, type] = {
+    "": RunSettings,
+    "data": DataSettings,
+    "model": ModelSettings,
+    "peft": PeftSettings,
+    "federate": FederationSettings,
+    "train": TrainSettings,
+    "train.optimizer": OptimizerSettings,
+    "dataloader": DataloaderSettings,
+    "grad": GradSettings,
+    "criterion": CriterionSettings,
+    "eval": EvalSettings,
+    "early_stop": EarlyStopSettings,
+}
+
+#: The keys that choose plug-ins. Their `defaults` apply in this order, the later over the earlier.
+CHOICES: dict[str, Registry[Any]] = {
+    "data.task": PROBLEMS,
+    "data.representation": REPRESENTATIONS,
+    "model.type": MODELS,
+    "peft.method": SCHEMES,
+    "data.type": READERS,
+    "federate.method": METHODS,
+}
+
+#: What `fedvul list` shows.
+KINDS: dict[str, Registry[Any]] = {
+    "method": METHODS,
+    "model": MODELS,
+    "peft": SCHEMES,
+    "data": READERS,
+    "task": PROBLEMS,
+    "representation": REPRESENTATIONS,
+    "splitter": SPLITTERS,
+    "metric": METRICS,
+}
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    type: Any
+    default: Any
+    help: str
+    bounds: Bounds
+    per_client: bool
+    #: For a plug-in's option: the key and the value that put it to use.
+    chosen_by: tuple[str, str] | None
+
+
+def catalogue() -> dict[str, Key]:
+    keys = {key.name: key for prefix, settings in SECTIONS.items() for key in keys_of(settings, prefix)}
+    for chooser, registry in CHOICES.items():
+        for name, plugin in registry.entries().items():
+            for key in keys_of(plugin, name, (chooser, name)):
+                if keys.setdefault(key.name, key) is not key:
+                    raise InputError(f"The {registry.kind} {name} declares {key.name}, which is taken. Rename one.")
+    return keys
+
+
+def keys_of(settings: type, prefix: str, chosen_by: tuple[str, str] | None = None) -> Iterator[Key]:
+    types = get_type_hints(settings)
+    for item in fields(settings):
+        if item.init and "section" not in item.metadata:
+            name, about = f"{prefix}.{item.name}".lstrip("."), item.metadata
+            default = item.default if item.default_factory is MISSING else item.default_factory()
+            if default is MISSING:
+                raise InputError(f"{settings.__name__}.{item.name} becomes the config key {name}: give it a default.")
+            rules = (about.get("help", ""), about.get("bounds", Bounds()), about.get("per_client", False))
+            yield Key(name, types[item.name], default, *rules, chosen_by)

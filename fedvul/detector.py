@@ -1,0 +1,125 @@
+"""A model with its pre-processing: what a run trains and exports, and what `fedvul.load` returns."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fedvul.config.keys import catalogue
+from fedvul.config.loading import load_config
+from fedvul.config.resolved import Config
+from fedvul.core import tensors
+from fedvul.core.errors import InputError
+from fedvul.core.progress import track
+from fedvul.core.streams import stream_seed
+from fedvul.data.features import Features, cached_features, featurize
+from fedvul.data.samples import Samples
+from fedvul.problems.assessment import Assessment
+from fedvul.problems.detection import LEFT_OUT, Detection, vulnerability_scores
+from fedvul.runtime import model_folder
+from fedvul.runtime.machine import choose_device
+from fedvul.trainer.examples import Examples
+from fedvul.trainer.host import ModelHost
+
+_DEFINING_KEYS = ("data.task", "data.representation", "model.type", "peft.method")
+
+
+class Detector:
+    """Scores C and C++ functions, given as source text."""
+
+    def __init__(self, config: Config, classes: Sequence[str], device: torch.device) -> None:
+        model, scheme = config.chosen("model.type"), config.chosen("peft.method")
+        model.check(scheme)
+        self.classes = tuple(classes)
+        #: For a binary task, the score from which a function counts as vulnerable.
+        self.threshold: float | None = None
+        #: The content of model.json: what the model was trained on, and what it scored.
+        self.card: dict[str, Any] = {}
+        self.problem: Detection = config.chosen("data.task")
+        self.problem.classes = self.classes
+        self.representation, self.encoder = config.chosen("data.representation"), model.encoder(scheme)
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(stream_seed(config["seed"], "initial model"))
+            network = model.network(scheme, len(classes))
+        if config["train.gradient_checkpointing"]:
+            network.enable_checkpointing()
+        self.host = ModelHost(network, device, config["train.precision"])
+        self.config = config.with_values(model.resolved())
+
+    def logits(self, functions: str | Iterable[str]) -> np.ndarray:
+        """A row for each function, and a column for each of `classes`."""
+        codes = [functions] if isinstance(functions, str) else functions
+        features = featurize(codes, self.representation, self.encoder)
+        return self._logits(features, np.arange(len(features))).numpy()
+
+    def score(self, functions: str | Iterable[str]) -> np.ndarray:
+        """For each function, how likely the model finds it to be vulnerable, from 0 to 1."""
+        return vulnerability_scores(torch.from_numpy(self.logits(functions)))
+
+    def predict(self, functions: str | Iterable[str]) -> list[str]:
+        """For each function, one of `classes`."""
+        chosen = self.problem.predictions(torch.from_numpy(self.logits(functions)), self.threshold)
+        return [self.classes[index] for index in chosen]
+
+    def features(self, samples: Samples) -> Features:
+        return cached_features(samples, self.representation, self.encoder)
+
+    def assess(self, samples: Samples, features: Features, rows: np.ndarray) -> Assessment:
+        """Exact results on those of `rows` whose class this model knows."""
+        labels = self.problem.labels(samples)
+        keep = np.isin(np.arange(len(samples)), rows) & (labels != LEFT_OUT)
+        logits = self._logits(features, np.flatnonzero(keep))
+        predictions = self.problem.predictions(logits, self.threshold)
+        return Assessment(self.problem, samples.where(keep), labels[keep], predictions, vulnerability_scores(logits))
+
+    def fingerprints(self) -> dict[str, str]:
+        """Identify what an export relies on and does not contain."""
+        # A sample of each tensor, rounded as a GPU would hold it: quick, and the same on every device.
+        flat = {name: tensor.detach().flatten() for name, tensor in self.host.backbone.items()}
+        sample = {name: values[:: max(1, len(values) // 257)].bfloat16().contiguous() for name, values in flat.items()}
+        return {"tokenizer": self.encoder.fingerprint(), "backbone": tensors.sha256([sample])}
+
+    def defining_config(self) -> dict[str, Any]:
+        """The keys that rebuild this detector."""
+        keys = catalogue()
+        return {
+            name: value
+            for name, value in self.config.values.items()
+            if name in (*_DEFINING_KEYS, "train.precision")
+            or name.startswith("model.")
+            or (keys[name].chosen_by or ("",))[0] in _DEFINING_KEYS
+        }
+
+    def _logits(self, features: Features, rows: np.ndarray) -> torch.Tensor:
+        examples = Examples(features, np.zeros(len(features), np.int64), rows)
+        starts = range(0, len(rows), 256)
+        steps = (np.arange(start, min(start + 256, len(rows))) for start in track(starts, "Scoring", len(starts)))
+        return torch.cat(
+            [torch.empty(0, len(self.classes)), *(self.host.infer(examples.take(step)).logits for step in steps)]
+        )
+
+
+def load(model_dir: str | PathLike[str], *, pretrained: str | None = None, device: str = "auto") -> Detector:
+    """Opens an exported model. `pretrained` says where its public backbone is, if that has moved."""
+    folder = model_folder.find_model(Path(model_dir).expanduser())
+    card = model_folder.read_description(folder)
+    weights = model_folder.read_weights(folder, card["weights_sha256"])
+    saved = {key: value for key, value in card["config"].items() if key != "plugins"}  # which would run code
+    config = load_config(saved, {"model.pretrained": pretrained} if pretrained else None)
+    detector = Detector(config, card["classes"], choose_device(None, device))
+    for part, fingerprint in detector.fingerprints().items():
+        if card["fingerprints"].get(part) != fingerprint:
+            raise InputError(
+                f"The {part} of {config['model.pretrained'] or config['model.type']} is not the one that {folder} was "
+                "trained with, so its scores would be wrong. Point to the original with --pretrained."
+            )
+    host = detector.host
+    wanted = host.trainable | host.buffers | host.fixed
+    if {name: tensor.shape for name, tensor in weights.items()} != {name: t.shape for name, t in wanted.items()}:
+        raise InputError(f"The weights in {folder} do not fit the model that its model.json describes. Restore both.")
+    host.load(weights)
+    detector.threshold, detector.card = card["threshold"], card
+    return detector

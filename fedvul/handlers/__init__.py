@@ -1,0 +1,1 @@
+"""The round protocol, and one module for each federated method."""

@@ -1,0 +1,131 @@
+"""Aggregating low-rank adapters, where the mean of the factors is not the mean of their products.
+
+Both methods here join a run through peft.method and lora.aggregation, not by being listed in federate.method.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch.nn.functional import pad
+
+from fedvul.core import tensors
+from fedvul.core.errors import InputError
+from fedvul.core.events import on
+from fedvul.core.fields import scratch, section
+from fedvul.core.tensors import RunningMean, Tensors
+from fedvul.handlers.method import Method, Needs, register_method
+from fedvul.handlers.protocol.events import (
+    Aggregate,
+    Dispatch,
+    Joining,
+    ModelStepped,
+    TaskReceived,
+    UpdateReady,
+    UpdateReceived,
+)
+from fedvul.models.peft.lora import Lora
+
+
+def lora_pairs(model: Tensors) -> Iterator[tuple[str, str]]:
+    """The names of B, [out, rank], and A, [rank, in], for each layer in which both are trained."""
+    return ((name.replace(".lora_A.", ".lora_B."), name) for name in model if ".lora_A." in name)
+
+
+def products(model: Tensors) -> Tensors:
+    """Each adapted layer's change of weight, less the constant scale."""
+    dense = {a: model[b] @ model[a] for b, a in lora_pairs(model)}
+    for name in (name for name in model if ".hada_w1_a." in name):
+        w1a, w1b, w2a, w2b = (model[name.replace("w1_a", part)] for part in ("w1_a", "w1_b", "w2_a", "w2_b"))
+        dense[name] = (w1a @ w1b) * (w2a @ w2b)
+    return dense
+
+
+def with_rank(model: Tensors, rank: int) -> Tensors:
+    """The factors, cut or padded with zeros. Padding stays zero in training: each half's gradient is the other half."""
+    resized = {}
+    for b, a in lora_pairs(model):
+        extra = rank - len(model[a])
+        resized[b], resized[a] = pad(model[b], (0, extra)), pad(model[a], (0, 0, 0, extra))
+    return resized
+
+
+@register_method("factor_error")
+@dataclass
+class FactorError(Method):
+    """Logs how far the aggregate's product is from the mean of the clients'. Joins by itself under LoRA and LoHa."""
+
+    mean_product: RunningMean = scratch(RunningMean)
+
+    @on(UpdateReceived)
+    def include_product(self, event: UpdateReceived) -> None:
+        self.mean_product.include(products(event.update.trained_model()), event.update.weight)
+
+    @on(ModelStepped)
+    def log_error(self, event: ModelStepped) -> None:
+        wanted, self.mean_product = self.mean_product.result(), RunningMean()
+        error = tensors.subtract(products(tensors.add(event.previous, event.delta)), wanted)
+        size = tensors.dot(wanted, wanted)  # nothing when A is frozen, and the mean of B is then exact
+        event.record["aggregation_error"] = math.sqrt(tensors.dot(error, error) / size) if size else 0.0
+
+
+@register_method("factor_svd")
+@dataclass
+class FactorSvd(Method):
+    """The best low-rank fit to the mean product, as in FlexLoRA (Bai et al., 2024). Joins by lora.aggregation svd."""
+
+    lora: Lora = section("lora")
+
+    needs = {Needs.INDIVIDUAL_UPDATES, Needs.PLAIN_STEP}
+    denies = {Needs.STABLE_COORDINATES}
+
+    def __post_init__(self) -> None:
+        if self.lora.aggregation != "svd":
+            raise InputError("federate.method factor_svd is not listed by hand: set lora.aggregation svd instead.")
+
+    @property
+    def label(self) -> str:
+        return "lora.aggregation svd"
+
+    @on(Joining)
+    def declare_rank(self, event: Joining) -> None:
+        event.facts["rank"] = self.lora.r
+
+    @on(Dispatch)
+    def send_leading_components(self, event: Dispatch) -> Tensors:
+        return event.server.model | with_rank(event.server.model, event.server.members[event.client].facts["rank"])
+
+    @on(TaskReceived)
+    def widen_to_host(self, event: TaskReceived) -> None:
+        resident = event.client.host.trainable
+        _, a = next(lora_pairs(event.model))
+        event.model.update(with_rank(event.model, len(resident[a])))
+
+    @on(UpdateReady)
+    def narrow_to_own_rank(self, event: UpdateReady) -> None:
+        event.parts["delta"].update(with_rank(event.parts["delta"], self.lora.r))
+
+    @on(Aggregate)
+    def refactor(self, event: Aggregate) -> Tensors:
+        model, total = event.server.model, sum(update.weight for update in event.updates)
+        trained = [(update.trained_model(), update.weight / total) for update in event.updates]
+        factors = {}
+        for b, a in lora_pairs(model):
+            # The global A comes along with a B of zero, so that there are always enough directions to fill the rank.
+            left = torch.cat([*(share * own[b] for own, share in trained), torch.zeros_like(model[b])], dim=1)
+            right = torch.cat([*(own[a] for own, _ in trained), model[a]])
+            factors[b], factors[a] = truncated_product(left, right, self.lora.r)
+        rest = tensors.mean(
+            ({name: own[name] for name in model if name not in factors}, share) for own, share in trained
+        )
+        return tensors.subtract({name: (factors | rest)[name] for name in model}, model)
+
+
+def truncated_product(left: torch.Tensor, right: torch.Tensor, rank: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """U S and V^T of the product's leading components, found through a small core and never the dense product."""
+    (basis_out, core_out), (basis_in, core_in) = torch.linalg.qr(left.double()), torch.linalg.qr(right.double().T)
+    u, singular, v_t = torch.linalg.svd(core_out @ core_in.T, full_matrices=False)
+    b, a = basis_out @ (u * singular), v_t @ basis_in.T
+    extra = rank - len(a)
+    return pad(b, (0, extra)).float().contiguous(), pad(a, (0, 0, 0, extra)).float().contiguous()

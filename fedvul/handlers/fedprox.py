@@ -1,0 +1,20 @@
+from dataclasses import dataclass
+
+from fedvul.core.fields import option
+from fedvul.handlers.method import Method, register_method
+from fedvul.trainer.context import TrainContext
+from fedvul.trainer.hooks import hook
+
+
+@register_method("fedprox")
+@dataclass
+class FedProx(Method):
+    """Pulls local training toward the model that the client received (Li et al., 2020)."""
+
+    mu: float = option(0.01, "The loss gains mu / 2 times the squared distance.", at_least=0, per_client=True)
+
+    @hook("on_before_step")
+    def add_proximal_gradient(self, ctx: TrainContext) -> None:
+        if self.mu:
+            for name, gradient in ctx.gradients.items():
+                gradient.add_(ctx.trainable[name].detach() - ctx.received[name], alpha=self.mu)

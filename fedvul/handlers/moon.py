@@ -1,0 +1,50 @@
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn.functional import cosine_similarity, softplus
+
+from fedvul.core.fields import client_state, option, scratch
+from fedvul.core.tensors import Tensors
+from fedvul.handlers.method import Method, register_method
+from fedvul.trainer.context import TrainContext
+from fedvul.trainer.hooks import hook
+from fedvul.trainer.host import snapshot
+
+
+def contrastive_loss(own: torch.Tensor, received: torch.Tensor, previous: torch.Tensor, tau: float) -> torch.Tensor:
+    return softplus((cosine_similarity(own, previous) - cosine_similarity(own, received)) / tau).mean()
+
+
+@register_method("moon")
+@dataclass
+class Moon(Method):
+    """Draws representations toward the received model's and away from the client's last (Li, He and Song, 2021)."""
+
+    mu: float = option(1.0, "The weight of the contrastive term.", at_least=0, per_client=True)
+    tau: float = option(0.5, "Its temperature.", above=0, per_client=True)
+    previous: Tensors = client_state(dict)
+    references: list[torch.Tensor] = scratch(list)
+    used: np.ndarray = scratch()
+
+    @hook("on_fit_start")
+    def compute_references(self, ctx: TrainContext) -> None:
+        """Both reference models are frozen, so each sees each example once a task and not once a step."""
+        if not (self.mu and self.previous):  # a newcomer has no negative, and so no term
+            return
+        self.used = np.unique(np.concatenate([batch for steps in ctx.schedule for step in steps for batch in step]))
+        self.references = []
+        for model in (self.previous, ctx.start):  # in this order, to leave the host ready for training
+            ctx.host.load(model)
+            self.references.append(ctx.host.infer(ctx.data.take(self.used)).pooled.to(ctx.host.device))
+
+    @hook("on_batch_forward")
+    def add_contrastive_loss(self, ctx: TrainContext) -> None:
+        if self.references:
+            rows = ctx.batch.tensor(np.searchsorted(self.used, ctx.indices))
+            previous, received = (reference[rows] for reference in self.references)
+            ctx.loss = ctx.loss + self.mu * contrastive_loss(ctx.output.pooled, received, previous, self.tau)
+
+    @hook("on_fit_end")
+    def remember_model(self, ctx: TrainContext) -> None:
+        self.previous = snapshot(ctx.trainable | ctx.host.buffers)

@@ -1,0 +1,66 @@
+"""A client's part: join, train when asked, validate when asked."""
+
+from fedvul.core.errors import RunError
+from fedvul.core.events import on
+from fedvul.core.messages import SERVER, Start
+from fedvul.core.streams import stream_seed
+from fedvul.core.tensors import non_finite
+from fedvul.handlers.protocol import events
+from fedvul.handlers.protocol.messages import Join, Train, Update, Validate, Validation
+from fedvul.trainer.context import TrainContext
+from fedvul.trainer.host import snapshot
+from fedvul.trainer.trainer import Trainer
+from fedvul.workers.client import Client
+from fedvul.workers.worker import Received
+
+
+class ClientRounds:
+    @on(Start)
+    def join(self, event: Received[Start, Client]) -> None:
+        client = event.worker
+        joining = events.Joining(client, {})
+        client.tell(joining)
+        client.send(SERVER, Join(len(client.data.train), client.problem.census(client.data.train), joining.facts))
+
+    @on(Train)
+    def train(self, event: Received[Train, Client]) -> None:
+        client, order = event.worker, event.payload
+        host, data = client.host, client.data.train
+        start = order.model | order.buffers | client.private
+        client.tell(events.TaskReceived(client, start))
+        seed = stream_seed(client.seed, "task", client.round, client.address, order.draw)
+        census = order.census or client.problem.census(data)
+        ctx = TrainContext(host, client.problem, client.settings, data, start, census, seed, order.parts)
+        try:
+            client.ask(events.TrainLocally(client, ctx))
+            trained = snapshot(host.trainable | host.buffers)
+            if broken := non_finite(trained):
+                raise RunError(
+                    f"The update of {broken} is not finite. Lower train.optimizer.lr, or set grad.grad_clip."
+                )
+        except RunError as error:
+            raise RunError(f"Client {client.address}, round {client.round}: {error}") from error
+        client.private = {name: trained[name] for name in client.private}
+        parts = ctx.outputs | {
+            "delta": {name: trained[name].sub_(start[name]) for name in order.model},
+            "buffers": {name: trained[name] for name in order.buffers},
+        }
+        client.tell(events.UpdateReady(client, parts))
+        event.reply(Update(order.slot, parts, len(data), ctx.samples, ctx.steps, float(ctx.loss_sum)))
+
+    @on(events.TrainLocally)
+    def fit(self, event: events.TrainLocally) -> None:
+        Trainer(event.client.methods).fit(event.ctx)
+
+    @on(Validate)
+    def validate(self, event: Received[Validate, Client]) -> None:
+        client, counts = event.worker, {}
+        model = event.payload.model | client.private
+        if len(client.data.val):
+            client.host.load(model)
+            output = client.host.infer(client.data.val)
+            if not output.logits.isfinite().all():
+                raise RunError(f"Round {client.round}: the model's scores are not finite. Lower train.optimizer.lr.")
+            counts = client.problem.tally(output, client.data.val)
+        client.tell(events.Validated(client, model, counts))
+        event.reply(Validation(counts))

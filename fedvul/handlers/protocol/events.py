@@ -1,0 +1,176 @@
+"""The steps of a round as events, in the order in which they happen."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fedvul.core import tensors
+from fedvul.core.events import Question
+from fedvul.core.tensors import Tensors
+from fedvul.handlers.protocol.messages import Parts
+from fedvul.trainer.context import TrainContext
+from fedvul.trainer.problem import Counts
+from fedvul.workers.client import Client
+from fedvul.workers.server import Server
+
+
+@dataclass(frozen=True)
+class Task:
+    """One dispatch. A client can get several in a round, and each can have its own base model."""
+
+    round: int
+    slot: int
+    client: int
+    base: Tensors
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """An accepted update."""
+
+    task: Task
+    parts: Parts
+    weight: float
+
+    @property
+    def delta(self) -> Tensors:
+        return self.parts["delta"]
+
+    def trained_model(self) -> Tensors:
+        return tensors.add(self.task.base, self.delta)
+
+
+@dataclass(frozen=True)
+class ServerEvent:
+    server: Server
+
+
+@dataclass(frozen=True)
+class RoundStarted(ServerEvent):
+    pass
+
+
+@dataclass(frozen=True)
+class SelectClients(ServerEvent, Question[list[int]]):
+    """Who trains in this round: one client for each task."""
+
+    count: int  # as many as the config asks for
+
+
+@dataclass(frozen=True)
+class Dispatch(ServerEvent, Question[Tensors]):
+    """The model that a task starts from."""
+
+    slot: int
+    client: int
+    tasks: int  # in this round
+
+
+@dataclass(frozen=True)
+class TaskPrepared(ServerEvent):
+    """Add to `parts` what travels with the task, and to `expected` a likeness of each part that must come back."""
+
+    task: Task
+    parts: Parts
+    expected: Parts
+
+
+@dataclass(frozen=True)
+class Weigh(ServerEvent, Question[float]):
+    """An update's weight in the mean."""
+
+    task: Task
+    samples: int
+
+
+@dataclass(frozen=True)
+class UpdateReceived(ServerEvent):
+    """An update has passed its checks. These come in task order, however the updates arrived."""
+
+    update: Contribution
+
+
+@dataclass(frozen=True)
+class Aggregate(ServerEvent, Question[Tensors]):
+    """The round's combined change to the global model."""
+
+    updates: list[Contribution]  # kept only when a method needs INDIVIDUAL_UPDATES
+    running: tensors.RunningMean  # used otherwise
+
+    def mean_delta(self) -> Tensors:
+        if self.updates:
+            return tensors.mean((update.delta, update.weight) for update in self.updates)
+        return self.running.result()
+
+
+@dataclass(frozen=True)
+class StepGlobal(ServerEvent, Question[Tensors]):
+    """The next global model."""
+
+    delta: Tensors
+
+
+@dataclass(frozen=True)
+class ModelStepped(ServerEvent):
+    """`server.model` is the new one. What is put in `record` goes into the round's line of metrics.jsonl."""
+
+    previous: Tensors
+    delta: Tensors
+    record: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Evaluate(ServerEvent, Question[list[int]]):
+    """Who validates the new model; nobody, to skip validation in this round."""
+
+    due: bool  # by eval.freq
+
+
+@dataclass(frozen=True)
+class RoundFinished(ServerEvent):
+    record: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ShouldStop(ServerEvent, Question[bool]):
+    """Whether to end the run before its last round."""
+
+    out_of_patience: bool
+
+
+@dataclass(frozen=True)
+class ClientEvent:
+    client: Client
+
+
+@dataclass(frozen=True)
+class Joining(ClientEvent):
+    """What is put in `facts` reaches the server, as `server.members[client].facts`."""
+
+    facts: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class TaskReceived(ClientEvent):
+    """Entries of `model` can be replaced before training starts from it."""
+
+    model: Tensors
+
+
+@dataclass(frozen=True)
+class TrainLocally(ClientEvent, Question[None]):
+    """Does the task's work, and leaves the result in the host."""
+
+    ctx: TrainContext
+
+
+@dataclass(frozen=True)
+class UpdateReady(ClientEvent):
+    """Entries of `parts` can be replaced before they leave. Private tensors are already gone."""
+
+    parts: Parts
+
+
+@dataclass(frozen=True)
+class Validated(ClientEvent):
+    model: Tensors
+    counts: Counts

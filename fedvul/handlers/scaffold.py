@@ -1,0 +1,60 @@
+from dataclasses import dataclass
+
+from fedvul.core import tensors
+from fedvul.core.events import on
+from fedvul.core.fields import client_state, scratch, server_state
+from fedvul.core.tensors import RunningMean, Tensors
+from fedvul.handlers.method import Method, Needs, register_method
+from fedvul.handlers.protocol.events import RoundStarted, TaskPrepared, UpdateReceived
+from fedvul.trainer.context import TrainContext
+from fedvul.trainer.hooks import hook
+from fedvul.trainer.host import snapshot
+
+
+@register_method("scaffold")
+@dataclass
+class Scaffold(Method):
+    """Corrects each client's drift with control variates, at twice the traffic (Karimireddy et al., 2020)."""
+
+    control: Tensors = server_state(dict)  # the mean of all clients' own, weighted by their data
+    own_control: Tensors = client_state(dict)
+    all_samples: int = scratch(int)
+    correction: Tensors = scratch(dict)
+    gradients: RunningMean = scratch(RunningMean)
+
+    needs = {Needs.STABLE_COORDINATES}
+
+    @on(RoundStarted)
+    def start_at_zero(self, event: RoundStarted) -> None:
+        self.control = self.control or tensors.zeros_like(event.server.model)
+        self.all_samples = sum(member.samples for member in event.server.members.values())
+
+    @on(TaskPrepared)
+    def send_control(self, event: TaskPrepared) -> None:
+        event.parts["control"] = event.expected["control_change"] = self.control
+
+    @hook("on_fit_start")
+    def prepare_correction(self, ctx: TrainContext) -> None:
+        self.own_control = self.own_control or tensors.zeros_like(ctx.inputs["control"])
+        self.correction = ctx.on_device(tensors.subtract(ctx.inputs["control"], self.own_control))
+        self.gradients = RunningMean()
+
+    @hook("on_before_step", after="fill_gradients")
+    def correct_gradient(self, ctx: TrainContext) -> None:
+        gradients = {name: gradient for name, gradient in ctx.gradients.items() if name in self.correction}
+        self.gradients.include(gradients)
+        for name, gradient in gradients.items():
+            gradient.add_(self.correction[name])
+
+    @hook("on_fit_end")
+    def renew_own_control(self, ctx: TrainContext) -> None:
+        # The mean raw gradient. Under plain SGD it equals the paper's c_i - c + (w - x) / (K lr), and unlike that
+        # formula it keeps its scale under momentum and Adam.
+        renewed = snapshot(self.gradients.result())
+        ctx.outputs["control_change"] = tensors.subtract(renewed, self.own_control)
+        self.own_control = renewed
+
+    @on(UpdateReceived)
+    def move_control(self, event: UpdateReceived) -> None:
+        share = event.server.members[event.update.task.client].samples / self.all_samples
+        self.control = tensors.add(self.control, event.update.parts["control_change"], share)

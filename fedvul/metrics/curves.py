@@ -1,0 +1,95 @@
+"""Ranking quality, from exact scores or from histograms that clients can sum."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+Goal = Literal["mcc", "f1", "acc", "fpr", "half"]
+
+BINS = 8192
+# Edges are spaced on asinh of the logit: fine near 0.5, where a young model puts every score, and still
+# distinct near 0 and 1, where a confident one does. The middle edge is exactly 0.5.
+_LOGITS = 0.02 * np.sinh(np.arange(-BINS // 2, BINS // 2) / (BINS // 2) * np.arcsinh(30 / 0.02))
+LOWER_EDGES = np.concatenate([[0.0], 1 / (1 + np.exp(-_LOGITS[1:]))])
+
+
+def histogram(scores: np.ndarray, vulnerable: np.ndarray) -> np.ndarray:
+    """Counts of probabilities in fixed bins: row 0 for safe functions, row 1 for vulnerable ones."""
+    bins = np.searchsorted(LOWER_EDGES, scores, side="right") - 1
+    return np.bincount(bins + BINS * vulnerable.astype(int), minlength=2 * BINS).reshape(2, BINS).astype(np.int32)
+
+
+@dataclass(frozen=True)
+class Curve:
+    """For each threshold, from "flag nothing" downward: how many functions score at least that."""
+
+    thresholds: np.ndarray
+    true_positives: np.ndarray
+    false_positives: np.ndarray
+
+    @classmethod
+    def of_scores(cls, scores: np.ndarray, vulnerable: np.ndarray) -> "Curve":
+        values, bins = np.unique(scores, return_inverse=True)
+        counts = np.bincount(bins + len(values) * vulnerable.astype(int), minlength=2 * len(values))
+        return cls.of_histogram(counts.reshape(2, len(values)), values)
+
+    @classmethod
+    def of_histogram(cls, counts: np.ndarray, lower_edges: np.ndarray = LOWER_EDGES) -> "Curve":
+        flagged = np.pad(counts[:, ::-1].astype(float), ((0, 0), (1, 0))).cumsum(axis=1)
+        return cls(np.append(np.nextafter(1, 2), lower_edges[::-1]), flagged[1], flagged[0])
+
+    @property
+    def positives(self) -> float:
+        return float(self.true_positives[-1])
+
+    @property
+    def negatives(self) -> float:
+        return float(self.false_positives[-1])
+
+    def roc_auc(self) -> float | None:
+        if not (self.positives and self.negatives):
+            return None
+        heights = (self.true_positives[1:] + self.true_positives[:-1]) / 2
+        return float(np.diff(self.false_positives) @ heights / (self.positives * self.negatives))
+
+    def pr_auc(self) -> float | None:
+        """Average precision: the step-wise area, which does not flatter as interpolation does."""
+        if not (self.positives and self.negatives):
+            return None
+        precision = self.true_positives / np.maximum(self.true_positives + self.false_positives, 1)
+        return float(np.diff(self.true_positives) @ precision[1:] / self.positives)
+
+    def miss_rate(self, max_fpr: float) -> float | None:
+        """The share of vulnerable functions missed within a false-positive budget."""
+        if not (self.positives and self.negatives):
+            return None
+        return float(1 - self._within_budget(max_fpr).max() / self.positives)
+
+    def confusion(self, threshold: float) -> np.ndarray:
+        last = np.flatnonzero(self.thresholds >= threshold)[-1]
+        tp, fp = self.true_positives[last], self.false_positives[last]
+        return np.array([[self.negatives - fp, fp], [self.positives - tp, tp]], dtype=np.int64)
+
+    def best_threshold(self, goal: Goal, max_fpr: float = 0.0) -> float:
+        """The threshold that serves `goal` best here; 0.5 when the data cannot say."""
+        if goal == "half" or not (self.positives and self.negatives):
+            return 0.5
+        merit = self._within_budget(max_fpr) if goal == "fpr" else self._merit(goal)
+        first = int(merit.argmax())
+        worse = np.flatnonzero(merit[first:] < merit[first])
+        last = first + (worse[0] if len(worse) else len(merit) - first) - 1
+        # The middle of a plateau, so that new data is not judged on the very edge of one validation score.
+        return float(self.thresholds[(first + last) // 2])
+
+    def _within_budget(self, max_fpr: float) -> np.ndarray:
+        return np.where(self.false_positives / self.negatives <= max_fpr, self.true_positives, -1)
+
+    def _merit(self, goal: Goal) -> np.ndarray:
+        tp, fp = self.true_positives, self.false_positives
+        fn, tn = self.positives - tp, self.negatives - fp
+        if goal == "f1":
+            return 2 * tp / (2 * tp + fp + fn)
+        if goal == "acc":
+            return tp + tn
+        return (tp * tn - fp * fn) / np.sqrt(np.maximum((tp + fp) * (tn + fn), 1))  # MCC, less a constant factor

@@ -1,0 +1,93 @@
+"""What a model is: an encoder of text, and a network over the encoder's ids."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import nn
+
+from fedvul.core.errors import InputError
+from fedvul.core.fields import option, section
+from fedvul.core.registry import Plugin, Registry
+from fedvul.data.features import Encoder
+from fedvul.models.batch import Batch
+from fedvul.models.peft.base import FullTuning, Scheme
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    type: str = option("ngram", "The model; `fedvul list model` names them.")
+    pretrained: str = option("", "A hub name or a folder, for `transformer` or to replace an alias's checkpoint.")
+    max_length: int = option(
+        0, "Positions in a sequence, special and virtual tokens included; 0 is the model's usual length.", at_least=0
+    )
+    long_functions: Literal["head", "head_tail", "windows"] = option(
+        "head", "What is seen of a longer function: its start, both ends, or windows of which the worst counts."
+    )
+    max_windows: int = option(8, "The most windows that one function gets.", at_least=1)
+    fast_path: bool = option(True, "Use the packed forward pass where it covers the architecture.")
+    dropout: float | None = option(None, "Replaces a transformer's dropout outside attention.", at_least=0, below=1)
+    attention_dropout: float | None = option(
+        None, "Replaces a transformer's attention dropout; 0 is faster on a CPU.", at_least=0, below=1
+    )
+
+
+class Output(NamedTuple):
+    logits: torch.Tensor
+    pooled: torch.Tensor  # what the last linear layer reads
+
+
+class Network(nn.Module):
+    """Gives one row of output for each sequence of a batch."""
+
+    #: For the log: which forward pass is in use, where there is a choice.
+    forward_path = ""
+    #: A network of small operations gains nothing from more threads, or from batches that fit the cache.
+    is_light = False
+
+    def forward(self, batch: Batch) -> Output:
+        raise NotImplementedError
+
+    def public_names(self) -> set[str]:
+        """The tensors that came from a public checkpoint, which an export leaves out unless they were trained."""
+        return set()
+
+    def training_bytes(self, length: int) -> int:
+        """A rough bound on the activations that one sequence holds in training, for planning processes."""
+        return 0
+
+    def enable_checkpointing(self) -> None:
+        raise InputError("train.gradient_checkpointing needs a transformer as model.type. Leave it off.")
+
+    def export_extras(self, folder: Path) -> None:
+        """Writes any further forms of the model into its export folder."""
+
+
+@dataclass
+class Model(Plugin):
+    settings: ModelSettings = section("model")
+
+    def check(self, scheme: Scheme) -> None:
+        """Refuses settings that make no sense for this model, before anything is downloaded."""
+        if not isinstance(scheme, FullTuning):
+            raise InputError(
+                f"peft.method {scheme.name} needs a pretrained backbone, and model.type {self.name} has none. "
+                "Use peft.method none, or a transformer."
+            )
+        if self.settings.pretrained:
+            raise InputError(f"model.type {self.name} does not use model.pretrained. Use model.type transformer.")
+
+    def resolved(self) -> dict[str, Any]:
+        """The values chosen for keys that were left to the model."""
+        return {}
+
+    def encoder(self, scheme: Scheme) -> Encoder:
+        raise NotImplementedError
+
+    def network(self, scheme: Scheme, classes: int) -> Network:
+        raise NotImplementedError
+
+
+MODELS = Registry[Model]("model", "fedvul.models")
+register_model = MODELS.register

@@ -1,0 +1,59 @@
+"""A batch of functions with their tokens packed end to end."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+
+
+def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """From pinned memory on a GPU, so that the copy does not make the host wait."""
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A function is one sequence, or several when it is seen in windows. Sizes stay on the host."""
+
+    functions: list[list[np.ndarray]]
+    targets: np.ndarray
+    device: torch.device
+
+    def __len__(self) -> int:
+        return len(self.functions)
+
+    @cached_property
+    def sequences(self) -> list[np.ndarray]:
+        return [sequence for function in self.functions for sequence in function]
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.array([len(sequence) for sequence in self.sequences])
+
+    @cached_property
+    def ids(self) -> torch.Tensor:
+        return self.tensor(np.concatenate(self.sequences, dtype=np.int64))
+
+    @cached_property
+    def labels(self) -> torch.Tensor:
+        return self.tensor(self.targets)
+
+    def tensor(self, array: np.ndarray) -> torch.Tensor:
+        return to_device(array, self.device)
+
+    def padded(self, pad_id: int = 0) -> tuple[torch.Tensor, torch.Tensor]:
+        """The ids as [sequences, longest], padded on the right, and the mask of real tokens."""
+        mask = np.arange(self.lengths.max()) < self.lengths[:, None]
+        ids = np.full(mask.shape, pad_id, dtype=np.int64)
+        ids[mask] = np.concatenate(self.sequences)
+        return self.tensor(ids), self.tensor(mask)
+
+    def most_suspicious(self, logits: torch.Tensor) -> torch.Tensor:
+        """For each function, the index of its sequence with the lowest probability of class 0, safe."""
+        counts = np.array([len(function) for function in self.functions])
+        starts = counts.cumsum() - counts
+        members = self.tensor(starts[:, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1))
+        suspicion = (logits[:, 1:].logsumexp(-1) - logits[:, 0]).detach()
+        return members.gather(1, suspicion[members].argmax(1, keepdim=True)).squeeze(1)

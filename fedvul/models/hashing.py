@@ -1,0 +1,59 @@
+"""A vocabulary that sites agree on without sharing code: words are hashed."""
+
+import re
+import zlib
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from fedvul.data.features import Encoded
+from fedvul.models.windows import Windowing
+
+# Layout other than one space is a word too, so `verbatim` shows it to the model as it does to a transformer.
+_WORD = re.compile(r"\w+|[^\w\s]+|\s{2,}|[^\S ]")
+
+
+@lru_cache(maxsize=1 << 18)
+def _hash(word: str) -> int:
+    return zlib.crc32(word.encode(errors="replace"))
+
+
+def word_hashes(text: str) -> np.ndarray:
+    """One 32-bit hash a word. An empty text counts as one empty word."""
+    return np.array([_hash(word) for word in _WORD.findall(text) or [""]], dtype=np.uint64)
+
+
+@dataclass(frozen=True)
+class HashedWords:
+    """Each word in order, as one of `buckets` ids."""
+
+    buckets: int
+    windowing: Windowing
+
+    def encode(self, texts: list[str]) -> list[Encoded]:
+        return [self.windowing.fit((word_hashes(text) % self.buckets).tolist()) for text in texts]
+
+    def fingerprint(self) -> str:
+        return repr(self)
+
+
+@dataclass(frozen=True)
+class HashedNgrams:
+    """The set of runs of 1 to `order` words, each as one of 2 ** `bits` ids."""
+
+    order: int
+    bits: int
+
+    def encode(self, texts: list[str]) -> list[Encoded]:
+        return [Encoded([self._ngrams(word_hashes(text))]) for text in texts]
+
+    def fingerprint(self) -> str:
+        return repr(self)
+
+    def _ngrams(self, words: np.ndarray) -> np.ndarray:
+        golden = np.uint64(0x9E3779B97F4A7C15)  # an odd multiplier that stirs every bit into the top ones
+        runs = [(words + np.uint64(1)) * golden]
+        for start in range(1, self.order):
+            runs.append((runs[-1][:-1] ^ words[start:]) * golden)
+        return np.unique(np.concatenate(runs) >> np.uint64(64 - self.bits)).astype(np.int32)

@@ -1,0 +1,1 @@
+"""Training schemes: which tensors of a pretrained model, or beside it, are trained and exchanged."""

@@ -1,0 +1,57 @@
+"""Putting peft's adapter layers into a classifier."""
+
+from typing import Any
+
+from torch import nn
+
+from fedvul.core.errors import InputError, first_line, suggest
+from fedvul.models.transformer.classifier import Classifier
+
+TARGETS_HELP = "Endings of the names of the layers to adapt; empty is the usual ones for the architecture."
+
+
+def inject(network: Classifier, config: Any, key: str) -> None:
+    """Adapts the backbone, and trains nothing else but its new modules. `key` is blamed for a bad target."""
+    from peft import inject_adapter_in_model
+
+    body = f"{network.model.base_model_prefix}."
+    layers = [name for name, module in network.model.named_modules() if name.startswith(body) and _is_dense(module)]
+    for target in sorted(config.target_modules or ()):
+        # peft passes over a name that matches nothing, as long as another one matches.
+        if not any(name.endswith(f".{target}") for name in layers):
+            endings = {name.rpartition(".")[2] for name in layers}
+            raise InputError(f"{key}: the backbone has no dense layer named {target!r}. {suggest(target, endings)}")
+    config.exclude_modules = [
+        name
+        for new in network.new_modules
+        for name, module in network.model.get_submodule(new).named_modules(prefix=new)
+        if _is_dense(module) and any(f".{name}".endswith(f".{target}") for target in config.target_modules or ())
+    ] or None
+    try:
+        inject_adapter_in_model(config, network.model)
+    except ValueError as error:
+        raise InputError(f"{key}: cannot adapt model.pretrained ({first_line(error)}). Name the layers.") from error
+    network.train_new_modules()
+
+
+def stores_transposed(network: Classifier) -> bool:
+    """GPT-2 keeps its dense weights as [in, out], in a class of its own."""
+    return any(_is_transposed(module) for module in network.model.modules())
+
+
+def untranspose(network: Classifier) -> None:
+    """Replaces those layers by equal `nn.Linear` ones over the same tensors, for adapters that take nothing else."""
+    for name, module in list(network.model.named_modules()):
+        if _is_transposed(module):
+            linear = nn.Linear(*module.weight.shape, device="meta")
+            module.weight.data = module.weight.data.T.contiguous()
+            linear.weight, linear.bias = module.weight, module.bias
+            network.model.set_submodule(name, linear)
+
+
+def _is_transposed(module: nn.Module) -> bool:
+    return type(module).__name__ == "Conv1D"
+
+
+def _is_dense(module: nn.Module) -> bool:
+    return isinstance(module, nn.Linear) or _is_transposed(module)

@@ -1,0 +1,54 @@
+"""What a training scheme is, and the two that add nothing to the model."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from fedvul.core.fields import option
+from fedvul.core.registry import Plugin, Registry
+
+
+@dataclass(frozen=True)
+class PeftSettings:
+    method: str = option("none", "The training scheme; `fedvul list peft` names them.")
+
+
+@dataclass
+class Scheme(Plugin):
+    @property
+    def extra_positions(self) -> int:
+        """The positions that virtual tokens take from the model's length."""
+        return 0
+
+    def apply(self, network: Any) -> None:
+        """Leaves `requires_grad` set on just the tensors of a `Classifier` that are to be trained and exchanged."""
+        raise NotImplementedError
+
+    def companions(self) -> tuple[str, ...]:
+        """Methods that join federate.method whenever this scheme's tensors are aggregated."""
+        return ()
+
+    def check_client(self, own: "Scheme") -> None:
+        """Refuses a client's own variant of this scheme if the two cannot be aggregated."""
+
+
+SCHEMES = Registry[Scheme]("PEFT scheme", "fedvul.models.peft")
+register_peft = SCHEMES.register
+
+
+@register_peft("none")
+class FullTuning(Scheme):
+    """Every tensor is trained."""
+
+    def apply(self, network: Any) -> None:
+        network.requires_grad_(True)
+
+
+@register_peft("head")
+class HeadOnly(Scheme):
+    """A frozen encoder: only the last linear layer is trained."""
+
+    defaults = {"train.optimizer.lr": 1e-3}
+
+    def apply(self, network: Any) -> None:
+        network.requires_grad_(False)
+        network.last_linear.requires_grad_(True)

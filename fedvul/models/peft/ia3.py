@@ -1,0 +1,24 @@
+from dataclasses import dataclass
+
+from fedvul.models.peft.adapters import inject, stores_transposed
+from fedvul.models.peft.base import Scheme, register_peft
+from fedvul.models.transformer.classifier import Classifier
+
+
+@register_peft("ia3")
+@dataclass
+class Ia3(Scheme):
+    """Learned scales on keys, values and the inputs of the output projections (Liu et al., 2022)."""
+
+    defaults = {"train.optimizer.lr": 3e-3}
+
+    def apply(self, network: Classifier) -> None:
+        from peft import IA3Config
+
+        usual = network.known_family(self.name).targets
+        network.adapter_config = IA3Config(
+            target_modules=[*usual.key_value, *usual.outputs],
+            feedforward_modules=list(usual.outputs),
+            fan_in_fan_out=stores_transposed(network),
+        )
+        inject(network, network.adapter_config, "peft.method ia3")

@@ -1,0 +1,1 @@
+"""Pretrained transformers as classifiers, on the stock forward pass or on packed tokens."""

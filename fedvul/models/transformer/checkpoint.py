@@ -1,0 +1,87 @@
+"""Reading a pretrained checkpoint from a folder or the hub. None of its code is ever run."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fedvul.core.errors import InputError, first_line
+from fedvul.models.transformer.families import Family, family_of
+
+
+def read_config(source: str) -> Any:
+    looks_like_path = source.startswith((".", "/", "~")) or source.count("/") > 1
+    if looks_like_path and not Path(source).is_dir():
+        raise InputError(f"model.pretrained: there is no folder {source}. Give a model folder or a hub name.")
+    with _reading(source, "config") as transformers:
+        return _local_first(transformers.AutoConfig.from_pretrained, source)
+
+
+def read_tokenizer(source: str) -> Any:
+    with _reading(source, "tokenizer") as transformers:
+        return _local_first(_tokenizer_reader(transformers), source)
+
+
+def read_model(source: str, config: Any) -> tuple[Any, set[str]]:
+    """The model with a head for `config.num_labels`, and the names of the tensors that the checkpoint lacked."""
+    with _reading(source, "weights") as transformers:
+        loader = getattr(transformers, (family_of(config) or Family).loader)
+        options = {"dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
+        model, report = _local_first(loader.from_pretrained, source, config=config, **options)
+    new = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])} & dict(
+        model.named_parameters()
+    ).keys()
+    if absent := sorted(
+        name for name in new if name.startswith(f"{model.base_model_prefix}.") and "pooler" not in name
+    ):
+        raise InputError(
+            f"model.pretrained: {source} has no weights that fit {absent[0]} and {len(absent) - 1} more, so they "
+            "would be random. Check that its config and weights belong together."
+        )
+    return model, new
+
+
+def _tokenizer_reader(transformers: Any) -> Callable[..., Any]:
+    def read(source: str, **options: Any) -> Any:
+        try:
+            tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
+        except TypeError:
+            # CodeT5 stores its sentinels as dictionaries, which transformers 5 refuses. A classifier needs none.
+            without = {"additional_special_tokens": [], "extra_special_tokens": []}
+            tokenizer = transformers.AutoTokenizer.from_pretrained(source, **without, **options)
+        if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:  # what transformers makes of missing files
+            raise OSError("it has no vocabulary file")
+        return tokenizer
+
+    return read
+
+
+def _local_first(read: Callable[..., Any], source: str, **options: Any) -> Any:
+    """Asks the hub only for what is not on this machine, so that a run stays quiet and a resumed one stays put."""
+    try:
+        return read(source, trust_remote_code=False, local_files_only=True, **options)
+    except (OSError, ValueError):
+        if Path(source).is_dir():
+            raise
+        return read(source, trust_remote_code=False, **options)
+
+
+@contextmanager
+def _reading(source: str, part: str) -> Iterator[Any]:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")  # which would ask the hub to open a pull request
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "true")  # only the parent process tokenizes
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        yield transformers
+    except Exception as error:  # three libraries and the network each fail in their own way
+        raise InputError(
+            f"model.pretrained: cannot load the {part} of {source} ({first_line(error)}). Check the name and the "
+            "connection to the hub, or give a folder that holds the model."
+        ) from error

@@ -1,0 +1,101 @@
+"""A pretrained transformer with a classification head."""
+
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from fedvul.core.errors import InputError
+from fedvul.models.base import Network, Output
+from fedvul.models.batch import Batch
+from fedvul.models.transformer import packed, padded
+from fedvul.models.transformer.adapter_export import export_adapter
+from fedvul.models.transformer.families import Family, family_of
+
+
+class Classifier(Network):
+    """Wraps a transformers model. A scheme may add adapters inside it, and a `prompt` or `prefixes` beside it."""
+
+    def __init__(self, model: Any, new_names: set[str], fast: bool) -> None:
+        super().__init__()
+        self.model = model
+        family = family_of(model.config)
+        self.family = family(model) if family else None
+        self.fast = fast and family is not None
+        self.forward_path = "fast" if self.fast else "stock"
+        if fast and not family:
+            self.forward_path += f" (the fast path does not cover this {model.config.model_type} model)"
+        self.prompt: nn.Module | None = None  # gives [virtual tokens, width]
+        self.prefixes: nn.Module | None = None  # gives [layers, keys and values, virtual tokens, width]
+        self.adapter_config: Any = None  # set by schemes that plain peft can load
+        self.new_modules = sorted({name.rpartition(".")[0] for name in new_names} | set(self._head_modules()))
+        self._public = {id(tensor) for name, tensor in model.named_parameters() if name not in new_names}
+        self._slots: padded.PrefixSlots | None = None
+        self._checkpointing = False
+
+    @property
+    def last_linear(self) -> nn.Linear:
+        head = (module for name in self._head_modules() for module in self.model.get_submodule(name).modules())
+        return [module for module in head if isinstance(module, nn.Linear)][-1]
+
+    def known_family(self, scheme: str) -> Family:
+        if self.family is None:
+            raise InputError(
+                f"peft.method {scheme} does not know the layout of model.pretrained's {self.model.config.model_type} "
+                "architecture. Use lora or none, or a BERT, RoBERTa, GPT-2, OPT or T5 model."
+            )
+        return self.family
+
+    def train_new_modules(self) -> None:
+        """The head, and a pooler that the checkpoint lacks, would otherwise stay frozen at their random start."""
+        for name in self.new_modules:
+            self.model.get_submodule(name).requires_grad_(True)
+
+    def forward(self, batch: Batch) -> Output:
+        if self.family is None:
+            return self._forward_any_architecture(batch)
+        prompt = None if self.prompt is None else self.prompt()
+        prefixes = None if self.prefixes is None else self.prefixes()
+        if self.fast:
+            pooled = packed.pooled_states(self.family, batch, prompt, prefixes, self._checkpointing)
+        else:
+            if prefixes is not None:
+                self._slots = self._slots or padded.PrefixSlots(self.family)
+                self._slots.prefixes = prefixes
+                prompt = prefixes.new_zeros(prefixes.shape[2], self.model.get_input_embeddings().embedding_dim)
+            pooled = padded.pooled_states(self.family, batch, prompt)
+        return Output(*self.family.head(pooled))
+
+    def public_names(self) -> set[str]:
+        return {name for name, tensor in self.named_parameters() if id(tensor) in self._public}
+
+    def training_bytes(self, length: int) -> int:
+        config = self.model.config.get_text_config()
+        width, heads, layers = (
+            getattr(config, name, 1) for name in ("hidden_size", "num_attention_heads", "num_hidden_layers")
+        )
+        a_token = 80 * width + (5 if self.fast else 12) * heads * length
+        return length * a_token * (2 if self._checkpointing else layers)
+
+    def enable_checkpointing(self) -> None:
+        if not self.model.supports_gradient_checkpointing:
+            raise InputError("train.gradient_checkpointing: model.pretrained does not support it. Leave it off.")
+        self._checkpointing = True
+        if not self.fast:
+            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+
+    def export_extras(self, folder: Path) -> None:
+        if self.adapter_config is not None:
+            task = (self.family or Family).peft_task
+            export_adapter(self.model, self.adapter_config, self.new_modules, task, folder / "peft")
+
+    def _head_modules(self) -> list[str]:
+        body = self.model.base_model
+        return [name for name, child in self.model.named_children() if child is not body and list(child.parameters())]
+
+    def _forward_any_architecture(self, batch: Batch) -> Output:
+        ids, mask = batch.padded(self.model.config.pad_token_id)
+        read: list[Tensor] = []
+        with self.last_linear.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0])):
+            logits = self.model(input_ids=ids, attention_mask=mask.long()).logits
+        return Output(logits, read[0] if read[0].dim() == 2 else padded.last_states(read[0], mask))

@@ -1,0 +1,255 @@
+"""What differs between transformer architectures: where things are, and one layer's arithmetic on packed tokens.
+
+A layer calls the stock modules, so any adapter that peft wraps around them applies on both forward passes.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from fedvul.models.dropout import dropout
+
+
+class LayerAttention(Protocol):
+    def wanted(self, rows: Tensor) -> Tensor:
+        """The rows whose output this layer must give: in the last layer, only the pooled ones."""
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, rate: float) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Targets:
+    """The modules that adapters wrap, as suffixes of their names."""
+
+    query_value: tuple[str, ...]
+    key_value: tuple[str, ...]
+    outputs: tuple[str, ...]  # the projections back into the residual stream
+
+
+class Family:
+    pooling: ClassVar[Literal["first", "last", "mean"]]
+    targets: ClassVar[Targets]
+    #: The config's names for its dropout rates.
+    dropouts: ClassVar[tuple[str, ...]]
+    attention_dropouts: ClassVar[tuple[str, ...]]
+    #: The transformers class that holds this architecture with a head, and peft's name for that.
+    loader: ClassVar[str] = "AutoModelForSequenceClassification"
+    peft_task: ClassVar[str] = "SEQ_CLS"
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.config, self.body = model, model.config, model.base_model
+
+    @staticmethod
+    def positions(config: Any) -> int | None:
+        return config.max_position_embeddings
+
+    @property
+    def layers(self) -> nn.ModuleList:
+        raise NotImplementedError
+
+    @property
+    def key_width(self) -> int:
+        return self.config.hidden_size
+
+    def key_value_outputs(self, layer: Any) -> tuple[tuple[nn.Module, int], tuple[nn.Module, int]]:
+        """For keys and for values: the module that computes them, and the column where they start."""
+        raise NotImplementedError
+
+    def embed(self, words: Tensor, positions: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def bias(self, length: int, device: torch.device) -> Tensor | None:
+        """What is added to the attention scores, as [heads, length, length]. Decoders pool last, and are causal."""
+        if self.pooling != "last":
+            return None
+        future = torch.full((length, length), -torch.inf, device=device).triu(1)
+        return future.expand(self.config.num_attention_heads, -1, -1)
+
+    def layer(self, layer: Any, states: Tensor, attention: LayerAttention) -> Tensor:
+        raise NotImplementedError
+
+    def finish(self, states: Tensor) -> Tensor:
+        return states
+
+    def head(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits, and what the last linear layer read (before dropout)."""
+        return self.model.score(pooled), pooled
+
+    def rate(self, rate: float) -> float:
+        return rate if self.model.training else 0.0
+
+
+class Bert(Family):
+    pooling = "first"
+    targets = Targets(("query", "value"), ("key", "value"), ("output.dense",))
+    dropouts = ("hidden_dropout_prob",)
+    attention_dropouts = ("attention_probs_dropout_prob",)
+
+    @property
+    def layers(self) -> nn.ModuleList:
+        return self.body.encoder.layer
+
+    def key_value_outputs(self, layer: Any) -> tuple[tuple[nn.Module, int], tuple[nn.Module, int]]:
+        return (layer.attention.self.key, 0), (layer.attention.self.value, 0)
+
+    def embed(self, words: Tensor, positions: Tensor) -> Tensor:
+        tables = self.body.embeddings
+        summed = words + tables.token_type_embeddings.weight[0] + tables.position_embeddings(positions)
+        return tables.dropout(tables.LayerNorm(summed))
+
+    def layer(self, layer: Any, states: Tensor, attention: LayerAttention) -> Tensor:
+        own, wanted = layer.attention.self, attention.wanted(states)
+        query = own.query(wanted) * own.attention_head_size**-0.5
+        context = attention(query, own.key(states), own.value(states), self.rate(own.dropout.p))
+        states = layer.attention.output(context, wanted)
+        return layer.output(layer.intermediate(states), states)
+
+    def head(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
+        features = self.body.pooler(pooled[:, None])
+        return self.model.classifier(self.model.dropout(features)), features
+
+
+class Roberta(Bert):
+    """BERT with positions that start after the padding index, so two of its advertised 514 cannot be used."""
+
+    @staticmethod
+    def positions(config: Any) -> int | None:
+        return config.max_position_embeddings - config.pad_token_id - 1
+
+    def embed(self, words: Tensor, positions: Tensor) -> Tensor:
+        return super().embed(words, positions + self.config.pad_token_id + 1)
+
+    def head(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
+        head = self.model.classifier
+        features = head.dense(head.dropout(pooled)).tanh()
+        return head.out_proj(head.dropout(features)), features
+
+
+class Gpt2(Family):
+    pooling = "last"
+    targets = Targets(("c_attn",), ("c_attn",), ("attn.c_proj", "mlp.c_proj"))
+    dropouts = ("resid_pdrop", "embd_pdrop")
+    attention_dropouts = ("attn_pdrop",)
+
+    @property
+    def layers(self) -> nn.ModuleList:
+        return self.body.h
+
+    def key_value_outputs(self, layer: Any) -> tuple[tuple[nn.Module, int], tuple[nn.Module, int]]:
+        return (layer.attn.c_attn, self.key_width), (layer.attn.c_attn, 2 * self.key_width)
+
+    def embed(self, words: Tensor, positions: Tensor) -> Tensor:
+        return self.body.drop(words + self.body.wpe(positions))
+
+    def layer(self, layer: Any, states: Tensor, attention: LayerAttention) -> Tensor:
+        own, mlp = layer.attn, layer.mlp
+        scale = own.head_dim**-0.5 if own.scale_attn_weights else 1.0
+        scale /= own.layer_idx + 1 if own.scale_attn_by_inverse_layer_idx else 1
+        query, key, value = own.c_attn(layer.ln_1(states)).chunk(3, dim=-1)
+        context = attention(attention.wanted(query) * scale, key, value, self.rate(own.attn_dropout.p))
+        states = attention.wanted(states) + own.resid_dropout(own.c_proj(context))
+        inner = mlp.c_fc(layer.ln_2(states))
+        fused = self.config.activation_function == "gelu_new"  # the same formula in one kernel instead of eight
+        inner = nn.functional.gelu(inner, approximate="tanh") if fused else mlp.act(inner)
+        return states + mlp.dropout(mlp.c_proj(inner))
+
+    def finish(self, states: Tensor) -> Tensor:
+        return self.body.ln_f(states)
+
+
+class Opt(Family):
+    pooling = "last"
+    targets = Targets(("q_proj", "v_proj"), ("k_proj", "v_proj"), ("out_proj", "fc2"))
+    dropouts = ("dropout",)
+    attention_dropouts = ("attention_dropout",)
+
+    @property
+    def layers(self) -> nn.ModuleList:
+        return self.body.decoder.layers
+
+    def key_value_outputs(self, layer: Any) -> tuple[tuple[nn.Module, int], tuple[nn.Module, int]]:
+        return (layer.self_attn.k_proj, 0), (layer.self_attn.v_proj, 0)
+
+    def embed(self, words: Tensor, positions: Tensor) -> Tensor:
+        decoder = self.body.decoder
+        table = decoder.embed_positions
+        return _through(decoder.project_in, words) + nn.functional.embedding(positions + table.offset, table.weight)
+
+    def layer(self, layer: Any, states: Tensor, attention: LayerAttention) -> Tensor:
+        own = layer.self_attn
+        norms = (layer.self_attn_layer_norm, layer.final_layer_norm)
+        before, after = (norms, (None, None)) if layer.do_layer_norm_before else ((None, None), norms)
+        normed = _through(before[0], states)
+        query = own.q_proj(attention.wanted(normed)) * own.scaling
+        context = attention(query, own.k_proj(normed), own.v_proj(normed), self.rate(own.dropout))
+        states = attention.wanted(states) + dropout(own.out_proj(context), layer.dropout, layer.training)
+        states = _through(after[0], states)
+        inner = layer.activation_fn(layer.fc1(_through(before[1], states)))
+        return _through(after[1], states + dropout(layer.fc2(inner), layer.dropout, layer.training))
+
+    def finish(self, states: Tensor) -> Tensor:
+        return _through(self.body.decoder.project_out, _through(self.body.decoder.final_layer_norm, states))
+
+
+class T5(Family):
+    """The encoder alone, mean-pooled: the decoder would more than double the cost of a classification."""
+
+    pooling = "mean"
+    targets = Targets(("q", "v"), ("k", "v"), ("o", "wo"))
+    dropouts = ("dropout_rate",)
+    attention_dropouts = ()
+    loader = "AutoModelForTokenClassification"
+    peft_task = "TOKEN_CLS"
+
+    @staticmethod
+    def positions(config: Any) -> int | None:
+        return getattr(config, "n_positions", None)
+
+    @property
+    def layers(self) -> nn.ModuleList:
+        return self.body.encoder.block
+
+    @property
+    def key_width(self) -> int:
+        return self.config.num_heads * self.config.d_kv
+
+    def key_value_outputs(self, layer: Any) -> tuple[tuple[nn.Module, int], tuple[nn.Module, int]]:
+        return (layer.layer[0].SelfAttention.k, 0), (layer.layer[0].SelfAttention.v, 0)
+
+    def embed(self, words: Tensor, positions: Tensor) -> Tensor:
+        return self.body.encoder.dropout(words)
+
+    def bias(self, length: int, device: torch.device) -> Tensor | None:
+        return self.body.encoder.block[0].layer[0].SelfAttention.compute_bias(length, length)[0].contiguous()
+
+    def layer(self, layer: Any, states: Tensor, attention: LayerAttention) -> Tensor:
+        mixing, feed_forward = layer.layer
+        own, normed = mixing.SelfAttention, mixing.layer_norm(states)
+        context = attention(own.q(normed), own.k(normed), own.v(normed), self.rate(own.dropout))
+        return feed_forward(states + mixing.dropout(own.o(context)))
+
+    def finish(self, states: Tensor) -> Tensor:
+        return self.body.encoder.dropout(self.body.encoder.final_layer_norm(states))
+
+    def head(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
+        return self.model.classifier(self.model.dropout(pooled)), pooled
+
+
+_FAMILIES = {"bert": Bert, "roberta": Roberta, "xlm-roberta": Roberta, "gpt2": Gpt2, "opt": Opt, "t5": T5}
+
+
+def family_of(config: Any) -> type[Family] | None:
+    """None for an architecture, or an unusual variant of one, that only its own forward pass can run."""
+    unusual = (
+        getattr(config, "layerdrop", 0)
+        or getattr(config, "add_cross_attention", False)
+        or getattr(config, "position_embedding_type", "absolute") != "absolute"
+        or ("bert" in config.model_type and getattr(config, "is_decoder", False))
+    )
+    return None if unusual else _FAMILIES.get(config.model_type)
+
+
+def _through(module: nn.Module | None, states: Tensor) -> Tensor:
+    return states if module is None else module(states)

@@ -1,0 +1,106 @@
+"""`transformer`, for any hub model or folder, and the six checkpoints of the VulFed study by name."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+from fedvul.core.errors import InputError
+from fedvul.data.features import Encoder
+from fedvul.models.base import Model, Network, register_model
+from fedvul.models.dropout import cheapen_dropout
+from fedvul.models.peft.base import Scheme
+from fedvul.models.transformer.checkpoint import read_config, read_model, read_tokenizer
+from fedvul.models.transformer.classifier import Classifier
+from fedvul.models.transformer.families import family_of
+from fedvul.models.transformer.tokens import SubwordEncoder
+
+USUAL_LENGTH = 512
+_RECIPE = {"train.optimizer.lr": 3e-5, "dataloader.batch_size": 8, "federate.total_round_num": 10}
+
+
+@register_model("transformer")
+@dataclass
+class Transformer(Model):
+    """Any hub model or folder, named by model.pretrained."""
+
+    defaults = _RECIPE
+    #: An alias knows its checkpoint's length, and so refuses a longer one without a download.
+    known_positions: ClassVar[int | None] = None
+
+    def check(self, scheme: Scheme) -> None:
+        if not self.settings.pretrained:
+            raise InputError(f"model.type {self.name} needs model.pretrained: a hub name or a folder.")
+        if self.settings.pretrained == self.defaults.get("model.pretrained"):
+            self._refuse_beyond(self.known_positions)
+
+    def resolved(self) -> dict[str, Any]:
+        return {"model.max_length": self._length}
+
+    def encoder(self, scheme: Scheme) -> Encoder:
+        length = self._length
+        return SubwordEncoder(self._tokenizer, self.settings, length, scheme.extra_positions)
+
+    def network(self, scheme: Scheme, classes: int) -> Network:
+        config = deepcopy(self._config)
+        config.num_labels, config.use_cache = classes, False
+        if getattr(config, "pad_token_id", None) is None:
+            config.pad_token_id = self._tokenizer.pad_token_id or self._tokenizer.eos_token_id or 0
+        self._replace_dropout(config)
+        network = Classifier(*read_model(self.settings.pretrained, config), fast=self.settings.fast_path)
+        scheme.apply(network)
+        if network.fast:
+            cheapen_dropout(network)
+        return network
+
+    @cached_property
+    def _config(self) -> Any:
+        return read_config(self.settings.pretrained)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return read_tokenizer(self.settings.pretrained)
+
+    @cached_property
+    def _length(self) -> int:
+        if family := family_of(self._config):
+            positions = family.positions(self._config)
+        else:
+            advertised = getattr(self._config, "max_position_embeddings", None) or USUAL_LENGTH
+            positions = min(advertised, self._tokenizer.model_max_length)
+        self._refuse_beyond(positions)
+        return self.settings.max_length or min(USUAL_LENGTH, positions or USUAL_LENGTH)
+
+    def _refuse_beyond(self, positions: int | None) -> None:
+        if positions and self.settings.max_length > positions:
+            raise InputError(
+                f"model.max_length {self.settings.max_length} is beyond the {positions} positions of "
+                f"model.pretrained {self.settings.pretrained}. Lower it; model.long_functions windows sees the rest."
+            )
+
+    def _replace_dropout(self, config: Any) -> None:
+        for key in ("dropout", "attention_dropout"):
+            if (rate := getattr(self.settings, key)) is None:
+                continue
+            names = getattr(family_of(config), f"{key}s", ())
+            if not names:
+                raise InputError(f"model.{key}: a {config.model_type} model has no such rate of its own. Unset it.")
+            config.update(dict.fromkeys(names, rate))
+
+
+def _alias(name: str, checkpoint: str, positions: int) -> None:
+    attributes = {
+        "__doc__": f"{checkpoint}, as in the VulFed study.",
+        "__module__": __name__,
+        "defaults": _RECIPE | {"model.pretrained": checkpoint},
+        "known_positions": positions,
+    }
+    register_model(name)(type(name.title(), (Transformer,), attributes))
+
+
+_alias("bert", "google-bert/bert-base-uncased", 512)
+_alias("codebert", "microsoft/codebert-base", 512)
+_alias("gpt2", "openai-community/gpt2", 1024)
+_alias("opt", "facebook/opt-125m", 2048)
+_alias("t5", "google-t5/t5-small", 512)
+_alias("codet5", "Salesforce/codet5-small", 512)

@@ -1,0 +1,40 @@
+"""A pretrained tokenizer as an encoder of functions."""
+
+import hashlib
+from typing import Any
+
+from fedvul.core.errors import InputError
+from fedvul.data.features import Encoded
+from fedvul.models.base import ModelSettings
+from fedvul.models.windows import Windowing
+
+_PROBE = 'int f(char *s) {\n\treturn strcmp(s, "</s> [SEP] <pad>") >= 0x1F;  // na\u00efve\n}'
+
+
+class SubwordEncoder:
+    def __init__(self, tokenizer: Any, settings: ModelSettings, length: int, virtual_tokens: int) -> None:
+        self._tokenizer = tokenizer
+        bare, framed = self._ids(["a"])[0], tokenizer("a")["input_ids"]
+        start = next(index for index in range(len(framed)) if framed[index : index + len(bare)] == bare)
+        before, after = tuple(framed[:start]), tuple(framed[start + len(bare) :])
+        reserved = len(before) + len(after) + virtual_tokens
+        if length <= reserved:
+            raise InputError(
+                f"model.max_length {length} leaves no room for code: special tokens and the virtual tokens of "
+                f"peft.method take {reserved}. Raise it."
+            )
+        self._windowing = Windowing(length - reserved, settings.long_functions, settings.max_windows, before, after)
+        self._blank = [] if before or after else self._ids([" "])[0] or bare  # a sequence is never empty
+
+    def encode(self, texts: list[str]) -> list[Encoded]:
+        return [self._windowing.fit(ids or self._blank) for ids in self._ids(texts)]
+
+    def fingerprint(self) -> str:
+        """Covers behaviour as well as vocabulary: library upgrades have changed how white space is read."""
+        identity = (sorted(self._tokenizer.get_vocab().items()), self._ids([_PROBE]), self._windowing)
+        return hashlib.sha256(repr(identity).encode()).hexdigest()
+
+    def _ids(self, texts: list[str]) -> list[list[int]]:
+        # In source code, "</s>" and "[SEP]" are ordinary text.
+        options = {"add_special_tokens": False, "split_special_tokens": True, "return_attention_mask": False}
+        return self._tokenizer(texts, return_token_type_ids=False, verbose=False, **options)["input_ids"]

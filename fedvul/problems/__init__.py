@@ -1,0 +1,1 @@
+"""What is predicted: labels, losses and how a model is judged."""

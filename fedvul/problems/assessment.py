@@ -1,0 +1,68 @@
+"""A model's exact results on labelled functions."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fedvul.data.samples import Samples
+from fedvul.metrics.breakdowns import detection_by_cwe, first_cwe, pair_outcomes
+from fedvul.metrics.fairness import gap, spread
+from fedvul.metrics.figures import Figures
+from fedvul.problems.detection import Detection
+
+
+@dataclass(frozen=True)
+class Assessment:
+    problem: Detection
+    samples: Samples
+    labels: np.ndarray
+    predictions: np.ndarray
+    scores: np.ndarray
+
+    def figures(self, rows: np.ndarray | slice = slice(None)) -> Figures:
+        return self.problem.exact_figures(self.labels[rows], self.predictions[rows], self.scores[rows])
+
+    def baselines(self) -> dict[str, Figures]:
+        """What answering one class scores; among CWEs, "vulnerable" is the commonest."""
+        sizes = np.bincount(self.labels, minlength=len(self.problem.classes))
+        answers = {"always_vulnerable": 1 + int(sizes[1:].argmax()), "always_safe": 0}
+        constant = np.zeros(len(self.labels))
+        return {name: self.problem.exact_figures(self.labels, constant + c, constant) for name, c in answers.items()}
+
+    def breakdowns(self) -> dict[str, Any]:
+        vulnerable = self.labels > 0
+        cwes = [first_cwe(cwes) for cwes in self.samples.table["cwes"].filter(vulnerable).to_pylist()]
+        return {
+            "per_cwe": detection_by_cwe(cwes, (self.predictions == self.labels)[vulnerable]),
+            "pairs": pair_outcomes(self.samples.table["pair"].to_pylist(), vulnerable, self.predictions > 0),
+        }
+
+    def collapse(self) -> str | None:
+        """A warning when every function gets the same answer."""
+        if len(self.predictions) < 2 or len(np.unique(self.predictions)) > 1:
+            return None
+        return (
+            f"The model predicts one class, {self.problem.classes[self.predictions[0]]}, for all "
+            f"{len(self.predictions):,} functions. Train longer, or try another train.optimizer.lr or eval.threshold."
+        )
+
+    def table(self) -> pa.Table:
+        names = np.array(self.problem.classes)
+        columns = {"id": self.samples.table["id"], "label": self.labels, "prediction": self.predictions}
+        return pa.table(columns | {"predicted_class": names[self.predictions], "score": self.scores})
+
+
+def fairness(clients: list[Figures], sizes: list[int]) -> dict[str, Figures]:
+    return {name: spread(name, [client[name] for client in clients], sizes) for name in clients[0]}
+
+
+def unseen_gap(assessment: Assessment, rows: Mapping[int, np.ndarray], unseen: set[int]) -> dict[str, Figures]:
+    """Pooled figures on the test rows of the clients that trained and of those held out, and their difference."""
+    seen, held_out = (
+        assessment.figures(np.concatenate([rows[client] for client in rows if (client in unseen) == wanted]))
+        for wanted in (False, True)
+    )
+    return {"seen": seen, "unseen": held_out, "gap": gap(seen, held_out)}

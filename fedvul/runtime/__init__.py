@@ -1,0 +1,1 @@
+"""Where workers run: the communicator, worker processes, checkpoints and the run folder."""

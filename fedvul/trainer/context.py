@@ -1,0 +1,60 @@
+"""Everything that a hook can see and change."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from fedvul.core.tensors import Tensors
+from fedvul.models.base import Output
+from fedvul.models.batch import Batch
+from fedvul.trainer.examples import Examples
+from fedvul.trainer.host import ModelHost
+from fedvul.trainer.problem import Counts, Problem
+from fedvul.trainer.settings import TrainSettings
+
+
+@dataclass
+class TrainContext:
+    host: ModelHost
+    problem: Problem
+    settings: TrainSettings
+    data: Examples
+    start: Tensors  # the model that training begins from; read-only
+    census: Counts
+    seed: int  # of this piece of work alone
+    inputs: dict[str, Tensors] = field(default_factory=dict)  # named parts that came with the model
+    outputs: dict[str, Tensors] = field(default_factory=dict)  # named parts to hand back beside it
+
+    #: Indices into `data`: for each epoch, for each optimiser step, for each batch.
+    schedule: list[list[list[np.ndarray]]] = field(init=False)
+    optimizer: torch.optim.Optimizer = field(init=False)
+    epoch: int = 0
+    steps: int = 0  # optimiser steps taken
+    samples: int = 0
+    loss_sum: torch.Tensor | float = 0.0  # of the problem's loss alone; stays on the device
+
+    indices: np.ndarray = field(init=False)
+    share: float = 1.0  # this batch's part of the step's examples
+    ends_step: bool = True
+    batch: Batch = field(init=False)
+    output: Output = field(init=False)
+    loss: torch.Tensor = field(init=False)  # the batch's mean; hooks add their own terms
+
+    @property
+    def trainable(self) -> dict[str, torch.nn.Parameter]:
+        return self.host.trainable
+
+    @property
+    def gradients(self) -> Tensors:
+        """By name; from `on_before_step` on, every trainable tensor has one."""
+        return {name: tensor.grad for name, tensor in self.trainable.items() if tensor.grad is not None}
+
+    @cached_property
+    def received(self) -> Tensors:
+        """`start`, on the training device."""
+        return self.on_device(self.start)
+
+    def on_device(self, tensors: Tensors) -> Tensors:
+        return {name: tensor.to(self.host.device) for name, tensor in tensors.items()}

@@ -1,0 +1,112 @@
+"""The training loop, and the default hooks that give it its meaning."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import torch
+
+from fedvul.core.errors import RunError
+from fedvul.core.streams import stream, stream_seed
+from fedvul.trainer.context import TrainContext
+from fedvul.trainer.hooks import Hooks, hook
+
+
+class Trainer:
+    def __init__(self, plugins: Iterable[object] = ()) -> None:
+        self.hooks = Hooks([MiniBatchDescent(), *plugins])
+
+    def fit(self, ctx: TrainContext) -> None:
+        fire = self.hooks.fire
+        fire("on_fit_start", ctx)
+        for epoch, steps in enumerate(ctx.schedule):
+            ctx.epoch = epoch
+            fire("on_epoch_start", ctx)
+            for batches in steps:
+                self._step(ctx, batches)
+            fire("on_epoch_end", ctx)
+        fire("on_fit_end", ctx)
+
+    def _step(self, ctx: TrainContext, batches: list[np.ndarray]) -> None:
+        fire, examples = self.hooks.fire, sum(map(len, batches))
+        for indices in batches:
+            ctx.indices, ctx.share, ctx.ends_step = indices, len(indices) / examples, indices is batches[-1]
+            fire("on_batch_start", ctx)
+            fire("on_batch_forward", ctx)
+            fire("on_batch_backward", ctx)
+            if ctx.ends_step:
+                fire("on_before_step", ctx)
+            fire("on_batch_end", ctx)
+
+
+class MiniBatchDescent:
+    """No hook from `on_batch_start` to `on_batch_end` reads a value back from the device."""
+
+    @hook("on_fit_start")
+    def load_model(self, ctx: TrainContext) -> None:
+        ctx.host.load(ctx.start)
+        ctx.host.network.train()
+        ctx.host.network.zero_grad()
+        torch.manual_seed(stream_seed(ctx.seed, "dropout"))
+
+    @hook("on_fit_start")
+    def plan_batches(self, ctx: TrainContext) -> None:
+        settings, rng = ctx.settings, stream(ctx.seed, "data order")
+        size, group = settings.dataloader.batch_size, settings.grad.grad_accum_count
+        steps_an_epoch = -(-len(ctx.data) // (size * group))
+        remaining = settings.local_update_steps * (steps_an_epoch if settings.batch_or_epoch == "epoch" else 1)
+        ctx.schedule = []
+        while remaining > 0:
+            order = rng.permutation(len(ctx.data))[: remaining * size * group]
+            batches = [order[start : start + size] for start in range(0, len(order), size)]
+            ctx.schedule.append([batches[start : start + group] for start in range(0, len(batches), group)])
+            remaining -= steps_an_epoch
+
+    @hook("on_fit_start")
+    def make_optimizer(self, ctx: TrainContext) -> None:
+        chosen = ctx.settings.optimizer
+        own = {"momentum": chosen.momentum} if chosen.type == "SGD" else {"betas": chosen.betas, "eps": chosen.eps}
+        fused = ctx.host.device.type in ("cpu", "cuda")
+        ctx.optimizer = getattr(torch.optim, chosen.type)(
+            ctx.trainable.values(), lr=chosen.lr, weight_decay=chosen.weight_decay, fused=fused, **own
+        )
+
+    @hook("on_batch_start")
+    def load_batch(self, ctx: TrainContext) -> None:
+        ctx.batch = ctx.data.batch(ctx.indices, ctx.host.device)
+
+    @hook("on_batch_forward")
+    def forward(self, ctx: TrainContext) -> None:
+        ctx.output = ctx.host.forward(ctx.batch)
+
+    @hook("on_batch_forward")
+    def loss(self, ctx: TrainContext) -> None:
+        ctx.loss = ctx.problem.loss(ctx.output, ctx.batch, ctx.census).mean()
+        ctx.loss_sum = ctx.loss_sum + ctx.loss.detach() * len(ctx.batch)
+        ctx.samples += len(ctx.batch)
+
+    @hook("on_batch_backward")
+    def backward(self, ctx: TrainContext) -> None:
+        (ctx.loss * ctx.share).backward()
+
+    @hook("on_before_step")
+    def fill_gradients(self, ctx: TrainContext) -> None:
+        for tensor in ctx.trainable.values():
+            if tensor.grad is None:
+                tensor.grad = torch.zeros_like(tensor)
+
+    @hook("on_batch_end")
+    def clip(self, ctx: TrainContext) -> None:
+        if ctx.ends_step and ctx.settings.grad.grad_clip > 0:
+            torch.nn.utils.clip_grad_norm_(ctx.trainable.values(), ctx.settings.grad.grad_clip)
+
+    @hook("on_batch_end")
+    def step(self, ctx: TrainContext) -> None:
+        if ctx.ends_step:
+            ctx.optimizer.step()
+            ctx.optimizer.zero_grad()
+            ctx.steps += 1
+
+    @hook("on_epoch_end")
+    def check_loss(self, ctx: TrainContext) -> None:
+        if not np.isfinite(float(ctx.loss_sum)):
+            raise RunError("The training loss is not finite. Lower train.optimizer.lr, or set grad.grad_clip.")

@@ -1,0 +1,47 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fedvul.core.messages import Communicator, Message
+from fedvul.core.tensors import Tensors
+from fedvul.trainer.examples import Examples
+from fedvul.trainer.host import ModelHost
+from fedvul.trainer.problem import Problem
+from fedvul.trainer.settings import TrainSettings
+from fedvul.workers.worker import Worker
+
+
+@dataclass(frozen=True)
+class ClientData:
+    train: Examples
+    val: Examples
+
+
+class Client(Worker):
+    """Its data and a small record. The model that it works on is the host's, which other clients use too."""
+
+    side = "client"
+    saved = ("private",)
+
+    def __init__(
+        self,
+        address: int,
+        communicator: Communicator,
+        defaults: Sequence[Any],
+        methods: Sequence[Any],
+        *,
+        seed: int,
+        settings: TrainSettings,
+        problem: Problem,
+        host: ModelHost,
+        data: ClientData,
+        initial_private: Tensors,
+    ) -> None:
+        super().__init__(address, communicator, defaults, methods, seed)
+        self.settings, self.problem, self.host, self.data = settings, problem, host, data
+        #: The tensors that never leave this client.
+        self.private = initial_private
+
+    def receive(self, message: Message) -> None:
+        self.round = message.round
+        super().receive(message)
