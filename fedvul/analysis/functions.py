@@ -18,7 +18,7 @@ _MAX_HEAD = 2000
 _MAX_SCOPES = 64
 _MAX_INDENT = 200
 
-_DIRECTIVE = re.compile(r"""\#\s?[ \t]*(\w*)((?:\\\n|//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"|[^\n])*+)""", re.DOTALL)
+_DIRECTIVE = re.compile(r"""\#[ \t]*(\w*)((?:\\\n|//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"|[^\n])*+)""", re.DOTALL)
 _NEVER = re.compile(r"\s*0\s*(?:$|/[/*])")
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 _OLD_STYLE = re.compile(r".*\w \( \w+(?: , \w+)* \)(?= \w+ [\w*(]| \w+ \[)", re.DOTALL)
@@ -138,7 +138,7 @@ class _Scanner:
         items = heads.outline(tokens)
         start = head[0][1] if head else offset
         block = _Block(None, start, self._indent(start) or 0)
-        if heads.continues(items):
+        if heads.continues(items) and len(head) < _MAX_HEAD:
             place.block = block._replace(interrupts=(*head, ("{", offset), ("}", offset)))
         elif (scope := heads.scope_name(items)) is None and (name := heads.function_name(tokens, items)):
             place.block = block._replace(function="::".join(filter(None, (*place.scopes, name))))

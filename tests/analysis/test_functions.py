@@ -70,6 +70,7 @@ def test_heads(head, name):
         "REGISTER(a, [](int x) { return x; });",
         "#define SWAP(a, b) \\\n  void swap() { \\\n }\n",
         '/* void a() {} */ // void b() {}\nchar *c = "void c() {}";',
+        "#",
         "}}} if (x) { y(); }",
         "",
     ],
@@ -204,7 +205,7 @@ EXTREMES = {
     "else if": "void f() { if (x) {}" + "\nelse if (x) {}" * DEPTH + "}",
     "namespaces": "namespace n {" * DEPTH + "void f() {}" + "}" * DEPTH,
     "conditionals": "#if X\nint y\n" * DEPTH + "#endif\n" * DEPTH + ";",
-    "arguments": "CALL(" + "{1}, " * DEPTH + ");",
+    "arguments": "CALL(" + "{1}" * DEPTH + ");",
     "templates": "a<" * DEPTH + "b" + ">" * DEPTH + " f() {}",
     "one line": "void f() {} " * DEPTH,
 }

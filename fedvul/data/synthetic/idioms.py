@@ -108,7 +108,7 @@ FLAWS = {
         = $ptr = $alloc({{64 | 256}});
         - if (!$ptr || $fill($ptr) < 0) => $fail;
         + if (!$ptr || $fill($ptr) < 0) => $free($ptr); $fail;
-        = $ctx->data = $ptr;
+        = $free($ptr);
 
         = $ptr = realloc($ctx->data, {{128 | 512}});
         - $ctx->data = $ptr;

@@ -111,7 +111,7 @@ def test_the_real_suite_agrees_with_a_count_by_layout(real_data):
         for member in filter(tarfile.TarInfo.isfile, tar):
             text = tar.extractfile(member).read().decode("latin-1").replace("\r", "").partition("INCLUDEMAIN")[0]
             for side, block in re.findall(r"#ifndef OMIT(BAD|GOOD)(.*?)#endif /\* OMIT\1", text, re.DOTALL):
-                expected[side] += len(re.findall(r"^\w.*\)\s*\n\{", block, re.MULTILINE))
+                expected[side] += len(re.findall(r"^\w.*\).*\n\{", block, re.MULTILINE))
     samples = read_samples(DataSettings(root=str(real_data / "juliet")))
     labels = samples.column("label")
     assert expected == {"BAD": labels.sum(), "GOOD": (labels == 0).sum() + sum(samples.rejected.values())}
