@@ -170,6 +170,8 @@ class _Unpacker:
                     member = self._packed(inside, f"{file.where}/{'/'.join(parts)}", partial(_enter, open_member))
                     yield from self.contents(member, layer=layer + 1)
         else:
+            if layer:
+                _unpack_if_repetitive(file)
             yield file
 
     def spend(self, size: int) -> None:
@@ -216,6 +218,15 @@ class _Metered(io.RawIOBase):
 def _file(name: str, where: str, opener: Callable[[ExitStack], IO[bytes]]) -> File:
     with _reading(where), ExitStack() as stack:
         return File(name, where, opener(stack).read(512), opener)
+
+
+def _unpack_if_repetitive(file: File) -> None:
+    """Runs a likely bomb into its allowance in seconds, where parsing its rows on the way would take many minutes."""
+    with file.binary() as stream:
+        start = stream.read(1 << 16)
+        if len(start) == 1 << 16 and len(zlib.compress(start, 1)) < len(start) / 20:
+            while stream.read(1 << 20):
+                pass
 
 
 def _enter(opener: Callable[[], Any], stack: ExitStack) -> IO[bytes]:

@@ -90,6 +90,14 @@ def test_expansion_is_limited_over_all_members(tmp_path, monkeypatch):
         read(tmp_path / "two.zip")
 
 
+def test_a_bomb_of_short_rows_is_refused_before_it_is_parsed(tmp_path):
+    (tmp_path / "d.csv.gz").write_bytes(
+        gzip.compress(TABLE + b"x,unclear\n") + gzip.compress(b"f,1\n" * (1 << 18)) * 300
+    )
+    with pytest.raises(InputError, match="more than 256 MiB"):
+        read(tmp_path)
+
+
 def test_parquet_expansion_is_limited_too(tmp_path, monkeypatch):
     monkeypatch.setattr(files, "MIN_UNPACKED", 1 << 20)
     pq.write_table(pa.table({"code": ["x" * 5000] * 1000, "label": [1] * 1000}), tmp_path / "d.parquet")

@@ -78,7 +78,8 @@ def quick_warnings(samples: Samples, shares: Sequence[Share], representation_nam
         names = ", ".join(lacking[:5]) + (", ..." if len(lacking) > 5 else "")
         warnings.append(f"{len(lacking)} of {len(shares)} clients have no vulnerable training row: {names}.")
     characters = pc.sum(pc.binary_length(samples.table["code"])).as_py()
-    seen = samples.where(stream(0, "audit").random(len(samples)) < QUICK_CHARACTERS / characters)
+    draws = stream(0, "audit sample").random(len(samples))
+    seen = samples.where(draws <= max(QUICK_CHARACTERS / characters, draws.min()))
     render = REPRESENTATIONS.get(representation_name, "data.representation")().render
     texts = pa.chunked_array([[render(code) for code in seen.codes()]], pa.large_string())
     shortcuts = find_shortcuts(texts, seen.column("label"), np.arange(len(seen)))
@@ -122,5 +123,5 @@ def _shortcut_warnings(shortcuts: dict[str, dict[str, Any]], sampled: bool = Fal
         roc_auc = shortcuts["length"]["roc_auc"]
         yield (
             f"Shortcut in the length: vulnerable rows are {'longer' if roc_auc > 0.5 else 'shorter'}, which alone "
-            f"gives ROC-AUC {max(roc_auc, 1 - roc_auc):.2f}."
+            f"gives ROC-AUC {max(roc_auc, 1 - roc_auc):.2f}{' (by a sample)' if sampled else ''}."
         )
