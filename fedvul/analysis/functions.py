@@ -10,18 +10,15 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fedvul.analysis import heads
+from fedvul.analysis.directives import DIRECTIVE, NEVER
 from fedvul.analysis.lexer import token_spans
 from fedvul.analysis.sources import source_text
 
-#: Limits that keep the time linear. Real heads are far shorter, and real scopes far shallower.
-_MAX_HEAD = 2000
+#: Limits that keep the time linear. Real scopes are far shallower.
 _MAX_SCOPES = 64
 _MAX_INDENT = 200
 
-_DIRECTIVE = re.compile(r"""\#[ \t]*(\w*)((?:\\\n|//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"|[^\n])*+)""", re.DOTALL)
-_NEVER = re.compile(r"\s*0\s*(?:$|/[/*])")
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
-_OLD_STYLE = re.compile(r".*\w \( \w+(?: , \w+)* \)(?= \w+ [\w*(]| \w+ \[)", re.DOTALL)
 _ACCESS = frozenset(("public", "protected", "private", "signals", "slots", "Q_SIGNALS", "Q_SLOTS"))
 
 Span = tuple[str, int]  # a token and its offset
@@ -89,7 +86,7 @@ class _Scanner:
             place = self._place
             if offset < resume:
                 continue
-            if token == "#" and (directive := _DIRECTIVE.match(self._text, offset)):
+            if token == "#" and (directive := DIRECTIVE.match(self._text, offset)):
                 self._follow(*directive.groups())
                 resume = directive.end()
             elif place.dead:
@@ -100,7 +97,7 @@ class _Scanner:
                 self._close(offset)
             elif token == ";":
                 self._end_declaration()
-            elif len(place.head) >= _MAX_HEAD or (token == ":" and place.head and place.head[-1][0] in _ACCESS):
+            elif len(place.head) >= heads.MAX_HEAD or (token == ":" and place.head and place.head[-1][0] in _ACCESS):
                 place.head = []
             else:
                 place.head.append(span)
@@ -119,7 +116,7 @@ class _Scanner:
                 self._conditionals.pop()
             else:
                 self._place = conditional.before.copy()
-        if directive in ("if", "elif") and self._conditionals and _NEVER.match(condition):
+        if directive in ("if", "elif") and self._conditionals and NEVER.match(condition):
             self._place.dead = True
 
     def _open(self, offset: int) -> None:
@@ -138,7 +135,7 @@ class _Scanner:
         items = heads.outline(tokens)
         start = head[0][1] if head else offset
         block = _Block(None, start, self._indent(start) or 0)
-        if heads.continues(items) and len(head) < _MAX_HEAD:
+        if heads.continues(items) and len(head) < heads.MAX_HEAD:
             place.block = block._replace(interrupts=(*head, ("{", offset), ("}", offset)))
         elif (scope := heads.scope_name(items)) is None and (name := heads.function_name(tokens, items)):
             place.block = block._replace(function="::".join(filter(None, (*place.scopes, name))))
@@ -160,7 +157,7 @@ class _Scanner:
 
     def _end_declaration(self) -> None:
         place = self._place
-        if not place.block and (match := _OLD_STYLE.match(" ".join(token for token, _ in place.head))):
+        if not place.block and (match := heads.OLD_STYLE.match(" ".join(token for token, _ in place.head))):
             place.old_style_head = tuple(place.head[: match[0].count(" ") + 1])
         place.head = []
 

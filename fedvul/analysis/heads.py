@@ -12,6 +12,10 @@ import tree_sitter_cpp
 
 from fedvul.analysis.lexer import token_texts
 
+#: In tokens. It keeps the time linear, and real heads are far shorter.
+MAX_HEAD = 2000
+#: The start of `f ( a , b ) int a ; ...`, with its tokens one space apart.
+OLD_STYLE = re.compile(r".*\w \( \w+(?: , \w+)* \)(?= \w+ [\w*(]| \w+ \[)", re.DOTALL)
 CONTROL = frozenset(("if", "else", "for", "while", "do", "switch", "case", "return", "catch"))
 _SCOPES = frozenset(("namespace", "class", "struct", "union"))
 #: Words that take parentheses in a head without being its name.

@@ -27,7 +27,8 @@ class Encoded(NamedTuple):
 
 
 class Encoder(Protocol):
-    def encode(self, texts: list[str]) -> list[Encoded]: ...
+    def encode(self, texts: list[Any], /) -> list[Encoded]:
+        """Takes texts, or graphs if that is the form of the representation."""
 
     def fingerprint(self) -> str:
         """Changes whenever the ids would."""

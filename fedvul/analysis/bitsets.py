@@ -1,0 +1,39 @@
+"""Sets as the bits of an integer, and the data-flow equations over them."""
+
+#: Real code settles in a few sweeps. Only a maze of gotos needs more, and then loses some far-reaching facts.
+_MAX_SWEEPS = 64
+
+
+def members(bits: int) -> list[int]:
+    found = []
+    while bits:
+        found.append(bits.bit_length() - 1)
+        bits ^= 1 << found[-1]
+    return found[::-1]
+
+
+def reversed_edges(targets: list[list[int]]) -> list[list[int]]:
+    sources: list[list[int]] = [[] for _ in targets]
+    for source, nodes in enumerate(targets):
+        for node in nodes:
+            sources[node].append(source)
+    return sources
+
+
+def propagate(successors: list[list[int]], generated: list[int], killed: list[int]) -> tuple[list[int], list[int]]:
+    """The least sets that enter and leave each node, where `leaving = generated | entering - killed`."""
+    entering, leaving = [0] * len(successors), generated.copy()
+    stale = [True] * len(successors)
+    order = range(len(successors))
+    for _ in range(_MAX_SWEEPS):
+        for node in order:
+            if stale[node]:
+                stale[node] = False
+                facts = leaving[node] = generated[node] | entering[node] & ~killed[node]
+                for target in successors[node]:
+                    if (joined := entering[target] | facts) != entering[target]:
+                        entering[target], stale[target] = joined, True
+        if not any(stale):
+            break
+        order = order[::-1]  # so that facts leave any depth of nested loops in one sweep
+    return entering, leaving
