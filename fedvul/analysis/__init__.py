@@ -1,1 +1,1 @@
-"""C and C++ source text to tokens and functions. Needs no torch."""
+"""C and C++ source text to functions, tokens, control and data flow, slices and graphs. Needs no torch."""

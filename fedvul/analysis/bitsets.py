@@ -2,6 +2,8 @@
 
 #: Real code settles in a few sweeps. Only a maze of gotos needs more, and then loses some far-reaching facts.
 _MAX_SWEEPS = 64
+#: The most edges of one type that lead to one mention or statement, which keeps a graph linear in its code.
+MAX_SOURCES = 32
 
 
 def members(bits: int) -> list[int]:
@@ -10,6 +12,18 @@ def members(bits: int) -> list[int]:
         found.append(bits.bit_length() - 1)
         bits ^= 1 << found[-1]
     return found[::-1]
+
+
+def nearest(bits: int, index: int) -> list[int]:
+    """At most MAX_SOURCES members: the last ones before `index`, and then the last ones of all."""
+    if bits.bit_count() <= MAX_SOURCES:
+        return members(bits)
+    found: list[int] = []
+    for part in (bits & (1 << index) - 1, bits >> index << index):
+        while part and len(found) < MAX_SOURCES:
+            found.append(part.bit_length() - 1)
+            part ^= 1 << found[-1]
+    return sorted(found)
 
 
 def reversed_edges(targets: list[list[int]]) -> list[list[int]]:

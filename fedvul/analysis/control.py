@@ -3,7 +3,7 @@
 from itertools import pairwise
 from typing import NamedTuple
 
-from fedvul.analysis.bitsets import members, propagate, reversed_edges
+from fedvul.analysis.bitsets import MAX_SOURCES, members, propagate, reversed_edges
 from fedvul.analysis.statements import Outline
 from fedvul.analysis.vocabulary import NO_RETURN, is_name
 
@@ -22,6 +22,7 @@ def control_flow(outline: Outline) -> list[list[int]]:
     statements = outline.statements
     end = len(statements) - 1
     labels = {outline.tokens[item.span[0]]: index for index, item in enumerate(statements) if item.kind == "label"}
+    computed = set(list(labels.values())[:MAX_SOURCES]) or {end}  # where `goto *address` may lead
     successors: list[set[int]] = [set() for _ in statements]
     follows, contexts = [end] * end, [_Context()] * end
     defaulted: set[int] = set()
@@ -57,7 +58,7 @@ def control_flow(outline: Outline) -> list[list[int]]:
             for catch, following in pairwise(tail):  # each tests the exception in turn
                 successors[catch].add(following)
         elif kind == "goto":
-            targets |= set(labels.values() or [end]) if "*" in tokens else {labels.get("".join(tokens[1:2]), end)}
+            targets |= computed if "*" in tokens else {labels.get("".join(tokens[1:2]), end)}
         elif kind == "break":
             targets.add(context.on_break or follow)
         elif kind == "continue":
@@ -94,7 +95,7 @@ def control_dependence(successors: list[list[int]]) -> list[list[int]]:
         for target in targets if len(targets) > 1 else ():
             # What post-dominates a successor, and does not strictly post-dominate the branch.
             decided[branch] |= ~avoidable[target] & (avoidable[branch] | 1 << branch)
-    return reversed_edges([members(mask) for mask in decided])
+    return [branches[:MAX_SOURCES] for branches in reversed_edges([members(mask) for mask in decided])]
 
 
 def _avoidable(successors: list[list[int]]) -> list[int]:

@@ -12,6 +12,7 @@ from fedvul.analysis import heads
 from fedvul.analysis.directives import without_directives
 from fedvul.analysis.lexer import tokenize
 from fedvul.analysis.sources import source_text
+from fedvul.analysis.vocabulary import is_name
 
 #: What lies beyond either limit is cut, which bounds the time of everything that is built on an outline.
 MAX_STATEMENTS = 5000
@@ -20,6 +21,7 @@ MAX_TOKENS = 100_000
 _HEADED = frozenset(("if", "while", "for", "switch", "catch"))
 _JUMPS = {"return": "return", "co_return": "return"} | {word: word for word in ("break", "continue", "goto", "throw")}
 _STARTERS = heads.CONTROL | {"break", "continue", "goto", "try"}
+_TAGS = frozenset(("struct", "union", "enum", "class"))
 _OPENERS = {")": "(", "]": "[", "}": "{"}
 _FOREACH = re.compile(r"for_?each", re.IGNORECASE)
 
@@ -157,23 +159,29 @@ class _Reader:
         self._wait(index, loop.body)
 
     def _add_simple(self, first: str) -> None:
-        start = position = self.at
-        is_call = heads.is_word(first) and first not in _JUMPS and self._token(start + 1) == "("
-        if is_call and start + 1 in self._closers:
-            following = self._token(end := self._closers[start + 1] + 1)
-            if following == "{" or (_FOREACH.search(first) and heads.is_word(following)):
-                return self._add_compound("foreach", end)
-        while (token := self._token(position)) not in (";", "}", ""):
-            # A macro may need no semicolon. After more than one word, a brace starts a value or a type.
-            opens_block = token == "{" and first not in _JUMPS and position == start + 1
-            if position > start and (token in _STARTERS or opens_block):
-                break
-            if token == "{" and position not in self._closers:
-                break
-            position = self._closers.get(position, position) + 1
-        self.repaired |= token != ";"
-        self._add(_JUMPS.get(first, "simple"), position + (token == ";"))
+        end = self._closers.get(self.at + 1, -1) + 1 if is_name(first) and self._token(self.at + 1) == "(" else 0
+        following = self._token(end) if end else ""
+        if following == "{" or (heads.is_word(following) and _FOREACH.search(first)):
+            return self._add_compound("foreach", end)
+        if not (heads.is_word(following) and heads.is_macro(first)):  # which is a macro that needs no semicolon
+            end = self._simple_end(first)
+        self.repaired |= self._token(end) != ";"
+        self._add(_JUMPS.get(first, "simple"), end + (self._token(end) == ";"))
         self._finish()
+
+    def _simple_end(self, first: str) -> int:
+        """The semicolon or, where there is none, the start of what must be another statement."""
+        position, is_value = self.at, first in _JUMPS or first in _TAGS
+        while (token := self._token(position)) not in (";", "}", ""):
+            if token == "{":
+                opens_block = not is_value and (position == self.at + 1 or self.tokens[position - 1] == ")")
+                if opens_block or position not in self._closers:
+                    break
+            elif position > self.at and token in _STARTERS:
+                break
+            is_value |= token in ("=", "[")
+            position = self._closers.get(position, position) + 1
+        return position
 
     def _label_end(self) -> int:
         end = self._stop(self.at + 1, (":", ";", "{", "}"))

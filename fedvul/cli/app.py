@@ -7,6 +7,7 @@ import fedvul
 from fedvul.cli import data, mine
 from fedvul.cli.evaluate import evaluate
 from fedvul.cli.reference import list_plugins, show_keys
+from fedvul.cli.show import show
 
 app = typer.Typer(help=fedvul.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -60,6 +61,7 @@ def resume(run: Annotated[Path, typer.Argument(help="The run folder.")], overrid
 
 
 app.command()(evaluate)
+app.command()(show)
 app.command("list")(list_plugins)
 app.command("config")(show_keys)
 data.app.command()(mine.mine)

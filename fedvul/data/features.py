@@ -1,9 +1,9 @@
 """Functions as sequences of integer ids, computed once and mapped from a disk cache."""
 
 import hashlib
-import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -11,13 +11,15 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
-from fedvul.analysis import lexer
-from fedvul.core.progress import track
+from fedvul.core.progress import log, track
 from fedvul.core.storage import cache_folder, replacing
+from fedvul.data.parallel import parallel_map
+from fedvul.data.readers import READERS
+from fedvul.data.recipes import code_digest
 from fedvul.data.representations import Representation
 from fedvul.data.samples import Samples
 
-_SCHEMA = pa.schema({"sequences": pa.list_(pa.list_(pa.int32())), "cut": pa.bool_()})
+_SCHEMA = pa.schema({"sequences": pa.list_(pa.list_(pa.int32())), "cut": pa.bool_(), "parse": pa.string()})
 _CHUNK = 512
 
 
@@ -71,35 +73,58 @@ def featurize(codes: Iterable[str], representation: Representation, encoder: Enc
     return Features.of(_batches(codes, representation, encoder))
 
 
+def representation_for(samples: Samples, representation: Representation) -> Representation:
+    """`representation`, or what takes its place if these samples are slices already."""
+    reader = READERS.entries().get(samples.format)
+    return representation.for_slices() if reader and reader.sliced else representation
+
+
 def cached_features(samples: Samples, representation: Representation, encoder: Encoder) -> Features:
-    recipe = (samples.code_sha256, repr(representation), encoder.fingerprint(), _sources(representation, encoder))
+    representation = representation_for(samples, representation)
+    recipe = (samples.code_sha256, repr(representation), encoder.fingerprint(), code_digest(representation, encoder))
     path = cache_folder("features") / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()}.arrow"
     try:
-        return _mapped(path)
+        batches = _mapped(path)
     except (OSError, pa.ArrowInvalid):  # not there yet, or damaged
         codes = track(samples.codes(), "Computing features", len(samples))
         with replacing(path) as side, pa.ipc.new_file(str(side), _SCHEMA) as writer:
             for batch in _batches(codes, representation, encoder):
                 writer.write_batch(batch)
-        return _mapped(path)
+        batches = _mapped(path)
+    _report_parsing(pa.Table.from_batches(batches, _SCHEMA)["parse"], samples.column("label"))
+    return Features.of(batches)
 
 
 def _batches(codes: Iterable[str], representation: Representation, encoder: Encoder) -> Iterator[pa.RecordBatch]:
     remaining = iter(codes)
-    while texts := [representation.render(code) for code in islice(remaining, _CHUNK)]:
-        encoded = encoder.encode(texts)
-        yield pa.record_batch([[item.sequences for item in encoded], [item.cut for item in encoded]], schema=_SCHEMA)
+    chunks = iter(lambda: list(islice(remaining, _CHUNK)), [])
+    # A plug-in may hold state, threads or a GPU, none of which survives a fork.
+    built_in = all(type(part).__module__.startswith("fedvul.") for part in (representation, encoder))
+    compute = partial(_batch, representation, encoder)
+    return parallel_map(compute, chunks) if built_in else map(compute, chunks)
 
 
-def _mapped(path: Path) -> Features:
+def _batch(representation: Representation, encoder: Encoder, codes: list[str]) -> pa.RecordBatch:
+    views = [representation.render(code) for code in codes]
+    groups = [(view or [""]) if isinstance(view, list) else [view] for view in views]
+    encoded = iter(encoder.encode([part for group in groups for part in group]))
+    rows = []
+    for view, group in zip(views, groups, strict=True):
+        parts = list(islice(encoded, len(group)))
+        sequences = [sequence for part in parts for sequence in part.sequences]
+        cut = any(part.cut for part in parts) or getattr(view, "cut", False)
+        rows.append((sequences, cut, getattr(view, "parse", None)))
+    return pa.record_batch([list(column) for column in zip(*rows, strict=True)], schema=_SCHEMA)
+
+
+def _mapped(path: Path) -> list[pa.RecordBatch]:
     reader = pa.ipc.open_file(pa.memory_map(str(path)))
-    return Features.of(reader.get_batch(index) for index in range(reader.num_record_batches))
+    return [reader.get_batch(index) for index in range(reader.num_record_batches)]
 
 
-def _sources(*parts: Any) -> list[str]:
-    """The code that computes the features, so that editing a plug-in never serves stale ones."""
-    modules = [lexer, *(inspect.getmodule(type(part)) for part in parts)]
-    paths = [Path(getattr(module, "__file__", None) or "") for module in modules]
-    # Code typed into a notebook has no file: its features are reused for as long as its class lives.
-    unsaved = str([id(type(part)) for part in parts])
-    return [hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else unsaved for path in paths]
+def _report_parsing(parses: pa.ChunkedArray, labels: np.ndarray) -> None:
+    """By label, since code that fails to parse is often of one class."""
+    if parses.null_count < len(parses):
+        masks = (parses.to_numpy() == name for name in ("clean", "repaired", "tokens"))
+        counts = (f"{mask.sum():,} ({(labels[mask] > 0).sum():,} vulnerable)" for mask in masks)
+        log.info("Parsing: %s functions as written, %s after repair, %s as bare tokens.", *counts)

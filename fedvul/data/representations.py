@@ -1,11 +1,16 @@
 """Pre-processors: how a function's source is shown to a model, in training and ever after."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from fedvul.analysis.graph import EDGE_TYPES, Graph
-from fedvul.analysis.graphs import statement_graph
+from fedvul.analysis.flow import Flow, file_flows
+from fedvul.analysis.graph import Graph, Parse
+from fedvul.analysis.graphs import statement_graph, syntax_graph
 from fedvul.analysis.lexer import token_texts
+from fedvul.analysis.renaming import rename
+from fedvul.analysis.slices import Slicer, Slices
+from fedvul.analysis.vocabulary import INPUT_CALLS, RISKY_CALLS
 from fedvul.core.fields import option
 from fedvul.core.registry import Plugin, Registry
 
@@ -17,6 +22,10 @@ class Representation(Plugin):
     def render(self, code: str) -> str | list[str] | Graph:
         """One text, a text for each slice, or a graph."""
         raise NotImplementedError
+
+    def for_slices(self) -> "Representation":
+        """What takes its place for a data set whose rows are slices already."""
+        return self
 
 
 REPRESENTATIONS = Registry[Representation]("representation", __name__)
@@ -41,11 +50,78 @@ class Verbatim(Representation):
         return code
 
 
+@register_representation("renamed")
+@dataclass
+class Renamed(Representation):
+    """As raw, with a project's own names replaced by VAR1, FUN1 and so on."""
+
+    def render(self, code: str) -> str:
+        return " ".join(rename(token_texts(code)))
+
+
+class SliceTexts(list[str]):
+    """The texts of a function's slices, with the same notes on how they came about as a graph has."""
+
+    def __init__(self, texts: Iterable[str], cut: bool, parse: Parse) -> None:
+        super().__init__(texts)
+        self.cut, self.parse = cut, parse
+
+
+@register_representation("gadget")
+@dataclass
+class Gadget(Representation):
+    """VulDeePecker's code gadgets: the statements that share data with a risky call, renamed."""
+
+    calls: tuple[str, ...] = option(
+        ("default",), "The risky calls, as names or patterns such as `*_copy`; `default` is the built-in list."
+    )
+    input_calls: tuple[str, ...] = option(("default",), "Likewise, the calls that bring in outside input.")
+    max_slices: int = option(16, "A function with more slices keeps its first, and counts as cut.", at_least=1)
+
+    sevc: ClassVar[bool] = False
+
+    def slices(self, functions: Sequence[Flow]) -> list[Slices]:
+        """For each function of one file, its slices with their lines. They follow calls among the functions."""
+        calls, input_calls = _with_default(self.calls, RISKY_CALLS), _with_default(self.input_calls, INPUT_CALLS)
+        return Slicer(self.sevc, calls, input_calls, self.max_slices).slice(functions)
+
+    def render(self, code: str) -> list[str]:
+        functions = [Flow(code)]
+        if functions[0].outline.repaired and len(several := file_flows(code)) > 1:
+            functions = several
+        found = self.slices(functions)
+        texts = list(dict.fromkeys(item.text for slices, _ in found for item in slices))
+        cut = len(texts) > self.max_slices or any(cut for _, cut in found)
+        parses = {function.parse for function in functions}
+        return SliceTexts(texts[: self.max_slices], cut, parses.pop() if len(parses) == 1 else "repaired")
+
+    def for_slices(self) -> Representation:
+        return Renamed()
+
+
+@register_representation("sevc")
+@dataclass
+class Sevc(Gadget):
+    """SySeVR's slices: by data and control, from risky calls, arrays, pointers and arithmetic, renamed."""
+
+    sevc = True
+
+
+def _with_default(names: tuple[str, ...], default: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(pattern for name in names for pattern in (default if name == "default" else (name,)))
+
+
 @dataclass
 class GraphRepresentation(Representation):
     max_nodes: int = option(1000, "A larger graph keeps its first nodes, and counts as cut.", at_least=1)
 
     form = "graph"
+
+    def graph(self, function: Flow) -> Graph:
+        raise NotImplementedError
+
+    def render(self, code: str) -> Graph:
+        return self.graph(Flow(code))
 
 
 @register_representation("ast")
@@ -53,8 +129,8 @@ class GraphRepresentation(Representation):
 class Ast(GraphRepresentation):
     """The syntax tree."""
 
-    def render(self, code: str) -> Graph:
-        return statement_graph(code, ("ast",), self.max_nodes)
+    def graph(self, function: Flow) -> Graph:
+        return syntax_graph(function, ("ast",), self.max_nodes)
 
 
 @register_representation("cfg")
@@ -62,8 +138,8 @@ class Ast(GraphRepresentation):
 class Cfg(GraphRepresentation):
     """The control-flow graph of the statements."""
 
-    def render(self, code: str) -> Graph:
-        return statement_graph(code, ("cfg",), self.max_nodes)
+    def graph(self, function: Flow) -> Graph:
+        return statement_graph(function, ("cfg",), self.max_nodes)
 
 
 @register_representation("cpg")
@@ -75,5 +151,6 @@ class Cpg(GraphRepresentation):
         "statement", "A node for each statement, or the whole syntax tree as in Devign, which is slower to train on."
     )
 
-    def render(self, code: str) -> Graph:
-        return statement_graph(code, EDGE_TYPES, self.max_nodes)
+    def graph(self, function: Flow) -> Graph:
+        build = statement_graph if self.level == "statement" else syntax_graph
+        return build(function, max_nodes=self.max_nodes)

@@ -7,11 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fedvul.analysis.graph import Graph
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.core.streams import stream
 from fedvul.data.audit.copies import NearCopies, conflicts, one_of_each, partners, text_keys
 from fedvul.data.audit.shortcuts import find_shortcuts
+from fedvul.data.features import representation_for
 from fedvul.data.inspection import headline
 from fedvul.data.partitions import Share, partition
 from fedvul.data.representations import REPRESENTATIONS
@@ -77,13 +79,23 @@ def quick_warnings(samples: Samples, shares: Sequence[Share], representation_nam
     if lacking := [share.name for share in shares if not labels[share.train].any()]:
         names = ", ".join(lacking[:5]) + (", ..." if len(lacking) > 5 else "")
         warnings.append(f"{len(lacking)} of {len(shares)} clients have no vulnerable training row: {names}.")
+    representation = representation_for(samples, REPRESENTATIONS.get(representation_name, "data.representation")())
+    is_plain = isinstance(
+        representation.render(next(samples.codes())), str
+    )  # slices and graphs take several times as long
+    budget = QUICK_CHARACTERS if is_plain else QUICK_CHARACTERS // 4
     characters = pc.sum(pc.binary_length(samples.table["code"])).as_py()
     draws = stream(0, "audit sample").random(len(samples))
-    seen = samples.where(draws <= max(QUICK_CHARACTERS / characters, draws.min()))
-    render = REPRESENTATIONS.get(representation_name, "data.representation")().render
-    texts = pa.chunked_array([[render(code) for code in seen.codes()]], pa.large_string())
+    seen = samples.where(draws <= max(budget / characters, draws.min()))
+    texts = pa.chunked_array([[_as_text(representation.render(code)) for code in seen.codes()]], pa.large_string())
     shortcuts = find_shortcuts(texts, seen.column("label"), np.arange(len(seen)))
     return warnings + list(_shortcut_warnings(shortcuts, sampled=seen is not samples))
+
+
+def _as_text(view: str | list[str] | Graph) -> str:
+    if isinstance(view, Graph):
+        return " ".join(token for tokens in view.tokens for token in tokens)
+    return view if isinstance(view, str) else " ".join(view)
 
 
 def _owners(shares: Sequence[Share]) -> np.ndarray:

@@ -34,6 +34,8 @@ class Reader(Plugin):
     synthetic: ClassVar[bool] = False
     #: Whether it makes its samples from `Source.seed`, with no files.
     generates: ClassVar[bool] = False
+    #: Whether its rows are program slices, which are not sliced again.
+    sliced: ClassVar[bool] = False
     #: Detection asks readers from the highest down: a named data set is 2, any table 1, any source tree 0.
     specificity: ClassVar[int] = 2
 

@@ -21,6 +21,7 @@ _CWE = re.compile(r"CWE[-_]?0*([1-9]\d{0,4})", re.IGNORECASE)
 class SySeVR(Reader):
     """Program slices from SARD and NVD. The header of each, which gives the label away, is not part of its code."""
 
+    sliced = True
     dashes: ClassVar[int] = 30
 
     def detect(self, source: Source) -> bool:

@@ -1,0 +1,116 @@
+"""Program slices: the code gadgets of VulDeePecker (Li et al., 2018) and the SeVCs of SySeVR (Li et al., 2021)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from fedvul.analysis.dependence import MAX_PLACES, Dependences, Place, place_of
+from fedvul.analysis.flow import Flow
+from fedvul.analysis.renaming import rename
+from fedvul.analysis.vocabulary import INPUT_CALLS, RISKY_CALLS, matches
+
+#: Seeds tried for each slice that may be kept. It bounds the time spent on seeds whose slices are all alike.
+_TRIES = 8
+
+
+@dataclass(frozen=True)
+class Slice:
+    kind: Literal["call", "array", "pointer", "arithmetic", "function"]  # of its seed; `function` where there is none
+    seed: str  # the name that is called or declared, if any
+    line: int  # of the seed
+    lines: list[int]
+    text: str  # the renamed tokens, one space apart
+
+
+class Slices(NamedTuple):
+    """Those seeded in one function. There is always one, and no two have the same text."""
+
+    slices: list[Slice]
+    cut: bool  # whether a limit left out a seed, or part of a slice
+
+
+class _Seed(NamedTuple):
+    kind: Literal["call", "array", "pointer", "arithmetic"]
+    name: str
+    backward: list[Place]
+    forward: list[Place]
+
+
+@dataclass(frozen=True)
+class Slicer:
+    """Gadgets follow data from risky calls. With `sevc`, there are three more kinds of seed, and control counts too."""
+
+    sevc: bool = False
+    calls: tuple[str, ...] = RISKY_CALLS
+    input_calls: tuple[str, ...] = INPUT_CALLS
+    max_slices: int = 16
+
+    def slice(self, functions: Sequence[Flow]) -> list[Slices]:
+        """The slices of each of the functions of one file."""
+        dependences = Dependences(functions)
+        order = {function: index for index, function in enumerate(functions)}
+        return [self._slices(function, dependences, order) for function in functions]
+
+    def _slices(self, function: Flow, dependences: Dependences, order: dict[Flow, int]) -> Slices:
+        outline = function.outline
+        found: dict[str, Slice] = {}
+        cut = outline.cut
+        for tried, seed in enumerate(self._seeds(function)):
+            walks = [dependences.sources(start, control=self.sevc) for start in seed.backward]
+            walks += [dependences.sinks(start) for start in seed.forward]
+            members = {(place.function, place.statement) for walk in walks for place in walk}
+            members |= {(owner, 0) for owner, _ in members if self.sevc}
+            text, lines = _quoted(members, order)
+            if tried == _TRIES * self.max_slices or (len(found) == self.max_slices and text not in found):
+                return Slices(list(found.values()), cut=True)
+            cut |= any(len(walk) == MAX_PLACES for walk in walks)
+            line = outline.lines[function.statements[walks[0][0].statement].positions[0]]
+            found.setdefault(text, Slice(seed.kind, seed.name, line, lines, text))
+        if found:
+            return Slices(list(found.values()), cut)
+        lines = sorted(set(outline.lines))
+        # Like any slice it has no braces, whose balance gives labels away in public data.
+        text = " ".join(rename(token for token in outline.tokens if token not in ("{", "}")))
+        return Slices([Slice("function", "", min(lines, default=1), lines, text)], cut)
+
+    def _seeds(self, function: Flow) -> Iterator[_Seed]:
+        """Calls come first, so that they are the last to be cut."""
+        for statement, effect in enumerate(function.effects):
+            for call in effect.calls:
+                name = function.token(statement, call.position)
+                if (is_input := matches(name, self.input_calls)) or matches(name, self.calls):
+                    here = [Place(function, statement)]
+                    if self.sevc or is_input:
+                        yield _Seed("call", name, here if self.sevc else [], here)
+                    else:
+                        end = max((argument.stop for argument in call.arguments), default=0)
+                        yield _Seed("call", name, [Place(function, statement, range(call.position, end))], [])
+        if self.sevc:
+            yield from _declarations(function)
+            for statement, effect in enumerate(function.effects):
+                if effect.arithmetic:
+                    yield _Seed("arithmetic", "", [Place(function, statement)], [Place(function, statement)])
+
+
+def _declarations(function: Flow) -> Iterator[_Seed]:
+    for index, use in enumerate(function.uses):
+        if (form := use.access.declares) not in ("array", "pointer"):
+            continue
+        forward = [Place(function, use.statement, range(use.access.position, use.access.position + 1))]
+        if use.statement and not use.access.value:  # `char *p;` holds nothing, so its first value stands in for it
+            later = (other for other in function.uses[index + 1 :] if other.variable is use.variable)
+            first = next((other for other in later if other.access.replaces), None)
+            forward += [place_of(function, first)] if first else []
+        name = function.outline.tokens[use.position]
+        yield _Seed("array" if form == "array" else "pointer", name, [place_of(function, use)], forward)
+
+
+def _quoted(members: set[tuple[Flow, int]], order: dict[Flow, int]) -> tuple[str, list[int]]:
+    """The renamed text and the lines of these statements, in source order."""
+    spans = {(function, function.statements[statement].span) for function, statement in members}
+    tokens: list[str] = []
+    lines: set[int] = set()
+    for function, span in sorted(spans, key=lambda item: (order[item[0]], item[1].start, item[1].stop)):
+        tokens += function.outline.tokens[span.start : span.stop]
+        lines.update(function.outline.lines[span.start : span.stop])
+    return " ".join(rename(tokens)), sorted(lines)
