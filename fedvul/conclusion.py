@@ -25,6 +25,7 @@ from fedvul.runtime.pool import Outbox
 from fedvul.runtime.run_folder import RunFolder
 from fedvul.trainer.host import snapshot
 from fedvul.workers.server import Server
+from fedvul.workers.worker import Worker
 
 
 def conclude(
@@ -50,17 +51,17 @@ def conclude(
 def _conclude_shared(
     experiment: Experiment, server: Server, best: BestRound, folder: Path
 ) -> tuple[dict[str, Any], pa.Table]:
-    assessment = _export(experiment, best, folder)
+    assessment = _export(experiment, server, best, folder)
     if warning := assessment.collapse():
         log.warning("%s", warning)
     test_rows = experiment.samples.rows_of("test")
     positions = {client: np.searchsorted(test_rows, share.test) for client, share in experiment.shares.items()}
-    clients = [
+    clients: list[dict[str, Any]] = [
         _client_entry(experiment, client) | {"test": assessment.figures(rows)} for client, rows in positions.items()
     ]
     seen = [entry for entry in clients if not entry["unseen"]]
     results = {
-        "model_sha256": tensors.sha256([server.model]),
+        "model_sha256": tensors.sha256([server.frozen | server.model]),
         "best_round": best.round,
         "threshold": best.threshold,
         "val": best.figures,
@@ -81,15 +82,16 @@ def _conclude_each_client(
     experiment: Experiment, checkpoint: Checkpoint, folder: Path
 ) -> tuple[dict[str, Any], pa.Table]:
     """Every client's own model is scored on the common test split."""
-    clients, tables, breakdowns, collapsed, hashes = [], [], [], [], []
+    clients: list[dict[str, Any]] = []
+    tables, breakdowns, collapsed, hashes = [], [], [], []
     for address in experiment.clients:
         client = experiment.make_client(address, Outbox())
         client.restore(decode(checkpoint[address]))
         best = client.methods[0].best
         if not best.round:  # the run was ended before any validation
             best.consider(checkpoint.round, client.problem.judge({}), client.private, experiment.settings.early_stop)
-        assessment = _export(experiment, best, folder / f"client_{address}")
-        hashes.append(tensors.sha256([client.private]))
+        assessment = _export(experiment, client, best, folder / f"client_{address}")
+        hashes.append(tensors.sha256([client.frozen | client.private]))
         own = {"best_round": best.round, "threshold": best.threshold, "val": best.figures, "test": assessment.figures()}
         clients.append(_client_entry(experiment, address) | own | {"model_sha256": hashes[-1]})
         tables.append(assessment.table().append_column("client", pa.array(np.full(len(assessment.labels), address))))
@@ -115,11 +117,12 @@ def _conclude_each_client(
     return results, pa.concat_tables(tables)
 
 
-def _export(experiment: Experiment, best: BestRound, folder: Path) -> Assessment:
+def _export(experiment: Experiment, owner: Worker, best: BestRound, folder: Path) -> Assessment:
     """The test split is scored with the weights as read back from the file, so the report describes that file."""
     detector, host = experiment.detector, experiment.host
     folder.mkdir(parents=True)
-    weights_sha256 = model_folder.write_weights(folder, best.model | snapshot(host.fixed))
+    weights_sha256 = model_folder.write_weights(folder, snapshot(host.own) | owner.frozen | best.model)
+    host.enter_stage(owner.stage)
     host.load(model_folder.read_weights(folder, weights_sha256))
     host.network.export_extras(folder)
     detector.threshold = best.threshold
@@ -132,6 +135,7 @@ def _export(experiment: Experiment, best: BestRound, folder: Path) -> Assessment
         "weights_sha256": weights_sha256,
         "method": experiment.settings.method,
         "round": best.round,
+        "stage": owner.stage,
         "trained_on": _data(experiment),
         "val": best.figures,
         "test": assessment.figures(),

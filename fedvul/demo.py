@@ -1,6 +1,7 @@
 """The whole story on the built-in synthetic corpus: alone, federated and pooled."""
 
 from pathlib import Path
+from typing import Any
 
 from fedvul.config.loading import Overrides, load_config, override_pairs
 from fedvul.core.progress import log, show_logs
@@ -8,7 +9,7 @@ from fedvul.experiment import check
 from fedvul.runs import Result, run
 from fedvul.runtime.run_folder import RunFolder, fresh_path
 
-_STORY = {"data.type": "demo", "federate.total_round_num": 10}
+_STORY: dict[str, Any] = {"data.type": "demo"}
 
 
 def run_demo(out: Path | None, overrides: Overrides) -> dict[str, Result]:

@@ -46,7 +46,7 @@ class Detector:
             network = model.network(scheme, len(classes))
         if config["train.gradient_checkpointing"]:
             network.enable_checkpointing()
-        self.host = ModelHost(network, device, config["train.precision"])
+        self.host = ModelHost(network, device, config["train.precision"], len(model.stages))
         self.config = config.with_values(model.resolved())
 
     def logits(self, functions: str | Iterable[str]) -> np.ndarray:
@@ -117,9 +117,9 @@ def load(model_dir: str | PathLike[str], *, pretrained: str | None = None, devic
                 "trained with, so its scores would be wrong. Point to the original with --pretrained."
             )
     host = detector.host
-    wanted = host.trainable | host.buffers | host.fixed
-    if {name: tensor.shape for name, tensor in weights.items()} != {name: t.shape for name, t in wanted.items()}:
+    if {name: tensor.shape for name, tensor in weights.items()} != {name: t.shape for name, t in host.own.items()}:
         raise InputError(f"The weights in {folder} do not fit the model that its model.json describes. Restore both.")
+    host.enter_stage(card["stage"])
     host.load(weights)
     detector.threshold, detector.card = card["threshold"], card
     return detector

@@ -20,18 +20,30 @@ from fedvul.detector import Detector
 from fedvul.handlers.fedavg import DefaultAnswers
 from fedvul.handlers.method import METHODS, Method, check_composition
 from fedvul.handlers.protocol.client_side import ClientRounds
+from fedvul.models.base import Stage
 from fedvul.problems.detection import LEFT_OUT
 from fedvul.runtime import machine
 from fedvul.trainer.examples import Examples
 from fedvul.trainer.host import snapshot
 from fedvul.workers.client import Client, ClientData
-from fedvul.workers.server import FederationSettings, Server
+from fedvul.workers.server import FederationSettings, Server, StagePlan
 
 
 def check(config: Config) -> None:
     """Refuses what makes no sense, before any data is read or any model fetched."""
     scheme = config.chosen("peft.method")
-    config.chosen("model.type").check(scheme)
+    model, representation = config.chosen("model.type"), config.chosen("data.representation")
+    model.check(scheme)
+    if model.reads != representation.form:
+        raise InputError(
+            f"model.type {model.name} reads a {model.reads}, and data.representation {representation.name} is a "
+            f"{representation.form}. Change one of them."
+        )
+    if config["federate.total_round_num"] < len(model.stages):
+        raise InputError(f"model.type {model.name} has {len(model.stages)} stages. Raise federate.total_round_num.")
+    for name in config["federate.method"]:
+        if METHODS.get(name).is_companion:
+            raise InputError(f"federate.method {name} is not listed by hand: it joins with its model or PEFT scheme.")
     config.chosen("data.task")
     make_splitter(config.section("data"))
     check_composition(build_methods(config))
@@ -45,10 +57,10 @@ def check(config: Config) -> None:
 
 def build_methods(config: Config) -> list[Method]:
     """New instances, for one worker."""
-    methods = [config.plugin(METHODS, name) for name in config["federate.method"]]
-    if any(method.is_baseline for method in methods):
-        return methods
-    return methods + [config.plugin(METHODS, name) for name in config.chosen("peft.method").companions()]
+    names = (*config["federate.method"], *config.chosen("model.type").companions())
+    if not any(METHODS.get(name).is_baseline for name in names):  # a baseline aggregates nothing
+        names += config.chosen("peft.method").companions()
+    return [config.plugin(METHODS, name) for name in names]
 
 
 class Experiment:
@@ -69,7 +81,9 @@ class Experiment:
             client: ClientData(*(Examples(self.features, self.labels, rows) for rows in (share.train, share.val)))
             for client, share in self._participants().items()
         }
-        self._private = self._initial(self.host.trainable | self.host.buffers, private=True)
+        self._stages: list[StagePlan] = []
+        self._private: list[Tensors] = []
+        self._plan_stages(config.chosen("model.type").stages)
 
     @property
     def isolated(self) -> bool:
@@ -110,7 +124,7 @@ class Experiment:
             settings=self.settings,
             problem=self.problem,
             clients=list(self.clients),
-            model=self._initial(self.host.trainable, private=False),
+            stages=self._stages,
             buffers=self._initial(self.host.buffers, private=False),
         )
 
@@ -128,6 +142,16 @@ class Experiment:
             data=self.clients[address],
             initial_private=self._private,
         )
+
+    def _plan_stages(self, stages: Sequence[Stage]) -> None:
+        rounds, share, last = self.settings.total_round_num, 0.0, 0
+        for index, stage in enumerate(stages):
+            share += stage.share / sum(other.share for other in stages)
+            last = min(max(last + 1, round(share * rounds)), rounds - (len(stages) - 1 - index))  # a round or more each
+            self.host.enter_stage(index)
+            self._stages.append(StagePlan(stage.name, last, self._initial(self.host.trainable, private=False)))
+            self._private.append(self._initial(self.host.trainable | self.host.buffers, private=True))
+        self.host.enter_stage(0)
 
     def _initial(self, tensors: dict[str, Any], private: bool) -> Tensors:
         kept = {name for name in tensors if any(method.keeps_private(name) for method in self.methods)}

@@ -1,4 +1,6 @@
 import os
+from functools import cache
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -17,3 +19,70 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("needs the public data sets: set FEDVUL_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """The test models are so small that more threads only wait for each other."""
+    import torch
+
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    """Gives the folder of a small checkpoint of the named architecture."""
+    from tests.checkpoints import save_checkpoint
+
+    @cache
+    def folder(name):
+        path = tmp_path_factory.mktemp(name)
+        save_checkpoint(name, path)
+        return str(path)
+
+    return folder
+
+
+@pytest.fixture
+def detector(checkpoint):
+    """Builds an untrained detector."""
+    import torch
+
+    from fedvul.config.loading import load_config
+    from fedvul.detector import Detector
+
+    def build(model, scheme="none", overrides=None, device="cpu"):
+        chosen = {"model.type": model, "peft.method": scheme}
+        if model not in ("ngram", "bilstm"):
+            chosen |= {"model.type": "transformer", "model.pretrained": checkpoint(model)}
+        return Detector(load_config(chosen, overrides), ("safe", "vulnerable"), torch.device(device))
+
+    return build
+
+
+SMALL_RUN = {
+    "data.type": "demo",
+    "demo.functions": 20,
+    "federate.client_num": 4,
+    "federate.total_round_num": 3,
+    "federate.process_num": 1,
+    "federate.threads_per_client": 1,
+    "use_gpu": False,
+    "verbose": False,
+}
+
+
+@pytest.fixture
+def small_run(tmp_path):
+    """Runs a few rounds on 200 synthetic functions, each time in a new folder."""
+    import fedvul
+
+    numbers = count()
+    return lambda overrides=(), **options: fedvul.run(
+        SMALL_RUN | {"outdir": tmp_path / f"run-{next(numbers)}"}, dict(overrides), **options
+    )
+
+
+@pytest.fixture
+def small_bert(checkpoint):
+    return {"model.type": "transformer", "model.pretrained": checkpoint("bert"), "dataloader.batch_size": 32}

@@ -25,7 +25,8 @@ def list_plugins(
     if wanted and wanted not in KINDS:
         raise InputError(f"There is no kind of plug-in called {kind!r}. {suggest(wanted, KINDS)}")
     for name in [wanted] if wanted else KINDS:
-        rows = [(key, (inspect.getdoc(plugin) or "").split("\n")[0]) for key, plugin in KINDS[name].entries().items()]
+        listed = {key: item for key, item in KINDS[name].entries().items() if not getattr(item, "is_companion", False)}
+        rows = [(key, (inspect.getdoc(plugin) or "").split("\n")[0]) for key, plugin in listed.items()]
         print_table((name, ""), rows, numeric=False)
 
 

@@ -55,7 +55,7 @@ def override_pairs(overrides: Overrides) -> Pairs:
     words = iter(overrides or ())
     for word in words:
         key, equals, value = str(word).partition("=")
-        if not equals and (value := next(words, ...)) is ...:  # type: ignore[arg-type,assignment]
+        if not equals and (value := next(words, ...)) is ...:  # type: ignore[assignment]
             raise InputError(f"The override {key!r} has no value. Overrides are KEY VALUE or KEY=VALUE.")
         pairs.append((key, value))
     return pairs

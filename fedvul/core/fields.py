@@ -62,6 +62,13 @@ def state_of(plugin: Any, side: Side) -> dict[str, Any]:
     return {name: value for name, (value, factory) in values.items() if not _untouched(value, factory)}
 
 
+def forget(plugin: Any) -> None:
+    """Puts a plug-in's declared state back to its start."""
+    for item in fields(plugin):
+        if "state" in item.metadata and callable(item.default_factory):
+            setattr(plugin, item.name, item.default_factory())
+
+
 def _untouched(value: Any, factory: Any) -> bool:
     is_empty = value is None or (isinstance(value, dict | list) and not value)
     return is_empty and type(start := factory()) is type(value) and start == value

@@ -7,7 +7,7 @@ from fedvul.core.events import on
 from fedvul.core.fields import client_state, section, server_state
 from fedvul.core.messages import SERVER
 from fedvul.handlers.method import Method, register_method
-from fedvul.handlers.protocol.events import SelectClients, ShouldStop, Validated
+from fedvul.handlers.protocol.events import SelectClients, ShouldStop, StageEnding, Validated
 from fedvul.handlers.protocol.selection import BestRound
 from fedvul.workers.server import EarlyStopSettings, Server
 from fedvul.workers.worker import Received
@@ -53,6 +53,10 @@ class Local(Method):
             self.best.consider(client.round, client.problem.judge(event.counts), event.model, self.early_stop)
             if self.best.out_of_patience(self.early_stop):
                 client.send(SERVER, Converged())
+
+    @on(StageEnding)
+    def go_on_from_own_best(self, event: StageEnding) -> None:
+        event.kept.update(self.best.model)
 
     @on(Converged)
     def note_converged(self, event: Received[Converged, Server]) -> None:

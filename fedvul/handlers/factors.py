@@ -11,7 +11,6 @@ import torch
 from torch.nn.functional import pad
 
 from fedvul.core import tensors
-from fedvul.core.errors import InputError
 from fedvul.core.events import on
 from fedvul.core.fields import scratch, section
 from fedvul.core.tensors import RunningMean, Tensors
@@ -58,6 +57,8 @@ class FactorError(Method):
 
     mean_product: RunningMean = scratch(RunningMean)
 
+    is_companion = True
+
     @on(UpdateReceived)
     def include_product(self, event: UpdateReceived) -> None:
         self.mean_product.include(products(event.update.trained_model()), event.update.weight)
@@ -77,12 +78,9 @@ class FactorSvd(Method):
 
     lora: Lora = section("lora")
 
+    is_companion = True
     needs = {Needs.INDIVIDUAL_UPDATES, Needs.PLAIN_STEP}
     denies = {Needs.STABLE_COORDINATES}
-
-    def __post_init__(self) -> None:
-        if self.lora.aggregation != "svd":
-            raise InputError("federate.method factor_svd is not listed by hand: set lora.aggregation svd instead.")
 
     @property
     def label(self) -> str:

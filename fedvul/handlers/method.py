@@ -32,6 +32,8 @@ class Method(Plugin):
     denies: ClassVar[set[Needs]] = set()
     #: A baseline is no federation, so it combines with nothing.
     is_baseline: ClassVar[bool] = False
+    #: A companion is never listed in federate.method: a model or a PEFT scheme brings it along.
+    is_companion: ClassVar[bool] = False
     #: Whether all clients' data goes to one client.
     pools_data: ClassVar[bool] = False
     #: Whether every client trains in every round and ends with a model of its own.
@@ -54,7 +56,7 @@ def check_composition(methods: Sequence[Method]) -> None:
     for one, other in permutations(methods, 2):
         if one.name == other.name:
             raise InputError(f"{one.label} is listed twice. Drop one.")
-        if one.is_baseline:
+        if one.is_baseline and not other.is_companion:
             raise InputError(f"{one.label} is a baseline, and does not combine with {other.label}. Drop one of them.")
         for need in one.needs & other.denies:
             raise InputError(f"{one.label} needs {need.value}, which {other.label} rules out. Drop one of them.")

@@ -7,7 +7,7 @@ import numpy as np
 
 Goal = Literal["mcc", "f1", "acc", "fpr", "half"]
 
-BINS = 8192
+BINS = 32768
 # Edges are spaced on asinh of the logit: fine near 0.5, where a young model puts every score, and still
 # distinct near 0 and 1, where a confident one does. The middle edge is exactly 0.5.
 _LOGITS = 0.02 * np.sinh(np.arange(-BINS // 2, BINS // 2) / (BINS // 2) * np.arcsinh(30 / 0.02))

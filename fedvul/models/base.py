@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from torch import nn
@@ -38,6 +38,13 @@ class Output(NamedTuple):
     pooled: torch.Tensor  # what the last linear layer reads
 
 
+class Stage(NamedTuple):
+    """A part of a run with its own trainable tensors. It starts from the best round of the stage before."""
+
+    name: str
+    share: float  # of federate.total_round_num
+
+
 class Network(nn.Module):
     """Gives one row of output for each sequence of a batch."""
 
@@ -48,6 +55,9 @@ class Network(nn.Module):
 
     def forward(self, batch: Batch) -> Output:
         raise NotImplementedError
+
+    def enter_stage(self, index: int) -> None:
+        """Sets `requires_grad` and the forward pass for one of its model's stages, in whatever order asked."""
 
     def public_names(self) -> set[str]:
         """The tensors that came from a public checkpoint, which an export leaves out unless they were trained."""
@@ -67,6 +77,14 @@ class Network(nn.Module):
 @dataclass
 class Model(Plugin):
     settings: ModelSettings = section("model")
+
+    #: The form of representation that its encoder takes.
+    reads: ClassVar[Literal["text", "graph"]] = "text"
+    stages: ClassVar[tuple[Stage, ...]] = (Stage("training", 1.0),)
+
+    def companions(self) -> tuple[str, ...]:
+        """Methods whose hooks are part of how this model trains. They join every federate.method."""
+        return ()
 
     def check(self, scheme: Scheme) -> None:
         """Refuses settings that make no sense for this model, before anything is downloaded."""

@@ -39,10 +39,15 @@ class NgramNetwork(Network):
 class Ngram(Model):
     """Logistic regression on hashed token n-grams of the whole function. Needs no download."""
 
-    order: int = option(3, "The longest run of tokens that is a feature.", at_least=1, at_most=8)
+    order: int = option(2, "The longest run of tokens that is a feature.", at_least=1, at_most=8)
     bits: int = option(18, "Features are hashed into 2 ** bits buckets.", at_least=4, at_most=26)
 
-    defaults = {"train.optimizer.lr": 0.02, "dataloader.batch_size": 32, "federate.total_round_num": 30}
+    defaults = {
+        "train.optimizer.lr": 0.05,
+        "train.optimizer.eps": 1e-3,  # with the usual 1e-8, Adam moves an n-gram seen once as far as a common one
+        "dataloader.batch_size": 32,
+        "federate.total_round_num": 30,
+    }
 
     def check(self, scheme: Scheme) -> None:
         super().check(scheme)

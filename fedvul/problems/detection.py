@@ -80,6 +80,7 @@ class Detection(Problem):
             confusion = curve.confusion(threshold)
         loss = ratio(counts["loss"][0], confusion.sum())
         found = self._figures(confusion, curve) | {"avg_loss": loss}
+        del found["vd_s"]  # it turns on single scores in the tail, which a histogram does not resolve
         merit = found["roc_auc" if self.thresholded else "f1"]
         # Validation data of one class has no ROC-AUC in any round, so its rounds are compared by loss.
         return Verdict(-(loss or 0.0) if merit is None else merit, found, threshold)

@@ -13,7 +13,14 @@ from fedvul.metrics.figures import Figures
 
 FORMAT_VERSION = 1
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"
-_REQUIRED = {"config": dict, "classes": list, "fingerprints": dict, "weights_sha256": str, "threshold": float | None}
+_REQUIRED: dict[str, Any] = {
+    "config": dict,
+    "classes": list,
+    "fingerprints": dict,
+    "weights_sha256": str,
+    "stage": int,
+    "threshold": float | None,
+}
 
 
 def write_weights(folder: Path, tensors: Tensors) -> str:
@@ -48,7 +55,7 @@ def find_model(path: Path) -> Path:
 def read_description(folder: Path) -> dict[str, Any]:
     description = read_versioned_json(folder / _DESCRIPTION, FORMAT_VERSION)
     for name, kind in _REQUIRED.items():
-        if not isinstance(description.get(name, ...), kind):  # type: ignore[arg-type]
+        if not isinstance(description.get(name, ...), kind):
             raise InputError(f"{folder / _DESCRIPTION} is damaged: it has no usable {name}. Restore it from a copy.")
     return description
 

@@ -51,7 +51,8 @@ class Display(ProgressColumn):
     def __init__(self, meter: WorkMeter, done: int, total: int) -> None:
         super().__init__()
         self._meter, self._total = meter, total
-        self._enter("starting")
+        self._phase, self._counted = "starting", meter.cell.value
+        self._since = self._spoke = time.monotonic()
         columns = (BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn(), self)
         self._progress = Progress(
             SpinnerColumn(), "rounds", *columns, console=console, transient=True, refresh_per_second=4,

@@ -25,22 +25,26 @@ class WorkMeter:
 
 
 class ModelHost:
-    def __init__(self, network: Network, device: torch.device, precision: str = "float32") -> None:
+    def __init__(self, network: Network, device: torch.device, precision: str = "float32", stages: int = 1) -> None:
         if precision == "auto":
             precision = "bfloat16" if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else "float32"
         self.network, self.device, self.precision = network.to(device), device, precision
         self.meter = WorkMeter()
-        self.trainable = {name: tensor for name, tensor in network.named_parameters() if tensor.requires_grad}
         saved = network.state_dict().keys()
         #: Running statistics, which are exchanged but never optimised.
         self.buffers = {
             name: tensor for name, tensor in network.named_buffers() if name in saved and tensor.is_floating_point()
         }
-        public = network.public_names()
-        frozen = {name: tensor for name, tensor in network.named_parameters() if not tensor.requires_grad}
-        self.backbone = {name: tensor for name, tensor in frozen.items() if name in public}
-        #: Frozen, yet in no public checkpoint, such as a fixed random projection: an export must carry these.
-        self.fixed = {name: tensor for name, tensor in frozen.items() if name not in public}
+        self._parameters, public = dict(network.named_parameters()), network.public_names()
+        self.trainable: dict[str, nn.Parameter] = {}
+        self.stage = -1
+        for stage in reversed(range(stages)):
+            self.enter_stage(stage)
+            public -= self.trainable.keys()
+        #: As in the public checkpoint throughout.
+        self.backbone = {name: tensor for name, tensor in self._parameters.items() if name in public}
+        #: Everything else, which an export must carry: trained in some stage, or random and fixed.
+        self.own = {name: tensor for name, tensor in self._parameters.items() if name not in public} | self.buffers
         if precision == "bfloat16":
             self._halve_backbone()
 
@@ -52,11 +56,16 @@ class ModelHost:
     def parameter_count(self) -> int:
         return sum(tensor.numel() for tensor in self.network.parameters())
 
+    def enter_stage(self, stage: int) -> None:
+        if stage != self.stage:
+            self.network.enter_stage(stage)
+            self.stage = stage
+            self.trainable = {name: tensor for name, tensor in self._parameters.items() if tensor.requires_grad}
+
     def load(self, tensors: Tensors) -> None:
         with torch.no_grad():
-            resident = self.trainable | self.buffers | self.fixed
             for name, tensor in tensors.items():
-                resident[name].copy_(tensor)
+                self.own[name].copy_(tensor)
 
     def forward(self, batch: Batch) -> Output:
         """One row of float32 output for each function."""

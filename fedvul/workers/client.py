@@ -21,7 +21,7 @@ class Client(Worker):
     """Its data and a small record. The model that it works on is the host's, which other clients use too."""
 
     side = "client"
-    saved = ("private",)
+    saved = ("stage", "frozen", "private")
 
     def __init__(
         self,
@@ -35,13 +35,15 @@ class Client(Worker):
         problem: Problem,
         host: ModelHost,
         data: ClientData,
-        initial_private: Tensors,
+        initial_private: Sequence[Tensors],
     ) -> None:
         super().__init__(address, communicator, defaults, methods, seed)
         self.settings, self.problem, self.host, self.data = settings, problem, host, data
-        #: The tensors that never leave this client.
-        self.private = initial_private
+        #: The tensors that never leave this client, and how they start in each stage.
+        self.private, self.initial_private = initial_private[0], initial_private
 
     def receive(self, message: Message) -> None:
         self.round = message.round
+        self.host.enter_stage(self.stage)
+        self.host.load(self.frozen)
         super().receive(message)

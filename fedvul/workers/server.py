@@ -42,11 +42,18 @@ class Member:
     facts: dict[str, Any]
 
 
+@dataclass(frozen=True)
+class StagePlan:
+    name: str
+    last_round: int
+    initial: Tensors  # the tensors that it trains and shares
+
+
 class Server(Worker):
     """Holds the global model, and no data."""
 
     side = "server"
-    saved = ("round", "time", "model", "buffers")
+    saved = ("round", "time", "stage", "frozen", "model", "buffers")
 
     def __init__(
         self,
@@ -58,11 +65,12 @@ class Server(Worker):
         settings: FederationSettings,
         problem: Problem,
         clients: Sequence[int],
-        model: Tensors,
+        stages: Sequence[StagePlan],
         buffers: Tensors,
     ) -> None:
         super().__init__(SERVER, communicator, defaults, methods, seed)
         self.settings, self.problem, self.clients = settings, problem, sorted(clients)
+        self.stages = stages
         #: Replaced at each step and never changed in place, since messages and methods hold on to them.
-        self.model, self.buffers = model, buffers
+        self.model, self.buffers = stages[0].initial, buffers
         self.members: dict[int, Member] = {}

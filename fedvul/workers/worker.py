@@ -8,9 +8,10 @@ import numpy as np
 
 from fedvul.core.errors import RunError
 from fedvul.core.events import Handlers
-from fedvul.core.fields import Side, state_of
+from fedvul.core.fields import Side, forget, state_of
 from fedvul.core.messages import Communicator, Message
 from fedvul.core.streams import stream
+from fedvul.core.tensors import Tensors
 
 P = TypeVar("P")
 W = TypeVar("W", bound="Worker")
@@ -39,6 +40,9 @@ class Worker:
     ) -> None:
         self.address, self.methods, self.seed = address, methods, seed
         self.round, self.time = 0, 0.0
+        self.stage = 0
+        #: What earlier stages trained, and this one leaves alone.
+        self.frozen: Tensors = {}
         self._communicator = communicator
         self._handlers = Handlers(defaults, methods)
         self._stateful = {plugin.name: plugin for plugin in (*defaults, *methods) if is_dataclass(plugin)}  # type: ignore[union-attr]
@@ -57,6 +61,15 @@ class Worker:
     def stream(self, purpose: str, *key: int | str) -> np.random.Generator:
         """Random numbers that depend only on the seed, this worker, the round and the arguments."""
         return stream(self.seed, purpose, self.address, self.round, *key)
+
+    def begin_stage(self, kept: Tensors, initial: Tensors) -> Tensors:
+        """Moves on from the tensors `kept` of the stage that ends, and gives the next one's `initial` ones updated."""
+        kept = self.frozen | kept
+        self.stage += 1
+        self.frozen = {name: tensor for name, tensor in kept.items() if name not in initial}
+        for plugin in self._stateful.values():
+            forget(plugin)
+        return {name: kept.get(name, tensor) for name, tensor in initial.items()}
 
     def state(self) -> dict[str, Any]:
         """Everything to remember; empty when there is nothing."""

@@ -6,7 +6,7 @@ from fedvul.core.messages import SERVER, Start
 from fedvul.core.streams import stream_seed
 from fedvul.core.tensors import non_finite
 from fedvul.handlers.protocol import events
-from fedvul.handlers.protocol.messages import Join, Train, Update, Validate, Validation
+from fedvul.handlers.protocol.messages import Join, NextStage, Train, Update, Validate, Validation
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.host import snapshot
 from fedvul.trainer.trainer import Trainer
@@ -51,6 +51,13 @@ class ClientRounds:
     @on(events.TrainLocally)
     def fit(self, event: events.TrainLocally) -> None:
         Trainer(event.client.methods).fit(event.ctx)
+
+    @on(NextStage)
+    def begin_stage(self, event: Received[NextStage, Client]) -> None:
+        client = event.worker
+        ending = events.StageEnding(client, event.payload.kept | client.private)
+        client.tell(ending)
+        client.private = client.begin_stage(ending.kept, client.initial_private[client.stage + 1])
 
     @on(Validate)
     def validate(self, event: Received[Validate, Client]) -> None:

@@ -174,3 +174,10 @@ class UpdateReady(ClientEvent):
 class Validated(ClientEvent):
     model: Tensors
     counts: Counts
+
+
+@dataclass(frozen=True)
+class StageEnding(ClientEvent):
+    """Entries of `kept` can be replaced before the next stage starts from them."""
+
+    kept: Tensors

@@ -40,6 +40,12 @@ class Update:
     loss_sum: float
 
 
+@wire_type("next_stage")
+@dataclass(frozen=True)
+class NextStage:
+    kept: Tensors  # the best model of the stage that ends, as far as the next one leaves it alone
+
+
 @wire_type("evaluate")
 @dataclass(frozen=True)
 class Validate:

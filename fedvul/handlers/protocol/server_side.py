@@ -15,9 +15,9 @@ from fedvul.handlers.method import Needs
 from fedvul.handlers.protocol import events
 from fedvul.handlers.protocol.collector import Collector
 from fedvul.handlers.protocol.events import Contribution, Task
-from fedvul.handlers.protocol.messages import Join, Parts, Train, Update, Validate, Validation
+from fedvul.handlers.protocol.messages import Join, NextStage, Parts, Train, Update, Validate, Validation
 from fedvul.handlers.protocol.selection import BestRound
-from fedvul.trainer.problem import Counts, add_counts
+from fedvul.trainer.problem import Counts, Verdict, add_counts
 from fedvul.workers.server import Member, Server
 from fedvul.workers.worker import Received
 
@@ -27,6 +27,7 @@ class _Round:
     collector: Collector
     clients: list[int] = field(default_factory=list)
     totals: Counter[str] = field(default_factory=Counter)
+    loss_sum: float = 0.0
     updates: list[Contribution] = field(default_factory=list)
     deltas: RunningMean = field(default_factory=RunningMean)
     buffers: RunningMean = field(default_factory=RunningMean)
@@ -79,22 +80,34 @@ class ServerRounds:
         current.validators.remove(event.sender)
         current.counts = add_counts(current.counts, event.payload.counts)
         if not current.validators:
-            verdict = server.problem.judge(current.counts)
-            self.best.consider(server.round, verdict, server.model | server.buffers, server.settings.early_stop)
+            verdict = self._consider(server, current.counts)
             current.record |= {f"val_{name}": value for name, value in verdict.figures.items()}
             self._finish(server)
 
+    def _consider(self, server: Server, counts: Counts) -> Verdict:
+        verdict = server.problem.judge(counts)
+        self.best.consider(server.round, verdict, server.model | server.buffers, server.settings.early_stop)
+        return verdict
+
+    def _next_stage(self, server: Server) -> None:
+        plan, best = server.stages[server.stage + 1], self.best
+        log.info("Stage %d, %s, starts from round %d.", server.stage + 2, plan.name, best.round)
+        server.buffers = {name: best.model[name] for name in server.buffers}
+        trained = {name: best.model[name] for name in server.model}
+        server.model = server.begin_stage(trained, plan.initial)
+        for client in server.clients:
+            server.send(client, NextStage(server.frozen))
+
     def _next_round(self, server: Server) -> None:
         settings = server.settings
-        stop = events.ShouldStop(server, self.best.out_of_patience(settings.early_stop))
-        if server.round >= settings.total_round_num or server.ask(stop):
-            self.finished = True
-            # A run that ends between validations, being resumed with fewer rounds, still needs a model.
-            if not self.best.round:
-                self.best.consider(
-                    server.round, server.problem.judge({}), server.model | server.buffers, settings.early_stop
-                )
-            return
+        stop = server.ask(events.ShouldStop(server, self.best.out_of_patience(settings.early_stop)))
+        if stop or server.round >= server.stages[server.stage].last_round:
+            if not self.best.round:  # resumed with fewer rounds, and ended before any validation
+                self._consider(server, {})
+            if server.stage == len(server.stages) - 1 or server.round >= settings.total_round_num:
+                self.finished = True
+                return
+            self._next_stage(server)
         server.round += 1
         self._round = current = _Round(Collector(self.spill_folder))
         server.tell(events.RoundStarted(server))
@@ -128,7 +141,8 @@ class ServerRounds:
         else:
             current.deltas.include(contribution.delta, contribution.weight)
         current.buffers.include(update.parts["buffers"], contribution.weight)
-        current.totals.update({"updates": 1, "samples": update.samples, "steps": update.steps, "loss": update.loss_sum})  # type: ignore[dict-item]
+        current.totals.update(updates=1, samples=update.samples, steps=update.steps)
+        current.loss_sum += update.loss_sum
 
     def _step(self, server: Server) -> None:
         current, totals = self._round, self._round.totals
@@ -144,16 +158,18 @@ class ServerRounds:
             "clients": current.clients,
             "train_samples": totals["samples"],
             "train_steps": totals["steps"],
-            "train_avg_loss": totals["loss"] / totals["samples"] if totals["steps"] else None,
+            "train_avg_loss": current.loss_sum / totals["samples"] if totals["steps"] else None,
             "bytes_up": totals["bytes_up"],
             "bytes_down": totals["bytes_down"],
         }
+        if len(server.stages) > 1:
+            current.record["stage"] = server.stages[server.stage].name
         if current.collector.rejections:
             current.record["rejected"] = list(current.collector.rejections)
         server.tell(events.ModelStepped(server, previous, delta, current.record))
 
     def _validate(self, server: Server) -> None:
-        last = server.round == server.settings.total_round_num
+        last = server.round >= server.stages[server.stage].last_round
         due = last or (self.validate_every > 0 and server.round % self.validate_every == 0)
         self._round.validators = set(server.ask(events.Evaluate(server, due)))
         request = Validate(server.model | server.buffers)

@@ -34,6 +34,13 @@ def inject(network: Classifier, config: Any, key: str) -> None:
     network.train_new_modules()
 
 
+def query_and_value(network: Classifier) -> tuple[str, ...]:
+    """Those projections of an unfamiliar architecture, if they go by usual names. If not, peft may know them."""
+    endings = {name.rpartition(".")[2] for name, module in network.model.named_modules() if _is_dense(module)}
+    usual = (("query", "value"), ("q_proj", "v_proj"), ("q_lin", "v_lin"), ("q", "v"))
+    return next((pair for pair in usual if endings.issuperset(pair)), ())
+
+
 def stores_transposed(network: Classifier) -> bool:
     """GPT-2 keeps its dense weights as [in, out], in a class of its own."""
     return any(_is_transposed(module) for module in network.model.modules())
@@ -43,7 +50,8 @@ def untranspose(network: Classifier) -> None:
     """Replaces those layers by equal `nn.Linear` ones over the same tensors, for adapters that take nothing else."""
     for name, module in list(network.model.named_modules()):
         if _is_transposed(module):
-            linear = nn.Linear(*module.weight.shape, device="meta")
+            inputs, outputs = module.weight.shape
+            linear = nn.Linear(inputs, outputs, device="meta")
             module.weight.data = module.weight.data.T.contiguous()
             linear.weight, linear.bias = module.weight, module.bias
             network.model.set_submodule(name, linear)

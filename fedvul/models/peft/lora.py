@@ -3,7 +3,7 @@ from typing import Literal
 
 from fedvul.core.errors import InputError
 from fedvul.core.fields import option
-from fedvul.models.peft.adapters import TARGETS_HELP, inject, stores_transposed
+from fedvul.models.peft.adapters import TARGETS_HELP, inject, query_and_value, stores_transposed
 from fedvul.models.peft.base import Scheme, register_peft
 from fedvul.models.transformer.classifier import Classifier
 
@@ -26,7 +26,7 @@ class Lora(Scheme):
     def apply(self, network: Classifier) -> None:
         from peft import LoraConfig
 
-        targets = self.targets or (network.family.targets.query_value if network.family else ())
+        targets = self.targets or (network.family.targets.query_value if network.family else query_and_value(network))
         network.adapter_config = LoraConfig(
             r=self.r,
             lora_alpha=self.alpha,

@@ -37,7 +37,9 @@ def attend(
     if not query.is_cpu:
         return attend_padded(query, key, value, spans, bias, rate)
     if rate:
-        return _DroppedAttention.apply(query, key, value, bias, spans, rate)
+        exact = torch.promote_types(query.dtype, torch.float32)
+        with torch.autocast("cpu", enabled=False):
+            return _DroppedAttention.apply(query.to(exact), key.to(exact), value.to(exact), bias, spans, rate)
     pieces = zip(
         query.split(spans.queries.tolist()), key.split(spans.keys.tolist()), value.split(spans.keys.tolist()),
         strict=True,
@@ -45,8 +47,8 @@ def attend(
     contexts = []
     for piece in pieces:
         mask = None if bias is None else bias[None, :, : len(piece[0]), : len(piece[1])].to(query.dtype)
-        heads_first = (rows.transpose(0, 1)[None] for rows in piece)
-        contexts.append(scaled_dot_product_attention(*heads_first, attn_mask=mask, scale=1.0)[0].transpose(0, 1))
+        q, k, v = (rows.transpose(0, 1)[None] for rows in piece)
+        contexts.append(scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=1.0)[0].transpose(0, 1))
     return torch.cat(contexts)
 
 
@@ -59,11 +61,11 @@ def attend_padded(
     if bias is not None:
         corner = bias[None, :, : real_queries.shape[1], : real_keys.shape[1]].to(query.dtype)
         mask = torch.where(mask, corner, -torch.inf)
-    grids = (
+    q, k, v = (
         rows[to_device(index, query.device)].transpose(1, 2)
         for rows, index in ((query, query_rows), (key, key_rows), (value, key_rows))
     )
-    context = scaled_dot_product_attention(*grids, attn_mask=mask, dropout_p=rate, scale=1.0)
+    context = scaled_dot_product_attention(q, k, v, attn_mask=mask, dropout_p=rate, scale=1.0)
     return context.transpose(1, 2).flatten(0, 1)[to_device(np.flatnonzero(real_queries), query.device)]
 
 
@@ -87,7 +89,6 @@ class _DroppedAttention(torch.autograd.Function):
     """With dropout, torch's CPU attention leaves its fused kernel; this keeps one matrix and a byte mask a block."""
 
     @staticmethod
-    @torch.amp.custom_fwd(device_type="cpu", cast_inputs=torch.float32)
     def forward(ctx: Any, *inputs: Any) -> torch.Tensor:
         *packed, bias, ctx.spans, rate = inputs
         query, key, value = (rows.transpose(0, 1) for rows in packed)
@@ -107,7 +108,6 @@ class _DroppedAttention(torch.autograd.Function):
         return context
 
     @staticmethod
-    @torch.amp.custom_bwd(device_type="cpu")
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         saved = ctx.saved_tensors
         packed, bias, context, kept = saved[:3], saved[3], saved[4], saved[5:]

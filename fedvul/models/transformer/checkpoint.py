@@ -30,6 +30,7 @@ def read_model(source: str, config: Any) -> tuple[Any, set[str]]:
     with _reading(source, "weights") as transformers:
         loader = getattr(transformers, (family_of(config) or Family).loader)
         options = {"dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
+        options["use_kernels"] = False  # or transformers would fetch code from the hub and swap it into the layers
         model, report = _local_first(loader.from_pretrained, source, config=config, **options)
     new = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])} & dict(
         model.named_parameters()
@@ -50,7 +51,7 @@ def _tokenizer_reader(transformers: Any) -> Callable[..., Any]:
             tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
         except TypeError:
             # CodeT5 stores its sentinels as dictionaries, which transformers 5 refuses. A classifier needs none.
-            without = {"additional_special_tokens": [], "extra_special_tokens": []}
+            without: dict[str, list[str]] = {"additional_special_tokens": [], "extra_special_tokens": []}
             tokenizer = transformers.AutoTokenizer.from_pretrained(source, **without, **options)
         if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:  # what transformers makes of missing files
             raise OSError("it has no vocabulary file")

@@ -82,7 +82,8 @@ class Classifier(Network):
             raise InputError("train.gradient_checkpointing: model.pretrained does not support it. Leave it off.")
         self._checkpointing = True
         if not self.fast:
-            self.model.gradient_checkpointing_enable({"use_reentrant": False})
+            renamed = getattr(self.model, "activation_checkpointing_enable", None)  # in later transformers 5
+            (renamed or self.model.gradient_checkpointing_enable)({"use_reentrant": False})
 
     def export_extras(self, folder: Path) -> None:
         if self.adapter_config is not None:

@@ -1,0 +1,118 @@
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from fedvul import InputError
+from fedvul.cli.app import app
+from fedvul.config.loading import load_config
+from fedvul.data.synthetic.corpus import generate
+from fedvul.experiment import check
+
+
+def process(*words, **environment):
+    command = [sys.executable, "-m", "fedvul", *map(str, words)]
+    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+
+
+def output(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
+
+
+def test_help_imports_nothing_heavy():
+    done = process("--help", PYTHONPROFILEIMPORTTIME="1")
+    assert done.returncode == 0 and "resume" in done.stdout
+    assert not {"torch", "numpy", "pyarrow", "transformers"} & set(re.findall(r"\| +(\w+)$", done.stderr, re.M))
+
+
+def test_the_demo_tells_its_story_with_no_download(tmp_path):
+    done = process("demo", "--out", tmp_path, HF_HUB_OFFLINE="1", PYTHONPROFILEIMPORTTIME="1")
+    assert done.returncode == 0, done.stderr[-2000:]
+    alone, federated, pooled = (
+        json.loads((tmp_path / arm / "summary.json").read_text())["test"]["roc_auc"]
+        for arm in ("alone", "federated", "pooled")
+    )
+    assert alone + 0.1 < federated and alone + 0.1 < pooled
+    assert re.search(rf"federated \(fedavg\) .* {federated:.3f} ", done.stdout)
+    assert "synthetic" in done.stdout and "always vulnerable" in done.stdout
+    assert "round 1/" in done.stderr and "round 1/" not in done.stdout
+    assert not re.search(r"\| +transformers$", done.stderr, re.M)
+
+
+def test_bad_input_is_one_line_and_status_two():
+    done = process("run", "data.type", "demo", "federate.metod", "fedavg")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert done.stderr == "Error: There is no config key 'federate.metod'. Did you mean 'federate.method'?\n"
+
+
+def test_a_failed_run_is_one_line_and_status_one(tmp_path):
+    done = process(
+        "run", "data.type=demo", "train.optimizer.lr=1e30", "verbose=no", "grad.grad_clip", -1, "outdir", tmp_path
+    )
+    assert done.returncode == 1
+    assert re.fullmatch(r"Error: Client \d+, round 1: .*train\.optimizer\.lr.*\n", done.stderr)
+
+
+def test_a_model_that_the_hub_refuses_is_one_line(tmp_path):
+    class Refuse(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            self.send_error(404)
+
+        do_GET = do_HEAD
+
+    with HTTPServer(("127.0.0.1", 0), Refuse) as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        words = ["run", "data.type=demo", "model.type=codebert", "outdir", tmp_path / "run"]
+        done = process(
+            *words, HF_ENDPOINT=f"http://127.0.0.1:{hub.server_port}", HF_HOME=str(tmp_path), HF_HUB_OFFLINE="0"
+        )
+        hub.shutdown()
+    assert done.returncode == 2
+    assert re.fullmatch(
+        r"Error: model\.pretrained: cannot load the config of microsoft/codebert-base .*\n", done.stderr
+    )
+
+
+def test_list_and_config():
+    assert re.search(r"fedprox +Pulls local training", output("list", "methods"))
+    assert "ptuning_v2" in output("list")
+    assert re.search(r"fedprox\.mu +0\.01 +The loss gains", output("config", "fedprox"))
+    assert "lora 0.0005" in " ".join(output("config", "train.optimizer.lr").split())
+    with pytest.raises(InputError, match=r"Did you mean 'federate\.method'"):
+        output("config", "federate.metod")
+
+
+@pytest.fixture
+def table(tmp_path):
+    path = tmp_path / "functions.jsonl"
+    rows = (
+        {"body": s.code, "label": s.label, "split": s.split, "cwe": s.cwes, "project": f"[red]{s.project}\x1b"}
+        for s in generate(40, 0)
+    )
+    path.write_text("\n".join(map(json.dumps, rows)))
+    return path
+
+
+def test_evaluate_gives_the_runs_own_figures(table, tmp_path):
+    words = ["data.root", table, "data.columns.code", "body", "data.splitter", "project", "federate.total_round_num", 2]
+    printed = output("run", *words, "outdir", tmp_path / "run")
+    assert "[red]" in printed and "\x1b" not in printed
+    summary = json.loads((tmp_path / "run" / "summary.json").read_text())
+    command = ["evaluate", table, "--model", tmp_path / "run" / "model", "data.columns.code=body"]
+    report = json.loads(output(*command, "--json"))
+    assert {name: report[name] for name in summary["test"]} == summary["test"]
+    assert (report["rows"], report["per_cwe"]) == (40, summary["per_cwe"])
+    assert "all: 400 functions" in output(*command, "--split", "all")
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parents[2].glob("configs/*.yaml")), ids=lambda path: path.name)
+def test_shipped_configs_are_valid(path, caplog):
+    check(load_config(path))
+    assert not caplog.records

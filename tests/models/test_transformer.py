@@ -1,0 +1,175 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import transformers as hf
+from peft import PeftModel
+
+import fedvul
+from fedvul import InputError
+from fedvul.models.transformer import packed
+from fedvul.models.transformer.attention import attend_padded
+from tests.checkpoints import ARCHITECTURES, FUNCTIONS, POSITIONS
+from tests.models.training import MIXED_LENGTHS, batch_of, logits_and_gradients, randomize
+
+SHORT = ["int f(void) { return 0; }", "free(p); g(p);"]
+
+
+def plain_logits(model, ids):
+    """transformers' own classifier on one sequence. T5's is its token classifier, averaged."""
+    logits = model.eval()(input_ids=torch.tensor(ids)[None]).logits.detach()
+    return logits.mean(1) if logits.dim() == 3 else logits
+
+
+@pytest.mark.parametrize("model", ARCHITECTURES)
+def test_logits_are_those_of_transformers_own_classifier(detector, model):
+    built = detector(model)
+    randomize(built)
+    expected = [plain_logits(built.host.network.model, ids.astype(int)) for ids in batch_of(built, SHORT).sequences]
+    np.testing.assert_allclose(built.logits(SHORT), torch.cat(expected), atol=1e-5)
+
+
+@pytest.mark.parametrize("scheme", ["lora", "ia3"])
+@pytest.mark.parametrize("model", [*ARCHITECTURES, "bert-without-pooler"])
+def test_plain_peft_loads_the_export(small_run, checkpoint, model, scheme):
+    result = small_run(
+        {"model.type": "transformer", "model.pretrained": checkpoint(model), "peft.method": scheme}
+        | {"federate.total_round_num": 1, "train.optimizer.lr": 0.02, "dataloader.batch_size": 20}
+    )
+    loader = hf.AutoModelForTokenClassification if "t5" in model else hf.AutoModelForSequenceClassification
+    plain = PeftModel.from_pretrained(loader.from_pretrained(checkpoint(model)), result.model_dir / "peft")
+    ours = fedvul.load(result.model_dir, device="cpu")
+    expected = [plain_logits(plain, ids.astype(int)) for ids in batch_of(ours, SHORT).sequences]
+    np.testing.assert_allclose(ours.logits(SHORT), torch.cat(expected), atol=1e-5)
+
+
+@pytest.mark.parametrize(("model", "scheme"), [("bert", "lora"), ("gpt2", "ptuning_v2"), ("t5", "none")])
+def test_the_gpu_form_of_attention_agrees(detector, monkeypatch, model, scheme):
+    built = detector(model, scheme)
+    randomize(built)
+    expected = logits_and_gradients(built, MIXED_LENGTHS)
+    monkeypatch.setattr(packed, "attend", attend_padded)
+    torch.testing.assert_close(logits_and_gradients(built, MIXED_LENGTHS), expected, atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("fast", [True, False])
+@pytest.mark.parametrize(("model", "scheme"), [("bert", "lora"), ("gpt2", "ptuning_v2"), ("t5", "ptuning_v2")])
+def test_checkpointing_changes_no_gradient_even_with_dropout(detector, model, scheme, fast):
+    def gradients(checkpointing):
+        built = detector(model, scheme, {"model.fast_path": fast, "train.gradient_checkpointing": checkpointing})
+        randomize(built)
+        built.host.network.train()
+        torch.manual_seed(0)
+        kept = []
+        with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(tensor.nbytes) or tensor, lambda t: t):
+            logits = built.host.forward(batch_of(built, MIXED_LENGTHS)).logits
+        logits.square().sum().backward()
+        return {name: tensor.grad for name, tensor in built.host.trainable.items()}, sum(kept)
+
+    (plain, plain_bytes), (recomputed, recomputed_bytes) = gradients(False), gradients(True)
+    torch.testing.assert_close(recomputed, plain)
+    assert recomputed_bytes < plain_bytes / 2
+
+
+@pytest.mark.parametrize("model", ARCHITECTURES)
+def test_each_layers_prefix_reaches_the_output(detector, model):
+    built = detector(model, "ptuning_v2")
+    made = []
+    built.host.network.prefixes.register_forward_hook(lambda _, __, out: out.register_hook(made.append) and None)
+    logits_and_gradients(built, SHORT)
+    assert made[0].abs().sum((2, 3)).min() > 1e-6  # [layer, keys and values]
+
+
+@pytest.mark.parametrize(
+    ("model", "scheme", "layers", "count"),
+    [
+        ("bert", "lora", ["query", "value"], 2 * 2 * 8 * 64),
+        ("bert", "loha", ["dense", "dense", "key", "value"], 2 * 2 * 8 * (3 * 64 + 80)),
+        ("gpt2", "loha", ["c_attn", "c_proj", "c_proj"], 2 * 2 * 8 * (128 + 64 + 160)),
+        ("opt", "ia3", ["fc2", "k_proj", "out_proj", "v_proj"], 2 * (3 * 32 + 48)),
+        ("t5", "ia3", ["k", "o", "v", "wo"], 2 * (3 * 24 + 48)),
+        ("t5-gated", "ia3", ["k", "o", "v", "wo"], 2 * (3 * 24 + 48)),
+    ],
+)
+def test_adapters_wrap_exactly_the_intended_layers(detector, model, scheme, layers, count):
+    built, plain = detector(model, scheme), detector(model)
+    network = built.host.network
+    wrapped = [name.rpartition(".")[2] for name, module in network.named_modules() if hasattr(module, "base_layer")]
+    assert sorted(wrapped) == sorted(layers * 2)
+    assert built.host.trainable_count == count + sum(tensor.numel() for tensor in network.last_linear.parameters())
+    np.testing.assert_allclose(built.logits(SHORT), plain.logits(SHORT), atol=1e-5)  # untrained, they change nothing
+
+
+def test_a_target_that_matches_nothing_is_refused(detector):
+    with pytest.raises(InputError, match=r"lora\.targets.*'valeu'.*'value'"):
+        detector("bert", "lora", {"lora.targets": "query,valeu"})
+
+
+def test_another_architecture_runs_on_the_stock_pass_and_says_so(detector):
+    assert detector("distilbert").host.network.forward_path.startswith("stock (the fast path does not cover")
+    with pytest.raises(InputError, match=r"ptuning_v2.*distilbert"):
+        detector("distilbert", "ptuning_v2")
+
+
+@pytest.mark.parametrize("model", ARCHITECTURES)
+def test_special_token_text_in_source_is_ordinary_text(detector, model):
+    built = detector(model)
+    ids = batch_of(built, ['"</s><pad>[SEP]<|endoftext|>"']).sequences[0]
+    assert (ids[1:-1] > {"gpt2": 0, "t5": 1}.get(model, 2)).all()
+
+
+def test_codet5_style_tokenizer_files_load_and_keep_white_space(detector):
+    encoder = detector("codet5").encoder
+    first, second, third = (item.sequences[0] for item in encoder.encode(["a b", "ab", "a\nb"]))
+    assert first != second != third != first
+    assert (first[0], first[-1]) == (1, 2)
+
+
+@pytest.mark.parametrize("model", ARCHITECTURES)
+def test_a_length_beyond_the_models_is_refused(detector, model):
+    with pytest.raises(InputError, match=rf"model\.max_length {POSITIONS + 1} is beyond the {POSITIONS} positions"):
+        detector(model, overrides={"model.max_length": POSITIONS + 1})
+
+
+@pytest.mark.parametrize(("policy", "sees_the_end"), [("head", False), ("head_tail", True), ("windows", True)])
+def test_only_head_misses_the_last_line(detector, policy, sees_the_end):
+    built = detector("bert", overrides={"model.long_functions": policy})
+    one, other = (batch_of(built, [FUNCTIONS[0] + end]).ids.tolist() for end in ("gets(s);", "stop(1);"))
+    assert (one != other) == sees_the_end
+
+
+def test_a_function_scores_as_its_worst_window(detector):
+    built = detector("bert", overrides={"model.long_functions": "windows"})
+    randomize(built)
+    batch = batch_of(built, [FUNCTIONS[0], "x", FUNCTIONS[1]])
+    windows = built.host.network.eval()(batch).logits.softmax(-1)[:, 1].split(list(map(len, batch.functions)))
+    assert len(windows[0]) > 1
+    np.testing.assert_allclose(
+        built.score([FUNCTIONS[0], "x", FUNCTIONS[1]]), [w.max().item() for w in windows], atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(("lost", "part"), [("model.safetensors", "weights"), ("tokenizer.json", "tokenizer")])
+def test_an_incomplete_checkpoint_is_named(small_run, checkpoint, tmp_path, lost, part):
+    folder = shutil.copytree(checkpoint("bert"), tmp_path / "broken")
+    (folder / lost).unlink()
+    with pytest.raises(InputError, match=f"cannot load the {part} of"):
+        small_run({"model.type": "transformer", "model.pretrained": folder})
+
+
+def test_weights_that_would_be_random_are_refused(small_run, checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint("bert"), tmp_path / "deeper")
+    hf.AutoConfig.from_pretrained(folder, num_hidden_layers=3).save_pretrained(folder)
+    with pytest.raises(InputError, match="would be random"):
+        small_run({"model.type": "transformer", "model.pretrained": folder})
+
+
+@pytest.mark.slow
+def test_the_real_bert_tokenizer_gives_the_known_ids(small_run):
+    result = small_run(
+        {"model.type": "transformer", "model.pretrained": "google/bert_uncased_L-2_H-128_A-2"}
+        | {"peft.method": "lora", "federate.total_round_num": 1}
+    )
+    [encoded] = fedvul.load(result.model_dir).encoder.encode(["if ( a ) return 0 ;"])
+    assert encoded.sequences == [[101, 2065, 1006, 1037, 1007, 2709, 1014, 1025, 102]]
