@@ -13,7 +13,10 @@ import fedvul
 from tests.conftest import SMALL_RUN
 
 PAGE = (Path(__file__).parents[1] / "docs" / "extending.md").read_text()
-EXAMPLES = {name: (code, words.split()) for code, name, words in re.findall(r"```python\n(# (\w+)\.py: (.*?)\n.*?)```", PAGE, re.S)}
+EXAMPLES = {
+    name: (code, words.split())
+    for code, name, words in re.findall(r"```python\n(# (\w+)\.py: (.*?)\n.*?)```", PAGE, re.S)
+}
 
 
 def exported(result):
@@ -21,12 +24,18 @@ def exported(result):
 
 
 EFFECTS = {
-    "signsgd": lambda run, _: {round(w / 0.05, 3) for w in exported(run).host.own["weight"].unique().tolist()} <= {*range(-3, 4)},
+    "signsgd": lambda run, _: (
+        {round(w / 0.05, 3) for w in exported(run).host.own["weight"].unique().tolist()} <= {*range(-3, 4)}
+    ),
     "step_size": lambda run, _: all(sorted(line["step_sizes"]) == list("1234") for line in run.history),
     "in_turn": lambda run, _: [line["clients"] for line in run.history] == [[1, 2], [3, 4], [1, 2]],
     "warm_up": lambda run, plain: run.history[-1]["train_avg_loss"] > plain.history[-1]["train_avg_loss"],
-    "no_numbers": lambda run, _: exported(run).score("f(16);") == exported(run).score("f(1);") != exported(run).score("f(n);"),
-    "byte_cnn": lambda run, _: run.summary["trainable_parameters"] == 256 * 16 + 32 * 81 + 66 and exported(run).score("x") > 0,
+    "no_numbers": lambda run, _: (
+        exported(run).score("f(16);") == exported(run).score("f(1);") != exported(run).score("f(n);")
+    ),
+    "byte_cnn": lambda run, _: (
+        run.summary["trainable_parameters"] == 256 * 16 + 32 * 81 + 66 and exported(run).score("x") > 0
+    ),
     "fpr": lambda run, _: run.summary["baselines"]["always_vulnerable"]["fpr"] == 1 and "val_fpr" in run.history[0],
 }
 
@@ -48,7 +57,10 @@ def test_every_example_is_checked_and_short():
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_through_the_plugins_key(small_run, folder, name):
     words = EXAMPLES[name][1]
-    own = dict(zip(words[::2], words[1::2], strict=True)) | {"plugins": folder / f"{name}.py", "federate.process_num": 2}
+    own = dict(zip(words[::2], words[1::2], strict=True)) | {
+        "plugins": folder / f"{name}.py",
+        "federate.process_num": 2,
+    }
     assert EFFECTS[name](small_run(own), small_run())
 
 
@@ -61,7 +73,9 @@ def test_through_entry_points(folder, tmp_path):
     words = [f"{key}={value}" for key, value in SMALL_RUN.items()] + [w for _, own in EXAMPLES.values() for w in own]
     words += ["federate.method", "signsgd,step_size,in_turn,warm_up", "outdir", str(tmp_path / "run")]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), str(tmp_path)])}
-    done = subprocess.run([sys.executable, "-m", "fedvul", "run", *words], capture_output=True, text=True, env=environment)
+    done = subprocess.run(
+        [sys.executable, "-m", "fedvul", "run", *words], capture_output=True, text=True, env=environment
+    )
     assert (done.returncode, done.stderr) == (0, "")
     last = json.loads((tmp_path / "run" / "metrics.jsonl").read_text().splitlines()[-1])
     assert (last["clients"], sorted(last["step_sizes"])) == ([1, 2], ["1", "2"]) and "val_fpr" in last
