@@ -12,12 +12,15 @@ from fedvul.analysis.variables import Use
 
 #: The most places that one walk visits. The nearest come first.
 MAX_PLACES = 256
+#: The most calls that one path of a walk crosses.
+MAX_CALLS = 4
 
 
 class Place(NamedTuple):
     function: Flow
     statement: int
     part: range | None = None  # where only some of its tokens matter: a parameter, an argument or a call
+    calls: int = 0  # crossed on the way here
     outward: bool = True  # false once inside a callee, whose other callers are beside the point
 
     def uses(self) -> list[int]:
@@ -28,10 +31,10 @@ class Place(NamedTuple):
         return self.part is None or position in self.part
 
 
-def place_of(function: Flow, use: Use, outward: bool = True) -> Place:
+def place_of(function: Flow, use: Use, calls: int = 0, outward: bool = True) -> Place:
     """The statement of a use or, in the head, that one parameter."""
     position = use.access.position
-    return Place(function, use.statement, None if use.statement else range(position, position + 1), outward)
+    return Place(function, use.statement, None if use.statement else range(position, position + 1), calls, outward)
 
 
 _Step = Callable[[Place], Iterable[Place]]
@@ -65,7 +68,7 @@ class Dependences:
         found, waiting = {start: None}, deque([start])
         while waiting and len(found) < MAX_PLACES:
             if (key := (step, waiting.popleft())) not in self._next:
-                self._next[key] = list(dict.fromkeys(step(key[1])))
+                self._next[key] = [place for place in dict.fromkeys(step(key[1])) if place.calls <= MAX_CALLS]
             for place in self._next[key]:
                 if place not in found and len(found) < MAX_PLACES:
                     found[place] = None
@@ -75,31 +78,34 @@ class Dependences:
     def _causes(self, place: Place) -> Iterator[Place]:
         yield from self._writers(place)
         for branch in place.function.controllers[place.statement]:
-            yield Place(place.function, branch, None, place.outward)
+            yield place._replace(statement=branch, part=None)
 
     def _writers(self, place: Place) -> Iterator[Place]:
-        function, statement, _, outward = place
+        function, statement, _, calls, outward = place
         for write in {write: None for read in place.uses() for write in function.last_writes[read]}:
-            yield place_of(function, function.uses[write], outward)
+            yield place_of(function, function.uses[write], calls, outward)
         for callee, call in self._callees(function, statement):
             if place.holds(call.position):
-                yield from (Place(callee, output, outward=False) for output in self._outputs(callee))
+                yield from (Place(callee, output, None, calls + 1, outward=False) for output in self._outputs(callee))
         if outward and not statement:
             numbers = [number for number, use in enumerate(_parameters(function)) if place.holds(use.access.position)]
             for caller, site, call in self._callers[function][:MAX_SOURCES]:
-                yield from (Place(caller, site, call.arguments[n]) for n in numbers if n < len(call.arguments))
+                arguments = (call.arguments[number] for number in numbers if number < len(call.arguments))
+                yield from (Place(caller, site, argument, calls + 1) for argument in arguments)
 
     def _consumers(self, place: Place) -> Iterator[Place]:
-        function, statement, _, outward = place
+        function, statement, _, calls, outward = place
         for index in {read: None for write in place.uses() for read in self._readers(function)[write]}:
             read = function.uses[index]
-            yield place_of(function, read, outward)
+            yield place_of(function, read, calls, outward)
             for callee, call in self._callees(function, read.statement):
                 for argument, parameter in zip(call.arguments, _parameters(callee), strict=False):
                     if read.access.position in argument:
-                        yield place_of(callee, parameter, outward=False)
+                        yield place_of(callee, parameter, calls + 1, outward=False)
         if outward and self._callers[function] and statement in self._outputs(function):
-            yield from (Place(caller, site) for caller, site, _ in self._callers[function][:MAX_SOURCES])
+            yield from (
+                Place(caller, site, None, calls + 1) for caller, site, _ in self._callers[function][:MAX_SOURCES]
+            )
 
     def _callees(self, function: Flow, statement: int) -> Iterator[tuple[Flow, Call]]:
         for call in function.effects[statement].calls:

@@ -11,7 +11,7 @@ _TYPE_WORDS = _TYPES | {"struct", "union", "enum", "const"}
 
 def repairs(shape: Shape) -> Iterator[list[str]]:
     """A token that a repair leaves out becomes empty, so that the others keep their places."""
-    for repair in (_attributes, _type_arguments, _trailing_macros, _leading_macro, _case_range):
+    for repair in (_attributes, _type_arguments, _trailing_macros, _leading_macro, _gnu_jumps):
         if (repaired := repair(shape)) != list(shape):
             yield repaired
 
@@ -55,6 +55,8 @@ def _leading_macro(shape: Shape) -> list[str]:
     return ["", *shape[1:]] if shape[:2] == ("a", "a") else list(shape)
 
 
-def _case_range(shape: Shape) -> list[str]:
-    """`case 1 ... 9:`."""
+def _gnu_jumps(shape: Shape) -> list[str]:
+    """`case 1 ... 9:` and `goto *address;`."""
+    if shape[:2] == ("goto", "*"):
+        return ["", *shape[1:]]
     return ["-" if token == "..." and shape[0] == "case" else token for token in shape]

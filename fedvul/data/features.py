@@ -127,4 +127,4 @@ def _report_parsing(parses: pa.ChunkedArray, labels: np.ndarray) -> None:
     if parses.null_count < len(parses):
         masks = (parses.to_numpy() == name for name in ("clean", "repaired", "tokens"))
         counts = (f"{mask.sum():,} ({(labels[mask] > 0).sum():,} vulnerable)" for mask in masks)
-        log.info("Parsing: %s functions as written, %s after repair, %s as bare tokens.", *counts)
+        log.info("Functions parsed: %s as written, %s after repair, %s as bare tokens.", *counts)

@@ -1,0 +1,89 @@
+import json
+import re
+
+import pytest
+from typer.testing import CliRunner
+
+from fedvul.cli.app import app
+from fedvul.core.errors import InputError
+
+SOURCE = """#include <string.h>
+
+void greet(char *name) {
+\tchar line[8];
+\tputs("say \\"hi\\" \x1b[2J");
+\tstrcpy(line, name);
+}
+
+int zero(void) { return 0; }
+"""
+
+
+@pytest.fixture
+def show(tmp_path):
+    (tmp_path / "a.c").write_bytes(SOURCE.replace("\n", "\r\n").encode("utf-16"))
+
+    def run(*words, file="a.c"):
+        return CliRunner().invoke(app, ["show", str(tmp_path / file), *words], catch_exceptions=False).stdout
+
+    return run
+
+
+def test_slices_come_with_the_files_line_numbers(show):
+    assert show("--as", "gadget").splitlines() == [
+        "greet: call strcpy on line 6",
+        "     3  void greet(char *name) {",
+        "     4          char line[8];",
+        "     6          strcpy(line, name);",
+        "  sees  void FUN1 ( char * VAR1 ) char VAR2 [ 8 ] ; strcpy ( VAR2 , VAR1 ) ;",
+        "",
+        "zero: no seed, so all of it",
+        "     9  int zero(void) { return 0; }",
+        "  sees  int FUN1 ( void ) return 0 ;",
+    ]
+    greet, _ = json.loads(show("--as", "sevc", "--json"))["functions"]
+    assert [(item["seed"], item["lines"]) for item in greet["slices"]] == [("strcpy", [3, 4, 6]), ("name", [3, 6])]
+
+
+def test_a_graph_as_json(show):
+    assert json.loads(show("--as", "cfg", "--json", "--function", "zero"))["functions"] == [
+        {
+            "name": "zero",
+            "parse": "clean",
+            "cut": False,
+            "edge_counts": {"cfg": 2},
+            "nodes": [
+                {"kind": "function", "tokens": ["int", "zero", "(", "void", ")"], "lines": [9]},
+                {"kind": "return", "tokens": ["return", "0", ";"], "lines": [9]},
+                {"kind": "exit", "tokens": [], "lines": []},
+            ],
+            "edges": [{"source": 0, "target": 1, "type": "cfg"}, {"source": 1, "target": 2, "type": "cfg"}],
+        }
+    ]
+
+
+def test_a_graph_for_graphviz(show):
+    dot = show("--as", "cpg")
+    assert 'label="greet: 5 nodes, 4 ast, 4 cfg, 2 last_write, 4 next"' in dot
+    assert r'n0_2 [label="5: call\nputs ( \"say \\\"hi\\\" ?[2J\" ) ;"]' in dot
+    assert re.findall(r"(\w+) -> (\w+) \[label=last_write", dot) == [("n0_0", "n0_3"), ("n0_1", "n0_3")]
+
+
+def test_options_apply_and_control_characters_are_spelt_out(show):
+    listing = show("--as", "gadget", "gadget.calls", "puts")
+    assert "call puts on line 5" in listing and "\x1b" not in listing
+
+
+@pytest.mark.parametrize(
+    ("words", "file", "message"),
+    [
+        ("--as gadgets", "a.c", "Did you mean 'gadget'"),
+        ("--as cfg", "b.c", "Cannot read .*b.c"),
+        ("--as cfg", ".", "Give one C or C.. file"),
+        ("--as cfg --function gret", "a.c", "Did you mean 'greet'"),
+        ("--as cfg cpg.level syntax", "a.c", "cpg.level has no effect"),
+    ],
+)
+def test_mistakes_get_a_message(show, words, file, message):
+    with pytest.raises(InputError, match=message):
+        show(*words.split(), file=file)
