@@ -1,0 +1,11 @@
+# Devign, trained by FedAvg on the Devign data set, sized for two CPU cores:
+#   fedvul run --cfg configs/devign_devign.yaml data.root PATH/TO/devign
+data:
+  type: devign
+  representation: cpg
+model:
+  type: devign
+federate:
+  client_num: 10
+  sample_client_rate: 0.5
+  total_round_num: 20

@@ -1,0 +1,11 @@
+# The reconstruction of VDBFL, trained by FedAvg on the Devign data set, sized for two CPU cores:
+#   fedvul run --cfg configs/devign_vdbfl.yaml data.root PATH/TO/devign
+data:
+  type: devign
+  representation: cpg
+model:
+  type: vdbfl
+federate:
+  client_num: 10
+  sample_client_rate: 0.5
+  total_round_num: 20

@@ -1,0 +1,97 @@
+"""What the graph models share: their options, and the way from a batch of integers to a torch-geometric batch."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from fedvul.core.fields import option
+from fedvul.data.features import Encoder
+from fedvul.models.base import Model, Network
+from fedvul.models.batch import Batch
+from fedvul.models.dropout import CheapDropout
+from fedvul.models.graph.packing import KIND_BUCKETS, RELATIONS, HashedGraphs, unpack
+from fedvul.models.peft.base import Scheme
+from fedvul.models.windows import Windowing
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Batch as Graphs
+
+
+@dataclass
+class GraphModel(Model):
+    """A model of graphs. `model.max_length` counts nodes."""
+
+    buckets: int = option(16384, "The size of the hashed vocabulary.", at_least=2)
+    width: int = option(32, "The size of a node's features.", at_least=1)
+    dropout: float = option(0.2, "Dropout on the node features.", at_least=0, below=1)
+
+    #: The number of edge types that a network sees.
+    relations: ClassVar[int] = RELATIONS
+    reads = "graph"
+    defaults = {
+        "data.representation": "cpg",
+        "train.optimizer.lr": 0.01,
+        "dataloader.batch_size": 64,
+        "federate.total_round_num": 20,
+    }
+
+    @property
+    def length(self) -> int:
+        return self.settings.max_length or 200
+
+    def resolved(self) -> dict[str, Any]:
+        return {"model.max_length": self.length}
+
+    def encoder(self, scheme: Scheme) -> Encoder:
+        windowing = Windowing(self.length, self.settings.long_functions, self.settings.max_windows)
+        return HashedGraphs(self.buckets, windowing)
+
+
+class GraphNetwork(Network):
+    is_light = True
+
+    def __init__(self, model: GraphModel) -> None:
+        super().__init__()
+        import torch_geometric  # noqa: F401  # now, so that forked workers need not each import it
+
+        self.kinds = nn.Embedding(KIND_BUCKETS, model.width)
+        self.words = nn.Embedding(model.buckets, model.width)
+        for table in (self.kinds, self.words):
+            nn.init.normal_(table.weight, std=0.1)
+        self.feature_dropout = CheapDropout(model.dropout)
+
+    def graphs(self, batch: Batch) -> "Graphs":
+        """With `x`, `edge_index`, `edge_type`, `batch` and `ptr`, and on the host the graphs' `sizes` in nodes."""
+        from torch_geometric.data import Batch as Graphs
+
+        sizes, kinds, word_counts, words, edges = unpack(batch.sequences)
+        owners = batch.tensor(np.repeat(np.arange(len(kinds)), word_counts))
+        sums = self.words.weight.new_zeros(len(kinds), self.words.embedding_dim)
+        sums = sums.index_add(0, owners, self.words.weight.index_select(0, batch.tensor(words)))
+        # By the root of the count: a mean would fade the words of a long statement beside its kind.
+        scale = batch.tensor(word_counts.clip(min=1)[:, None].astype(np.float32) ** -0.5)
+        return Graphs(
+            x=self.feature_dropout(self.kinds(batch.tensor(kinds)) + sums * scale),
+            edge_index=batch.tensor(edges[:2]),
+            edge_type=batch.tensor(edges[2]),
+            batch=batch.tensor(np.repeat(np.arange(len(sizes)), sizes)),
+            ptr=batch.tensor(np.concatenate([[0], sizes.cumsum()])),
+            sizes=sizes,
+        )
+
+
+def pool(values: torch.Tensor, owners: torch.Tensor, graphs: int, reduce: str) -> torch.Tensor:
+    """The mean, sum or max of each graph's rows, in float32 even under autocast."""
+    from torch_geometric.utils import scatter
+
+    return scatter(values.float(), owners, dim_size=graphs, reduce=reduce)
+
+
+def untyped_edges(graphs: "Graphs") -> torch.Tensor:
+    """Each pair of neighbours once in each direction, however many types of edge join them."""
+    from torch_geometric.utils import coalesce
+
+    return coalesce(graphs.edge_index, num_nodes=len(graphs.x))
