@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "runs": ("run", "resume", "Result"),
     "detector": ("load", "Detector"),
-    "core.errors": ("FedvulError", "InputError", "RunError"),
+    "core.errors": ("FedvulError", "InputError", "RunError", "Refused"),
     "core.fields": ("option", "section", "server_state", "client_state", "scratch"),
     "core.events": ("on",),
     "core.codec": ("wire_type",),

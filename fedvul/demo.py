@@ -5,11 +5,12 @@ from typing import Any
 
 from fedvul.config.loading import Overrides, load_config, override_pairs
 from fedvul.core.progress import log, show_logs
-from fedvul.experiment import check
+from fedvul.federation import check
 from fedvul.runs import Result, run
 from fedvul.runtime.run_folder import RunFolder, fresh_path
 
 _STORY: dict[str, Any] = {"data.type": "demo"}
+_NO_EXCHANGE = {"federate.mode": "standalone", "distribute.use": False, "asyn.use": False}
 
 
 def run_demo(out: Path | None, overrides: Overrides) -> dict[str, Result]:
@@ -21,6 +22,8 @@ def run_demo(out: Path | None, overrides: Overrides) -> dict[str, Result]:
     out = out or Path(given.get("outdir") or fresh_path("demo"))
     methods = {"alone": "local", "federated": given.get("federate.method", "fedavg"), "pooled": "global"}
     arms = {arm: given | {"federate.method": method, "outdir": out / arm} for arm, method in methods.items()}
+    for arm in ("alone", "pooled"):
+        arms[arm] |= _NO_EXCHANGE
     for arm, values in arms.items():  # all three, before any of them has taken time
         check(load_config(None, values))
         RunFolder(out / arm).refuse_if_used()

@@ -4,14 +4,14 @@ from typing import Annotated
 import typer
 
 import fedvul
-from fedvul.cli import data, mine
+from fedvul.cli import data, deployment, mine
+from fedvul.cli.arguments import Cfg, ClientCfg, Words
 from fedvul.cli.evaluate import evaluate
 from fedvul.cli.reference import list_plugins, show_keys
 from fedvul.cli.show import show
 
 app = typer.Typer(help=fedvul.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-Words = Annotated[list[str] | None, typer.Argument(metavar="[KEY VALUE]...", help="Overrides; KEY=VALUE works too.")]
 _NEGATIVE_VALUES = {"ignore_unknown_options": True}  # so that -1 is a value and not an option
 
 
@@ -41,11 +41,7 @@ def demo(
 
 
 @app.command(context_settings=_NEGATIVE_VALUES)
-def run(
-    overrides: Words = None,
-    cfg: Annotated[Path | None, typer.Option("--cfg", help="A YAML config.")] = None,
-    client_cfg: Annotated[Path | None, typer.Option("--client_cfg", help="Sections client_1, client_2...")] = None,
-) -> None:
+def run(overrides: Words = None, cfg: Cfg = None, client_cfg: ClientCfg = None) -> None:
     """Run one experiment."""
     from fedvul.cli.tables import print_result
 
@@ -60,6 +56,9 @@ def resume(run: Annotated[Path, typer.Argument(help="The run folder.")], overrid
     print_result(fedvul.resume(run, overrides))
 
 
+app.command()(deployment.provision)
+app.command(context_settings=_NEGATIVE_VALUES)(deployment.server)
+app.command(context_settings=_NEGATIVE_VALUES)(deployment.client)
 app.command()(evaluate)
 app.command()(show)
 app.command("list")(list_plugins)

@@ -33,7 +33,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric
 def print_result(result: Result) -> None:
     summary = result.summary
     alone, clients = summary["val"] is None, summary["clients"]
-    rows = {"mean of own models" if alone else "all clients, pooled": summary["test"]} | _baselines(summary)
+    title = summary.get("site") or ("mean of own models" if alone else "all clients, pooled")
+    rows = {title: summary["test"]} | _baselines(summary)
     if len(clients) > 1:
         rows["worst client"] = {name: spread["worst"] for name, spread in summary["fairness"].items()}
     if summary["unseen"]:
@@ -44,6 +45,13 @@ def print_result(result: Result) -> None:
     _print_breakdowns(summary)
     chosen = "each client's best round" if alone else f"round {summary['best_round']} of {summary['rounds']}"
     print(f"Exported {chosen}, chosen on validation, to {printable(result.model_dir)}")
+    if "site" in summary:
+        print(
+            f"All that left this site is in {printable(result.outdir / 'sent.jsonl')}; model {result.model_sha256[:12]}"
+        )
+        return
+    if "simulated_seconds" in summary:
+        print(f"Simulated time: {summary['simulated_seconds']:,.1f} s")
     print(
         f"{summary['train_steps']:,} optimiser steps at {summary['train_samples_per_s']:,.1f} samples/s; "
         f"{decimal(summary['bytes_up'])} up, {decimal(summary['bytes_down'])} down; model {result.model_sha256[:12]}"

@@ -11,11 +11,15 @@ from fedvul.data.partitions import SPLITTERS
 from fedvul.data.readers import READERS
 from fedvul.data.representations import REPRESENTATIONS
 from fedvul.data.settings import DataSettings
+from fedvul.handlers.compression import CompressSettings
 from fedvul.handlers.method import METHODS
+from fedvul.handlers.protocol.asynchronous import AsyncSettings
 from fedvul.metrics.figures import METRICS
 from fedvul.models.base import MODELS, ModelSettings
 from fedvul.models.peft.base import SCHEMES, PeftSettings
 from fedvul.problems.settings import CriterionSettings, EvalSettings
+from fedvul.runtime.clock import ClockSettings
+from fedvul.runtime.settings import DistributeSettings, RaySettings
 from fedvul.trainer.problem import PROBLEMS
 from fedvul.trainer.settings import DataloaderSettings, GradSettings, OptimizerSettings, TrainSettings
 from fedvul.workers.server import EarlyStopSettings, FederationSettings
@@ -45,6 +49,11 @@ SECTIONS: dict[str, type] = {
     "criterion": CriterionSettings,
     "eval": EvalSettings,
     "early_stop": EarlyStopSettings,
+    "asyn": AsyncSettings,
+    "clock": ClockSettings,
+    "compress": CompressSettings,
+    "distribute": DistributeSettings,
+    "ray": RaySettings,
 }
 
 #: The keys that choose plug-ins. Their `defaults` apply in this order, the later over the earlier.

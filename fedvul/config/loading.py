@@ -125,7 +125,7 @@ def _in_use(key: Key, values: Mapping[str, Any]) -> bool:
 
 def _with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
     """So that a saved config means the same from any folder. A name that is no folder here is a hub name."""
-    for key in ("data.root", "model.pretrained"):
+    for key in ("data.root", "model.pretrained", "distribute.kit"):
         path = Path(values[key]).expanduser()
         if values[key] and (path.exists() if key == "data.root" else path.is_dir()):
             values[key] = str(path.resolve())

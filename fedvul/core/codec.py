@@ -1,6 +1,7 @@
 """Nested values to and from one safetensors blob, with the structure as JSON in its header. Never pickle."""
 
 import json
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
@@ -9,11 +10,19 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from fedvul.core.errors import InputError
+from fedvul.core.errors import InputError, Refused, first_line
+from fedvul.core.schema import misfit
 from fedvul.core.tensors import Tensors
 
 C = TypeVar("C", bound=type)
 
+MAX_HEADER_BYTES = 16 << 20
+
+_DTYPES = {
+    **{torch.float64: "F64", torch.float32: "F32", torch.float16: "F16", torch.bfloat16: "BF16", torch.bool: "BOOL"},
+    **{torch.int64: "I64", torch.int32: "I32", torch.int16: "I16", torch.int8: "I8"},
+    **{torch.uint64: "U64", torch.uint32: "U32", torch.uint16: "U16", torch.uint8: "U8"},
+}
 _TYPES: dict[str, type] = {}
 _NAMES: dict[type, str] = {}
 
@@ -30,22 +39,59 @@ def wire_type(name: str) -> Callable[[C], C]:
     return add
 
 
-def encode(value: Any) -> bytes:
+def pieces(value: Any) -> list[memoryview]:
+    """The blob as its header and a view of each tensor, so that one model goes to many clients without a copy."""
     arrays: dict[int, tuple[str, Any]] = {}
-    tree = _flatten(value, arrays)
-    tensors: Tensors = {}
-    storages = set()
-    for name, array in arrays.values():
-        tensor = torch.tensor(array) if isinstance(array, np.ndarray) else array.detach().cpu().contiguous()
-        storage = tensor.untyped_storage().data_ptr()
-        tensors[name] = tensor.clone() if storage in storages else tensor  # safetensors refuses shared memory
-        storages.add(storage)
-    return safetensors.torch.save(tensors, {"tree": json.dumps(tree)})
+    header: dict[str, Any] = {"__metadata__": {"tree": json.dumps(_flatten(value, arrays))}}
+    views, offset = [], 0
+    for name, array in sorted(arrays.values(), key=lambda entry: -entry[1].itemsize):  # widest first, to stay aligned
+        tensor = torch.tensor(array) if isinstance(array, np.ndarray) else array.detach().cpu()
+        if tensor.dtype not in _DTYPES:
+            raise InputError(f"A tensor of {tensor.dtype} cannot be sent or saved. Convert it to a real type.")
+        span = [offset, offset := offset + tensor.nbytes]
+        header[name] = {"dtype": _DTYPES[tensor.dtype], "shape": list(tensor.shape), "data_offsets": span}
+        if tensor.numel():
+            views.append(tensor.contiguous().as_strided([tensor.numel()], [1]).view(torch.uint8).numpy().data)
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    return [memoryview(len(text).to_bytes(8, "little") + text), *views]
+
+
+def encode(value: Any) -> bytes:
+    return b"".join(pieces(value))
 
 
 def decode(blob: bytes) -> Any:
     header = json.loads(blob[8 : 8 + int.from_bytes(blob[:8], "little")])
     return _rebuild(json.loads(header["__metadata__"]["tree"]), safetensors.torch.load(blob))
+
+
+def decode_untrusted(blob: bytes, kind: Any) -> Any:
+    """For what a peer sent: a value of the type `kind`, whose records hold what they declare, or `Refused`."""
+    if int.from_bytes(blob[:8], "little") > min(len(blob), MAX_HEADER_BYTES):
+        raise Refused("it is not a safetensors blob with a header of a usual size")
+    try:
+        value = decode(blob)
+        fault = misfit(value, kind)
+    except Exception as error:  # JSON, safetensors and each record's constructor fail in their own ways
+        raise Refused(f"it is malformed ({type(error).__name__}: {first_line(error)[:100]})") from error
+    if fault:
+        raise Refused(f"it is malformed ({fault})")
+    return value
+
+
+def describe(value: Any) -> Any:
+    """`value` as JSON for people: everything in full, but for the entries of large arrays."""
+    if isinstance(value, torch.Tensor | np.ndarray):
+        about = {"dtype": str(value.dtype).removeprefix("torch."), "shape": list(value.shape)}
+        return about | ({"values": value.tolist()} if math.prod(value.shape) <= 16 else {})
+    if isinstance(value, list | tuple):
+        return [describe(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): describe(item) for key, item in value.items()}
+    if type(value) in _NAMES:
+        return {_NAMES[type(value)]: describe(vars(value))}
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def payload_bytes(value: Any) -> int:

@@ -20,6 +20,10 @@ class RunError(FedvulError):
     """A run that started could not go on."""
 
 
+class Refused(Exception):
+    """Something that a peer sent is unacceptable. The message is the reason, as a clause: "it is too large"."""
+
+
 class Interrupted(BaseException):
     """Ctrl-C, with advice on how to go on. Like KeyboardInterrupt, it passes through `except Exception`."""
 

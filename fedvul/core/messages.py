@@ -25,7 +25,27 @@ class Start:
     """From the communicator to a client: the link to the server is up."""
 
 
+@dataclass(frozen=True)
+class Lost:
+    """From the communicator to the server: a client has stayed away too long, and what was sent to it is gone.
+
+    It has no wire name, so that no peer can send it. If the client returns, it gets `Start` again.
+    """
+
+    client: int
+
+
+@dataclass(frozen=True)
+class Silence:
+    """Likewise: these clients have dealt with all that was sent to them, so what they still owe will never come."""
+
+    clients: list[int]
+
+
 class Communicator(Protocol):
-    """Carries messages, and hands each to its receiver's `receive`. Those of one sender arrive in order."""
+    """Carries messages, and hands each to its receiver's `receive` once.
+
+    Those of one sender arrive in order. One that the server sends to itself arrives at its `time`: it is a time-out.
+    """
 
     def send(self, message: Message) -> None: ...

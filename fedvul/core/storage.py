@@ -57,6 +57,13 @@ def write_json(path: Path, content: Any) -> None:
     write_bytes(path, (json.dumps(content, indent=2, allow_nan=False) + "\n").encode())
 
 
+def append_json_line(path: Path, content: Any) -> None:
+    with writing(path), path.open("a", encoding="utf-8") as file:
+        file.write(json.dumps(content) + "\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
 def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
     """Reads a JSON object that carries a `format_version`, refusing one that a later release wrote."""
     try:

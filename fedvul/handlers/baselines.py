@@ -6,7 +6,7 @@ from fedvul.core.codec import wire_type
 from fedvul.core.events import on
 from fedvul.core.fields import client_state, section, server_state
 from fedvul.core.messages import SERVER
-from fedvul.handlers.method import Method, register_method
+from fedvul.handlers.method import Method, Needs, register_method
 from fedvul.handlers.protocol.events import SelectClients, ShouldStop, StageEnding, Validated
 from fedvul.handlers.protocol.selection import BestRound
 from fedvul.workers.server import EarlyStopSettings, Server
@@ -17,6 +17,7 @@ from fedvul.workers.worker import Received
 class Global(Method):
     """All training data pooled in one place: what sharing code would give."""
 
+    needs = {Needs.SYNCHRONOUS_ROUNDS}
     is_baseline = True
     pools_data = True
 
@@ -36,6 +37,7 @@ class Local(Method):
     best: BestRound = client_state(BestRound)
     converged: list[int] = server_state(list)
 
+    needs = {Needs.SYNCHRONOUS_ROUNDS}
     is_baseline = True
     isolates_clients = True
 
@@ -64,4 +66,4 @@ class Local(Method):
 
     @on(ShouldStop)
     def stop_when_all_have(self, event: ShouldStop) -> bool:
-        return len(self.converged) == len(event.server.clients)
+        return set(self.converged).issuperset(event.server.clients)

@@ -79,7 +79,7 @@ class FactorSvd(Method):
     lora: Lora = section("lora")
 
     is_companion = True
-    needs = {Needs.INDIVIDUAL_UPDATES, Needs.PLAIN_STEP}
+    needs = {Needs.SYNCHRONOUS_ROUNDS, Needs.INDIVIDUAL_UPDATES, Needs.PLAIN_STEP}
     denies = {Needs.STABLE_COORDINATES}
 
     @property
@@ -92,7 +92,9 @@ class FactorSvd(Method):
 
     @on(Dispatch)
     def send_leading_components(self, event: Dispatch) -> Tensors:
-        return event.server.model | with_rank(event.server.model, event.server.members[event.client].facts["rank"])
+        declared = event.server.members[event.client].facts.get("rank")
+        rank = declared if type(declared) is int and 0 < declared < self.lora.r else self.lora.r
+        return event.server.model | with_rank(event.server.model, rank)
 
     @on(TaskReceived)
     def widen_to_host(self, event: TaskReceived) -> None:

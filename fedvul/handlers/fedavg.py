@@ -15,8 +15,7 @@ class DefaultAnswers:
 
     @on(SelectClients)
     def sample_uniformly(self, event: SelectClients) -> list[int]:
-        server = event.server
-        return sorted(server.stream("select").choice(server.clients, event.count, replace=False).tolist())
+        return sorted(event.rng.choice(event.idle, event.count, replace=False).tolist())
 
     @on(Dispatch)
     def send_global_model(self, event: Dispatch) -> Tensors:

@@ -30,11 +30,13 @@ class FedCross(Method):
 
     @on(Dispatch)
     def send_pool_member(self, event: Dispatch) -> Tensors:
-        self.pool = self.pool or [event.server.model] * event.tasks
+        server = event.server
+        # Sized for the whole roster, so that there is a member for a client that joins late.
+        self.pool = self.pool or [server.model] * max(event.tasks, server.settings.clients_a_round(len(server.roster)))
         if event.tasks > len(self.pool):
             raise RunError(f"fedcross has a pool of {len(self.pool)} models, too few for {event.tasks} clients.")
         if event.slot == 0:  # shuffled, or a client would meet the same member in every round
-            self.member_of_slot = event.server.stream("fedcross").permutation(len(self.pool)).tolist()
+            self.member_of_slot = server.stream("fedcross").permutation(len(self.pool)).tolist()
         return self.pool[self.member_of_slot[event.slot]]
 
     @on(Aggregate)

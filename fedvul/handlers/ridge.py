@@ -29,7 +29,7 @@ class Ridge(Method):
     counted: list[int] = server_state(list)
 
     defaults = {"peft.method": "head", "federate.total_round_num": 1}
-    needs = {Needs.PLAIN_STEP}
+    needs = {Needs.SYNCHRONOUS_ROUNDS, Needs.PLAIN_STEP}
 
     def __post_init__(self) -> None:
         if self.peft.method != "head":

@@ -26,11 +26,7 @@ class Assessment:
         return self.problem.exact_figures(self.labels[rows], self.predictions[rows], self.scores[rows])
 
     def baselines(self) -> dict[str, Figures]:
-        """What answering one class scores; among CWEs, "vulnerable" is the commonest."""
-        sizes = np.bincount(self.labels, minlength=len(self.problem.classes))
-        answers = {"always_vulnerable": 1 + int(sizes[1:].argmax()), "always_safe": 0}
-        constant = np.zeros(len(self.labels))
-        return {name: self.problem.exact_figures(self.labels, constant + c, constant) for name, c in answers.items()}
+        return self.problem.baselines(np.bincount(self.labels, minlength=len(self.problem.classes)))
 
     def breakdowns(self) -> dict[str, Any]:
         vulnerable = self.labels > 0

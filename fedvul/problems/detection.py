@@ -42,6 +42,10 @@ class Detection(Problem):
     def find_classes(self, samples: Samples) -> tuple[str, ...]:
         raise NotImplementedError
 
+    def agreed_classes(self) -> tuple[str, ...]:
+        """The classes that the config alone decides, for sites and a server that cannot see each other's data."""
+        return self.find_classes(Samples.of([]))
+
     def labels(self, samples: Samples) -> np.ndarray:
         """Each row's index into `classes`, or LEFT_OUT."""
         raise NotImplementedError
@@ -63,7 +67,9 @@ class Detection(Problem):
         return loss * batch.tensor(self.example_weights(batch.targets, census))
 
     def tally(self, output: Output, data: Examples) -> Counts:
-        labels, logits = data.labels, output.logits
+        return self._tally(output.logits, data.labels)
+
+    def _tally(self, logits: torch.Tensor, labels: np.ndarray) -> Counts:
         loss = torch.nn.functional.cross_entropy(logits.double(), torch.from_numpy(labels), reduction="sum")
         return {
             "scores": histogram(vulnerability_scores(logits), labels > 0),
@@ -71,19 +77,38 @@ class Detection(Problem):
             "loss": np.array([float(loss)]),
         }
 
+    def blank_census(self) -> Counts:
+        return {"classes": np.zeros(len(self.classes), np.int64)}
+
+    def blank_tally(self) -> Counts:
+        nobody = np.zeros(0, np.int64)
+        return self._tally(torch.zeros(0, len(self.classes)), nobody)
+
     def judge(self, counts: Counts) -> Verdict:
         if not counts:
             return Verdict(None, {}, 0.5 if self.thresholded else None)
-        curve, confusion, threshold = Curve.of_histogram(counts["scores"]), counts["confusion"], None
+        threshold = None
         if self.thresholded:
+            curve = Curve.of_histogram(counts["scores"])
             threshold = curve.best_threshold(self.evaluation.threshold, self.evaluation.max_fpr)
-            confusion = curve.confusion(threshold)
-        loss = ratio(counts["loss"][0], confusion.sum())
-        found = self._figures(confusion, curve) | {"avg_loss": loss}
-        del found["vd_s"]  # it turns on single scores in the tail, which a histogram does not resolve
+        loss = ratio(counts["loss"][0], counts["confusion"].sum())
+        found = self.counted_figures(counts, threshold) | {"avg_loss": loss}
         merit = found["roc_auc" if self.thresholded else "f1"]
         # Validation data of one class has no ROC-AUC in any round, so its rounds are compared by loss.
         return Verdict(-(loss or 0.0) if merit is None else merit, found, threshold)
+
+    def counted_figures(self, counts: Counts, threshold: float | None) -> Figures:
+        curve = Curve.of_histogram(counts["scores"])
+        found = self._figures(counts["confusion"] if threshold is None else curve.confusion(threshold), curve)
+        del found["vd_s"]  # it turns on single scores in the tail, which a histogram does not resolve
+        return found
+
+    def baselines(self, sizes: np.ndarray) -> dict[str, Figures]:
+        """What answering one class scores on classes of these sizes; among CWEs, "vulnerable" is the commonest."""
+        answers = {"always_vulnerable": 1 + int(sizes[1:].argmax()), "always_safe": 0}
+        flat = Curve.of_histogram(np.array([[sizes[0]], [sizes[1:].sum()]]), np.zeros(1))
+        columns = np.eye(len(sizes), dtype=np.int64)
+        return {name: self._figures(np.outer(sizes, columns[answer]), flat) for name, answer in answers.items()}
 
     def predictions(self, logits: torch.Tensor, threshold: float | None) -> np.ndarray:
         if threshold is None:

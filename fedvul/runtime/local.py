@@ -1,22 +1,31 @@
-"""The communicator of a simulation on one machine."""
+"""The communicator of a simulation, whether its pool is on this machine or on Ray."""
 
 import heapq
 from collections import defaultdict, deque
 from collections.abc import Mapping, MutableMapping
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
 from fedvul.core.messages import SERVER, Message, Start
 from fedvul.core.spool import Spool
+from fedvul.runtime.clock import Clock
 from fedvul.runtime.pool import Pool
 from fedvul.workers.server import Server
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where in the queue a task's replies will go."""
+
+    cause: Message | None  # None once their time of arrival is settled
 
 
 class LocalCommunicator:
     """One queue, ordered by (virtual time, sender, sequence).
 
-    A message for a client becomes a task on the pool, and a marker keeps the place where its replies will go. Tasks
-    finish in any order, but the server hears the same messages in the same order whatever the number of processes.
+    A message for a client becomes a task on the pool. Tasks finish in any order, but the server hears the same
+    messages in the same order whatever the number of processes.
     """
 
     def __init__(
@@ -25,10 +34,11 @@ class LocalCommunicator:
         records: MutableMapping[int, bytes],
         sizes: Mapping[int, int],
         spill_folder: Path | None = None,
+        clock: Clock | None = None,
     ) -> None:
-        self._pool, self._records, self._sizes = pool, records, sizes
+        self._pool, self._records, self._sizes, self._clock = pool, records, sizes, clock
         self._sequence = count()
-        self._queue: list[tuple[float, int, int, Message | None]] = []  # None is a marker
+        self._queue: list[tuple[float, int, int, Message | _Place]] = []
         self._tasks: dict[int, deque[tuple[int, Message]]] = defaultdict(deque)  # a client does one at a time
         self._ready: list[tuple[int, int]] = []  # (priority, client)
         self._running: dict[int, int] = {}
@@ -39,21 +49,30 @@ class LocalCommunicator:
 
     def run(self, server: Server) -> None:
         """Returns when nothing is left to deliver."""
-        for client in server.clients:
+        for client in server.roster:
             self.send(Message(SERVER, client, server.round, server.time, Start()))
         while self._queue:
-            _, _, key, message = heapq.heappop(self._queue)
-            if message is None:
-                for reply in self._await(key):
-                    self.send(reply)
-            elif message.receiver == SERVER:
-                server.receive(message)
+            time, _, key, entry = heapq.heappop(self._queue)
+            if isinstance(entry, _Place):
+                self._release(time, key, entry)
+            elif entry.receiver == SERVER:
+                server.receive(entry)
             else:
-                self._enqueue(message)
+                self._enqueue(entry)
+
+    def _release(self, time: float, key: int, place: _Place) -> None:
+        """Sends a task's replies, or by the virtual clock puts them off until they would arrive."""
+        replies = self._await(key)
+        if self._clock and place.cause and (arrival := self._clock.arrival(place.cause, replies)) > time:
+            self._replies.put(key, [replace(reply, time=arrival) for reply in replies])
+            heapq.heappush(self._queue, (arrival, place.cause.receiver, key, _Place(None)))
+            return
+        for reply in replies:
+            self.send(reply)
 
     def _enqueue(self, message: Message) -> None:
         key, client = next(self._sequence), message.receiver
-        heapq.heappush(self._queue, (message.time, client, key, None))
+        heapq.heappush(self._queue, (message.time, client, key, _Place(message)))
         self._tasks[client].append((key, message))
         if len(self._tasks[client]) == 1:
             self._make_ready(client)

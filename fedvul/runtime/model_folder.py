@@ -69,13 +69,14 @@ def _card(about: dict[str, Any]) -> str:
     if about["threshold"] is not None:
         decision = f"A score of {about['threshold']:.4f} or more counts as vulnerable."
     caveat = "The data is **synthetic**: these figures say nothing about real code.\n" if data["synthetic"] else ""
+    source = f" in the `{data['format']}` format" if data["format"] else ", at sites that kept them private"
     names = list(about["test"])
     rows = {"test": about["test"]} | {name.replace("_", " "): row for name, row in about["baselines"].items()}
     return f"""# A fedvul vulnerability detector
 
 - Model: `{config["model.type"]}`{backbone}, reading the `{config["data.representation"]}` representation.
 - Classes: {len(about["classes"])}, listed in `{_DESCRIPTION}`. {decision}
-- Trained by `{" + ".join(about["method"])}` on {data["train"]:,} functions in the `{data["format"]}` format.
+- Trained by `{" + ".join(about["method"])}` on {data["train"]:,} functions{source}.
 - Round {about["round"]} was chosen on validation data. The test split has {data["test"]:,} functions.
 
 | | {" | ".join(names)} |

@@ -7,6 +7,7 @@ import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from multiprocessing.connection import Connection, wait
 from typing import Any, NamedTuple, Protocol
 
@@ -42,6 +43,23 @@ def handle(make_client: MakeClient, message: Message, record: bytes) -> Done:
     client.receive(message)
     renewed = encode(state) if (state := client.state()) else b""
     return Done(list(outbox), None if renewed == record else renewed)
+
+
+def handle_encoded(make_client: Callable[[], MakeClient], message: bytes, record: bytes) -> tuple[bytes, bytes | None]:
+    """`handle` for another process: the answer, which may be a failure, and the record if it has changed."""
+    try:
+        replies, renewed = handle(make_client(), decode(message), record)
+        return encode(("done", replies, renewed is not None)), renewed
+    except Exception as error:
+        text = str(error) if isinstance(error, FedvulError) else traceback.format_exc()
+        return encode((type(error).__name__, text, False)), None
+
+
+def open_answer(answer: bytes, record: Callable[[], bytes]) -> Done:
+    kind, content, changed = decode(answer)
+    if kind != "done":
+        raise {"InputError": InputError, "RunError": RunError}.get(kind, RuntimeError)(content)
+    return Done(content, record() if changed else None)
 
 
 class Pool(Protocol):
@@ -100,14 +118,9 @@ class ProcessPool:
     def collect(self) -> tuple[int, Done]:
         pipe: Any = wait(list(self._busy))[0]
         try:
-            match decode(pipe.recv_bytes()):
-                case ("done", replies, changed):
-                    return self._busy.pop(pipe), Done(replies, pipe.recv_bytes() if changed else None)
-                case (kind, text, _):
-                    raise {"InputError": InputError, "RunError": RunError}.get(kind, RuntimeError)(text)
+            return self._busy.pop(pipe), open_answer(pipe.recv_bytes(), pipe.recv_bytes)
         except (EOFError, OSError) as error:
             raise self._died(pipe) from error
-        raise AssertionError
 
     def close(self) -> None:
         for pipe, process in self._processes.items():
@@ -135,17 +148,10 @@ def _work(pipe: Connection, prepare: Callable[[int], MakeClient], number: int, t
 
 def _serve(pipe: Connection, prepare: Callable[[int], MakeClient], number: int, threads: int) -> None:
     torch.set_num_threads(threads)
-    make_client = None
+    prepared = cache(partial(prepare, number))
     while True:
         try:
-            message, record = decode(pipe.recv_bytes()), pipe.recv_bytes()
-            try:
-                make_client = make_client or prepare(number)
-                replies, renewed = handle(make_client, message, record)
-                answer = encode(("done", replies, renewed is not None))
-            except Exception as error:
-                text = str(error) if isinstance(error, FedvulError) else traceback.format_exc()
-                answer, renewed = encode((type(error).__name__, text, False)), None
+            answer, renewed = handle_encoded(prepared, pipe.recv_bytes(), pipe.recv_bytes())
             pipe.send_bytes(answer)
             if renewed is not None:
                 pipe.send_bytes(renewed)

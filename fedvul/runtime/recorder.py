@@ -48,10 +48,11 @@ class Recorder:
 class Display(ProgressColumn):
     """A log line a round; on a terminal also a live bar, of which this is the column that shows the work in hand."""
 
-    def __init__(self, meter: WorkMeter, done: int, total: int) -> None:
+    def __init__(self, meter: WorkMeter | None, done: int, total: int) -> None:
+        """There is no meter when the clients are on other machines."""
         super().__init__()
         self._meter, self._total = meter, total
-        self._phase, self._counted = "starting", meter.cell.value
+        self._phase, self._updates, self._counted = "starting", 0, meter.cell.value if meter else 0
         self._since = self._spoke = time.monotonic()
         columns = (BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn(), self)
         self._progress = Progress(
@@ -69,6 +70,8 @@ class Display(ProgressColumn):
                 yield
 
     def render(self, task: Any = None) -> Text:
+        if not self._meter:
+            return Text(f"{self._phase}: {self._updates:,} updates in")
         samples = self._meter.cell.value - self._counted
         return Text(f"{self._phase}: {samples:,} samples, {samples / (time.monotonic() - self._since + 1e-9):,.0f}/s")
 
@@ -78,6 +81,7 @@ class Display(ProgressColumn):
 
     @on(UpdateReceived)
     def show_slow_client(self, event: UpdateReceived) -> None:
+        self._updates += 1
         if self._progress.disable and time.monotonic() - self._spoke > QUIET_INTERVAL:
             log.info("round %d: client %d is done (%s)", event.server.round, event.update.task.client, self.render())
             self._spoke = time.monotonic()
@@ -93,10 +97,12 @@ class Display(ProgressColumn):
         figures = [f"{title} {record[key]:.4f}" for key, title in shown.items() if record.get(key) is not None]
         if "aggregation_error" in record:
             figures.append(f"aggregation error {record['aggregation_error']:.1%}")
+        if "simulated_seconds" in record:
+            figures.append(f"{record['simulated_seconds']:,.1f} simulated seconds")
         cost = f"{record['train_samples'] / record['train_seconds']:,.1f} samples/s, {decimal(record['bytes_up'])} up"
         log.info("round %d/%d: %s", record["round"], self._total, ", ".join([*figures, cost]))
         self._progress.advance(self._bar)
 
     def _enter(self, phase: str) -> None:
-        self._phase, self._counted = phase, self._meter.cell.value
+        self._phase, self._updates, self._counted = phase, 0, self._meter.cell.value if self._meter else 0
         self._since = self._spoke = time.monotonic()

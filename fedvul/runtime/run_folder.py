@@ -1,7 +1,6 @@
 """The folder of one run."""
 
 import json
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fedvul.core.errors import InputError
-from fedvul.core.storage import remove, write_bytes, writing
+from fedvul.core.storage import append_json_line, remove, write_bytes, writing
 
 FORMAT_VERSION = 1
 
@@ -32,6 +31,7 @@ class RunFolder:
         self.predictions = path / "predictions.parquet"
         self.model = path / "model"
         self.checkpoint = path / "checkpoint"
+        self.deployment = path / "deployment.json"
 
     def refuse_if_used(self) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -67,10 +67,7 @@ class RunFolder:
                     path.rmdir()
 
     def append_round(self, record: dict[str, Any]) -> None:
-        with writing(self.metrics), self.metrics.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(record) + "\n")
-            file.flush()
-            os.fsync(file.fileno())
+        append_json_line(self.metrics, record)
 
     def trim_to(self, round: int) -> None:
         """A round's line is written before its checkpoint, so there can be one too many, or half of one."""

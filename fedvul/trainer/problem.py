@@ -16,7 +16,7 @@ Counts = dict[str, np.ndarray]
 
 
 def add_counts(left: Counts, right: Counts) -> Counts:
-    return {name: left[name] + value if name in left else value for name, value in right.items()}
+    return left | {name: left[name] + value if name in left else value for name, value in right.items()}
 
 
 class Verdict(NamedTuple):
@@ -41,6 +41,14 @@ class Problem(Plugin):
     def tally(self, output: Output, data: Examples) -> Counts:
         """What a client reveals of a model's results on its data."""
         raise NotImplementedError
+
+    def blank_census(self) -> Counts:
+        """Zeros in the form of a census. A client's must have these names, shapes and dtypes."""
+        return {}
+
+    def blank_tally(self) -> Counts:
+        """Likewise, for a tally."""
+        return {}
 
     def judge(self, counts: Counts) -> Verdict:
         raise NotImplementedError

@@ -46,11 +46,11 @@ class Worker:
         self._communicator = communicator
         self._handlers = Handlers(defaults, methods)
         self._stateful = {plugin.name: plugin for plugin in (*defaults, *methods) if is_dataclass(plugin)}  # type: ignore[union-attr]
-        self.ask, self.tell = self._handlers.ask, self._handlers.tell
+        self.ask, self.tell, self.knows = self._handlers.ask, self._handlers.tell, self._handlers.knows
 
     def receive(self, message: Message) -> None:
         kind = type(message.payload)
-        if not self._handlers.knows(kind):
+        if not self.knows(kind):
             raise RunError(f"The {self.side} got a {kind.__name__} message, and no method has @on({kind.__name__}).")
         self.time = max(self.time, message.time)
         self.tell(Received(self, message.sender, message.round, message.payload), kind)

@@ -14,7 +14,7 @@ from fedvul import InputError
 from fedvul.cli.app import app
 from fedvul.config.loading import load_config
 from fedvul.data.synthetic.corpus import generate
-from fedvul.experiment import check
+from fedvul.federation import check
 
 
 def process(*words, **environment):

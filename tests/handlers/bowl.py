@@ -10,13 +10,15 @@ from fedvul.config.loading import load_config
 from fedvul.core.events import on
 from fedvul.data.features import Encoded, featurize
 from fedvul.data.representations import Verbatim
-from fedvul.experiment import build_methods
+from fedvul.federation import build_methods
 from fedvul.handlers.fedavg import DefaultAnswers
 from fedvul.handlers.protocol import events
+from fedvul.handlers.protocol.asynchronous import AsyncRounds
 from fedvul.handlers.protocol.client_side import ClientRounds
 from fedvul.handlers.protocol.messages import Update
 from fedvul.handlers.protocol.server_side import ServerRounds
 from fedvul.models.base import Network, Output
+from fedvul.runtime.clock import Clock
 from fedvul.runtime.local import LocalCommunicator
 from fedvul.runtime.pool import InlinePool
 from fedvul.trainer.examples import Examples
@@ -100,11 +102,13 @@ def federate(
         return Client(address, link, [ClientRounds()], methods, seed=config["seed"], initial_private=[{}], **parts)
 
     log = Log()
-    log.rounds, log.client_records = ServerRounds(1), {}
-    link = communicator(InlinePool(make_client), log.client_records, dict(enumerate(sizes, 1)))
+    log.rounds = AsyncRounds(1, settings=config.section("asyn")) if config["asyn.use"] else ServerRounds(1)
+    log.client_records, speeds = {}, {n: config.for_client(n).section("clock") for n in range(1, count + 1)}
+    clock = Clock(speeds, config["seed"]) if config["clock.use"] else None
+    link = communicator(InlinePool(make_client), log.client_records, dict(enumerate(sizes, 1)), None, clock)
     log.server = Server(
         link,
-        [DefaultAnswers(), log.rounds, log],
+        [DefaultAnswers(), log.rounds, log, *filter(None, [clock])],
         [*build_methods(config), *(plugin() for plugin in plugins)],
         seed=config["seed"],
         settings=config.section("federate"),

@@ -7,6 +7,7 @@ from pytest import approx
 
 import fedvul
 from fedvul import InputError, RunError, events
+from fedvul.trainer.problem import add_counts
 from tests.handlers.bowl import federate, tampering, with_update, xy
 
 
@@ -42,6 +43,8 @@ def with_delta(message, **tensors):
         (lambda m: with_delta(m, x=None), "'x' is missing"),
         (lambda m: with_delta(m, z=torch.zeros(1)), "'z' is unknown"),
         (lambda m: with_update(m, parts=m.payload.parts | {"extra": {}}), "part 'extra' is unknown"),
+        (lambda m: with_delta(m, x=torch.tensor([3e38])), "x is too large"),
+        (lambda m: with_update(m, samples=0), "1 steps on 0 samples"),
         (lambda m: with_update(m, weight=0), "weight 0"),
         (lambda m: with_update(m, weight=10**9), "weight 1000000000"),
         (lambda m: with_update(m, loss_sum=float("nan")), "loss is not finite"),
@@ -73,8 +76,12 @@ def test_a_stray_update_changes_nothing(extra, first, reason):
     assert reason in run.records[0]["rejected"][0]
 
 
+def test_a_client_with_no_validation_data_takes_nothing_from_the_sum():
+    assert add_counts({"seen": np.array([3])}, {})["seen"] == 3
+
+
 def test_a_round_with_no_usable_update_fails():
-    with pytest.raises(RunError, match=r"Round 1 has no usable update.*weight 0"):
+    with pytest.raises(RunError, match=r"round 1 has 0 usable updates of 2.*weight 0"):
         federate([1, 4], communicator=tampering(lambda message: [with_update(message, weight=0)], victim=None))
 
 
@@ -142,6 +149,12 @@ def test_client_state_survives_skipped_rounds_and_stays_its_own():
         ({"model.max_length": 514}, "model.max_length 514 is beyond the 512 positions of model.pretrained"),
         ({"model.type": "transformer"}, "needs model.pretrained"),
         ({"peft.method": "lora", "client_1.lora.r": 4}, "only with lora.aggregation svd"),
+        ({"federate.method": "fedcross", "asyn.use": True}, "fedcross needs rounds .* asyn.use rules out"),
+        ({"federate.method": "clusamp", "federate.sampler": "group"}, "clusamp and federate.sampler group both"),
+        ({"peft.method": "lora", "lora.aggregation": "svd", "compress.top_k": 0.1}, "top_k needs .*lora.aggregation"),
+        ({"asyn.use": True, "asyn.aggregator": "time_up"}, "needs asyn.time_budget"),
+        ({"federate.method": "global", "federate.mode": "distributed"}, "global is a baseline"),
+        ({"distribute.role": "server"}, "distribute.role needs federate.mode distributed"),
         ({"train.optimizer.momentum": 0.9}, "train.optimizer.type SGD"),
     ],
 )

@@ -1,1 +1,1 @@
-"""The synchronous round: its messages, its events, and each side's part in it."""
+"""The round: its messages, its events, and each side's part in it."""

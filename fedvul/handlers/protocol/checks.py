@@ -1,33 +1,59 @@
-"""What an update must be like before it may touch the global model."""
+"""What a client's contribution must be like before it may touch the global model. Each check raises `Refused`."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
+import numpy as np
 import torch
 
-from fedvul.core.tensors import Tensors, non_finite
+from fedvul.core.errors import Refused
 from fedvul.handlers.protocol.messages import Parts, Update
+from fedvul.trainer.problem import Counts
+
+#: Beyond this, a finite value could still overflow float32 once it is weighted, summed or squared.
+LARGEST = 1e18
+MOST_SAMPLES = 10**9
 
 
-def fault_in(update: Update, expected: Parts, declared_samples: int) -> str | None:
-    """Why the update is unacceptable, if it is."""
+def check_update(update: Update, expected: Parts, declared_samples: int) -> None:
     if not 0 < update.weight <= declared_samples:
-        return f"its weight {update.weight} is not between 1 and the {declared_samples} samples it joined with"
-    if not math.isfinite(update.loss_sum):
-        return "its loss is not finite"
-    if odd := update.parts.keys() ^ expected.keys():
-        return f"the part {min(odd)!r} is {'missing' if min(odd) in expected else 'unknown'}"
-    faults = ((name, _fault_in_part(update.parts[name], likeness)) for name, likeness in expected.items())
-    return next((f"in its {name}, {fault}" for name, fault in faults if fault), None)
+        raise Refused(f"its weight {update.weight} is not between 1 and the {declared_samples} samples it joined with")
+    if not abs(update.loss_sum) < LARGEST:
+        raise Refused("its loss is not finite")
+    if not 0 <= update.steps <= update.samples:
+        raise Refused(f"it claims {update.steps} steps on {update.samples} samples")
+    _check_names("part", update.parts, expected)
+    for name, likeness in expected.items():
+        try:
+            _check_arrays(update.parts[name], likeness)
+        except Refused as fault:
+            raise Refused(f"in its {name}, {fault}") from None
 
 
-def _fault_in_part(part: Tensors, likeness: Tensors) -> str | None:
-    if odd := part.keys() ^ likeness.keys():
-        return f"the tensor {min(odd)!r} is {'missing' if min(odd) in likeness else 'unknown'}"
+def check_counts(counts: Counts, blank: Counts) -> None:
+    _check_arrays(counts, blank)
+    for name, array in counts.items():
+        if array.dtype.kind == "i" and (array.min(initial=0) < 0 or array.sum(dtype=float) > MOST_SAMPLES):
+            raise Refused(f"{name} holds an impossible count")
+
+
+def _check_names(what: str, given: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+    if odd := given.keys() ^ wanted.keys():
+        raise Refused(f"the {what} {min(odd)[:100]!r} is {'missing' if min(odd) in wanted else 'unknown'}")
+
+
+def _check_arrays(arrays: Mapping[str, Any], likeness: Mapping[str, Any]) -> None:
+    _check_names("tensor", arrays, likeness)
     for name, wanted in likeness.items():
-        if not isinstance(part[name], torch.Tensor):
-            return f"{name} is not a tensor"
-        if part[name].shape != wanted.shape:
-            return f"{name} has shape {tuple(part[name].shape)}, not {tuple(wanted.shape)}"
-        if part[name].dtype != wanted.dtype:
-            return f"{name} has dtype {part[name].dtype}, not {wanted.dtype}"
-    return f"{broken} is not finite" if (broken := non_finite(part)) else None
+        array = arrays[name]
+        if not isinstance(array, np.ndarray if isinstance(wanted, np.ndarray) else torch.Tensor):
+            raise Refused(f"{name} is not a tensor")
+        if array.shape != wanted.shape:
+            raise Refused(f"{name} has shape {tuple(array.shape)}, not {tuple(wanted.shape)}")
+        if array.dtype != wanted.dtype:
+            raise Refused(f"{name} has dtype {array.dtype}, not {wanted.dtype}")
+        if (values := torch.as_tensor(array)).is_floating_point() and values.numel():
+            extent = float(torch.stack(values.aminmax()).abs().max())  # one pass, and no memory
+            if not extent < LARGEST:
+                raise Refused(f"{name} is {'too large to be summed' if math.isfinite(extent) else 'not finite'}")

@@ -26,6 +26,8 @@ class ClientRounds:
     def train(self, event: Received[Train, Client]) -> None:
         client, order = event.worker, event.payload
         host, data = client.host, client.data.train
+        if kept := client.private.keys() & {*order.model, *order.buffers}:
+            raise RunError(f"The server asked for {min(kept)}, which is private to this client. Nothing was sent.")
         start = order.model | order.buffers | client.private
         client.tell(events.TaskReceived(client, start))
         seed = stream_seed(client.seed, "task", client.round, client.address, order.draw)
@@ -46,6 +48,7 @@ class ClientRounds:
             "buffers": {name: trained[name] for name in order.buffers},
         }
         client.tell(events.UpdateReady(client, parts))
+        client.tell(events.UpdateLeaving(client, parts))
         event.reply(Update(order.slot, parts, len(data), ctx.samples, ctx.steps, float(ctx.loss_sum)))
 
     @on(events.TrainLocally)
@@ -55,9 +58,10 @@ class ClientRounds:
     @on(NextStage)
     def begin_stage(self, event: Received[NextStage, Client]) -> None:
         client = event.worker
-        ending = events.StageEnding(client, event.payload.kept | client.private)
-        client.tell(ending)
-        client.private = client.begin_stage(ending.kept, client.initial_private[client.stage + 1])
+        while client.stage < event.payload.stage:
+            ending = events.StageEnding(client, event.payload.kept | client.private)
+            client.tell(ending)
+            client.private = client.begin_stage(ending.kept, client.initial_private[client.stage + 1])
 
     @on(Validate)
     def validate(self, event: Received[Validate, Client]) -> None:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from fedvul.core import tensors
 from fedvul.core.events import Question
 from fedvul.core.tensors import Tensors
@@ -54,6 +56,8 @@ class SelectClients(ServerEvent, Question[list[int]]):
     """Who trains in this round: one client for each task."""
 
     count: int  # as many as the config asks for
+    idle: list[int]  # `server.clients`, less those that an asynchronous run has at work
+    rng: np.random.Generator
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,14 @@ class TaskPrepared(ServerEvent):
     task: Task
     parts: Parts
     expected: Parts
+
+
+@dataclass(frozen=True)
+class UpdateArrived(ServerEvent):
+    """Entries of `parts` can be replaced, to undo what `UpdateLeaving` did. Raise `Refused` to reject the update."""
+
+    task: Task
+    parts: Parts
 
 
 @dataclass(frozen=True)
@@ -166,6 +178,13 @@ class TrainLocally(ClientEvent, Question[None]):
 @dataclass(frozen=True)
 class UpdateReady(ClientEvent):
     """Entries of `parts` can be replaced before they leave. Private tensors are already gone."""
+
+    parts: Parts
+
+
+@dataclass(frozen=True)
+class UpdateLeaving(ClientEvent):
+    """The content of `parts` is final. Entries can be replaced by the form in which they travel."""
 
     parts: Parts
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from fedvul.core.codec import wire_type
 from fedvul.core.tensors import Tensors
+from fedvul.handlers.protocol.selection import BestRound
 from fedvul.trainer.problem import Counts
 
 Parts = dict[str, Tensors]
@@ -43,6 +44,7 @@ class Update:
 @wire_type("next_stage")
 @dataclass(frozen=True)
 class NextStage:
+    stage: int  # a client that is there already does nothing
     kept: Tensors  # the best model of the stage that ends, as far as the next one leaves it alone
 
 
@@ -56,3 +58,27 @@ class Validate:
 @dataclass(frozen=True)
 class Validation:
     counts: Counts
+
+
+@wire_type("outcome")
+@dataclass(frozen=True)
+class Outcome:
+    """The end of a deployment: the chosen model, for each site to keep and to score on its own test data."""
+
+    best: BestRound
+    model_sha256: str  # of the last round
+    train_samples: int  # of all sites
+    synthetic: bool
+
+
+@wire_type("test_counts")
+@dataclass(frozen=True)
+class Scored:
+    counts: Counts  # empty when the site keeps them to itself
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """The server's note to itself."""
+
+    awaited: int | tuple[int, int]  # the validation of a round, or the task (round, slot)

@@ -1,93 +1,143 @@
 """The server's part: select, dispatch, fold, step, validate, and again."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fedvul.core.codec import payload_bytes
-from fedvul.core.errors import RunError
+from fedvul.core.errors import Refused, RunError
 from fedvul.core.events import on
 from fedvul.core.fields import scratch, server_state
+from fedvul.core.messages import Lost, Silence
 from fedvul.core.progress import log
-from fedvul.core.tensors import RunningMean, non_finite
-from fedvul.handlers.method import Needs
 from fedvul.handlers.protocol import events
-from fedvul.handlers.protocol.collector import Collector
-from fedvul.handlers.protocol.events import Contribution, Task
-from fedvul.handlers.protocol.messages import Join, NextStage, Parts, Train, Update, Validate, Validation
+from fedvul.handlers.protocol.aggregation import Aggregation
+from fedvul.handlers.protocol.attendance import Attendance
+from fedvul.handlers.protocol.checks import check_update
+from fedvul.handlers.protocol.events import Task
+from fedvul.handlers.protocol.messages import Deadline, Join, NextStage, Parts, Train, Update, Validate, Validation
+from fedvul.handlers.protocol.poll import Poll
 from fedvul.handlers.protocol.selection import BestRound
-from fedvul.trainer.problem import Counts, Verdict, add_counts
-from fedvul.workers.server import Member, Server
+from fedvul.handlers.protocol.tasks import InTaskOrder, OpenTask, OpenTasks
+from fedvul.workers.server import Server
 from fedvul.workers.worker import Received
 
 
 @dataclass
-class _Round:
-    collector: Collector
-    clients: list[int] = field(default_factory=list)
-    totals: Counter[str] = field(default_factory=Counter)
-    loss_sum: float = 0.0
-    updates: list[Contribution] = field(default_factory=list)
-    deltas: RunningMean = field(default_factory=RunningMean)
-    buffers: RunningMean = field(default_factory=RunningMean)
-    record: dict[str, Any] = field(default_factory=dict)
-    validators: set[int] = field(default_factory=set)
-    counts: Counts = field(default_factory=dict)
-
-
-@dataclass
 class ServerRounds:
+    """Synchronous rounds: every task is answered or given up before the model moves."""
+
     validate_every: int
     spill_folder: Path | None = None
     best: BestRound = server_state(BestRound)
     finished: bool = scratch(bool)
-    census: Counts = scratch(dict)
 
     name = "rounds"
 
     def __post_init__(self) -> None:
-        self._round = _Round(Collector())
+        self._attendance, self._open, self._sums = Attendance(), OpenTasks(), Aggregation()
+        self._begun = False
+        self._poll: Poll | None = None
+        self._record: dict[str, Any] = {}
+        self._draws: Counter[int] = Counter()  # this round's tasks, by client
 
     @on(Join)
     def admit(self, event: Received[Join, Server]) -> None:
-        server, join = event.worker, event.payload
-        if event.sender in server.members or event.sender not in server.clients:
-            log.warning("Ignored a join from client %d, which is unknown or has joined already.", event.sender)
-            return
-        server.members[event.sender] = Member(join.samples, join.facts)
-        self.census = add_counts(self.census, join.census)
-        if len(server.members) == len(server.clients):
-            self._next_round(server)
+        server = event.worker
+        if self._attendance.admit(server, event.sender, event.payload) and server.stage:
+            server.send(event.sender, NextStage(server.stage, server.frozen))
+        self._begin_when_ready(server)
+
+    @on(Lost)
+    def go_on_without(self, event: Received[Lost, Server]) -> None:
+        self._give_up(event.worker, event.payload.client, "its link is down")
+        self._begin_when_ready(event.worker)
+
+    @on(Silence)
+    def stop_waiting(self, event: Received[Silence, Server]) -> None:
+        server = event.worker
+        owing = {entry.task.client for entry in self._open.values()} | (self._poll.awaited if self._poll else set())
+        for client in event.payload.clients:
+            if client in owing or client not in server.members:
+                self._give_up(server, client, "its answer was not what was asked for")
+        self._begin_when_ready(server)
+
+    @on(Deadline)
+    def enforce_deadline(self, event: Received[Deadline, Server]) -> None:
+        server, awaited = event.worker, event.payload.awaited
+        if self._poll and awaited == self._poll.round:
+            late = sorted(self._poll.awaited)
+        else:
+            late = [entry.task.client for key, entry in self._open.items() if key == awaited]
+        for client in late:
+            self._give_up(server, client, f"it missed federate.round_deadline, {server.settings.round_deadline:g} s")
 
     @on(Update)
     def collect(self, event: Received[Update, Server]) -> None:
-        server, collector = event.worker, self._round.collector
-        if collector.admits(event.sender, event.round, event.payload):
-            self._round.totals["bytes_up"] += payload_bytes(event.payload)
-            for task, update in collector.take(event.payload):
-                self._fold(server, task, update)
-            if collector.complete:
-                self._step(server)
-                self._validate(server)
+        server, update = event.worker, event.payload
+        self._attendance.mark(server, event.sender, present=True)
+        if self.finished:
+            return
+        try:
+            entry = self._open.close(event.sender, event.round, update.slot)
+        except Refused as fault:
+            self._sums.reject(server, event.sender, fault)
+            return
+        server.response_times[event.sender] = server.time - entry.sent_at
+        self._sums.totals["bytes_up"] += payload_bytes(update)
+        try:
+            check_update(update, entry.expected, server.members[event.sender].samples)
+            server.tell(events.UpdateArrived(server, entry.task, update.parts))
+        except Refused as fault:
+            self._sums.reject(server, event.sender, fault)
+            self._settle(server, entry.task, None)
+        else:
+            self._settle(server, entry.task, update)
 
     @on(Validation)
     def count(self, event: Received[Validation, Server]) -> None:
-        server, current = event.worker, self._round
-        if event.round != server.round or event.sender not in current.validators:
-            log.warning("Ignored validation counts from client %d, which were not asked for.", event.sender)
-            return
-        current.validators.remove(event.sender)
-        current.counts = add_counts(current.counts, event.payload.counts)
-        if not current.validators:
-            verdict = self._consider(server, current.counts)
-            current.record |= {f"val_{name}": value for name, value in verdict.figures.items()}
-            self._finish(server)
+        server = event.worker
+        self._attendance.mark(server, event.sender, present=True)
+        if self._poll and event.round == self._poll.round:
+            self._poll.include(server, event.sender, event.payload.counts)
+            self._judge_when_all_in(server)
 
-    def _consider(self, server: Server, counts: Counts) -> Verdict:
-        verdict = server.problem.judge(counts)
-        self.best.consider(server.round, verdict, server.model | server.buffers, server.settings.early_stop)
-        return verdict
+    def _begin_when_ready(self, server: Server) -> None:
+        if not self._begun and self._attendance.ready(server):
+            self._begun = True
+            self._next_round(server)
+
+    def _give_up(self, server: Server, client: int, reason: str) -> None:
+        """The client is left out until it is heard from again."""
+        self._attendance.mark(server, client, present=False)
+        if self.finished:
+            return
+        if self._poll and client in self._poll.awaited:
+            log.warning("Validating without %s: %s.", server.name_of(client), reason)
+            self._poll.awaited.remove(client)
+            self._judge_when_all_in(server)
+        for task in [entry.task for entry in self._open.values() if entry.task.client == client]:
+            if self._open.pop((task.round, task.slot), None):
+                self._sums.reject(server, client, reason)
+                self._settle(server, task, None)
+
+    def _next_round(self, server: Server) -> None:
+        settings = server.settings
+        stop = server.ask(events.ShouldStop(server, self.best.out_of_patience(settings.early_stop)))
+        if stop or server.round >= server.stages[server.stage].last_round:
+            self._poll = None
+            if not self.best.round:  # ended before any validation
+                self.best.consider(server.round, server.problem.judge({}), server.whole_model, settings.early_stop)
+            if server.stage == len(server.stages) - 1 or server.round >= settings.total_round_num:
+                self.finished = True
+                return
+            self._next_stage(server)
+        self._attendance.require_quorum(server)
+        server.round += 1
+        self._sums, self._record, self._draws, self._rng = Aggregation(), {}, Counter(), server.stream("select")
+        server.tell(events.RoundStarted(server))
+        self._open_round(server)
 
     def _next_stage(self, server: Server) -> None:
         plan, best = server.stages[server.stage + 1], self.best
@@ -95,89 +145,77 @@ class ServerRounds:
         server.buffers = {name: best.model[name] for name in server.buffers}
         trained = {name: best.model[name] for name in server.model}
         server.model = server.begin_stage(trained, plan.initial)
-        for client in server.clients:
-            server.send(client, NextStage(server.frozen))
+        for client in sorted(server.members):
+            server.send(client, NextStage(server.stage, server.frozen))
 
-    def _next_round(self, server: Server) -> None:
-        settings = server.settings
-        stop = server.ask(events.ShouldStop(server, self.best.out_of_patience(settings.early_stop)))
-        if stop or server.round >= server.stages[server.stage].last_round:
-            if not self.best.round:  # resumed with fewer rounds, and ended before any validation
-                self._consider(server, {})
-            if server.stage == len(server.stages) - 1 or server.round >= settings.total_round_num:
-                self.finished = True
-                return
-            self._next_stage(server)
-        server.round += 1
-        self._round = current = _Round(Collector(self.spill_folder))
-        server.tell(events.RoundStarted(server))
-        chosen = server.ask(events.SelectClients(server, settings.clients_a_round(len(server.clients))))
-        current.clients = [int(client) for client in chosen]
-        if not current.clients or not server.members.keys() >= set(current.clients):
-            raise RunError(f"The handler of SelectClients chose {current.clients}. It must choose from server.clients.")
-        draws: Counter[int] = Counter()
-        for slot, client in enumerate(current.clients):
-            self._dispatch(server, slot, client, draws[client])
-            draws[client] += 1
+    def _open_round(self, server: Server) -> None:
+        self._order = InTaskOrder(self.spill_folder)
+        self._start_tasks(server, server.settings.clients_a_round(len(server.roster)), server.clients)
 
-    def _dispatch(self, server: Server, slot: int, client: int, draw: int) -> None:
-        base = server.ask(events.Dispatch(server, slot, client, len(self._round.clients)))
+    def _start_tasks(self, server: Server, count: int, idle: list[int]) -> None:
+        selection = events.SelectClients(server, min(count, len(idle)), idle, self._rng)
+        chosen = [int(client) for client in server.ask(selection)]
+        if not chosen or not set(chosen).issubset(server.clients):
+            raise RunError(f"The handler of SelectClients chose {chosen}. It must choose from server.clients.")
+        for client in chosen:
+            self._dispatch(server, client, len(chosen))
+
+    def _dispatch(self, server: Server, client: int, tasks: int) -> None:
+        slot = self._draws.total()
+        base = server.ask(events.Dispatch(server, slot, client, tasks))
         task = Task(server.round, slot, client, base)
         parts: Parts = {}
         expected = {"delta": base, "buffers": server.buffers}
         server.tell(events.TaskPrepared(server, task, parts, expected))
-        self._round.collector.expect(task, expected, server.members[client].samples)
+        self._open[server.round, slot] = OpenTask(task, expected, server.time)
         # A client that shares nothing learns nothing from the others, not even their class sizes.
-        order = Train(slot, draw, base, server.buffers, self.census if base else {}, parts)
-        self._round.totals["bytes_down"] += payload_bytes(order)
+        order = Train(slot, self._draws[client], base, server.buffers, self._attendance.census if base else {}, parts)
+        self._draws[client] += 1
+        self._sums.totals["bytes_down"] += payload_bytes(order)
         server.send(client, order)
+        self._set_deadline(server, (server.round, slot))
 
-    def _fold(self, server: Server, task: Task, update: Update) -> None:
-        current = self._round
-        contribution = Contribution(task, update.parts, server.ask(events.Weigh(server, task, update.weight)))
-        server.tell(events.UpdateReceived(server, contribution))
-        if any(Needs.INDIVIDUAL_UPDATES in method.needs for method in server.methods):
-            current.updates.append(contribution)
-        else:
-            current.deltas.include(contribution.delta, contribution.weight)
-        current.buffers.include(update.parts["buffers"], contribution.weight)
-        current.totals.update(updates=1, samples=update.samples, steps=update.steps)
-        current.loss_sum += update.loss_sum
+    def _set_deadline(self, server: Server, awaited: int | tuple[int, int]) -> None:
+        if server.settings.round_deadline:
+            server.schedule(server.settings.round_deadline, Deadline(awaited))
 
-    def _step(self, server: Server) -> None:
-        current, totals = self._round, self._round.totals
-        if not totals["updates"]:
-            raise RunError(f"Round {server.round} has no usable update ({current.collector.rejections[-1]}).")
-        delta = server.ask(events.Aggregate(server, current.updates, current.deltas))
-        previous, stepped = server.model, server.ask(events.StepGlobal(server, delta))
-        if broken := non_finite(stepped):
-            raise RunError(f"Round {server.round} made {broken} non-finite. Lower the server's learning rate.")
-        server.model, server.buffers = stepped, current.buffers.result()
-        current.record = {
-            "round": server.round,
-            "clients": current.clients,
-            "train_samples": totals["samples"],
-            "train_steps": totals["steps"],
-            "train_avg_loss": current.loss_sum / totals["samples"] if totals["steps"] else None,
-            "bytes_up": totals["bytes_up"],
-            "bytes_down": totals["bytes_down"],
-        }
-        if len(server.stages) > 1:
-            current.record["stage"] = server.stages[server.stage].name
-        if current.collector.rejections:
-            current.record["rejected"] = list(current.collector.rejections)
-        server.tell(events.ModelStepped(server, previous, delta, current.record))
+    def _settle(self, server: Server, task: Task, update: Update | None) -> None:
+        """A task has ended, with a sound update or with none."""
+        for ready in self._order.admit(task, update):
+            self._sums.fold(server, *ready)
+        if self._open:
+            return
+        usable, tasks = len(self._sums.clients), self._draws.total()
+        if usable < (needed := server.settings.quorum_of(tasks)):
+            raise RunError(
+                f"The quorum is lost: round {server.round} has {usable} usable updates of {tasks}, and "
+                f"federate.quorum needs {needed} ({'; '.join(self._sums.rejections[-5:])})."
+            )
+        self._record = self._sums.step(server)
+        self._validate(server)
 
     def _validate(self, server: Server) -> None:
         last = server.round >= server.stages[server.stage].last_round
         due = last or (self.validate_every > 0 and server.round % self.validate_every == 0)
-        self._round.validators = set(server.ask(events.Evaluate(server, due)))
-        request = Validate(server.model | server.buffers)
-        for client in sorted(self._round.validators):
-            server.send(client, request)
-        if not self._round.validators:
+        if not (validators := set(server.ask(events.Evaluate(server, due)))):
             self._finish(server)
+            return
+        self._poll = Poll(server.round, server.whole_model, validators)
+        for client in sorted(validators):
+            server.send(client, Validate(self._poll.model))
+        self._set_deadline(server, server.round)
+
+    def _judge_when_all_in(self, server: Server) -> None:
+        if (poll := self._poll) and not poll.awaited:
+            self._poll, verdict = None, server.problem.judge(poll.counts)
+            if verdict.merit is not None or self.best.merit is None:  # silence must not displace a measured round
+                self.best.consider(poll.round, verdict, poll.model, server.settings.early_stop)
+            self._judged(server, poll.round, {f"val_{name}": value for name, value in verdict.figures.items()})
+
+    def _judged(self, server: Server, round: int, figures: dict[str, Any]) -> None:
+        self._record |= figures
+        self._finish(server)
 
     def _finish(self, server: Server) -> None:
-        server.tell(events.RoundFinished(server, self._round.record))
+        server.tell(events.RoundFinished(server, self._record))
         self._next_round(server)

@@ -45,6 +45,15 @@ def read_model(source: str, config: Any) -> tuple[Any, set[str]]:
     return model, new
 
 
+def local_files(source: str) -> list[Path]:
+    """The files of a checkpoint that has been read, less its weights in forms that are not used."""
+    from huggingface_hub import try_to_load_from_cache
+
+    folder = Path(source) if Path(source).is_dir() else Path(str(try_to_load_from_cache(source, "config.json"))).parent
+    unused = {".h5", ".msgpack", ".ot", ".onnx", ".tflite", *([".bin"] if any(folder.glob("*.safetensors")) else [])}
+    return [path for path in folder.iterdir() if path.is_file() and path.suffix not in unused]
+
+
 def _tokenizer_reader(transformers: Any) -> Callable[..., Any]:
     def read(source: str, **options: Any) -> Any:
         try:

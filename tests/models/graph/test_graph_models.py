@@ -9,7 +9,7 @@ import torch
 import fedvul
 from fedvul.config.loading import load_config
 from fedvul.data.synthetic.corpus import generate
-from fedvul.experiment import build_methods, check
+from fedvul.federation import build_methods, check
 from fedvul.handlers.method import METHODS
 from fedvul.trainer.trainer import Trainer
 from tests.checkpoints import FUNCTIONS

@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn.neighbors import NearestNeighbors
 
-from fedvul.experiment import build_methods
+from fedvul.federation import build_methods
 from fedvul.handlers.reveal import partners, smote, triplet_terms
 from fedvul.trainer.hooks import hook
 from fedvul.trainer.host import snapshot

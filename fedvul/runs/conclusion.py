@@ -1,7 +1,5 @@
 """After the last round: export the chosen model, score the test split with it, and write the summary."""
 
-import platform
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +7,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-import fedvul
 from fedvul.core import tensors
 from fedvul.core.codec import decode
 from fedvul.core.progress import log
-from fedvul.core.storage import replacing, write_json
+from fedvul.core.storage import replacing
 from fedvul.data.samples import SPLITS
 from fedvul.experiment import Experiment
 from fedvul.handlers.protocol.selection import BestRound
 from fedvul.metrics.fairness import mean_figures
 from fedvul.problems.assessment import Assessment, fairness, unseen_gap
-from fedvul.runtime import model_folder, run_folder
+from fedvul.runs.export import Export, costs, write_summary
 from fedvul.runtime.checkpoint import Checkpoint
 from fedvul.runtime.pool import Outbox
 from fedvul.runtime.run_folder import RunFolder
-from fedvul.trainer.host import snapshot
 from fedvul.workers.server import Server
 from fedvul.workers.worker import Worker
 
@@ -36,22 +32,22 @@ def conclude(
             results, predictions = _conclude_each_client(experiment, checkpoint, side)
         else:
             results, predictions = _conclude_shared(experiment, server, best, side)
+    return write_results(experiment, results | costs(folder.history()), predictions, folder)
+
+
+def write_results(
+    experiment: Experiment, results: dict[str, Any], predictions: pa.Table, folder: RunFolder
+) -> dict[str, Any]:
     with replacing(folder.predictions) as side:
         pq.write_table(predictions, side)
-    summary = {
-        "format_version": run_folder.FORMAT_VERSION,
-        **results,
-        **_costs(folder.history()),
-        **_setting(experiment),
-    }
-    write_json(folder.summary, summary)
-    return summary
+    data = {"data_sha256": experiment.data_sha256, "data": data_facts(experiment)}
+    return write_summary(experiment, results | data, folder)
 
 
 def _conclude_shared(
     experiment: Experiment, server: Server, best: BestRound, folder: Path
 ) -> tuple[dict[str, Any], pa.Table]:
-    assessment = _export(experiment, server, best, folder)
+    assessment = export_and_test(experiment, server, best, folder)
     if warning := assessment.collapse():
         log.warning("%s", warning)
     test_rows = experiment.samples.rows_of("test")
@@ -90,7 +86,7 @@ def _conclude_each_client(
         best = client.methods[0].best
         if not best.round:  # the run was ended before any validation
             best.consider(checkpoint.round, client.problem.judge({}), client.private, experiment.settings.early_stop)
-        assessment = _export(experiment, client, best, folder / f"client_{address}")
+        assessment = export_and_test(experiment, client, best, folder / f"client_{address}")
         hashes.append(tensors.sha256([client.frozen | client.private]))
         own = {"best_round": best.round, "threshold": best.threshold, "val": best.figures, "test": assessment.figures()}
         clients.append(_client_entry(experiment, address) | own | {"model_sha256": hashes[-1]})
@@ -117,32 +113,12 @@ def _conclude_each_client(
     return results, pa.concat_tables(tables)
 
 
-def _export(experiment: Experiment, owner: Worker, best: BestRound, folder: Path) -> Assessment:
-    """The test split is scored with the weights as read back from the file, so the report describes that file."""
-    detector, host = experiment.detector, experiment.host
-    folder.mkdir(parents=True)
-    weights_sha256 = model_folder.write_weights(folder, snapshot(host.own) | owner.frozen | best.model)
-    host.enter_stage(owner.stage)
-    host.load(model_folder.read_weights(folder, weights_sha256))
-    host.network.export_extras(folder)
-    detector.threshold = best.threshold
-    assessment = detector.assess(experiment.samples, experiment.features, experiment.samples.rows_of("test"))
-    description = {
-        "config": detector.defining_config(),
-        "classes": detector.classes,
-        "threshold": best.threshold,
-        "fingerprints": detector.fingerprints(),
-        "weights_sha256": weights_sha256,
-        "method": experiment.settings.method,
-        "round": best.round,
-        "stage": owner.stage,
-        "trained_on": _data(experiment),
-        "val": best.figures,
-        "test": assessment.figures(),
-        "baselines": assessment.baselines(),
-        "versions": _versions(),
-    }
-    model_folder.write_description(folder, description)
+def export_and_test(
+    experiment: Experiment, owner: Worker, best: BestRound, folder: Path, trained_on: dict[str, Any] | None = None
+) -> Assessment:
+    export = Export(experiment, owner, best, folder)
+    assessment = experiment.detector.assess(experiment.samples, experiment.features, experiment.samples.rows_of("test"))
+    export.describe(data_facts(experiment) | (trained_on or {}), assessment.figures(), assessment.baselines())
     return assessment
 
 
@@ -152,32 +128,7 @@ def _client_entry(experiment: Experiment, client: int) -> dict[str, Any]:
     return {"client": client, "name": share.name, "unseen": client in experiment.unseen, **sizes}
 
 
-def _costs(history: list[dict[str, Any]]) -> dict[str, Any]:
-    totals = {
-        key: sum(line[key] for line in history) for key in ("train_samples", "train_steps", "bytes_up", "bytes_down")
-    }
-    warm = history[1:] or history  # the first round pays for start-up
-    rate = sum(line["train_samples"] for line in warm) / sum(line["train_seconds"] for line in warm)
-    return {"rounds": len(history), "train_samples_per_s": rate, **totals}
-
-
-def _setting(experiment: Experiment) -> dict[str, Any]:
-    host = experiment.host
-    return {
-        "method": list(experiment.settings.method),
-        "classes": list(experiment.detector.classes),
-        "data_sha256": experiment.data_sha256,
-        "data": _data(experiment),
-        "trainable_parameters": host.trainable_count,
-        "total_parameters": host.parameter_count,
-        "forward_path": host.network.forward_path or None,
-        "device": str(host.device),
-        "precision": host.precision,
-        "versions": _versions(),
-    }
-
-
-def _data(experiment: Experiment) -> dict[str, Any]:
+def data_facts(experiment: Experiment) -> dict[str, Any]:
     samples = experiment.samples
     return {
         "format": samples.format,
@@ -186,8 +137,3 @@ def _data(experiment: Experiment) -> dict[str, Any]:
         "rejected": sum(samples.rejected.values()),
         "cut_share": float(experiment.features.cut.mean()),
     }
-
-
-def _versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in ("torch", "transformers", "peft", "numpy")}
-    return {"fedvul": fedvul.__version__, "python": platform.python_version(), **libraries}

@@ -1,0 +1,64 @@
+"""One round's sums, from the first update to the step of the global model."""
+
+from collections import Counter
+from typing import Any
+
+from fedvul.core.errors import RunError
+from fedvul.core.progress import log
+from fedvul.core.tensors import RunningMean, non_finite
+from fedvul.handlers.method import Needs
+from fedvul.handlers.protocol import events
+from fedvul.handlers.protocol.events import Contribution, Task
+from fedvul.handlers.protocol.messages import Update
+from fedvul.workers.server import Server
+
+
+class Aggregation:
+    def __init__(self) -> None:
+        #: One for each update that was folded.
+        self.clients: list[int] = []
+        self.totals: Counter[str] = Counter()
+        self.rejections: list[str] = []
+        self._loss_sum = 0.0
+        self._updates: list[Contribution] = []
+        self._deltas, self._buffers = RunningMean(), RunningMean()
+
+    def reject(self, server: Server, client: int, fault: object) -> None:
+        self.rejections.append(f"{server.name_of(client)}: {fault}")
+        log.warning("Rejected an update from %s.", self.rejections[-1])
+
+    def fold(self, server: Server, task: Task, update: Update) -> None:
+        contribution = Contribution(task, update.parts, server.ask(events.Weigh(server, task, update.weight)))
+        server.tell(events.UpdateReceived(server, contribution))
+        if any(Needs.INDIVIDUAL_UPDATES in method.needs for method in server.methods):
+            self._updates.append(contribution)
+        else:
+            self._deltas.include(contribution.delta, contribution.weight)
+        self._buffers.include(update.parts["buffers"], contribution.weight)
+        self.clients.append(task.client)
+        self.totals.update(samples=update.samples, steps=update.steps)
+        self._loss_sum += update.loss_sum
+
+    def step(self, server: Server) -> dict[str, Any]:
+        """Returns the round's record."""
+        delta = server.ask(events.Aggregate(server, self._updates, self._deltas))
+        previous, stepped = server.model, server.ask(events.StepGlobal(server, delta))
+        if broken := non_finite(stepped):
+            raise RunError(f"Round {server.round} made {broken} non-finite. Lower the server's learning rate.")
+        server.model, server.buffers = stepped, self._buffers.result()
+        totals = self.totals
+        record = {
+            "round": server.round,
+            "clients": self.clients,
+            "train_samples": totals["samples"],
+            "train_steps": totals["steps"],
+            "train_avg_loss": self._loss_sum / totals["samples"] if totals["steps"] else None,
+            "bytes_up": totals["bytes_up"],
+            "bytes_down": totals["bytes_down"],
+        }
+        if len(server.stages) > 1:
+            record["stage"] = server.stages[server.stage].name
+        if self.rejections:
+            record["rejected"] = self.rejections
+        server.tell(events.ModelStepped(server, previous, delta, record))
+        return record

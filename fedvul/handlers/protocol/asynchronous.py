@@ -1,0 +1,152 @@
+"""Rounds that do not wait for the slowest client, as in FederatedScope (Xie et al., 2023)."""
+
+from collections import deque
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from fedvul.core.errors import InputError, RunError
+from fedvul.core.events import on
+from fedvul.core.fields import option
+from fedvul.handlers.protocol.events import Task
+from fedvul.handlers.protocol.messages import Update
+from fedvul.handlers.protocol.server_side import ServerRounds
+from fedvul.workers.server import Server
+from fedvul.workers.worker import Received
+
+#: Long enough for a simulation, where validating takes no time, to put a round's figures on its own line.
+_MOMENT = 1e-6
+_MOST_FAILURES_A_CLIENT = 20
+
+
+@dataclass(frozen=True)
+class AsyncSettings:
+    use: bool = option(False, "Aggregate without waiting for every task.")
+    aggregator: Literal["goal_achieved", "time_up"] = option(
+        "goal_achieved", "Aggregate on a count of updates, or when time_budget has passed."
+    )
+    min_received_num: int = option(2, "The count.", at_least=1)
+    min_received_rate: float = option(
+        0.0, "The count as a share of the clients a round; when above 0, it takes precedence.", at_most=1
+    )
+    time_budget: float = option(0.0, "Seconds; a round with no update yet gets as many again.", at_least=0)
+    staleness_toleration: int = option(0, "Updates from a model more rounds old than this are dropped.", at_least=0)
+    staleness_discount_factor: float = option(1.0, "An update is scaled by (1 + staleness) ** -factor.", at_least=0)
+    broadcast_manner: Literal["after_aggregating", "after_receiving"] = option(
+        "after_aggregating", "When idle clients are put to work."
+    )
+    overselection: bool = option(False, "Start a full round's clients after each aggregation, however many are busy.")
+
+    def __post_init__(self) -> None:
+        if self.use and self.aggregator == "time_up" and not self.time_budget:
+            raise InputError("asyn.aggregator time_up needs asyn.time_budget, in seconds.")
+
+    def goal(self, clients_a_round: int) -> int:
+        goal = max(1, int(self.min_received_rate * clients_a_round + 1e-9))
+        return goal if self.min_received_rate > 0 else self.min_received_num
+
+
+@dataclass(frozen=True)
+class _TimeUp:
+    pass
+
+
+@dataclass(frozen=True)
+class _MoveOn:
+    pass
+
+
+@dataclass(kw_only=True)
+class AsyncRounds(ServerRounds):
+    """A round is one aggregation. Tasks outlive it, and are folded as they arrive.
+
+    Validation does not hold training up: while slow clients still owe their counts, the round ends, and the figures
+    go on the line of a later one.
+    """
+
+    settings: AsyncSettings
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._ended: deque[tuple[Task, Update | None]] = deque()  # and waiting for the next round to open
+        self._late_figures: dict[str, Any] = {}
+        self._stage_began = 0
+        self._staleness: list[int] = []
+        self._dropped = 0
+
+    @on(_TimeUp)
+    def step_on_time(self, event: Received[_TimeUp, Server]) -> None:
+        if not self._collecting or event.round != event.worker.round:
+            return
+        if self._sums.clients:
+            self._step(event.worker)
+        else:
+            event.worker.schedule(self.settings.time_budget, _TimeUp())
+
+    @on(_MoveOn)
+    def stop_waiting_for_figures(self, event: Received[_MoveOn, Server]) -> None:
+        if self._record and event.round == event.worker.round and not self.finished:
+            self._finish(event.worker)
+
+    @property
+    def _collecting(self) -> bool:
+        return self._begun and not self._record and not self.finished
+
+    def _next_stage(self, server: Server) -> None:
+        self._stage_began = server.round + 1
+        super()._next_stage(server)
+
+    def _open_round(self, server: Server) -> None:
+        self._staleness, self._dropped = [], 0
+        if self.settings.aggregator == "time_up":
+            server.schedule(self.settings.time_budget, _TimeUp())
+        self._keep_busy(server, afresh=self.settings.overselection)
+        while self._ended and self._collecting:
+            self._settle(server, *self._ended.popleft())
+
+    def _keep_busy(self, server: Server, afresh: bool = False) -> None:
+        """Brings the tasks in flight up to a round's clients, or starts that many more."""
+        tasks = [*(entry.task for entry in self._open.values()), *(task for task, _ in self._ended)]
+        count = server.settings.clients_a_round(len(server.roster)) - (0 if afresh else len(tasks))
+        if count > 0 and (idle := sorted(set(server.clients).difference(task.client for task in tasks))):
+            self._start_tasks(server, count, idle)
+
+    def _settle(self, server: Server, task: Task, update: Update | None) -> None:
+        if not self._collecting:
+            self._ended.append((task, update))
+            return
+        settings, sums, staleness = self.settings, self._sums, server.round - task.round
+        if update is None:
+            self._attendance.require_quorum(server)
+            if len(sums.rejections) > _MOST_FAILURES_A_CLIENT * len(server.roster):
+                raise RunError(f"Round {server.round} gets too few usable updates ({sums.rejections[-1]}).")
+        elif staleness > settings.staleness_toleration or task.round < self._stage_began:
+            self._dropped += 1
+        else:
+            discount = (1 + staleness) ** -settings.staleness_discount_factor
+            delta = {name: tensor * discount for name, tensor in update.parts["delta"].items()}
+            sums.fold(server, task, replace(update, parts=update.parts | {"delta": delta}))
+            self._staleness.append(staleness)
+        counting = settings.aggregator == "goal_achieved"
+        goal = settings.goal(server.settings.clients_a_round(len(server.roster))) if counting else 1
+        within_reach = len(sums.clients) + len(self._open) + len(self._ended) >= goal
+        if counting and len(sums.clients) >= goal:
+            self._step(server)
+        elif settings.broadcast_manner == "after_receiving" or not within_reach:
+            self._keep_busy(server)
+
+    def _step(self, server: Server) -> None:
+        self._record = self._sums.step(server) | {"staleness": self._staleness, "dropped": self._dropped}
+        self._record |= self._late_figures
+        self._late_figures = {}
+        last = server.round >= server.stages[server.stage].last_round
+        if not last:
+            server.schedule(_MOMENT, _MoveOn())
+        if last or not self._poll:
+            self._validate(server)
+
+    def _judged(self, server: Server, round: int, figures: dict[str, Any]) -> None:
+        if round == server.round:
+            self._record.pop("val_round", None)
+            super()._judged(server, round, figures)
+        else:
+            self._late_figures = figures | {"val_round": round}

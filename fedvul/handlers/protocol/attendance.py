@@ -1,0 +1,53 @@
+"""Who can take part: `server.members` and `server.clients`."""
+
+from functools import reduce
+
+from fedvul.core.errors import Refused, RunError
+from fedvul.core.progress import log
+from fedvul.handlers.protocol.checks import MOST_SAMPLES, check_counts
+from fedvul.handlers.protocol.messages import Join
+from fedvul.trainer.problem import Counts, add_counts
+from fedvul.workers.server import Member, Server
+
+
+class Attendance:
+    def __init__(self) -> None:
+        #: The sum of the members' own.
+        self.census: Counts = {}
+        self._accounted: set[int] = set()
+
+    def admit(self, server: Server, client: int, join: Join) -> bool:
+        self._accounted.add(client)
+        try:
+            if client not in server.roster or client in server.clients:
+                raise Refused("it is unknown, or has joined already")
+            if not 0 < join.samples <= MOST_SAMPLES:
+                raise Refused(f"it declares {join.samples} training samples")
+            check_counts(join.census, server.problem.blank_census())
+        except Refused as fault:
+            log.warning("Refused a join from %s: %s.", server.name_of(client), fault)
+            return False
+        known = server.members.get(client)
+        server.members[client] = Member(join.samples, join.census, join.facts)
+        censuses = [member.census for member in server.members.values()] if known else [self.census, join.census]
+        self.census = reduce(add_counts, censuses)
+        self.mark(server, client, present=True)
+        return True
+
+    def mark(self, server: Server, client: int, present: bool) -> None:
+        self._accounted.add(client)
+        if client in server.members and present != (client in server.clients):
+            server.clients = sorted({*server.clients} ^ {client})
+
+    def ready(self, server: Server) -> bool:
+        """Whether to begin: everyone has joined or has been waited for long enough, and there is a quorum."""
+        enough = len(server.clients) >= server.settings.quorum_of(len(server.roster))
+        return enough and self._accounted.issuperset(server.roster)
+
+    def require_quorum(self, server: Server) -> None:
+        if len(server.clients) < (needed := server.settings.quorum_of(len(server.roster))):
+            missing = ", ".join(server.name_of(client) for client in server.roster if client not in server.clients)
+            raise RunError(
+                f"The quorum is lost: {len(server.clients)} of {len(server.roster)} clients are present, and "
+                f"federate.quorum needs {needed}. Missing: {missing}."
+            )

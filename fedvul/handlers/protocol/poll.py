@@ -1,0 +1,32 @@
+"""Asking clients what a model scores on their data, and adding up their counts."""
+
+from dataclasses import dataclass, field
+
+from fedvul.core.errors import Refused
+from fedvul.core.progress import log
+from fedvul.core.tensors import Tensors
+from fedvul.handlers.protocol.checks import check_counts
+from fedvul.trainer.problem import Counts, add_counts
+from fedvul.workers.server import Server
+
+
+@dataclass(eq=False)
+class Poll:
+    round: int
+    model: Tensors
+    awaited: set[int]
+    counts: Counts = field(default_factory=dict)
+
+    def include(self, server: Server, client: int, counts: Counts) -> bool:
+        """Whether the counts were of use. A client with no data sends none."""
+        try:
+            if client not in self.awaited:
+                raise Refused("they were not asked for")
+            self.awaited.remove(client)
+            if counts:
+                check_counts(counts, server.problem.blank_tally())
+        except Refused as fault:
+            log.warning("Refused the counts of %s: %s.", server.name_of(client), fault)
+            return False
+        self.counts = add_counts(self.counts, counts)
+        return bool(counts)

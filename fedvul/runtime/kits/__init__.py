@@ -1,0 +1,1 @@
+"""Identities: a certificate authority, and the kit that each party runs from."""

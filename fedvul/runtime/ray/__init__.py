@@ -1,0 +1,1 @@
+"""The pool of a simulation on a Ray cluster."""

@@ -1,0 +1,40 @@
+"""The `distribute.*` and `ray.*` keys. They are here so that reading a config needs neither extra."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fedvul.core.fields import option
+
+
+@dataclass(frozen=True)
+class DistributeSettings:
+    use: bool = option(False, "As in FederatedScope; `federate.mode distributed` says the same.")
+    role: Literal["", "server", "client"] = option("", "Empty rehearses both, with real processes on this machine.")
+    kit: str = option("", "The folder from `fedvul provision`. Without one the link is plaintext, on loopback only.")
+    server_host: str = option(
+        "", "Where the server listens, or the name that a client dials; empty is as provisioned, or else 127.0.0.1."
+    )
+    server_port: int = option(0, "0 is as provisioned, or else 50051.", at_least=0, at_most=65535)
+    client_host: str = option("", "Ignored: a client only dials out.")
+    client_port: int = option(0, "No such port is opened; without a kit, it names the site's default folder.")
+    data_idx: int = option(-1, "Take this client's share, from 1, of a simulated partition; below 1 is all the data.")
+    heartbeat: float = option(10.0, "Seconds between pings; a link that misses three is down.", at_least=0.1)
+    patience: float = option(600.0, "Seconds that the server waits for a site whose link is down.", above=0)
+    retry_for: float = option(0.0, "Seconds that a client dials an absent server; 0 never gives up.", at_least=0)
+    max_message_mb: float = option(0.0, "The largest message accepted; 0 suits the model.", at_least=0)
+    share_test_counts: bool = option(True, "At the end, send the server this site's test histogram.")
+    keep_sent: bool = option(False, "Keep the very bytes of everything that this site sends, in `sent/`.")
+    grpc_max_send_message_length: int = option(0, "Ignored: messages travel in chunks.")
+    grpc_max_receive_message_length: int = option(0, "Ignored: messages travel in chunks.")
+    grpc_enable_http_proxy: bool = option(False, "Dial through the proxy that https_proxy names.")
+    grpc_compression: Literal["nocompression", "deflate", "gzip"] = option(
+        "nocompression", "Lossless compression of what this party sends."
+    )
+
+
+@dataclass(frozen=True)
+class RaySettings:
+    address: str = option("", "An existing cluster, as host:port or `auto`; empty starts a private one on loopback.")
+    cpus_per_actor: float = option(0.0, "What an actor reserves; 0 is federate.threads_per_client.", at_least=0)
+    gpus_per_actor: float = option(0.0, "Likewise; 0.5 puts two actors on a GPU.", at_least=0, at_most=1)
+    retries: int = option(3, "How often a task is redone when its actor dies.", at_least=0)
