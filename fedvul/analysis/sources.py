@@ -1,14 +1,12 @@
-"""Source files: which are C or C++, and their text, however it was saved."""
+"""Source files: which are C or C++, and their text, in whichever encoding an editor chose."""
 
 import codecs
 from pathlib import PurePath
 
 _LANGUAGES = {".c": "c", ".h": "c"} | dict.fromkeys((".cc", ".cpp", ".cxx", ".c++", ".hh", ".hpp", ".hxx"), "cpp")
-# UTF-32 first, because its little-endian mark begins with that of UTF-16.
 _MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),  # before UTF-16, whose mark it starts with
     "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-    "utf-8-sig": (codecs.BOM_UTF8,),
 }
 
 
@@ -19,16 +17,26 @@ def language_of(path: str | PurePath) -> str:
 
 def source_text(source: str | bytes) -> str:
     """The text of a file, with no byte order mark and with line feeds alone. It never fails."""
-    text = _decode(source) if isinstance(source, bytes) else source.removeprefix("\ufeff")
+    text = source.decode(*codec_of(source)) if isinstance(source, bytes) else source.removeprefix("\ufeff")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decode(content: bytes) -> str:
+def codec_of(start: bytes) -> tuple[str, str]:
+    """The encoding and the error handler for text that begins so. Bytes that are not UTF-8 are Windows-1252."""
     for encoding, marks in _MARKS.items():
-        if content.startswith(marks):
-            return content.decode(encoding, errors="replace")
-    try:
-        return content.decode()
-    except UnicodeDecodeError:
-        # Whatever the real encoding, this keeps every ASCII byte, and so the code, as it is.
-        return content.decode("latin-1")
+        if start.startswith(marks):
+            return encoding, "replace"
+    # Code is mostly ASCII, so in UTF-16 without a mark every other byte is zero.
+    even, odd = start[:512:2].count(0), start[1:512:2].count(0)
+    if max(even, odd) > len(start[:512]) / 4 and min(even, odd) < max(even, odd) / 8:
+        return "utf-16-be" if even > odd else "utf-16-le", "replace"
+    return "utf-8-sig", "fedvul.western"
+
+
+def _western(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    byte = error.object[error.start : error.start + 1]
+    return byte.decode("cp1252", "ignore") or byte.decode("latin-1"), error.start + 1
+
+
+codecs.register_error("fedvul.western", _western)

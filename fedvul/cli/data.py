@@ -1,6 +1,7 @@
 """`fedvul data inspect` and `fedvul data audit`."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -26,7 +27,7 @@ def inspect(path: DataPath, as_json: AsJson = False, data_type: Format = "auto",
     from fedvul.data.reading import read_samples
     from fedvul.data.settings import DataSettings
 
-    settings = DataSettings(type=data_type, root=path, columns=_mapping("--columns", columns))
+    settings = DataSettings(type=data_type, root=path, columns=mapping_of("--columns", columns))
     report = inspect_samples(read_samples(settings))
     _print(report, _inspection_lines(report), as_json)
 
@@ -57,26 +58,24 @@ def audit(
     settings = DataSettings(
         type=data_type,
         root=path,
-        columns=_mapping("--columns", columns),
+        columns=mapping_of("--columns", columns),
         split_by=split_by,  # type: ignore[arg-type]
         splitter=splitter or "iid",
-        splitter_args=_mapping("--splitter-args", splitter_args),
+        splitter_args=mapping_of("--splitter-args", splitter_args),
     )
     make_splitter(settings)
     report = checks.audit(read_samples(settings), settings, seed, clients if splitter or clients else None)
     _print(report, _audit_lines(report), as_json)
 
 
-def _mapping(flag: str, text: str) -> dict[str, Any]:
-    import yaml
+def mapping_of(flag: str, text: str) -> dict[str, Any]:
+    """As a config would read it. The braces may be left off."""
+    from fedvul.config.yaml_text import parse_yaml
 
-    try:
-        mapping = yaml.safe_load(text if text.lstrip().startswith("{") else f"{{{text}}}")
-    except (yaml.YAMLError, RecursionError):
-        mapping = None
-    if not isinstance(mapping, dict):
+    mapping = parse_yaml(text if text.lstrip().startswith("{") else f"{{{text}}}", flag)
+    if not isinstance(mapping, dict) or any(re.search("[:=]", str(name)) for name in mapping):
         raise InputError(f"{flag} {text!r} is not a mapping. Write it as '{{name: value, name: value}}'.")
-    return mapping
+    return {name: {"true": True, "false": False}.get(str(value).lower(), value) for name, value in mapping.items()}
 
 
 def _print(report: dict[str, Any], lines: Iterator[str], as_json: bool) -> None:

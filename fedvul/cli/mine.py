@@ -10,7 +10,9 @@ from fedvul.core.errors import InputError
 
 def mine(
     repo: Annotated[Path, typer.Argument(help="A git repository on this machine.", show_default=False)],
-    out: Annotated[Path, typer.Option(help="The JSON Lines file to write.", show_default=False)],
+    out: Annotated[
+        Path, typer.Option(help="The .jsonl, .json, .csv, .tsv or .parquet file to write.", show_default=False)
+    ],
     commits: Annotated[
         Path | None, typer.Option(help="A file with one fix commit a line, and any CWE or CVE ids after it.")
     ] = None,
@@ -32,9 +34,9 @@ def mine(
     from fedvul.data.mining.fixes import CVE, listed_fixes, matching_fixes
     from fedvul.data.mining.miner import mine_fixes
     from fedvul.data.mining.repository import Repository
+    from fedvul.data.writing import check_table_name, write_table
 
-    if out.suffix.lower() not in (".jsonl", ".ndjson") or out.is_dir():
-        raise InputError(f"--out {out}: The output is a JSON Lines file. Give a file name that ends in .jsonl.")
+    check_table_name(out)
     if commits and (pattern or revisions):
         raise InputError("--commits lists the fixes, and --pattern and --revisions search for them. Use one way.")
     repository = Repository(repo)
@@ -50,7 +52,7 @@ def mine(
         mined.rows = [row for row in mined.rows if not row["flags"]]
         if not any(row["label"] for row in mined.rows):
             raise InputError(f"Every fix changes more than {wide} functions. Raise --wide, or omit --drop-flagged.")
-    mined.write(out)
+    write_table(out, mined.rows)
 
     vulnerable = sum(row["label"] for row in mined.rows)
     untouched = sum(not row["pair"] for row in mined.rows)

@@ -1,7 +1,7 @@
 """What a table's columns and a file's name mean."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any
@@ -28,7 +28,7 @@ USUAL_NAMES = {
 #: Names that can mean other things too, and count only where the table has none of the usual ones.
 LOOSE_NAMES = {"code": "source src body text content", "label": "class y buggy is_buggy defective"}
 
-_SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?![a-z])", re.IGNORECASE)
+_SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?:[_ -]?(?:data)?set|data)?(?![a-z])", re.IGNORECASE)
 _SHARD = re.compile(r"-\d+-of-\d+(-[0-9a-f]+)?$")
 
 
@@ -46,7 +46,7 @@ def checked_columns(columns: Mapping[str, Any]) -> dict[str, str]:
             raise InputError(
                 f"data.columns: {given!r} is not something a column can hold. {suggest(role, USUAL_NAMES)}"
             )
-        checked[role] = "" if name is None else str(name)
+        checked[role] = "" if name in (None, "null") else str(name)  # an override leaves `null` as text
     return checked
 
 
@@ -67,6 +67,11 @@ def split_in_name(name: str) -> str:
     """The split that a file's path names, as in `valid.jsonl` or `train/part-1.csv`; the last word counts."""
     words = _SPLIT_WORD.findall(name)
     return SPLIT_WORDS[words[-1].lower()] if words else ""
+
+
+def are_split_by_name(names: Iterable[str]) -> bool:
+    """Among several files, a name such as `dev-team.csv` means a split only if another one says `train`."""
+    return any(split_in_name(name) == "train" for name in names)
 
 
 def without_split_words(name: str) -> str:

@@ -19,6 +19,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, TextIO
 
 from fedvul.core.errors import InputError, first_line
+from fedvul.core.progress import log
 from fedvul.core.storage import writing
 from fedvul.data.text import decoded, well_formed
 
@@ -35,7 +36,7 @@ _COMPRESSION: dict[bytes, Callable[..., Any]] = {
     b"\xfd7zXZ\0": lzma.open,
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
 }
-_PACKED_SUFFIX = re.compile(r"\.(gz|xz|bz2|tgz|txz|tar|zip)$", re.IGNORECASE)
+_PACKED_SUFFIXES = re.compile(r"(\.(gz|xz|bz2|tgz|txz|tar|zip))+$", re.IGNORECASE)
 # zipfile raises RuntimeError for a password and for a method that it lacks.
 _DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
@@ -132,16 +133,37 @@ def disk_files(root: Path) -> list[Path]:
 def open_files(root: Path) -> Iterator[list[File]]:
     """Every file at or under `root`, by name. They can be read, in any order, until the block ends."""
     with ExitStack() as archives:
-        files: list[File] = []
+        files: list[tuple[File, str]] = []
         for path in disk_files(root):
             name = well_formed(path.name if path == root else path.relative_to(root).as_posix())
             with _reading(str(path)):
                 unpacker = _Unpacker(str(path), unpacking_allowance(path.stat().st_size), archives)
             file = _file(name, well_formed(str(path)), partial(_enter, partial(path.open, "rb")))
-            files += unpacker.contents(file, is_root=path == root)
-        # Of `a.csv` and `a.csv.gz`, or an archive and its unpacked folder, one is enough.
-        distinct = {file.name: file for file in reversed(files)}
-        yield [distinct[name] for name in sorted(distinct)]
+            archive, folder = _PACKED_SUFFIXES.sub("", name) + "/", name[: name.rfind("/") + 1]
+            for inner in unpacker.contents(file, is_root=path == root):
+                files.append((inner, inner.name if path == root else inner.name.replace(archive, folder, 1)))
+        yield _without_twins(files)
+
+
+def _without_twins(files: list[tuple[File, str]]) -> list[File]:
+    """Of `a.csv` and `a.csv.gz`, or an archive and what was unpacked beside it, one is enough.
+
+    Each file comes with the name that it would have if its archive were unpacked where it lies.
+    """
+    by_name = {file.name: file for file, _ in reversed(files)}
+    kept, twins = [], []
+    for file, unpacked in files:
+        first, beside = by_name[file.name], by_name.get(unpacked, file)
+        if first is file and beside.start == file.start:
+            first = beside
+        if first is file:
+            kept.append(file)
+        else:
+            twins.append((file.where, first.where))
+    if twins:
+        more = f", and {len(twins) - 1:,} more like it" if twins[1:] else ""
+        log.warning("Skipping %s as a copy of %s%s.", *twins[0], more)
+    return sorted(kept, key=lambda file: file.name)
 
 
 @dataclass
@@ -156,7 +178,7 @@ class _Unpacker:
     def contents(self, file: File, is_root: bool = False, layer: int = 0) -> Iterator[File]:
         if layer > MAX_LAYERS:
             raise InputError(f"{self.where} is packed more than {MAX_LAYERS} layers deep. Unpack it first.")
-        stem = _PACKED_SUFFIX.sub("", file.name)
+        stem = _PACKED_SUFFIXES.sub("", file.name)
         if opener := next((_COMPRESSION[magic] for magic in _COMPRESSION if file.start.startswith(magic)), None):
             inner = self._packed(stem, file.where, lambda stack: stack.enter_context(opener(file._open(stack))))
             yield from self.contents(inner, is_root, layer + 1)

@@ -25,17 +25,19 @@ def load_samples(settings: DataSettings, seed: int, reader: Reader | None = None
 
 def in_languages(samples: Samples, languages: tuple[str, ...]) -> Samples:
     """Leaves out the rows that are marked as being in some other language."""
-    if not languages:
-        return samples
-    wanted = {"", *(part for language in languages for part in parse_language(language).split("/"))}
-    names, places = samples.categories("language")
-    others = [name for name in names if wanted.isdisjoint(name.split("/"))]
-    keep = ~np.isin(names, others)[places]
+    keep = language_mask(samples, languages)
+    others = np.unique(samples.table["language"].filter(~keep).to_numpy()).tolist()
     if not keep.any():
         raise InputError(f"Every row is in {', '.join(others)}. To use them, add that to data.languages.")
     if others:
         log.info("Leaving out %s rows in %s; data.languages decides.", f"{(~keep).sum():,}", ", ".join(others))
     return samples.where(keep)
+
+
+def language_mask(samples: Samples, languages: tuple[str, ...]) -> np.ndarray:
+    wanted = {"", *(part for language in languages for part in parse_language(language).split("/"))}
+    names, places = samples.categories("language")
+    return np.array([not languages or not wanted.isdisjoint(name.split("/")) for name in names], bool)[places]
 
 
 def _thinned(samples: Samples, settings: DataSettings, seed: int) -> np.ndarray:

@@ -3,9 +3,10 @@
 import hashlib
 import inspect
 import json
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,10 +16,10 @@ from fedvul.core.progress import log, track
 from fedvul.core.storage import cache_folder, remove, replacing
 from fedvul.data.columns import checked_columns
 from fedvul.data.files import disk_files, open_files
-from fedvul.data.readers import READERS, Reader, Rejected, Source
-from fedvul.data.samples import SCHEMA, Sample, Samples, record_batches
+from fedvul.data.readers import READERS, Reader, Source
+from fedvul.data.samples import SCHEMA, Samples, record_batches
 from fedvul.data.settings import DataSettings
-from fedvul.data.text import well_formed
+from fedvul.data.tally import Tally
 
 
 def read_samples(settings: DataSettings, seed: int = 0, reader: Reader | None = None) -> Samples:
@@ -29,46 +30,16 @@ def read_samples(settings: DataSettings, seed: int = 0, reader: Reader | None = 
     if reader and reader.generates:
         if settings.root:
             raise InputError(f"data.type {reader.name} reads no files, yet data.root is set. Drop one of the two.")
-        tally = _Tally()
+        tally = Tally()
         table = Samples.of(tally.accepted(reader.read(Source(seed=seed)))).table
-        return Samples(table, reader.name, reader.synthetic, tally.rejected, tally.first_rejected)
+        return Samples(table, reader.name, reader.synthetic, tally.rejected)
     if settings.root:
-        root = Path(settings.root).expanduser()
+        root = Path(os.path.expanduser(settings.root))  # noqa: PTH111  # Path's own fails on `~typo`
     elif reader:
         root = reader.download()
     else:
         raise InputError("data.root is empty. Set it to a data file or folder, or set data.type to demo.")
-    samples = _cached(root, reader, columns)
-    for text in _rejections(samples.rejected, samples.first_rejected):
-        log.warning("%s", text)
-    return samples
-
-
-@dataclass
-class _Tally:
-    rejected: Counter[str] = field(default_factory=Counter)
-    first_rejected: dict[str, str] = field(default_factory=dict)
-    rows: int = 0
-
-    def accepted(self, rows: Iterable[Sample | Rejected]) -> Iterator[Sample]:
-        taken: set[str] = set()
-        for position, row in enumerate(rows):
-            if isinstance(row, Sample) and (not row.code or row.code.isspace()):
-                row = Rejected("no code", f"{row.file} {row.id}".strip())
-            if isinstance(row, Rejected):
-                self.rejected[row.reason] += 1
-                self.first_rejected.setdefault(row.reason, row.where)
-                continue
-            name = row.id or str(position)
-            while name in taken:
-                name += f"#{position}"
-            taken.add(name)
-            self.rows += 1
-            yield row._replace(code=well_formed(row.code), id=name)
-
-
-def _rejections(counts: dict[str, int], places: dict[str, str]) -> list[str]:
-    return [f"Rejected {count:,} ({reason}), the first at {places[reason]}." for reason, count in counts.items()]
+    return _cached(root, reader, columns)
 
 
 def _cached(root: Path, reader: Reader | None, columns: dict[str, str]) -> Samples:
@@ -79,12 +50,29 @@ def _cached(root: Path, reader: Reader | None, columns: dict[str, str]) -> Sampl
         return _mapped(path)
     except (OSError, ValueError, pa.ArrowException):  # not there yet, or damaged
         pass
-    with open_files(root) as files, replacing(path) as side:
+    with _held_warnings() as warnings, open_files(root) as files, replacing(path) as side:
         source = Source(root, files, columns)
-        _write(side, reader or _detect(source), source)
+        _write(side, reader or _detect(source), source, warnings)
     for stale in set(path.parent.glob(f"{slot}-*.arrow")) - {path}:
         remove(stale)
     return _mapped(path)
+
+
+@contextmanager
+def _held_warnings() -> Iterator[list[str]]:
+    """Warnings go into the cache with the rows, so that they are given on every reading and not only the first."""
+    held: list[str] = []
+
+    def passes(record: logging.LogRecord) -> bool:
+        if record.levelno == logging.WARNING:
+            held.append(record.getMessage())
+        return record.levelno != logging.WARNING
+
+    log.addFilter(passes)
+    try:
+        yield held
+    finally:
+        log.removeFilter(passes)
 
 
 def _detect(source: Source) -> Reader:
@@ -94,23 +82,26 @@ def _detect(source: Source) -> Reader:
     return next((reader for reader in readers if reader.detect(source)), None) or READERS.get("table")()
 
 
-def _write(path: Path, reader: Reader, source: Source) -> None:
-    tally = _Tally()
+def _write(path: Path, reader: Reader, source: Source, warnings: list[str]) -> None:
+    tally = Tally()
     with pa.ipc.new_file(str(path), SCHEMA) as writer:
         for batch in record_batches(tally.accepted(track(reader.read(source), f"Reading {source.root}"))):
             writer.write_batch(batch)
         if not tally.rows:
-            causes = [f" {text}" for text in _rejections(tally.rejected, tally.first_rejected)]
+            causes = [f" {text}" for text in tally.rejections()]
             raise InputError(f"{source.root} has no samples in the {reader.name} format.{''.join(causes)}")
+        tally.warn()
         # The counts are known only now, so they ride on a last, empty batch.
-        facts = json.dumps([reader.name, reader.synthetic, tally.rejected, tally.first_rejected])
+        facts = json.dumps([reader.name, reader.synthetic, tally.rejected, warnings])
         writer.write_batch(pa.RecordBatch.from_pylist([], SCHEMA), custom_metadata={"facts": facts})
 
 
 def _mapped(path: Path) -> Samples:
     stored = pa.ipc.open_file(pa.memory_map(str(path)))
     last = stored.num_record_batches - 1
-    facts = json.loads(stored.get_batch_with_custom_metadata(last).custom_metadata["facts"])
+    *facts, warnings = json.loads(stored.get_batch_with_custom_metadata(last).custom_metadata["facts"])
+    for text in warnings:
+        log.warning("%s", text)
     return Samples(pa.Table.from_batches(map(stored.get_batch, range(last)), SCHEMA), *facts)
 
 

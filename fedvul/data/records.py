@@ -45,10 +45,20 @@ def _parquet(file: File) -> Iterator[Record]:
             for batch in table.iter_batches(256):
                 if (size := size + batch.nbytes) > allowance:  # repeated values are stored, and declared, once
                     raise too_big(file.where, allowance)
-                yield from (Record(f"row {number}", row) for number, row in enumerate(batch.to_pylist(), rows + 1))
+                for number, row in enumerate(_in_microseconds(batch).to_pylist(), rows + 1):
+                    yield Record(f"row {number}", row)
                 rows += len(batch)
         except (pa.ArrowException, ValueError) as error:
             raise InputError(f"Cannot read {file.where}: {first_line(error)} Check that it is whole.") from error
+
+
+def _in_microseconds(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """pandas writes times in nanoseconds, which Python's own cannot hold."""
+    fields = [
+        field.with_type(pa.timestamp("us", field.type.tz)) if pa.types.is_timestamp(field.type) else field
+        for field in batch.schema
+    ]
+    return batch.cast(pa.schema(fields), safe=False)
 
 
 def _delimited(file: File, head: str, is_header: IsHeader) -> Iterator[Record | Rejected]:
@@ -71,7 +81,7 @@ def _delimited(file: File, head: str, is_header: IsHeader) -> Iterator[Record | 
         names = _distinct([name.strip() for name in next(rows, [])])
         width = max((place for place, name in enumerate(names, 1) if name), default=0)
         keys = [column_key(name) for name in names]
-        line, size = skipped + rows.line_num + 1, 0
+        line, size, after_short_row = skipped + rows.line_num + 1, 0, False
         for row in rows:
             where, line, size = f"line {line}", skipped + rows.line_num + 1, 0
             if not any(map(str.strip, row)) or (len(row[0]) < 80 and _repeats_header(row, keys)):
@@ -81,6 +91,12 @@ def _delimited(file: File, head: str, is_header: IsHeader) -> Iterator[Record | 
                     f"{file.where}, {where}: The row has {len(row)} cells and the header has {width}. "
                     f"Put double quotes around cells that hold {delimiter!r}, and double the quotes inside them."
                 )
+            if after_short_row and row[0].count("}") > row[0].count("{") and len(row) > 1:
+                raise InputError(
+                    f"{file.where}, {where}: The row seems to end a function that starts in the rows above it. "
+                    "Put double quotes around cells that hold line breaks."
+                )
+            after_short_row = len(row) < width
             yield Record(where, dict(zip(names, row + [""] * (len(names) - len(row)), strict=False)))
     except csv.Error as error:
         raise InputError(

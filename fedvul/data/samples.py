@@ -58,7 +58,6 @@ class Samples:
     format: str = ""  # the reader's name
     synthetic: bool = False
     rejected: dict[str, int] = field(default_factory=dict)  # rows that could not be read, by reason
-    first_rejected: dict[str, str] = field(default_factory=dict)  # where each reason first came up
 
     @classmethod
     def of(cls, samples: Iterable[Sample]) -> "Samples":

@@ -50,9 +50,23 @@ def draw_sides(samples: Samples, settings: DataSettings, seed: int) -> np.ndarra
         if not (sides == side).any():
             raise InputError(
                 f"No row is left for the {name} split: {len(samples):,} rows are too few once copies, fix pairs, "
-                "commits and programs are kept together. Add data, or give each row a `split` column."
+                f"commits and programs are kept together. {_remedy(samples)}"
             )
+    labels = samples.column("label")
+    for side, name in enumerate(SPLITS):
+        for label in sorted(set(np.unique(labels)) - set(np.unique(labels[sides == side]))):
+            kind = "vulnerable" if label else "safe"
+            log.warning("The %s split has no %s row, so its figures mean little. %s", name, kind, _remedy(samples))
     return sides
+
+
+def _remedy(samples: Samples) -> str:
+    """Names a tie that binds most rows, as the one commit of a snapshot does."""
+    for column in TIES[1:]:
+        keys = keys_of(samples, column)
+        if (largest := np.bincount(keys[keys >= 0], minlength=1).max()) > max(2, len(samples) / 2):
+            return f"{largest:,} rows share one {column}. In a table, data.columns {{{column}: null}} unties them."
+    return "Add data, or give each row a `split` column."
 
 
 def own_sides(samples: Samples) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedvul.core.errors import InputError, suggest
 from fedvul.core.fields import option
-from fedvul.data.columns import without_split_words
+from fedvul.data.columns import are_split_by_name, without_split_words
 from fedvul.data.partitions import Splitter, register_splitter
 from fedvul.data.samples import Samples
 from fedvul.data.splits import keys_of, own_sides
@@ -140,7 +140,8 @@ class ByFile(Silos):
 
     def groups(self, samples: Samples) -> tuple[list[str], np.ndarray]:
         files, places = _categories(samples, "file")
-        names, merged = np.unique([without_split_words(file) for file in files], return_inverse=True)
+        name_of = without_split_words if are_split_by_name(files) else lambda file: file.rpartition(".")[0] or file
+        names, merged = np.unique([name_of(file) for file in files], return_inverse=True)
         return names.tolist(), merged[places]
 
 

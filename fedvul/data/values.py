@@ -9,6 +9,7 @@ from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Any
 
+from fedvul.analysis.sources import source_text
 from fedvul.data.text import well_formed
 
 SPLIT_WORDS = {
@@ -23,13 +24,15 @@ _LABELS = {
 }
 _LANGUAGES = {
     **dict.fromkeys(["c++", "cc", "cxx", "hpp", "hh", "hxx"], "cpp"),
-    **dict.fromkeys(["h", "c/c++", "c++/c", "c_cpp"], "c/cpp"),
+    **dict.fromkeys(["h", "c_cpp"], "c/cpp"),
     "py": "python",
 }
 #: How spreadsheets, pandas, R and databases write "nothing here".
 _BLANKS = {"", "-", "–", "—", "?", "n/a", "#n/a", "na", "nan", "<na>", "nat", "none", "null", "\\n", "unknown"}  # noqa: RUF001
+_BLANKS |= {"#name?", "#value!", "#ref!", "#error!"}  # all that is left of text that a spreadsheet ran as a formula
 _NO_CWE = re.compile(r"(nvd-)?cwe-(other|noinfo|none|unknown)|safe|other")
 _CWE = re.compile(r"cwe[\s_:\u2010-\u2015-]*(\d{1,5})(?!\d)")
+_DIALECT = re.compile(r"^(?:(?:ansi|iso|gnu) )?(c|c\+\+) ?(?:\d\d|source|header)?$")
 _WHOLE = re.compile(r"\+?(\d{1,9})(?:\.0+)?")
 
 
@@ -50,7 +53,7 @@ def parse_code(value: Any) -> str:
     if isinstance(value, list) and all(isinstance(line, str) for line in value):
         value = "\n".join(line.removesuffix("\n") for line in value)
     elif isinstance(value, bytes):
-        value = value.decode(errors="fedvul.western")
+        value = source_text(value)
     if not isinstance(value, str) or value.isspace() or (len(value) < 8 and not parse_text(value)):
         return ""
     return value if value.isascii() else unicodedata.normalize("NFC", value).replace("\xa0", " ")
@@ -110,8 +113,13 @@ def parse_split(value: Any) -> str:
 
 def parse_language(value: Any) -> str:
     """From a language's name or a file's suffix."""
-    text = parse_text(value).lower().lstrip(".")
-    return _LANGUAGES.get(text, text)
+    return _language(parse_text(value).lower().lstrip("."))
+
+
+@lru_cache(256)
+def _language(text: str) -> str:
+    names = (_DIALECT.sub(r"\1", name) for name in _items(text, r"[,;/]"))
+    return "/".join(sorted({_LANGUAGES.get(name, name) for name in names}))
 
 
 def parse_time(value: Any) -> float | None:

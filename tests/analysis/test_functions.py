@@ -181,7 +181,8 @@ def test_a_function_that_is_cut_short_runs_to_the_end():
         ("utf-8-sig", "é", "\r\n"),
         ("utf-16", "漢", "\r\n"),
         ("utf-32", "😀", "\n"),
-        ("latin-1", "é\x85", "\r"),
+        ("utf-16-le", "漢", "\n"),
+        ("cp1252", "é€", "\r"),
         ("gbk", "漢字", "\n"),
     ],
 )

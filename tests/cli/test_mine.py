@@ -1,3 +1,4 @@
+import csv
 import json
 import os
 import subprocess
@@ -86,17 +87,38 @@ def test_a_fix_gives_a_pair_and_its_untouched_neighbours(repo):
     assert "1 vulnerable, 1 fixed and 1 untouched" in repo.said
 
 
-def test_the_table_reader_reads_the_output_back_whole(repo):
-    odd = 'int odd(void) { return puts("é, \\"\x85\0"); }'
+@pytest.mark.parametrize("suffix", [".jsonl", ".json", ".csv", ".TSV", ".parquet"])
+def test_the_table_reader_reads_the_output_back_whole(repo, suffix):
+    odd = 'int odd(void) { return puts("é,\t\\"\x81\0"); }'
     repo.commit("Add", {"=é dir/b.cpp": f"{odd}\r\n{BUGGY.replace('copy', 'A::copy')}".encode("latin-1")})
     repo.commit(FIX, {"=é dir/b.cpp": f"{odd}\r\n{FIXED.replace('copy', 'A::copy')}".encode("latin-1")})
     rows = repo.mine()
-    samples = read_samples(DataSettings(root=str(repo.out)))
+    repo.mine("--out", repo.out.with_suffix(suffix))
+    samples = read_samples(DataSettings(root=str(repo.out.with_suffix(suffix))))
     assert not samples.rejected
     assert (rows[2]["code"], rows[2]["path"], rows[2]["project"]) == (odd, "=é dir/b.cpp", "widget")
     for column in ("id", "code", "label", "cwes", "project", "commit", "pair", "flaw_lines", "language"):
         assert samples.table[column].to_pylist() == [row[column] for row in rows]
     assert samples.column("time")[0] == datetime.fromisoformat(rows[0]["time"]).timestamp()
+
+
+@pytest.mark.parametrize(("suffix", "delimiter"), [(".csv", ","), (".tsv", "\t")])
+def test_no_cell_is_a_formula(repo, suffix, delimiter):
+    paths = ["=1+1.c", "+1.c", "-1.c", "@A1.c", " =1.c"]
+    repo.commit("Add", {path: BUGGY.replace("copy", f"f{n}") for n, path in enumerate(paths)})
+    repo.commit(FIX, {path: FIXED.replace("copy", f"f{n}") for n, path in enumerate(paths)})
+    repo.mine()
+    repo.mine("--out", repo.out.with_suffix(suffix))
+    with repo.out.with_suffix(suffix).open(encoding="utf-8-sig", newline="") as file:
+        assert {row["path"] for row in csv.DictReader(file, delimiter=delimiter)} == {f"'{path}" for path in paths}
+
+
+def test_a_list_may_have_a_header_and_links(repo):
+    commit = repo.commit("Be more careful", {"a.c": FIXED})
+    for link in (f"https://example.org/o/r/commit/{commit}#diff", f"https://example.org/r.git/commit/?id={commit[:9]}"):
+        assert labelled(repo.mine(*repo.listing(f"Commit_ID,cwe\n{link}\n"))) == [(BUGGY, 1), (FIXED, 0)]
+    with pytest.raises(InputError, match="line 1"):
+        repo.mine(*repo.listing(f"abcdef0\n{commit}"))
 
 
 def test_layout_and_comments_are_no_change(repo):
@@ -175,6 +197,7 @@ def test_wide_commits_are_flagged(repo):
     assert commit[:12] in repo.said
     assert not any(row["flags"] for row in repo.mine("--wide", 6))
     assert len(repo.mine("--drop-flagged")) == len(repo.mine("--exclude", "tests/*")) == 2
+    assert [len(repo.mine("--exclude", name)) for name in ("tests", "./tests/", "*many.c", "test")] == [2, 2, 2, 14]
 
 
 def test_a_bare_clone_gives_the_same_rows_even_inside_a_hook(repo, tmp_path, monkeypatch):
@@ -196,7 +219,7 @@ def test_a_bare_clone_gives_the_same_rows_even_inside_a_hook(repo, tmp_path, mon
         (("--revisions", "--all"), "git cannot read"),
         (("--commits", "absent.txt"), "Cannot read absent.txt"),
         (("--commits", "absent.txt", "--pattern", "x"), "Use one way"),
-        (("--out", "mined.csv"), "ends in .jsonl"),
+        (("--out", "mined.xlsx"), "ends in one of .jsonl"),
     ],
 )
 def test_bad_options_leave_the_old_output(repo, options, message):

@@ -76,6 +76,11 @@ def test_near_copies_agree_with_comparing_every_pair():
     assert audited(rows)["across_splits"]["near"]["count"] == expected
 
 
+def test_the_split_is_that_of_a_run_which_leaves_out_other_languages():
+    rows = [row._replace(split="", language=["c", "python"][n % 2]) for n, row in enumerate(clean())]
+    assert audited(rows)["held_out_rows"] == audited(rows[1::2])["held_out_rows"] == 40
+
+
 def test_text_inside_a_string_is_not_a_comment():
     rows = [Sample(f'char *u = "http://{host}";', label) for label, host in enumerate("ab")]
     assert counts(audited(rows)["conflicts"]) == {}
@@ -142,7 +147,14 @@ def test_inspect_prints_counts(command):
 def test_audit_copes_with_a_single_row(command):
     report = json.loads(command("audit", "code,label\nx,1\n", "--json"))
     assert (report["rows"], report["across_splits"], report["shortcuts"]["length"]["roc_auc"]) == (1, None, None)
+    assert report["warnings"] == ["Every row is vulnerable. A detector needs both labels."]
     assert "undefined" in command("audit", "code,label\nx,1\n")
+
+
+def test_column_names_are_taken_as_text(command):
+    text = "007,no,2024-13-45\nint f();,1,b\n"
+    report = json.loads(command("inspect", text, "--json", "--columns", "code: 007, label: no, project: 2024-13-45"))
+    assert report["projects"] == {"b": {"rows": 1, "vulnerable": 1}}
 
 
 @pytest.mark.parametrize("options", [("--columns", "a: b: c"), ("--split-by", "tim"), ("--splitter", "x")])

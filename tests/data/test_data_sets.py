@@ -220,6 +220,14 @@ def test_slices_lose_their_header(tmp_path, dashes, name):
     }
 
 
+def test_a_slice_file_with_a_damaged_start_is_still_read(tmp_path):
+    record = f"1 77/a.c copy 4\nint n;\n1\n{'-' * 30}\n"
+    (tmp_path / "a.txt").write_text(record)
+    (tmp_path / "b.txt").write_text(record[16:] + record)
+    samples = read_samples(DataSettings(root=str(tmp_path)))
+    assert (len(samples), samples.rejected) == (2, {"no header line": 1})
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "rows", "vulnerable", "part", "sizes"),

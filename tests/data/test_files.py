@@ -123,12 +123,30 @@ def test_a_folder_is_read_once_whatever_its_links_and_packed_twins(tmp_path):
     assert sum(read(tmp_path).rejected.values()) == 1
 
 
+def test_an_archive_beside_its_unpacked_files_is_read_once(tmp_path, caplog):
+    (tmp_path / "set").mkdir()
+    (tmp_path / "set" / "d.csv").write_bytes(TABLE)
+    (tmp_path / "set.tar.gz").write_bytes(gzip.compress(tarred({"set/d.csv": TABLE})))
+    assert len(read(tmp_path)) == 2
+    assert "set.tar.gz/set/d.csv as a copy" in caplog.text
+    (tmp_path / "other.zip").write_bytes(zipped({"set/d.csv": TABLE.replace(b"int", b"long")}))
+    assert len(read(tmp_path)) == 4
+
+
+def test_a_spreadsheet_among_tables_is_counted(tmp_path):
+    (tmp_path / "acme.csv").write_bytes(TABLE)
+    (tmp_path / "globex.xlsx").write_bytes(zipped({"xl/workbook.xml": b""}))
+    assert read(tmp_path).rejected == {"a whole spreadsheet, which must be saved as CSV": 1}
+
+
 def test_paths_that_hold_no_data(tmp_path):
     (tmp_path / "d.xlsx").write_bytes(zipped({"xl/workbook.xml": b""}))
     (tmp_path / "d.csv").write_text("version https://git-lfs.github.com/spec/v1\nsize 1\n")
     for name, message in {"missing": "does not exist", "d.xlsx": "Save it as CSV", "d.csv": "git lfs pull"}.items():
         with pytest.raises(InputError, match=message):
             read(tmp_path / name)
+    with pytest.raises(InputError, match="does not exist"):
+        read("~$d.csv")
     with pytest.raises(InputError, match=r"data\.root is empty"):
         read("")
     with pytest.raises(InputError, match="Did you mean 'devign'"):

@@ -110,6 +110,12 @@ def test_natural_groups_name_their_clients():
     assert set(values(shares[1], "file")) == {f"site1/{split}.csv" for split in SPLITS}
 
 
+def test_teams_named_like_splits_are_separate_clients():
+    rows = [Sample("int f();", 0, split="train", file=name) for name in ("dev-team.csv", "test-team.csv")]
+    shares = partition(Samples.of(rows), DataSettings(splitter="file"), 0, 0)
+    assert [share.name for share in shares] == ["dev-team", "test-team"]
+
+
 def test_categories_are_disjoint_and_everyone_has_safe_rows():
     shares = deal("category", 4)
     held = [{cwes[0] for cwes in values(share, "cwes")[values(share, "label") == 1] if len(cwes)} for share in shares]

@@ -133,6 +133,21 @@ def test_file_names_are_splits_only_beside_a_training_file(tmp_path):
     assert len(write("train.json", range(100, 150)).rows_of("val")) == 50
 
 
+def test_split_words_may_run_into_set_or_data(tmp_path):
+    for name in ("TrainSet", "valdata", "test_dataset", "trainer", "latest"):
+        (tmp_path / f"{name}.csv").write_text(f"code,label\nint {name}();,1")
+    rows = load_samples(DataSettings(root=str(tmp_path)), 0).table.to_pylist()
+    expected = {"TrainSet.csv": "train", "valdata.csv": "val", "test_dataset.csv": "test"}
+    assert {row["file"]: row["split"] for row in rows} == expected
+
+
+def test_a_split_with_one_label_is_reported_with_its_cause(caplog):
+    load(plain(100))
+    assert not caplog.text
+    load(plain(100, commit=lambda n: "snapshot" if n < 95 else ""))
+    assert "test split has no vulnerable row, so its figures mean little. 95 rows share one commit" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("rows", "settings", "message"),
     [

@@ -86,6 +86,12 @@ def test_encodings_and_line_ends(read, text, newline, encoding):
     assert essentials(read(text.replace("\n", newline).encode(encoding))) == EXPECTED
 
 
+def test_parquet_times_in_nanoseconds(read):
+    buffer, date = io.BytesIO(), pa.array([1_700_000_000_500_000_001], pa.timestamp("ns", "UTC"))
+    pq.write_table(pa.table({"code": ["int f();"], "label": [1], "date": date}), buffer)
+    assert read(buffer.getvalue()).column("time").tolist() == [1_700_000_000.5]
+
+
 def test_parquet(read):
     buffer = io.BytesIO()
     pq.write_table(pa.Table.from_pylist([{**row, "label": bool(row["label"])} for row in ROWS]), buffer)
@@ -129,6 +135,43 @@ def test_times_are_never_guessed(read, written, seconds, caplog):
     assert ("line 1: The date" in caplog.text) == (seconds is None)
 
 
+@pytest.mark.parametrize(
+    ("written", "language"),
+    [("ANSI C", "c"), ("C99", "c"), ("C++17", "cpp"), ("C++ / C", "c/cpp"), (["C", "C++"], "c/cpp"), ("C#", "c#")],
+)
+def test_languages_as_people_write_them(read, written, language):
+    assert read(as_lines([{**ROWS[0], "lang": written}])).column("language")[0] == language
+
+
+@pytest.mark.parametrize(
+    ("comment", "encoding"),
+    [
+        ("检查缓冲区的长度", "gbk"),
+        ("チェック", "shift_jis"),
+        ("長さを確認", "shift_jis"),
+        ("길이 확인", "euc_kr"),
+        ("длина", "cp1251"),
+    ],
+)
+def test_garbled_text_is_reported_on_every_reading(read, tmp_path, caplog, comment, encoding):
+    text = f"code,label\nint f();,0\nint g(); // {comment},1\n"
+    read(text, "right.csv")
+    read("code,label\nint f(); // «Größe» “déjà” —————— coração,1\n".encode("cp1252"), "western.csv")
+    assert not caplog.text
+    read(text.encode(encoding))
+    read_samples(DataSettings(root=str(tmp_path / "data.csv")))
+    assert caplog.text.count("garbled in 1 or more rows, the first with id 1 in data.csv") == 2
+
+
+@pytest.mark.parametrize("name", ["parse_header", "Socket::read(char *)", "src/parse.c"])
+def test_a_column_of_names_does_not_pass_for_code(read, caplog, name):
+    text = f"function,body,label\n{name},int f() {{}},1\n"
+    read(text, columns={"code": "body"})
+    assert not caplog.text
+    read(text)
+    assert f"looks like names or paths, the first being {name!r}" in caplog.text
+
+
 def test_a_cwe_is_not_a_label_and_a_fix_is_not_input(read):
     row = {"code": "int f();", "label": 0, "cwe": "CWE-1", "func_after": "fixed", "message": "Fix overflow"}
     stored = read(as_lines([row])).table.to_pylist()[0]
@@ -165,6 +208,8 @@ def test_rejected_rows_are_counted_by_reason_also_from_the_cache(read, tmp_path,
         ('code,label\n"a\nb",1\nc,2\n', r"data.csv, line 4: '2' in column 'label' is unclear"),
         ("code,label\nf(a, b),1\n", "line 2: The row has 3 cells and the header has 2"),
         ('code,label\n"int f();,1\n"int g();",0\n', "line 2: The quotes of this row do not match"),
+        ("code\tlabel\nint f() {\n  g();\n}\t1\n", "line 4: The row seems to end a function"),
+        ("code,label\n#NAME?,1\n", r"Rejected 1 \(no code\)"),
         ("code,label,cwe\nf,1,overflow\n", "line 2: 'overflow' in column 'cwe'.*cwes: null"),
         ("code,label,split\nf,1,holdout\n", "line 2: 'holdout' in column 'split'"),
         ("code,label,target\nf,1,0\n", "'label' and 'target' could both be the label"),
@@ -199,6 +244,7 @@ def test_columns_can_be_named(read):
     columns = {"code": "Routine", "label": "verdict", "client": "team", "split": None}
     row = read(text, columns=columns).table.to_pylist()[0]
     assert (row["code"], row["label"], row["client"], row["split"]) == ("int f();", 1, "red", "")
+    assert read(text, columns={**columns, "split": "null"}).column("split")[0] == ""
     with pytest.raises(InputError, match="no column 'taem'"):
         read(text, columns={**columns, "client": "taem"})
     with pytest.raises(InputError, match="Did you mean 'label'"):

@@ -15,6 +15,7 @@ from fedvul.data.audit.copies import NearCopies, conflicts, one_of_each, partner
 from fedvul.data.audit.shortcuts import find_shortcuts
 from fedvul.data.features import representation_for
 from fedvul.data.inspection import headline
+from fedvul.data.loading import language_mask
 from fedvul.data.partitions import Share, partition
 from fedvul.data.representations import REPRESENTATIONS
 from fedvul.data.samples import Samples
@@ -43,7 +44,7 @@ def audit(samples: Samples, settings: DataSettings, seed: int, client_num: int |
         return {kind: finding(found) for kind, found in links.items()}
 
     try:
-        sides = draw_sides(samples, settings, seed)
+        sides = _sides_of_a_run(samples, settings, seed)
     except InputError as error:
         if settings.split_by != "auto" or client_num is not None:
             raise
@@ -80,16 +81,23 @@ def quick_warnings(samples: Samples, shares: Sequence[Share], representation_nam
         names = ", ".join(lacking[:5]) + (", ..." if len(lacking) > 5 else "")
         warnings.append(f"{len(lacking)} of {len(shares)} clients have no vulnerable training row: {names}.")
     representation = representation_for(samples, REPRESENTATIONS.get(representation_name, "data.representation")())
-    is_plain = isinstance(
-        representation.render(next(samples.codes())), str
-    )  # slices and graphs take several times as long
-    budget = QUICK_CHARACTERS if is_plain else QUICK_CHARACTERS // 4
+    is_plain = isinstance(representation.render(next(samples.codes())), str)
+    budget = QUICK_CHARACTERS if is_plain else QUICK_CHARACTERS // 4  # slices and graphs take several times as long
     characters = pc.sum(pc.binary_length(samples.table["code"])).as_py()
     draws = stream(0, "audit sample").random(len(samples))
     seen = samples.where(draws <= max(budget / characters, draws.min()))
     texts = pa.chunked_array([[_as_text(representation.render(code)) for code in seen.codes()]], pa.large_string())
     shortcuts = find_shortcuts(texts, seen.column("label"), np.arange(len(seen)))
     return warnings + list(_shortcut_warnings(shortcuts, sampled=seen is not samples))
+
+
+def _sides_of_a_run(samples: Samples, settings: DataSettings, seed: int) -> np.ndarray:
+    """A run leaves out other languages before it splits. Data that is all in another one is checked whole."""
+    used = language_mask(samples, settings.languages)
+    used |= not used.any()
+    sides = np.full(len(samples), NOWHERE)
+    sides[used] = draw_sides(samples.where(used), settings, seed)
+    return sides
 
 
 def _as_text(view: str | list[str] | Graph) -> str:
@@ -104,6 +112,8 @@ def _owners(shares: Sequence[Share]) -> np.ndarray:
 
 
 def _warnings(report: dict[str, Any]) -> Iterator[str]:
+    if report["vulnerable"] in (0, report["rows"]):
+        yield f"Every row is {'vulnerable' if report['vulnerable'] else 'safe'}. A detector needs both labels."
     exact, reformatted = (report["conflicts"][kind]["count"] for kind in ("exact", "reformatted"))
     if reformatted:
         yield f"{reformatted:,} texts occur with both labels, layout and comments aside; {exact:,} do so exactly."

@@ -11,6 +11,8 @@ from fedvul.data.mining.repository import Commit, Repository
 
 CVE = re.compile(r"CVE-\d{4}-\d{4,}", re.IGNORECASE)
 _CWE = re.compile(r"\bCWE[-_ ]?0*([1-9]\d{0,4})\b", re.IGNORECASE)
+_LINK = re.compile(r"https?://.*(?:/commits?/|[?&](?:id|h)=)([0-9a-f]{7,64})\b", re.IGNORECASE)
+_HEADING = re.compile(r"(?:fix|commit|sha1?|hash|id|url|link|[-_])+", re.IGNORECASE)
 _REVERTS = re.compile(r"^This reverts commit ([0-9a-f]{40,64})", re.MULTILINE)
 
 
@@ -38,7 +40,10 @@ def listed_fixes(repository: Repository, path: Path) -> list[Fix]:
         words = re.findall(r"""[^\s,;"'\0]+""", line.partition("#")[0])
         if not words:
             continue
-        commit = None if ".." in words[0] else repository.commit(words[0])
+        name = link[1] if (link := _LINK.match(words[0])) else words[0]
+        commit = None if ".." in name else repository.commit(name)
+        if not commit and not fixes and _HEADING.fullmatch(name):
+            continue
         if not commit:
             raise InputError(
                 f"{path}, line {number}: {words[0][:60]!r} is not one commit of {repository.folder}. "

@@ -1,19 +1,16 @@
 """From fixes to the rows of a table: each changed function before and after, and its untouched neighbours."""
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Any
 
 from fedvul.analysis.functions import extract_functions
 from fedvul.analysis.sources import language_of
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log, track
-from fedvul.core.storage import replacing
 from fedvul.data.files import MAX_RECORD
 from fedvul.data.mining.changes import Comparison, Definition, changed_lines, compare
 from fedvul.data.mining.fixes import Fix
@@ -28,10 +25,6 @@ _MAX_FILE = MAX_RECORD // 8
 class Mined:
     rows: list[Row] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # commits, by the reason why they gave no pair
-
-    def write(self, path: Path) -> None:
-        with replacing(path) as side, side.open("w", encoding="utf-8") as file:
-            file.writelines(json.dumps(row) + "\n" for row in self.rows)
 
 
 def mine_fixes(repository: Repository, fixes: Sequence[Fix], wide: int, exclude: Sequence[str] = ()) -> Mined:
@@ -84,7 +77,7 @@ def mine_fixes(repository: Repository, fixes: Sequence[Fix], wide: int, exclude:
 
 def _compared(repository: Repository, fix: Fix, exclude: Sequence[str]) -> Comparison:
     def definitions(version: Version | None, file: int) -> list[Definition]:
-        if not version or not language_of(version.path) or any(fnmatchcase(version.path, each) for each in exclude):
+        if not version or not language_of(version.path) or _is_excluded(version.path, exclude):
             return []
         content = repository.content(version, _MAX_FILE)
         if content is None:
@@ -98,9 +91,15 @@ def _compared(repository: Repository, fix: Fix, exclude: Sequence[str]) -> Compa
     return compare(before, after)
 
 
+def _is_excluded(path: str, patterns: Sequence[str]) -> bool:
+    """A pattern may name the file or a folder above it."""
+    return any(fnmatchcase(f"{path}/", f"{pattern.removeprefix('./').strip('/')}/*") for pattern in patterns)
+
+
 def _row(definition: Definition, label: int, known: Row) -> Row:
     function = definition.function
     return {
+        "code": function.code,  # first, so that it stays one cell in a spreadsheet that expects another delimiter
         "id": f"{known['commit'][:12]}{'^' if label else ''}:{definition.path}:{function.first_line}",
         "label": label,
         "name": function.name,
@@ -109,5 +108,4 @@ def _row(definition: Definition, label: int, known: Row) -> Row:
         "language": language_of(definition.path),
         **{"pair": "", "cwes": [], "flaw_lines": [], "fixed_lines": []},
         **known,
-        "code": function.code,
     }

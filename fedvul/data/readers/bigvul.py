@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-from fedvul.data.columns import split_in_name
+from fedvul.data.columns import are_split_by_name, split_in_name
 from fedvul.data.files import File
 from fedvul.data.readers import Rejected, register_reader
 from fedvul.data.readers.table import Row, Table
@@ -24,7 +24,7 @@ class BigVul(Table):
 
     def choose(self, tables: list[File]) -> list[File]:
         parts = [file for file in tables if split_in_name(file.name)]  # the whole may lie beside its parts
-        return parts if any(split_in_name(file.name) == "train" for file in parts) else tables
+        return parts if are_split_by_name(file.name for file in parts) else tables
 
     def samples(self, row: Row) -> Iterator[Sample | Rejected]:
         for sample in super().samples(row):

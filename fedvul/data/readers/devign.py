@@ -8,13 +8,14 @@ from typing import ClassVar
 from fedvul.core.errors import InputError, first_line
 from fedvul.core.progress import log
 from fedvul.core.storage import cache_folder, replacing
-from fedvul.data.columns import split_in_name
+from fedvul.data.columns import are_split_by_name, split_in_name
 from fedvul.data.files import File
 from fedvul.data.readers import Rejected, Source, register_reader
 from fedvul.data.readers.table import Table
 from fedvul.data.samples import Sample
 
 HUB_NAME = "google/code_x_glue_cc_defect_detection"
+_INDEX_FILES = ("train.txt", "valid.txt", "test.txt")
 
 
 @register_reader("devign")
@@ -31,7 +32,7 @@ class Devign(Table):
     def choose(self, tables: list[File]) -> list[File]:
         # CodeXGLUE's script leaves its three files beside the array that they came from.
         parts = [file for file in tables if file.path.stem != "function"]
-        return parts if any(split_in_name(file.name) == "train" for file in parts) else tables
+        return parts if are_split_by_name(file.name for file in parts) else tables
 
     def read_file(self, file: File, source: Source) -> Iterator[Sample | Rejected]:
         splits = {} if split_in_name(file.path.name) else _index_files(file, source)
@@ -69,11 +70,7 @@ def _index_files(array: File, source: Source) -> dict[int, str]:
     """The split of each position in the array, from the `train.txt`, `valid.txt` and `test.txt` beside it."""
     splits: dict[int, str] = {}
     for file in source.files:
-        if file.path.parent != array.path.parent or file.path.name.lower() not in (
-            "train.txt",
-            "valid.txt",
-            "test.txt",
-        ):
+        if file.path.parent != array.path.parent or file.path.name.lower() not in _INDEX_FILES:
             continue
         split = split_in_name(file.path.name)
         for number, line in enumerate(map(str.strip, file.lines()), 1):

@@ -44,11 +44,12 @@ class VulDeePecker(SySeVR):
 
 def _dashes(file: File) -> int:
     """The length of the line that ends a record, or 0 if this is no file of slices."""
-    if not file.start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")[:1].isdigit():
+    first = file.start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")[:1]
+    if not (first.isdigit() or file.path.suffix.lower() == ".txt"):
         return 0
-    head = file.head(1 << 18).lstrip()
+    head = file.head(1 << 18)
     end = _END.search(head)
-    return len(end[1]) if end and _HEADER.fullmatch(head.partition("\n")[0].rstrip()) else 0
+    return len(end[1]) if end and any(_HEADER.fullmatch(line.strip()) for line in head.split("\n")) else 0
 
 
 def _blocks(file: File) -> Iterator[tuple[int, list[str]]]:

@@ -14,8 +14,8 @@ from fedvul.data.files import File
 from fedvul.data.readers import Reader, Rejected, Source, register_reader
 from fedvul.data.samples import Sample
 
-# The files of one test case differ after the flow number: `_51a.c`, `_51b.c`, `_81_bad.cpp`.
-_TEST_CASE = re.compile(r"CWE(\d+)_\w+?__\w+_\d\d(?=[a-z]?$|_(?:bad|good))")
+# The name up to the flow variant, as in `_01.c`, `_51a.c` or `_81_bad.cpp`. The variants are near copies of one flaw.
+_TEST_CASE = re.compile(r"CWE(\d+)_\w+?__\w+(?=_\d\d(?:[a-z]?$|_(?:bad|good)))")
 _CONDITIONAL = re.compile(r"\s*#\s*(if|endif)(?:ndef\s+OMIT(BAD|GOOD)\b)?")
 _DISPATCHER = re.compile(r"[^{]*\{(?:\s*good\w*\(\);)+\s*\}")
 _FLAW = re.compile(r"/\*[\s*]*(?:POTENTIAL )?FLAW\b")

@@ -15,6 +15,7 @@ from fedvul.data.samples import Sample
 from fedvul.data.values import SPLIT_WORDS, Unclear, parse_label
 
 _CWE = re.compile(r"cwe[-_ ]?0*([1-9]\d{0,4})(?!\d)", re.IGNORECASE)
+_PLAIN = ("vulnerable", "safe")
 
 
 class _Place(NamedTuple):
@@ -36,11 +37,12 @@ class SourceFolders(Reader):
     specificity: ClassVar[int] = 0
 
     def detect(self, source: Source) -> bool:
-        return any(_place(file) for file in source.files if language_of(file.name))
+        return any(_labels(file) for file in source.files if language_of(file.name))
 
     def read(self, source: Source) -> Iterator[Sample | Rejected]:
         files = [file for file in source.files if language_of(file.name)]
-        places = {file: place for file in files if (place := _place(file))}
+        plainly_named = set(_PLAIN) <= {folder.lower() for file in files for folder in file.path.parts}
+        places = {file: _place(file, plainly_named) for file in files if _labels(file)}
         if not places:
             raise InputError(
                 f"{source.root} has no C or C++ file under a folder named `vulnerable` or `safe`. "
@@ -49,6 +51,7 @@ class SourceFolders(Reader):
         safe_copies = {place.unlabelled: file for file, place in places.items() if not place.label}
         # One folder above everything is only a wrapper, as archives have.
         projects_are_above = len({place.above for place in places.values()}) > 1
+        has_splits = any(place.split == "train" for place in places.values())  # a lone `test` may be a project
         for file in files:
             if not (place := places.get(file)):
                 yield Rejected("a whole file outside the labelled folders", file.where)
@@ -67,23 +70,26 @@ class SourceFolders(Reader):
                     cwes=place.cwes,
                     project=place.above if projects_are_above else place.below or place.above,
                     language=language_of(file.name),
-                    split=place.split,
+                    split=place.split if has_splits else "",
                     id=f"{file.name}:{function.first_line}",
                     program=place.unlabelled,
                     file=file.name,
                 )
 
 
-def _place(file: File) -> _Place | None:
-    folders = file.path.parts[:-1]
-    labels = {depth: label for depth, folder in enumerate(folders) if (label := _label(folder)) is not None}
-    if not labels:
-        return None
+def _place(file: File, plainly_named: bool) -> _Place:
+    """In a tree that has both `vulnerable` and `safe`, a folder such as `secure` or `1` is just a folder."""
+    folders, labels = file.path.parts[:-1], _labels(file)
+    if plainly_named:
+        labels = {depth: label for depth, label in labels.items() if folders[depth].lower() in _PLAIN} or labels
+    if len(set(labels.values())) > 1:
+        raise InputError(
+            f"{file.where} is under folders that give it both labels: {', '.join(folders[depth] for depth in labels)}. "
+            "Call the labelled folders, and no others, `vulnerable` and `safe`."
+        )
     depth = min(labels)
-    while depth + 1 in labels and not folders[depth + 1].isdigit():  # in `1/safe`, the first is a project
-        depth += 1
-    # Further down, `test` is a project's own folder.
-    splits = [SPLIT_WORDS[folder.lower()] for folder in folders[:depth] if folder.lower() in SPLIT_WORDS]
+    near = (*reversed(folders[:depth]), *folders[depth + 1 : depth + 2])  # further down, `test` is a project's own
+    splits = [SPLIT_WORDS[folder.lower()] for folder in near if folder.lower() in SPLIT_WORDS]
     above, below = (
         [folder for folder in part if folder.lower() not in SPLIT_WORDS and not _CWE.match(folder)]
         for part in (folders[:depth], folders[depth + 1 :])
@@ -91,15 +97,20 @@ def _place(file: File) -> _Place | None:
     return _Place(
         labels[depth],
         "/".join((*folders[:depth], *file.path.parts[depth + 1 :])),
-        splits[-1] if splits else "",
+        splits[0] if splits else "",
         tuple(f"CWE-{match[1]}" for folder in folders if (match := _CWE.match(folder))),
         above[-1] if above else "",
         below[0] if below else "",
     )
 
 
+def _labels(file: File) -> dict[int, int]:
+    """The label that each folder's name gives, by its depth."""
+    return {depth: label for depth, folder in enumerate(file.path.parts[:-1]) if (label := _label(folder)) is not None}
+
+
 def _label(folder: str) -> int | None:
-    if len(folder) == 1 and folder.isalpha():  # `y` and `f` are labels in a table, but not in a path
+    if folder not in ("0", "1") and sum(map(str.isalpha, folder)) < 2:  # `y` and `1.0` are labels only in a table
         return None
     try:
         return parse_label(folder)

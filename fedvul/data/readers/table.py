@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.data import values
-from fedvul.data.columns import USUAL_NAMES, candidates, column_key, split_in_name
+from fedvul.data.columns import USUAL_NAMES, are_split_by_name, candidates, column_key, split_in_name
 from fedvul.data.files import MAX_RECORD, File, too_long
 from fedvul.data.json_records import Record
 from fedvul.data.readers import Reader, Rejected, Source, register_reader
@@ -18,6 +18,7 @@ from fedvul.data.records import records
 from fedvul.data.samples import Sample
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".pq")
+_SPREADSHEETS = (".xlsx", ".xls", ".ods")
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "label": values.parse_label,
     "cwes": values.parse_cwes,
@@ -84,13 +85,16 @@ class Table(Reader):
         tables = [file for file, names in headers.items() if self._suffices(names, source)]
         if not tables:
             raise self._no_table(source, headers)
-        for file in headers:
-            if file not in tables and file.path.suffix.lower() in TABLE_SUFFIXES:
+        for file in (file for file in headers if file not in tables):
+            if file.path.suffix.lower() in TABLE_SUFFIXES:
                 yield Rejected("a whole file without code and label columns", file.where)
-        tables = self.choose(tables)
-        # Among several files, names such as `dev-team.csv` mean a split only if one of them says `train`.
-        named = len(tables) == 1 or any(split_in_name(file.name) == "train" for file in tables)
-        for file in tables:
+            elif file.path.suffix.lower() in _SPREADSHEETS:
+                yield Rejected("a whole spreadsheet, which must be saved as CSV", file.where)
+        chosen = self.choose(tables)
+        for file in (file for file in tables if file not in chosen):
+            log.warning("Skipping %s: in %s data, it repeats the rows of the files beside it.", file.where, self.name)
+        named = len(chosen) == 1 or are_split_by_name(file.name for file in chosen)
+        for file in chosen:
             split = split_in_name(file.name) if named else ""
             for row in self.read_file(file, source):
                 yield row._replace(split=split) if split and isinstance(row, Sample) and not row.split else row
@@ -135,7 +139,9 @@ class Table(Reader):
     def _table_files(self, source: Source) -> list[File]:
         if len(source.files) == 1:
             return list(source.files)
-        return [file for file in source.files if file.path.suffix.lower() in (*TABLE_SUFFIXES, ".txt", "")]
+        return [
+            file for file in source.files if file.path.suffix.lower() in (*TABLE_SUFFIXES, *_SPREADSHEETS, ".txt", "")
+        ]
 
     def _suffices(self, names: Collection[str], source: Source) -> bool:
         return all(candidates(role, names, {**self.columns, **source.columns}) for role in self.required)
@@ -155,7 +161,7 @@ class Table(Reader):
 
     def _no_table(self, source: Source, headers: dict[File, list[str]]) -> InputError:
         for file, names in headers.items():
-            if file.path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+            if file.path.suffix.lower() in _SPREADSHEETS:
                 return InputError(f"{file.where} is a spreadsheet. Save it as CSV.")
             if file.start.startswith(b"version https://git-lfs"):
                 return InputError(f"{file.where} is a Git LFS pointer, not the data. Run `git lfs pull`.")

@@ -2,11 +2,13 @@ import io
 import re
 import tarfile
 from collections import Counter
+from itertools import product
 
 import pytest
 
 from fedvul.analysis.lexer import token_texts
 from fedvul.core.errors import InputError
+from fedvul.data.loading import load_samples
 from fedvul.data.readers.juliet import Juliet
 from fedvul.data.reading import read_samples
 from fedvul.data.settings import DataSettings
@@ -76,10 +78,10 @@ def test_labels_come_from_the_omit_blocks(suite):
     samples = read_samples(suite)
     rows = [(row["label"], row["cwes"], row["language"], row["program"]) for row in samples.table.to_pylist()]
     assert rows == [
-        (1, ["CWE-369"], "c", "CWE369_Divide_by_Zero__toy_01"),
-        (0, ["CWE-369"], "c", "CWE369_Divide_by_Zero__toy_01"),
-        (0, ["CWE-78"], "cpp", "CWE78_OS_Command__toy_81"),
-        (1, ["CWE-78"], "cpp", "CWE78_OS_Command__toy_81"),
+        (1, ["CWE-369"], "c", "CWE369_Divide_by_Zero__toy"),
+        (0, ["CWE-369"], "c", "CWE369_Divide_by_Zero__toy"),
+        (0, ["CWE-78"], "cpp", "CWE78_OS_Command__toy"),
+        (1, ["CWE-78"], "cpp", "CWE78_OS_Command__toy"),
     ]
     assert samples.synthetic
     assert sum(samples.rejected.values()) == 1
@@ -95,6 +97,14 @@ def test_names_and_comments_no_longer_state_the_label(suite):
 
 def test_masking_can_be_turned_off(suite):
     assert all(code in "".join(FILES.values()) for code in read_samples(suite, reader=Juliet(mask=False)).codes())
+
+
+def test_flow_variants_stay_on_one_side(tmp_path):
+    for case, flow in product(range(10), ("01", "02", "51a")):
+        text = SINGLE.replace("8 /", f"{case}{flow[:2]} /")
+        (tmp_path / f"CWE369_Divide_by_Zero__toy_{case:02}_{flow}.c").write_text(text)
+    rows = load_samples(DataSettings(root=str(tmp_path)), 0).table.to_pylist()
+    assert len({(row["file"].rpartition("_")[0], row["split"]) for row in rows}) == 10
 
 
 def test_other_files_are_refused(tmp_path):
@@ -115,4 +125,4 @@ def test_the_real_suite_agrees_with_a_count_by_layout(real_data):
     samples = read_samples(DataSettings(root=str(real_data / "juliet")))
     labels = samples.column("label")
     assert expected == {"BAD": labels.sum(), "GOOD": (labels == 0).sum() + sum(samples.rejected.values())}
-    assert len(set(samples.column("program"))) == 8078
+    assert len(set(samples.column("file"))) == 8078

@@ -24,7 +24,7 @@ def columns(root, *names):
     [
         "{project}/{label}/a.c",
         "{label}/{project}/a.c",
-        "data/{project}/{label}/src/fixed/a.c",
+        "data/{project}/{label}/src/1.0/a.c",
         "data/{label}/{project}/y/a.c",
     ],
 )
@@ -40,6 +40,25 @@ def test_folders_give_the_label_and_the_project(tmp_path, layout, words):
 def test_a_project_may_be_named_like_a_label(tmp_path):
     write(tmp_path, {"1/safe/a.c": "void f() {}", "clean/vulnerable/a.c": "void g() {}"})
     assert columns(tmp_path, "project", "label") == [("1", 0), ("clean", 1)]
+
+
+@pytest.mark.parametrize("layout", ["{}/secure/a.c", "{}/zip/fixed/a.c", "clean/src/{}/a.c", "vuln/{}/a.c"])
+def test_the_plain_names_outrank_other_folders(tmp_path, layout):
+    write(tmp_path, {layout.format("safe"): "void f() {}", layout.format("vulnerable"): "void g() {}"})
+    assert set(columns(tmp_path, "code", "label")) == {("void f() {}", 0), ("void g() {}", 1)}
+
+
+def test_a_file_under_both_labels_is_refused(tmp_path):
+    write(tmp_path, {"good/a.c": "void f() {}", "bad/fixed/a.c": "void g() {}"})
+    with pytest.raises(InputError, match=r"a\.c is under folders that give it both labels: bad, fixed"):
+        columns(tmp_path)
+
+
+def test_split_folders_count_only_beside_a_training_one(tmp_path):
+    write(tmp_path, {"safe/test/a.c": "void f() {}", "dev/vulnerable/b.c": "void g() {}"})
+    assert columns(tmp_path, "split") == [("",), ("",)]
+    write(tmp_path, {"vulnerable/train/c.c": "void h() {}"})
+    assert columns(tmp_path, "split") == [("val",), ("test",), ("train",)]
 
 
 def test_an_archive_reads_like_its_folder(tmp_path):

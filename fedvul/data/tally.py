@@ -1,0 +1,66 @@
+"""The last check on the rows of any reader: what is rejected, and what reads without fault but looks wrong."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from fedvul.core.progress import log
+from fedvul.data.readers import Rejected
+from fedvul.data.samples import Sample
+from fedvul.data.text import looks_garbled, well_formed
+
+_PUNCTUATION = re.compile(r"[;{=]|\)\W")  # which a name, a signature or a path lacks
+_GARBLED = (
+    "Text looks garbled in {count:,} or more rows, the first {row}, as GBK or Shift-JIS does when read as UTF-8. "
+    "Save the source as UTF-8, for example with `iconv -f GBK -t UTF-8`."
+)
+_NOT_CODE = (
+    "The code of {count:,} rows looks like names or paths, the first {row}. "
+    "If another column holds the code, set data.columns (or --columns) to {{code: NAME}}."
+)
+
+
+@dataclass
+class Tally:
+    rows: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)
+    _doubted: Counter[str] = field(default_factory=Counter)
+    _first: dict[str, str] = field(default_factory=dict)  # where each reason or doubt came up
+
+    def accepted(self, rows: Iterable[Sample | Rejected]) -> Iterator[Sample]:
+        """The samples among `rows`, each with a unique id."""
+        taken: set[str] = set()
+        for position, row in enumerate(rows):
+            if isinstance(row, Sample) and (not row.code or row.code.isspace()):
+                row = Rejected("no code", f"{row.file} {row.id}".strip())
+            if isinstance(row, Rejected):
+                self.rejected[row.reason] += 1
+                self._first.setdefault(row.reason, row.where)
+                continue
+            name = row.id or str(position)
+            while name in taken:
+                name += f"#{position}"
+            taken.add(name)
+            self.rows += 1
+            if any(map(looks_garbled, (row.code, row.project, row.client))):
+                self._doubt(_GARBLED, f"with id {name} in {row.file}")
+            if not _PUNCTUATION.search(row.code):
+                self._doubt(_NOT_CODE, f"being {row.code[:40]!r} in {row.file}")
+            yield row._replace(code=well_formed(row.code), id=name)
+
+    def rejections(self) -> list[str]:
+        return [
+            f"Rejected {n:,} ({reason}), the first at {self._first[reason]}." for reason, n in self.rejected.items()
+        ]
+
+    def warn(self) -> None:
+        for text in self.rejections():
+            log.warning("%s", text)
+        for doubt, count in self._doubted.items():
+            if doubt != _NOT_CODE or count > self.rows / 2:  # real data has a few such scraps
+                log.warning("%s", doubt.format(count=count, row=self._first[doubt]))
+
+    def _doubt(self, doubt: str, row: str) -> None:
+        self._doubted[doubt] += 1
+        self._first.setdefault(doubt, row)
