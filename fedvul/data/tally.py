@@ -26,6 +26,7 @@ class Tally:
     rows: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
     _doubted: Counter[str] = field(default_factory=Counter)
+    _owners: set[tuple[str, str]] = field(default_factory=set)  # (column, name) of each project and client
     _first: dict[str, str] = field(default_factory=dict)  # where each reason or doubt came up
 
     def accepted(self, rows: Iterable[Sample | Rejected]) -> Iterator[Sample]:
@@ -43,6 +44,7 @@ class Tally:
                 name += f"#{position}"
             taken.add(name)
             self.rows += 1
+            self._owners.update((("project", row.project), ("client", row.client)))
             if any(map(looks_garbled, (row.code, row.project, row.client))):
                 self._doubt(_GARBLED, f"with id {name} in {row.file}")
             if not _PUNCTUATION.search(row.code):
@@ -60,6 +62,11 @@ class Tally:
         for doubt, count in self._doubted.items():
             if doubt != _NOT_CODE or count > self.rows / 2:  # real data has a few such scraps
                 log.warning("%s", doubt.format(count=count, row=self._first[doubt]))
+        spellings: dict[tuple[str, str], str] = {}
+        for column, name in sorted(self._owners):
+            if (other := spellings.setdefault((column, name.casefold().rstrip(".")), name)) != name:
+                log.warning("%r and %r count as two %ss. If they are one, spell them alike.", other, name, column)
+                break
 
     def _doubt(self, doubt: str, row: str) -> None:
         self._doubted[doubt] += 1

@@ -8,8 +8,8 @@ from fedvul.analysis.sources import codec_of
 
 _UPPER_HALF = bytes(range(128, 256)).decode("cp1252", "ignore") + "\x81\x8d\x8f\x90\x9d"
 # Other scripts, read as Windows-1252, are long runs of accents and signs. So is Shift-JIS, except that its second
-# bytes may be ASCII: its kana show as every other character being \x82 or \x83. A ruler of one sign is no such run.
-_GARBLED = re.compile(rf"([{_UPPER_HALF}])(?!\1)[{_UPPER_HALF}]{{3}}|(?:[\u201a\u0192].){{2}}")
+# bytes may be ASCII: its kana show as every other character being \x82 or \x83. Signs alone, as in a ruler, are fine.
+_GARBLED = re.compile(rf"(?=.{{0,3}}[À-ÿ])[{_UPPER_HALF}]{{4}}|(?:[\u201a\u0192].){{2}}")
 
 
 def decoded(stream: IO[bytes], start: bytes) -> io.TextIOWrapper:

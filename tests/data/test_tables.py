@@ -156,7 +156,7 @@ def test_languages_as_people_write_them(read, written, language):
 def test_garbled_text_is_reported_on_every_reading(read, tmp_path, caplog, comment, encoding):
     text = f"code,label\nint f();,0\nint g(); // {comment},1\n"
     read(text, "right.csv")
-    read("code,label\nint f(); // «Größe» “déjà” —————— coração,1\n".encode("cp1252"), "western.csv")
+    read("code,label\nint f(); // «Größe» “déjà” —————— ¹²³¼½ coração,1\n".encode("cp1252"), "western.csv")
     assert not caplog.text
     read(text.encode(encoding))
     read_samples(DataSettings(root=str(tmp_path / "data.csv")))
@@ -170,6 +170,13 @@ def test_a_column_of_names_does_not_pass_for_code(read, caplog, name):
     assert not caplog.text
     read(text)
     assert f"looks like names or paths, the first being {name!r}" in caplog.text
+
+
+def test_a_project_spelt_two_ways_is_reported(read, caplog):
+    read("code,label,project,client\nf();,1,acme,Acme\ng();,0,acme2,b\n")
+    assert not caplog.text
+    read("code,label,project\nf();,1,acme\ng();,0,ACME\n")
+    assert "'ACME' and 'acme' count as two projects" in caplog.text
 
 
 def test_a_cwe_is_not_a_label_and_a_fix_is_not_input(read):
