@@ -1,6 +1,6 @@
 """What one statement does: the names that it reads, writes and declares, and its calls. Its shape decides them all."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ class Access:
     reads: bool = True
     writes: bool = False
     replaces: bool = False  # the whole value, unlike a write to a field, an element or a pointer's target
+    certain: bool = True  # false where `&&`, `||` or `?:` may skip it
     declares: str = ""  # `value`, `pointer` or `array`
     indirect: bool = False  # as in `*a`, `a[i]` and `a.b`
     address: bool = False  # as in `&a`
@@ -55,11 +56,13 @@ def effects_of(kind: str, shape: Shape) -> Effects:
     for node in nodes[1:]:
         children[node.parent].append(node)
     effects = Effects(_simple_kind(nodes) if kind == "simple" else kind, nodes, parse)
+    certain = [True] * len(nodes)
     for index, node in enumerate(nodes[1:], 1):
+        certain[index] = certain[node.parent] and not _may_be_skipped(node, shape)
         if node.kind in _NAMES:
             is_declared = node.kind == "identifier" and _is_declared(node, nodes[node.parent])
             access = _declaration(node, nodes, children) if is_declared else _use(node, nodes, children, shape)
-            effects.accesses += [access] if access else []
+            effects.accesses += [replace(access, certain=certain[index])] if access else []
         elif node.kind == "argument_list" and nodes[node.parent].kind == "call_expression":
             arguments = [range(item.start, item.end) for item in children[index]]
             effects.calls += [Call(node.start - 1, arguments)] if shape[node.start - 1] == "a" else []
@@ -78,6 +81,11 @@ def _simple_kind(nodes: list[Node]) -> str:
     if nodes[0].kind in _DECLARATIONS:
         return "declaration"
     return _EXPRESSIONS.get(nodes[1].kind, "expression") if len(nodes) > 1 else "expression"
+
+
+def _may_be_skipped(node: Node, shape: Shape) -> bool:
+    short_circuits = node.role == "right" and shape[node.start - 1] in ("&&", "||")
+    return short_circuits or node.role in ("consequence", "alternative")
 
 
 def _is_declared(name: Node, parent: Node) -> bool:
@@ -129,7 +137,16 @@ def _use(name: Node, nodes: list[Node], children: list[list[Node]], shape: Shape
     elif parent.kind == "argument_list":
         access.argument = (parent.start - 1, siblings.index(node))
         access.writes |= access.address
+    elif node.role == "right" and shape[node.start - 1] == ">>":
+        access.writes |= nodes[0].kind == "expression_statement" and _is_extraction(parent, nodes, shape)
     return access
+
+
+def _is_extraction(shift: Node, nodes: list[Node], shape: Shape) -> bool:
+    """Whether it is part of `in >> a >> b;`. A shift whose result is thrown away can only read from a stream."""
+    while shift.role == "left" and _operator(shift, shape) == ">>":
+        shift = nodes[shift.parent]
+    return shift.parent == 0
 
 
 def _operator(left: Node, shape: Shape) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from fedvul.analysis.dependence import MAX_PLACES, Dependences, Place, place_of
@@ -12,10 +13,12 @@ from fedvul.analysis.vocabulary import INPUT_CALLS, RISKY_CALLS, matches
 #: Seeds tried for each slice that may be kept. It bounds the time spent on seeds whose slices are all alike.
 _TRIES = 8
 
+SeedKind = Literal["call", "array", "pointer", "arithmetic"]
+
 
 @dataclass(frozen=True)
 class Slice:
-    kind: Literal["call", "array", "pointer", "arithmetic", "function"]  # of its seed; `function` where there is none
+    kind: SeedKind | Literal["function"]  # of its seed; `function` where there is none
     seed: str  # the name that is called or declared, if any
     line: int  # of the seed
     lines: list[int]
@@ -30,7 +33,7 @@ class Slices(NamedTuple):
 
 
 class _Seed(NamedTuple):
-    kind: Literal["call", "array", "pointer", "arithmetic"]
+    kind: SeedKind
     name: str
     backward: list[Place]
     forward: list[Place]
@@ -93,8 +96,12 @@ class Slicer:
 
 
 def _declarations(function: Flow) -> Iterator[_Seed]:
+    """Arrays and pointers, and the parameters of `main`, which SySeVR counts among the calls that bring in input."""
+    head = function.outline.texts(function.statements[0].positions)
+    is_main = ("main", "(") in pairwise(head)
     for index, use in enumerate(function.uses):
-        if (form := use.access.declares) not in ("array", "pointer"):
+        is_input = is_main and not use.statement
+        if (form := use.access.declares) not in ("array", "pointer") and not (is_input and form):
             continue
         forward = [Place(function, use.statement, range(use.access.position, use.access.position + 1))]
         if use.statement and not use.access.value:  # `char *p;` holds nothing, so its first value stands in for it
@@ -102,7 +109,8 @@ def _declarations(function: Flow) -> Iterator[_Seed]:
             first = next((other for other in later if other.access.replaces), None)
             forward += [place_of(function, first)] if first else []
         name = function.outline.tokens[use.position]
-        yield _Seed("array" if form == "array" else "pointer", name, [place_of(function, use)], forward)
+        kind: SeedKind = "call" if is_input else "array" if form == "array" else "pointer"
+        yield _Seed(kind, name, [place_of(function, use)], forward)
 
 
 def _quoted(members: set[tuple[Flow, int]], order: dict[Flow, int]) -> tuple[str, list[int]]:

@@ -98,7 +98,7 @@ def _reaching(uses: list[Use], successors: list[list[int]], counts: list[bool], 
             of_member[use.variable, use.member] |= 1 << index
             generated[use.statement] |= 1 << index
     for use, hiding in zip(uses, hides, strict=True):
-        if hiding:
+        if hiding and use.access.certain:
             killed[use.statement] |= of_variable[use.variable]
     entering = propagate(successors, generated, killed)[0]
 

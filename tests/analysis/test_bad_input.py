@@ -94,7 +94,9 @@ def test_extremes_end_soon_and_say_what_was_cut(name):
     assert (flow.parse == "tokens") == (name in ("10,000 parentheses", "binary junk"))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "gbk", "latin-1"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gbk", "latin-1"]
+)
 def test_any_encoding_gives_the_same_slice(encoding):
     code = '/* é */\r\nvoid f(char *s) {\r\n  puts("é");\r\n  char d[4];\r\n  strcpy(d, s);\r\n}\r\n'
     [([item], _)] = Slicer().slice(file_flows(code.encode(encoding)))

@@ -123,6 +123,13 @@ CASES = {
     "an assignment in a condition": (
         ["void f(char *p) {", "if ((p = get()) != NULL)", "use(p); }"],
         "1>2 2>3 2>0 3>0", "2>3", "2>3"),
+    "a write that may be skipped hides no other": (
+        ["int f(int k) {", "int x = 0;", "if (k && (x = 1)) {}", "k ? (x = 2) : 0;", "use(x);",
+         "if ((x = 3) || k) {}", "return x; }"],
+        "1>2 2>3 3>4 4>5 5>6 6>7 7>0", "", "1>3 1>4 1>6 2>5 3>5 4>5 6>7"),
+    "a stream fills what a shift only reads": (
+        ["int f(int a, int b, int c) {", "std::cin >> a >> b;", "use(a >> c);", "use(b);", "return c; }"],
+        "1>2 2>3 3>4 4>5 5>0", "", "1>2 1>3 2>3 1>4 2>4 1>5"),
     "an old-style head": (
         ["int f(a, b) int a; char *b; {", "return b[a]; }"],
         "1>2 2>0", "", "1>2"),

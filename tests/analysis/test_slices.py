@@ -93,6 +93,12 @@ def test_the_four_kinds_of_seed():
     ]
 
 
+def test_the_parameters_of_main_are_input():
+    lines = ["int main(int argc, char **argv) {", "int n = argc;", "go(argv[1]);", "return n; }"]
+    found = [(item.kind, item.seed, item.lines) for item in sliced(lines, sevc=True)]
+    assert found == [("call", "argc", [1, 2, 4]), ("call", "argv", [1, 3])]
+
+
 def test_an_unrelated_statement_leaves_a_gadget_unchanged():
     lines = ["void f(char *s) {", "char d[8];", "for (int i = 0; i < 2; i++)", "strcpy(d + i, s);", "}"]
     text = (

@@ -74,6 +74,12 @@ def test_options_apply_and_control_characters_are_spelt_out(show):
     assert "call puts on line 5" in listing and "\x1b" not in listing
 
 
+def test_what_the_terminal_cannot_encode_is_spelt_out(tmp_path):
+    (tmp_path / "a.c").write_text('void f() { system("日"); }', encoding="utf-8")
+    result = CliRunner(charset="cp1252").invoke(app, ["show", str(tmp_path / "a.c"), "--as", "gadget"])
+    assert r'system("\u65e5");' in result.stdout
+
+
 @pytest.mark.parametrize(
     ("words", "file", "message"),
     [

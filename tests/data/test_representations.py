@@ -1,4 +1,7 @@
+from itertools import permutations
+
 import pytest
+import torch
 
 from fedvul.analysis.flow import Flow
 from fedvul.analysis.graph import Graph
@@ -6,6 +9,8 @@ from fedvul.config.loading import load_config
 from fedvul.data.reading import read_samples
 from fedvul.data.representations import REPRESENTATIONS, Ast, Cfg, Cpg, Gadget, Sevc
 from fedvul.data.settings import DataSettings
+from fedvul.detector import Detector
+from tests.models.training import randomize
 
 CODE = "void f(char *s, int n) { char d[8]; if (n < 8) move_bytes(d, s); n = n + 1; free(s); }"
 
@@ -39,6 +44,17 @@ def test_a_whole_file_is_sliced_across_its_functions():
         "int FUN1 ( ) return 7 ;",
         "return 7 ; malloc ( FUN1 ( ) ) ;",
     ]
+
+
+def test_a_function_scores_as_its_highest_slice():
+    config = load_config({"data.representation": "gadget", "model.type": "ngram", "ngram.bits": 10})
+    detector = Detector(config, ("safe", "vulnerable"), torch.device("cpu"))
+    randomize(detector)
+    calls = ["malloc(1);", "free(0);", "system(CMD);"]
+    alone = detector.score([f"f() {{ {call} }}" for call in calls])
+    together = detector.score([f"f() {{ {' '.join(order)} }}" for order in permutations(calls)])
+    assert len(set(alone)) == 3
+    assert together == pytest.approx(alone.max())
 
 
 @pytest.mark.slow
