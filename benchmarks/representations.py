@@ -1,49 +1,49 @@
-"""Turns every function of a data set into a representation, twice: with an empty cache, and from the cache."""
+"""Turns every function of a data set into each representation, and counts what came of it."""
 
 import argparse
-import os
-import tempfile
-import time
+import gc
+from collections import Counter
+from itertools import islice
 
-import numpy as np
-
-from fedvul.core.progress import show_logs
-from fedvul.data.features import cached_features
+from fedvul.analysis.flow import Flow, row_flows
+from fedvul.core.progress import show_logs, track
+from fedvul.data.parallel import parallel_map
 from fedvul.data.reading import read_samples
-from fedvul.data.representations import Ast, Cfg, Cpg, Gadget, Renamed, Representation, Sevc
-from fedvul.data.samples import Samples
+from fedvul.data.representations import Ast, Cfg, Cpg, Gadget, Renamed, Sevc
 from fedvul.data.settings import DataSettings
-from fedvul.models.graph.packing import HashedGraphs
-from fedvul.models.hashing import HashedWords
-from fedvul.models.windows import Windowing
 
-VIEWS = {"renamed": Renamed(), "gadget": Gadget(), "sevc": Sevc(), "ast": Ast(), "cfg": Cfg(), "cpg": Cpg()}
-VIEWS["cpg-syntax"] = Cpg(level="syntax")
-WHOLE = Windowing(1 << 30, "head", 1)  # so that only the representation's own limits cut
+GRAPHS = {"ast": Ast(), "cfg": Cfg(), "cpg": Cpg(), "cpg.level syntax": Cpg(level="syntax")}
+SLICES = {"gadget": Gadget(), "sevc": Sevc()}
 
 
-def measure(samples: Samples, representation: Representation) -> str:
-    is_graph = representation.form == "graph"
-    encoder = (HashedGraphs if is_graph else HashedWords)(16384, WHOLE)
-    seconds = []
-    for _ in range(2):
-        started = time.perf_counter()
-        features = cached_features(samples, representation, encoder)
-        seconds.append(time.perf_counter() - started)
-    rows = (features.sequences(row) for row in range(len(features)))
-    sizes = [sequences[0][0] if is_graph else len(sequences) for sequences in rows]  # a graph's first id counts nodes
-    return (
-        f"{len(features):,} functions in {seconds[0]:.1f} s, then {seconds[1]:.2f} s; {features.cut.mean():.2%} cut; "
-        f"{'nodes' if is_graph else 'texts'}: median {np.median(sizes):.0f}, mean {np.mean(sizes):.1f}"
-    )
+def count(codes: list[str]) -> Counter[str]:
+    """The representations share one analysis of each function."""
+    counts: Counter[str] = Counter()
+    for code in codes:
+        functions = row_flows(code)
+        whole = functions[0] if len(functions) == 1 else Flow(code)
+        counts[f"read as {whole.parse}"] += 1
+        counts["renamed: tokens"] += len(Renamed().render(code).split())
+        for name, representation in GRAPHS.items():
+            graph = representation.graph(whole)
+            counts.update({f"{name}: nodes": len(graph.kinds), f"{name}: edges": len(graph.edges)})
+            counts[f"{name}: cut"] += graph.cut
+        for name, slicer in SLICES.items():
+            found = slicer.slices(functions)
+            kinds = [item.kind for slices, _ in found for item in slices]
+            counts.update({f"{name}: slices": len(kinds), f"{name}: no seed": int(set(kinds) == {"function"})})
+            counts[f"{name}: cut"] += any(cut for _, cut in found)
+    return counts
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="the file or folder of a data set")
-    parser.add_argument("view", choices=VIEWS, help="one a process, so that none gains from another's parsing")
-    arguments = parser.parse_args()
     show_logs()
-    samples = read_samples(DataSettings(root=arguments.data))
-    with tempfile.TemporaryDirectory() as os.environ["FEDVUL_CACHE"]:
-        print(f"{arguments.view}: {measure(samples, VIEWS[arguments.view])}")
+    gc.set_threshold(200_000)  # analysis makes many small objects, and few cycles
+    samples = read_samples(DataSettings(root=parser.parse_args().data))
+    codes = iter(track(samples.codes(), "Analysing", len(samples)))
+    totals = sum(parallel_map(count, iter(lambda: list(islice(codes, 256)), [])), Counter())
+    print(f"{len(samples):,} functions")
+    for name, total in sorted(totals.items()):
+        print(f"{name:26}{total:12,}{total / len(samples):10.4f} a function")

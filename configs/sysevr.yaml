@@ -8,4 +8,4 @@ model:
 federate:
   client_num: 10
   sample_client_rate: 0.5
-  total_round_num: 20
+  total_round_num: 15

@@ -69,3 +69,9 @@ def file_flows(source: str | bytes) -> list[Flow]:
     """The functions of a file, with the file's own line numbers. Text with no definition in it counts as one."""
     functions = extract_functions(source)
     return [Flow(function.code, function.name, function.first_line) for function in functions] or [Flow(source)]
+
+
+def row_flows(code: str) -> list[Flow]:
+    """A data set's row, which is one function however broken, unless it defines several."""
+    whole = Flow(code)
+    return several if whole.outline.repaired and len(several := file_flows(code)) > 1 else [whole]

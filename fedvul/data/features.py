@@ -1,7 +1,9 @@
 """Functions as sequences of integer ids, computed once and mapped from a disk cache."""
 
+import gc
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -104,6 +106,19 @@ def _batches(codes: Iterable[str], representation: Representation, encoder: Enco
     return parallel_map(compute, chunks) if built_in else map(compute, chunks)
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Analysis makes millions of small objects, and looking for cycles among them would take a fifth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def _batch(representation: Representation, encoder: Encoder, codes: list[str]) -> pa.RecordBatch:
     views = [representation.render(code) for code in codes]
     groups = [(view or [""]) if isinstance(view, list) else [view] for view in views]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from fedvul.analysis.flow import Flow, file_flows
+from fedvul.analysis.flow import Flow, row_flows
 from fedvul.analysis.graph import Graph, Parse
 from fedvul.analysis.graphs import statement_graph, syntax_graph
 from fedvul.analysis.lexer import token_texts
@@ -86,9 +86,7 @@ class Gadget(Representation):
         return Slicer(self.sevc, calls, input_calls, self.max_slices).slice(functions)
 
     def render(self, code: str) -> list[str]:
-        functions = [Flow(code)]
-        if functions[0].outline.repaired and len(several := file_flows(code)) > 1:
-            functions = several
+        functions = row_flows(code)
         found = self.slices(functions)
         texts = list(dict.fromkeys(item.text for slices, _ in found for item in slices))
         cut = len(texts) > self.max_slices or any(cut for _, cut in found)

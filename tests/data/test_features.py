@@ -1,3 +1,4 @@
+import gc
 import importlib
 import logging
 import multiprocessing
@@ -96,6 +97,7 @@ def test_a_plug_in_runs_in_the_callers_process():
     encoder = Letters()
     featurize(["a"] * 4000, Raw(), encoder)
     assert len(encoder.seen) == 4000
+    assert gc.isenabled()
 
 
 def test_a_script_needs_no_main_guard(tmp_path):
