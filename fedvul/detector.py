@@ -17,6 +17,7 @@ from fedvul.core.progress import track
 from fedvul.core.streams import stream_seed
 from fedvul.data.features import Features, cached_features, featurize
 from fedvul.data.samples import Samples
+from fedvul.data.text import well_formed
 from fedvul.problems.assessment import Assessment
 from fedvul.problems.detection import LEFT_OUT, Detection, vulnerability_scores
 from fedvul.runtime import model_folder
@@ -51,8 +52,10 @@ class Detector:
 
     def logits(self, functions: str | Iterable[str]) -> np.ndarray:
         """A row for each function, and a column for each of `classes`."""
-        codes = [functions] if isinstance(functions, str) else functions
-        features = featurize(codes, self.representation, self.encoder)
+        several = isinstance(functions, Iterable) and not isinstance(functions, str | bytes)
+        features = featurize(
+            map(_source_text, functions if several else [functions]), self.representation, self.encoder
+        )
         return self._logits(features, np.arange(len(features))).numpy()
 
     def score(self, functions: str | Iterable[str]) -> np.ndarray:
@@ -100,6 +103,12 @@ class Detector:
         return torch.cat(
             [torch.empty(0, len(self.classes)), *(self.host.infer(examples.take(step)).logits for step in steps)]
         )
+
+
+def _source_text(function: object) -> str:
+    if not isinstance(function, str):
+        raise InputError(f"A detector takes each function as source text, not {type(function).__name__}. Pass a str.")
+    return well_formed(function)
 
 
 def load(model_dir: str | PathLike[str], *, pretrained: str | None = None, device: str = "auto") -> Detector:

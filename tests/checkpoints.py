@@ -18,6 +18,14 @@ _BERT = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "i
 _T5 = {"d_model": 32, "d_kv": 6, "d_ff": 48, "num_layers": 2, "num_heads": 4, "n_positions": POSITIONS}
 _OPT = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "ffn_dim": 48, "init_std": 0.1}
 _WIDE = {"initializer_range": 0.1}  # the usual 0.02 would make attention uniform, and hide mistakes in it
+_UNFAMILIAR = {
+    "llama": {},
+    "mpnet": {},
+    "modernbert": {"cls_token_id": 0, "sep_token_id": 2},
+    "convbert": {"embedding_size": 32},
+    "codegen": {"rotary_dim": 4},
+    "xlnet": {"d_inner": 48, "d_head": 8, "max_position_embeddings": None},
+}
 
 
 def _tokenizer(specials, template, **named):
@@ -43,11 +51,15 @@ def _parts(name):
         tokenizer = _tokenizer(["[PAD]", "[CLS]", "[SEP]"], "[CLS] $A [SEP]", pad_token="[PAD]", sep_token="[SEP]")
         if name == "distilbert":
             return hf.DistilBertModel(
-                hf.DistilBertConfig(dim=32, n_layers=2, n_heads=4, hidden_dim=48, **positions)
+                hf.DistilBertConfig(dim=32, n_layers=2, n_heads=4, hidden_dim=48, **_WIDE, **positions)
             ), tokenizer
         return hf.BertModel(hf.BertConfig(**_BERT, **_WIDE, **positions)), tokenizer
     if name == "bert-without-pooler":
         return hf.BertModel(hf.BertConfig(**_BERT, **_WIDE, **positions), add_pooling_layer=False), _parts("bert")[1]
+    if name in _UNFAMILIAR:
+        shape = _BERT | _WIDE | positions | {"pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
+        shape = {key: value for key, value in (shape | _UNFAMILIAR[name]).items() if value is not None}
+        return hf.AutoModel.from_config(hf.AutoConfig.for_model(name, **shape)), _parts("codebert")[1]
     if name == "codebert":
         config = hf.RobertaConfig(**_BERT, **_WIDE, **size, max_position_embeddings=POSITIONS + 2, type_vocab_size=1)
         return hf.RobertaModel(config), _tokenizer(_ROBERTA_SPECIALS, "<s> $A </s>", **roberta)

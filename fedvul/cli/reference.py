@@ -31,7 +31,7 @@ def list_plugins(
 
 
 def show_keys(
-    key: Annotated[str | None, typer.Argument(help="A key, or a section such as `federate`.")] = None,
+    key: Annotated[str | None, typer.Argument(help="A key, a section such as `federate`, or a plug-in.")] = None,
     plugins: Plugins = None,
 ) -> None:
     """Show config keys with their defaults and help."""
@@ -40,21 +40,27 @@ def show_keys(
     from fedvul.config.plugins import import_plugins
 
     import_plugins(plugins or ())
-    keys = catalogue()
-    shown = [item for name, item in keys.items() if key is None or f"{name}.".startswith(f"{key}.")]
-    if not shown:
-        raise InputError(f"There is no config key {key!r}. {suggest(str(key), keys)}")
+    keys, wanted = catalogue(), (key or "").lower()
     suited = [(name, plugin.defaults) for registry in CHOICES.values() for name, plugin in registry.entries().items()]
+    shown = [item for name, item in keys.items() if not wanted or f"{name.lower()}.".startswith(f"{wanted}.")]
+    its_defaults = next((defaults for name, defaults in suited if name == wanted), None)
+    if not shown and its_defaults is None:
+        raise InputError(f"There is no config key {key!r}. {suggest(wanted, keys)}")
     rows = []
     for item in shown:
         notes = [item.help]
         if get_origin(item.type) is Literal:
-            notes.append(f"One of: {', '.join(get_args(item.type))}.")
+            notes.append(f"One of: {', '.join(map(str, get_args(item.type)))}.")
         if own := [f"{name} {_written(defaults[item.name])}" for name, defaults in suited if item.name in defaults]:
             notes.append(f"Other defaults: {', '.join(own)}.")
         rows.append((item.name, _written(item.default), " ".join(notes)))
-    print_table(("key", "default", ""), rows, numeric=False)
+    if rows:
+        print_table(("key", "default", ""), rows, numeric=False)
+    else:
+        print(f"{wanted} has no options of its own.")
+    if its_defaults:
+        print("Unless you do, it sets:", ", ".join(f"{name} {_written(value)}" for name, value in its_defaults.items()))
 
 
 def _written(value: Any) -> str:
-    return value if isinstance(value, str) and value else json.dumps(value).replace('"', "'")
+    return value if isinstance(value, str) and value else json.dumps(value, default=str).replace('"', "'")

@@ -4,6 +4,7 @@ import hashlib
 import importlib
 import importlib.util
 import sys
+import traceback
 from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import entry_points
@@ -24,10 +25,16 @@ def import_plugins(names: Iterable[str] = ()) -> tuple[str, ...]:
             raise
         except Exception as error:
             raise InputError(
-                f"plugins: cannot import {name} ({type(error).__name__}: {first_line(error)}). "
+                f"plugins: cannot import {name} ({_line(error)}{type(error).__name__}: {first_line(error)}). "
                 "Give a .py file or an installed module that imports cleanly."
             ) from error
     return resolved
+
+
+def _line(error: Exception) -> str:
+    """Where the plug-in's own top level failed, since its author gets no traceback."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return next((f"line {frame.lineno}, " for frame in frames if frame.name == "<module>"), "")
 
 
 @cache

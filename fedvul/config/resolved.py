@@ -1,5 +1,6 @@
 """A complete, checked config, and the settings and plug-ins made from it."""
 
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from yacs.config import CfgNode
 
 from fedvul.config.keys import CHOICES, SECTIONS
+from fedvul.core.errors import InputError, suggest
 from fedvul.core.registry import Registry
 
 
@@ -26,10 +28,12 @@ class Config:
 
     def section(self, name: str) -> Any:
         """The frozen settings of a section, or the plug-in whose options go by that name."""
-        kind = SECTIONS.get(name) or next(
-            entries[name] for registry in CHOICES.values() if name in (entries := registry.entries())
-        )
-        return self._build(kind, name)
+        known = ChainMap(SECTIONS, *(registry.entries() for registry in CHOICES.values()))
+        if name not in known:
+            raise InputError(
+                f"A plug-in asks for the config section {name!r}, and there is none. {suggest(name, known)}"
+            )
+        return self._build(known[name], name)
 
     def plugin(self, registry: Registry[Any], name: str) -> Any:
         kind = registry.get(name)

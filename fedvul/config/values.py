@@ -4,6 +4,7 @@ YAML's and yacs's own guesses are not used: they read `1e-5` as text, `no` as fa
 """
 
 import math
+import re
 from collections.abc import Mapping
 from numbers import Real
 from os import PathLike
@@ -24,9 +25,9 @@ def coerce(key: Key, value: Any) -> Any:
 def _as(kind: Any, value: Any, key: Key) -> Any:
     origin, arguments = get_origin(kind) or kind, get_args(kind)
     if origin in (Union, UnionType):
-        if NoneType in arguments and (value is None or str(value).lower() in ("none", "null", "")):
+        if NoneType in arguments and _is_unset(value):
             return None
-        return _as(arguments[0], value, key)
+        return _as(next(one for one in arguments if one is not NoneType), value, key)
     if origin is Literal:
         choices = {str(choice).lower(): choice for choice in arguments}
         if (word := _text(value, key).lower()) not in choices:
@@ -35,7 +36,7 @@ def _as(kind: Any, value: Any, key: Key) -> Any:
     if origin in (tuple, list):
         return origin(_items(arguments or (Any,), value, key))
     if origin is dict:
-        return _mapping(value, key)
+        return _mapping(arguments[1] if arguments else Any, value, key)
     if origin is bool:
         if (word := _text(value, key).strip().lower()) not in _TRUTHS:
             raise InputError(f"{key.name} must be true or false, not {value!r}.")
@@ -43,6 +44,10 @@ def _as(kind: Any, value: Any, key: Key) -> Any:
     if origin in (int, float):
         return _number(origin, value, key)
     return _guess(value, key) if origin is Any else _text(value, key)
+
+
+def _is_unset(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and value.lower() in ("none", "null", ""))
 
 
 def _text(value: Any, key: Key) -> str:
@@ -53,6 +58,8 @@ def _text(value: Any, key: Key) -> str:
 
 def _number(kind: type, value: Any, key: Key) -> Any:
     text = _text(value, key).strip()
+    if kind is int and re.fullmatch(r"\d{1,3}\.000", text):
+        raise InputError(f"{key.name} {text} could mean {text[:-4]} or {text.replace('.', '')}. Write it with no dot.")
     try:
         number = int(text) if text.isdigit() else float(text)
         valid = math.isfinite(number) and (kind is float or int(number) == number) and key.bounds.admit(number)
@@ -69,18 +76,20 @@ def _items(kinds: tuple[Any, ...], value: Any, key: Key) -> list[Any]:
         value = parse_yaml(f"[{value.strip()[1:].removesuffix(']').removesuffix(')')}]", key.name)
     elif not isinstance(value, list | tuple):
         value = [part.strip() for part in _text(value, key).split(",") if part.strip()]
-    if len(kinds) > 1 and kinds[1] is not ... and len(value) != len(kinds):
+    if len(kinds) == 1 or kinds[1] is ...:
+        kinds = kinds[:1] * len(value)
+    if len(value) != len(kinds):
         raise InputError(f"{key.name} takes {len(kinds)} values, not {len(value)}.")
-    return [_as(kinds[0], item, key) for item in value]
+    return [_as(kind, item, key) for kind, item in zip(kinds, value, strict=True)]
 
 
-def _mapping(value: Any, key: Key) -> dict[str, Any]:
+def _mapping(kind: Any, value: Any, key: Key) -> dict[str, Any]:
     if isinstance(value, str):
         value = parse_yaml(value, key.name)
     parts = value if isinstance(value, list | tuple) else [value or {}]  # FederatedScope wraps the mapping in a list
     if not all(isinstance(part, Mapping) for part in parts):
         raise InputError(f"{key.name} takes names with values, such as {{name: value}}, or {key.name}.NAME VALUE.")
-    return {str(name): _guess(item, key) for part in parts for name, item in part.items()}
+    return {str(name): _as(kind, item, key) for part in parts for name, item in part.items()}
 
 
 def _guess(value: Any, key: Key) -> Any:

@@ -1,6 +1,7 @@
 """YAML with every scalar left as text, for the declared types to interpret."""
 
 import io
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from fedvul.core.errors import InputError, first_line
 from fedvul.data.text import decoded
 
 MAX_BYTES = 4 << 20
+#: Text copied from a web page has no-break spaces where YAML needs plain ones.
+_PASTED_SPACES = re.compile(r"^[ \xa0-]+|:\xa0+", re.MULTILINE)
 
 
 class _Loader(yaml.SafeLoader):
@@ -17,16 +20,19 @@ class _Loader(yaml.SafeLoader):
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+    yaml_constructors = yaml.SafeLoader.yaml_constructors | {
+        f"tag:yaml.org,2002:{tag}": yaml.SafeLoader.construct_yaml_str for tag in ("bool", "int", "float", "timestamp")
+    }
 
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+    def compose_mapping_node(self, anchor: Any) -> Any:
         """PyYAML lets a repeated key replace the first, which silently drops a whole section."""
-        seen = set()
+        node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(problem=f"{key.value} appears twice", problem_mark=key.start_mark)
                 seen.add(key.value)
-        return super().construct_mapping(node, deep)
+        return node
 
 
 def parse_yaml(text: str, where: object) -> Any:
@@ -50,7 +56,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read the config file {path}: {error.strerror}. Check the path.") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, which no config is. Check the path.")
-    tree = parse_yaml(decoded(io.BytesIO(content), content).read(), path) or {}
+    text = decoded(io.BytesIO(content), content).read()
+    tree = parse_yaml(_PASTED_SPACES.sub(lambda spaces: spaces[0].replace("\xa0", " "), text), path)
     if not isinstance(tree, dict):
         raise InputError(f"{path} must hold keys with values, such as `seed: 1`.")
     return tree

@@ -81,6 +81,8 @@ class CluSamp(Method):
     def draw_from_urns(self, event: SelectClients) -> list[int]:
         server, rng = event.server, event.server.stream("clusamp")
         sizes = np.array([server.members[client].samples for client in server.clients])
+        if server.settings.ignore_weight:
+            sizes = np.ones_like(sizes)
         if self.by == "size":
             urns = urns_by_size(sizes, event.count)
         else:

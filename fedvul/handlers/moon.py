@@ -4,9 +4,11 @@ import numpy as np
 import torch
 from torch.nn.functional import cosine_similarity, softplus
 
-from fedvul.core.fields import client_state, option, scratch
+from fedvul.core.errors import InputError
+from fedvul.core.fields import client_state, option, scratch, section
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.method import Method, register_method
+from fedvul.models.peft.base import PeftSettings
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
 from fedvul.trainer.host import snapshot
@@ -23,17 +25,22 @@ class Moon(Method):
 
     mu: float = option(1.0, "The weight of the contrastive term.", at_least=0, per_client=True)
     tau: float = option(0.5, "Its temperature.", above=0, per_client=True)
+    peft: PeftSettings = section("peft")
     previous: Tensors = client_state(dict)
     references: list[torch.Tensor] = scratch(list)
     used: np.ndarray = scratch()
 
+    def __post_init__(self) -> None:
+        if self.peft.method == "head":
+            raise InputError(f"{self.label} acts on representations, which peft.method head freezes. Change one.")
+
     @hook("on_fit_start")
     def compute_references(self, ctx: TrainContext) -> None:
         """Both reference models are frozen, so each sees each example once a task and not once a step."""
+        self.references = []
         if not (self.mu and self.previous):  # a newcomer has no negative, and so no term
             return
         self.used = np.unique(np.concatenate([batch for steps in ctx.schedule for step in steps for batch in step]))
-        self.references = []
         for model in (self.previous, ctx.start):  # in this order, to leave the host ready for training
             ctx.host.load(model)
             self.references.append(ctx.host.infer(ctx.data.take(self.used)).pooled.to(ctx.host.device))

@@ -16,9 +16,8 @@ from fedvul.trainer.host import snapshot
 class Scaffold(Method):
     """Corrects each client's drift with control variates, at twice the traffic (Karimireddy et al., 2020)."""
 
-    control: Tensors = server_state(dict)  # the mean of all clients' own, weighted by their data
+    control: Tensors = server_state(dict)  # the mean of all clients' own, weighted as their updates are
     own_control: Tensors = client_state(dict)
-    all_samples: int = scratch(int)
     correction: Tensors = scratch(dict)
     gradients: RunningMean = scratch(RunningMean)
 
@@ -27,7 +26,6 @@ class Scaffold(Method):
     @on(RoundStarted)
     def start_at_zero(self, event: RoundStarted) -> None:
         self.control = self.control or tensors.zeros_like(event.server.model)
-        self.all_samples = sum(member.samples for member in event.server.members.values())
 
     @on(TaskPrepared)
     def send_control(self, event: TaskPrepared) -> None:
@@ -56,5 +54,8 @@ class Scaffold(Method):
 
     @on(UpdateReceived)
     def move_control(self, event: UpdateReceived) -> None:
-        share = event.server.members[event.update.task.client].samples / self.all_samples
+        members = event.server.members
+        share = members[event.update.task.client].samples / sum(member.samples for member in members.values())
+        if event.server.settings.ignore_weight:  # the control decides where training ends, whatever the mean's weights
+            share = 1 / len(members)
         self.control = tensors.add(self.control, event.update.parts["control_change"], share)

@@ -95,6 +95,12 @@ class Model(Plugin):
             )
         if self.settings.pretrained:
             raise InputError(f"model.type {self.name} does not use model.pretrained. Use model.type transformer.")
+        for key in ("dropout", "attention_dropout"):
+            if getattr(self.settings, key) is not None:
+                raise InputError(
+                    f"model.{key} is for transformers, and model.type {self.name} would ignore it. Unset it; "
+                    f"`fedvul config {self.name}` lists this model's options."
+                )
 
     def resolved(self) -> dict[str, Any]:
         """The values chosen for keys that were left to the model."""

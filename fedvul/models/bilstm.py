@@ -32,8 +32,9 @@ class BiLstmNetwork(Network):
     def forward(self, batch: Batch) -> Output:
         ids, mask = batch.padded()
         mirror = batch.tensor((batch.lengths[:, None] - 1 - np.arange(ids.shape[1])).clip(min=0))
-        rightward, _ = self.rightward(self.embedding(ids))
-        leftward, _ = self.leftward(self.embedding(ids.gather(1, mirror)))
+        with torch.autocast(batch.device.type, enabled=False):  # many CPUs have no bfloat16 kernel for an LSTM
+            rightward, _ = self.rightward(self.embedding(ids))
+            leftward, _ = self.leftward(self.embedding(ids.gather(1, mirror)))
         states = torch.cat([rightward, leftward], dim=-1)
         pooled = states.masked_fill(~mask[..., None], -torch.inf).amax(dim=1)
         return Output(self.classifier(self.dropout(pooled)), pooled)

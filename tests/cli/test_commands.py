@@ -85,6 +85,8 @@ def test_list_and_config():
     assert "ptuning_v2" in output("list")
     assert re.search(r"fedprox\.mu +0\.01 +The loss gains", output("config", "fedprox"))
     assert "lora 0.0005" in " ".join(output("config", "train.optimizer.lr").split())
+    assert output("config", "SCAFFOLD") == "scaffold has no options of its own.\n"
+    assert "model.pretrained openai-community/gpt2" in output("config", "gpt2")
     with pytest.raises(InputError, match=r"Did you mean 'federate\.method'"):
         output("config", "federate.metod")
 

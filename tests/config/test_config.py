@@ -1,10 +1,13 @@
+from dataclasses import replace
+
 import pytest
 import yaml
 from yacs.config import CfgNode
 
 from fedvul import InputError
-from fedvul.config.keys import catalogue
+from fedvul.config.keys import CHOICES, catalogue
 from fedvul.config.loading import load_config
+from fedvul.config.values import coerce
 
 
 @pytest.mark.parametrize(
@@ -43,6 +46,7 @@ def test_a_value_means_the_same_in_a_file_on_the_command_line_and_once_saved(tmp
         ("federate.method fedavgg", r"federate.method: There is no method 'fedavgg'. Did you mean 'fedavg'"),
         ("model.long_functions window", "Did you mean 'windows'"),
         ("federate.client_num 2.5", "federate.client_num must be a whole number"),
+        ("federate.total_round_num 1.000", "could mean 1 or 1000"),
         ("federate.sample_client_rate 50", "above 0 and at most 1"),
         ("train.optimizer.lr nan", "must be a number"),
         ("train.optimizer.betas 0.9", "takes 2 values"),
@@ -64,6 +68,8 @@ def test_a_mistake_is_named(words, message):
         ("data:\n  type: demo\nseed: 1\ndata:\n  task: cwe", "line 4: data appears twice"),
         ("seed: [1", "line 1"),
         ("- seed", "must hold keys"),
+        ("# a failed export\n", "must hold keys"),
+        ("use_gpu: !!bool maybe", "true or false"),
         ("seed: 1\n---\nseed: 2", "2 YAML documents"),
         ("seed: !!python/object/apply:os.getpid []", "line 1: could not determine a constructor"),
         ("federated:\n  client_num: 3", "Did you mean 'federate.client_num'"),
@@ -80,6 +86,39 @@ def test_a_bad_file_is_named(tmp_path, text, message):
 def test_a_file_reads_alike_however_it_was_saved(tmp_path, encoding):
     (tmp_path / "a.yaml").write_bytes("expname: caf\u00e9\r\nfederate:\r\nseed: 3\r\n".encode(encoding))
     assert load_config(tmp_path / "a.yaml") == load_config({"expname": "caf\u00e9", "seed": 3})
+
+
+def test_a_file_pasted_from_a_web_page_reads_alike(tmp_path):
+    text = "expname:_a\xa0b\nfederate:\n__method:\n__-_moon\n".replace("_", "\xa0")
+    (tmp_path / "a.yaml").write_text(text, encoding="utf-8")
+    assert load_config(tmp_path / "a.yaml") == load_config({"expname": "a\xa0b", "federate.method": "moon"})
+
+
+def test_a_merged_key_can_be_overridden(tmp_path):
+    text = "client_1: {train: {optimizer: &own {<<: {lr: 1}, lr: 2}}}\ntrain: {optimizer: {<<: *own}}"
+    (tmp_path / "a.yaml").write_text(text)
+    assert load_config(tmp_path / "a.yaml")["train.optimizer.lr"] == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "written", "value"),
+    [
+        (tuple[str, int], "7,7", ("7", 7)),
+        (dict[str, str], "{code: 007}", {"code": "007"}),
+        (dict[str, float], "{a: 1}", {"a": 1.0}),
+        (None | int, "3", 3),
+    ],
+)
+def test_each_part_of_a_plugins_option_gets_its_declared_type(kind, written, value):
+    assert repr(coerce(replace(catalogue()["expname"], type=kind), written)) == repr(value)
+
+
+def test_a_plugins_author_is_told_the_line_and_the_section(tmp_path):
+    (tmp_path / "broken.py").write_text("import json\n\njson.loads('{')\n")
+    with pytest.raises(InputError, match=r"broken\.py \(line 3, JSONDecodeError"):
+        load_config({"plugins": tmp_path / "broken.py"})
+    with pytest.raises(InputError, match=r"section 'modle'.*'model'"):
+        load_config().section("modle")
 
 
 def test_precedence():
@@ -107,4 +146,7 @@ def test_an_option_of_an_unused_method_is_not_silently_ignored(caplog):
 
 
 def test_every_built_in_key_has_help():
-    assert [name for name, key in catalogue().items() if not key.help and not key.chosen_by] == []
+    def built_in(key):
+        return not key.chosen_by or CHOICES[key.chosen_by[0]].get(key.chosen_by[1]).__module__.startswith("fedvul.")
+
+    assert [name for name, key in catalogue().items() if not key.help and built_in(key)] == []

@@ -7,6 +7,7 @@ import pytest
 import torch
 from pytest import approx
 
+from fedvul import InputError
 from fedvul.core.codec import decode
 from fedvul.handlers.clusamp import CluSamp, urns_by_similarity, urns_by_size
 from fedvul.handlers.fedcross import FedCross
@@ -87,6 +88,18 @@ def test_scaffolds_control_is_the_mean_over_all_clients(rounds):
         client: xy(decode(blob)["plugins"]["scaffold"]["own_control"]) for client, blob in run.client_records.items()
     }
     assert xy(run.method.control) == approx(sum(UNEVEN["sizes"][c - 1] * v for c, v in own.items()) / 11, abs=1e-5)
+
+
+@pytest.mark.parametrize(("equally", "optimum"), [(False, 12 / 13), (True, 4 / 5)])
+def test_scaffold_minimises_the_objective_that_the_weights_state(equally, optimum):
+    recipe = {"train.local_update_steps": 10, "train.optimizer.lr": 0.05, "federate.total_round_num": 25}
+    recipe |= {"federate.method": "scaffold", "federate.ignore_weight": equally}
+    assert federate([0, 1], recipe, curvatures=[1.0, 4.0], sizes=[1, 3]).x[-1] == approx(optimum, abs=1e-4)
+
+
+def test_moon_is_refused_where_its_term_could_have_no_gradient():
+    with pytest.raises(InputError, match=r"federate\.method moon.*peft\.method head"):
+        federate([1], {"federate.method": "moon", "peft.method": "head"})
 
 
 def test_moons_worked_values():
@@ -220,6 +233,11 @@ def test_clusamp_counts_each_draw_equally_and_trains_a_large_client_twice():
     run = federate([2, 8, 8], {"federate.method": "clusamp"}, sizes=[8, 2, 2])
     assert run.records[0]["clients"][:2] == [1, 1]
     assert run.x == [(1 + 1 + 4) / 3]
+
+
+def test_clusamp_favours_no_client_when_weights_are_ignored():
+    run = federate([2, 8, 8], {"federate.method": "clusamp", "federate.ignore_weight": True}, sizes=[8, 2, 2])
+    assert run.x == [(1 + 4 + 4) / 3]
 
 
 def test_methods_compose():

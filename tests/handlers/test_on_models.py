@@ -44,13 +44,22 @@ def spy():
     return Spy
 
 
-@pytest.mark.parametrize("setting", ["ngram", "none", "lora"])
-@pytest.mark.parametrize("method", ALGORITHMS.split())
+@pytest.mark.parametrize(
+    ("method", "setting", "options"),
+    [
+        *((method, setting, {}) for method in ALGORITHMS.split() for setting in ("ngram", "none", "lora")),
+        ("clusamp", "ngram", {"clusamp.by": "size"}),
+        ("fedcross", "ngram", {"fedcross.partner": "lowest"}),
+        ("fedavg", "lora", {"lora.aggregation": "frozen_a"}),
+        ("fedavg", "lora", {"lora.aggregation": "svd", "client_2.lora.r": 2}),
+        ("ridge", "head", {"federate.client_num": 10}),
+    ],
+)
 def test_a_run_cut_off_mid_round_resumes_to_the_same_model(
-    small_run, small_bert, tmp_path, monkeypatch, method, setting
+    small_run, small_bert, tmp_path, monkeypatch, method, setting, options
 ):
     recipe = {"ngram.bits": 10} if setting == "ngram" else small_bert | {"peft.method": setting, "model.max_length": 24}
-    recipe |= {"federate.method": method, "federate.sample_client_num": 3, "federate.total_round_num": 4}
+    recipe |= {"federate.method": method, "federate.sample_client_num": 3, "federate.total_round_num": 4} | options
     whole, commit = small_run(recipe), Checkpoint.commit
 
     def die_in_round_three(self, round, state):

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from fedvul import InputError
 from fedvul.models.hashing import HashedNgrams
 from fedvul.models.windows import Windowing
 from tests.checkpoints import FUNCTIONS
-from tests.models.training import batch_of, randomize
+from tests.models.training import batch_of, logits_and_gradients, randomize
 
 
 def test_ngram_features_are_the_distinct_runs():
@@ -39,6 +40,19 @@ def test_bilstm_is_torchs_bidirectional_lstm(detector):
     batch = batch_of(built, ["a = b ;", FUNCTIONS[0]])
     states, _ = reference(network.embedding(torch.tensor(batch.sequences[0]))[None])
     torch.testing.assert_close(network(batch).pooled[0], states[0].amax(0))
+
+
+@pytest.mark.parametrize("model", ["ngram", "bilstm"])
+def test_a_light_model_runs_in_bfloat16(detector, model):
+    full, half = detector(model), detector(model, overrides={"train.precision": "bfloat16"})
+    randomize(full)
+    randomize(half)
+    torch.testing.assert_close(*(logits_and_gradients(one, FUNCTIONS[:4]) for one in (half, full)), atol=0.02, rtol=0)
+
+
+def test_a_transformers_dropout_key_is_not_silently_ignored(detector):
+    with pytest.raises(InputError, match=r"model\.dropout is for transformers.*fedvul config bilstm"):
+        detector("bilstm", overrides={"model.dropout": 0.5})
 
 
 @pytest.mark.parametrize(

@@ -47,16 +47,18 @@ def test_every_tensor_learns_and_the_model_overfits(detector, model, scheme):
             if ctx.steps < 2:
                 self.moved |= {name for name, gradient in ctx.gradients.items() if gradient.any()}
 
-    rate = {"ngram": 0.1, "bilstm": 0.01}.get(model, 0.02 if scheme in ("lora", "loha", "ia3") else 0.004)
-    recipe = {"train.optimizer.lr": rate, "train.local_update_steps": 20, "dataloader.batch_size": 32}
+    rate = {"ngram": 0.1, "bilstm": 0.01}.get(model, {"none": 0.004, "ia3": 0.03}.get(scheme, 0.01))
+    recipe = {"train.optimizer.lr": rate, "train.local_update_steps": 25, "dataloader.batch_size": 32}
     if model in ARCHITECTURES:
-        recipe |= {"model.dropout": 0} | ({} if "t5" in model else {"model.attention_dropout": 0})
-    size = 32
-    if scheme.startswith("ptuning"):  # a prompt has little hold on a frozen random backbone
-        size, recipe = 12, recipe | {f"{scheme}.virtual_tokens": 4, "train.local_update_steps": 40}
+        recipe |= {"model.dropout": 0, "model.attention_dropout": 0}
+    if scheme.startswith("ptuning"):
+        recipe[f"{scheme}.virtual_tokens"] = 4
     built = detector(model, scheme, recipe)
+    for name, weight in built.host.backbone.items():
+        if ".attention." in name and weight.dim() == 2:
+            weight.data *= 4  # or a frozen random BERT's first token hardly depends on the others
     rng = np.random.default_rng(0)
-    data = examples(built, [" ".join(rng.choice(["if", "int", "(", ";", "p", "0", "*", "="], 6)) for _ in range(size)])
+    data = examples(built, [" ".join(rng.choice(["if", "int", "(", ";", "p", "0", "*", "="], 6)) for _ in range(32)])
     for _ in range(20):
         Trainer([Watch()]).fit(context(built, data))
         if fitted := (built.host.infer(data).logits.argmax(-1).numpy() == data.labels).all():

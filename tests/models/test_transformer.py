@@ -8,6 +8,8 @@ from peft import PeftModel
 
 import fedvul
 from fedvul import InputError
+from fedvul.config.loading import load_config
+from fedvul.experiment import check
 from fedvul.models.transformer import packed
 from fedvul.models.transformer.attention import attend_padded
 from tests.checkpoints import ARCHITECTURES, FUNCTIONS, POSITIONS
@@ -110,6 +112,53 @@ def test_another_architecture_runs_on_the_stock_pass_and_says_so(detector):
     assert detector("distilbert").host.network.forward_path.startswith("stock (the fast path does not cover")
     with pytest.raises(InputError, match=r"ptuning_v2.*distilbert"):
         detector("distilbert", "ptuning_v2")
+
+
+@pytest.mark.parametrize(
+    ("model", "scheme", "minds_padding"),
+    [("llama", "lora", False), ("modernbert", "lora", False), ("convbert", "lora", True), ("xlnet", "none", True)],
+)
+def test_an_unfamiliar_architectures_score_ignores_its_neighbours(detector, model, scheme, minds_padding):
+    built = detector(model, scheme)
+    randomize(built)
+    expected = [plain_logits(built.host.network.model, ids.astype(int)) for ids in batch_of(built, SHORT).sequences]
+    np.testing.assert_allclose(built.logits([*SHORT, FUNCTIONS[0]])[:2], torch.cat(expected), atol=1e-5)
+    assert ("one sequence at a time" in built.host.network.forward_path) == minds_padding
+
+
+def test_an_unfamiliar_architectures_unusable_positions_are_refused(detector):
+    with pytest.raises(InputError, match=f"beyond the {POSITIONS - 2} positions"):
+        detector("mpnet")
+    assert detector("mpnet", overrides={"model.max_length": POSITIONS - 2}).score(FUNCTIONS[0] * 3) > 0
+
+
+def test_an_architecture_with_no_classifier_is_named(detector):
+    with pytest.raises(InputError, match="codegen model, for which transformers has no text classifier"):
+        detector("codegen")
+
+
+def test_a_tokenizer_of_another_model_is_refused(detector, checkpoint, tmp_path):
+    folder = shutil.copytree(checkpoint("bert"), tmp_path / "mixed")
+    hf.AutoModel.from_config(hf.AutoConfig.from_pretrained(folder, vocab_size=100)).save_pretrained(folder)
+    with pytest.raises(InputError, match="400 tokens and embeddings for 100"):
+        detector("bert", overrides={"model.pretrained": folder})
+
+
+def test_virtual_tokens_that_fill_the_length_are_refused_without_a_download():
+    with pytest.raises(InputError, match=r"model\.max_length 16 leaves no room.*peft\.method"):
+        check(load_config({"model.type": "opt", "peft.method": "ptuning_v2", "model.max_length": 16}))
+
+
+@pytest.mark.parametrize("fast", [True, False])
+@pytest.mark.parametrize("model", ["bert", "codebert", "gpt2", "opt", "t5"])
+def test_each_dropout_key_governs_its_own_place(detector, model, fast):
+    def is_random(outside, inside):
+        rates = {"model.dropout": outside, "model.attention_dropout": inside}
+        built = detector(model, overrides=rates | {"model.fast_path": fast})
+        network, batch = built.host.network.train(), batch_of(built, SHORT)
+        return not torch.equal(network(batch).logits, network(batch).logits)
+
+    assert [is_random(0, 0), is_random(0.5, 0), is_random(0, 0.5)] == [False, True, True]
 
 
 @pytest.mark.parametrize("model", ARCHITECTURES)

@@ -37,7 +37,7 @@ def inject(network: Classifier, config: Any, key: str) -> None:
 def query_and_value(network: Classifier) -> tuple[str, ...]:
     """Those projections of an unfamiliar architecture, if they go by usual names. If not, peft may know them."""
     endings = {name.rpartition(".")[2] for name, module in network.model.named_modules() if _is_dense(module)}
-    usual = (("query", "value"), ("q_proj", "v_proj"), ("q_lin", "v_lin"), ("q", "v"))
+    usual = (("query", "value"), ("q_proj", "v_proj"), ("q_lin", "v_lin"), ("q", "v"), ("Wqkv",))
     return next((pair for pair in usual if endings.issuperset(pair)), ())
 
 

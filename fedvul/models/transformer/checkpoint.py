@@ -17,7 +17,13 @@ def read_config(source: str) -> Any:
     if looks_like_path and not Path(source).is_dir():
         raise InputError(f"model.pretrained: there is no folder {source}. Give a model folder or a hub name.")
     with _reading(source, "config") as transformers:
-        return _local_first(transformers.AutoConfig.from_pretrained, source)
+        config = _local_first(transformers.AutoConfig.from_pretrained, source)
+    if type(config) not in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING:
+        raise InputError(
+            f"model.pretrained: {source} is a {config.model_type} model, for which transformers has no text "
+            "classifier. Choose another architecture."
+        )
+    return config
 
 
 def read_tokenizer(source: str) -> Any:

@@ -1,8 +1,12 @@
 """A pretrained transformer with a classification head."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from fedvul.core.errors import InputError
@@ -31,7 +35,7 @@ class Classifier(Network):
         self.new_modules = sorted({name.rpartition(".")[0] for name in new_names} | set(self._head_modules()))
         self._public = {id(tensor) for name, tensor in model.named_parameters() if name not in new_names}
         self._slots: padded.PrefixSlots | None = None
-        self._checkpointing = False
+        self._checkpointing = self._one_at_a_time = False
 
     @property
     def last_linear(self) -> nn.Linear:
@@ -51,7 +55,20 @@ class Classifier(Network):
         for name in self.new_modules:
             self.model.get_submodule(name).requires_grad_(True)
 
+    @torch.no_grad()
+    def try_padding(self, short_and_long: Sequence[Any]) -> None:
+        """Some architectures mix padding in, whatever the mask says: convolutions, FNet, XLNet's pooling."""
+        functions = [[np.asarray(ids)] for ids in short_and_long]
+        batches = (Batch(functions[:count], np.zeros(count), torch.device("cpu")) for count in (1, 2))
+        alone, beside = (self._forward_any_architecture(batch).logits[0] for batch in batches)
+        if not torch.allclose(alone, beside, rtol=1e-4, atol=1e-5):
+            self._one_at_a_time = True
+            self.forward_path += ", one sequence at a time, since padding would change its scores"
+
     def forward(self, batch: Batch) -> Output:
+        if self._one_at_a_time:
+            outputs = [self._forward_any_architecture(replace(batch, functions=[[ids]])) for ids in batch.sequences]
+            return Output(*map(torch.cat, zip(*outputs, strict=True)))
         if self.family is None:
             return self._forward_any_architecture(batch)
         prompt = None if self.prompt is None else self.prompt()

@@ -42,6 +42,10 @@ class Family:
         self.model, self.config, self.body = model, model.config, model.base_model
 
     @staticmethod
+    def prepare(config: Any) -> None:
+        """Completes the checkpoint's config, before any dropout rate in it is replaced."""
+
+    @staticmethod
     def positions(config: Any) -> int | None:
         return config.max_position_embeddings
 
@@ -199,9 +203,18 @@ class T5(Family):
     pooling = "mean"
     targets = Targets(("q", "v"), ("k", "v"), ("o", "wo"))
     dropouts = ("dropout_rate",)
-    attention_dropouts = ()
+    attention_dropouts = ("attention_dropout_rate",)  # fedvul's own name: transformers has one rate for both
     loader = "AutoModelForTokenClassification"
     peft_task = "TOKEN_CLS"
+
+    def __init__(self, model: Any) -> None:
+        super().__init__(model)
+        for layer in self.body.encoder.block:
+            layer.layer[0].SelfAttention.dropout = self.config.attention_dropout_rate
+
+    @staticmethod
+    def prepare(config: Any) -> None:
+        config.attention_dropout_rate = config.dropout_rate
 
     @staticmethod
     def positions(config: Any) -> int | None:

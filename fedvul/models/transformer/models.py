@@ -13,7 +13,7 @@ from fedvul.models.peft.base import Scheme
 from fedvul.models.transformer.checkpoint import read_config, read_model, read_tokenizer
 from fedvul.models.transformer.classifier import Classifier
 from fedvul.models.transformer.families import family_of
-from fedvul.models.transformer.tokens import SubwordEncoder
+from fedvul.models.transformer.tokens import SubwordEncoder, refuse_without_room
 
 USUAL_LENGTH = 512
 _RECIPE = {"train.optimizer.lr": 3e-5, "dataloader.batch_size": 8, "federate.total_round_num": 10}
@@ -32,13 +32,14 @@ class Transformer(Model):
         if not self.settings.pretrained:
             raise InputError(f"model.type {self.name} needs model.pretrained: a hub name or a folder.")
         if self.settings.pretrained == self.defaults.get("model.pretrained"):
-            self._refuse_beyond(self.known_positions)
+            self._refuse_beyond(self.settings.max_length, self.known_positions)
+        refuse_without_room(self.settings.max_length or USUAL_LENGTH, scheme.extra_positions)
 
     def resolved(self) -> dict[str, Any]:
         return {"model.max_length": self._length}
 
     def encoder(self, scheme: Scheme) -> Encoder:
-        length = self._length
+        length = self._length  # first, so that a wrong name is blamed on the config and not on the tokenizer
         return SubwordEncoder(self._tokenizer, self.settings, length, scheme.extra_positions)
 
     def network(self, scheme: Scheme, classes: int) -> Network:
@@ -48,6 +49,9 @@ class Transformer(Model):
             config.pad_token_id = self._tokenizer.pad_token_id or self._tokenizer.eos_token_id or 0
         self._replace_dropout(config)
         network = Classifier(*read_model(self.settings.pretrained, config), fast=self.settings.fast_path)
+        self._refuse_misfits(network.model)
+        if network.family is None:
+            network.try_padding([item.sequences[0] for item in self.encoder(scheme).encode(["a", "a b " * 8])])
         scheme.apply(network)
         if network.fast:
             cheapen_dropout(network)
@@ -66,26 +70,41 @@ class Transformer(Model):
         if family := family_of(self._config):
             positions = family.positions(self._config)
         else:
-            advertised = getattr(self._config, "max_position_embeddings", None) or USUAL_LENGTH
-            positions = min(advertised, self._tokenizer.model_max_length)
-        self._refuse_beyond(positions)
+            limits = (getattr(self._config, "max_position_embeddings", None), self._tokenizer.model_max_length)
+            positions = min((limit for limit in limits if limit and limit > 0), default=None)  # XLNet states -1
+        self._refuse_beyond(self.settings.max_length, positions)
         return self.settings.max_length or min(USUAL_LENGTH, positions or USUAL_LENGTH)
 
-    def _refuse_beyond(self, positions: int | None) -> None:
-        if positions and self.settings.max_length > positions:
+    def _refuse_misfits(self, model: Any) -> None:
+        """An id or a position that is beyond its table would fail only at the first function that has it."""
+        if self._tokenizer.vocab_size > (rows := len(model.get_input_embeddings().weight)):
             raise InputError(
-                f"model.max_length {self.settings.max_length} is beyond the {positions} positions of "
+                f"model.pretrained: {self.settings.pretrained} has a tokenizer of {self._tokenizer.vocab_size} tokens "
+                f"and embeddings for {rows}. Check that its files belong together."
+            )
+        for name, table in model.named_modules():
+            if name.endswith(".position_embeddings") and getattr(table, "padding_idx", None) is not None:
+                self._refuse_beyond(self._length, len(table.weight) - table.padding_idx - 1)  # as in RoBERTa
+
+    def _refuse_beyond(self, length: int, positions: int | None) -> None:
+        if positions and length > positions:
+            raise InputError(
+                f"model.max_length {length} is beyond the {positions} positions of "
                 f"model.pretrained {self.settings.pretrained}. Lower it; model.long_functions windows sees the rest."
             )
 
     def _replace_dropout(self, config: Any) -> None:
+        if family := family_of(config):
+            family.prepare(config)
         for key in ("dropout", "attention_dropout"):
             if (rate := getattr(self.settings, key)) is None:
                 continue
-            names = getattr(family_of(config), f"{key}s", ())
-            if not names:
-                raise InputError(f"model.{key}: a {config.model_type} model has no such rate of its own. Unset it.")
-            config.update(dict.fromkeys(names, rate))
+            if family is None:
+                raise InputError(
+                    f"model.{key}: fedvul does not know a {config.model_type} model's name for that rate. Unset it, "
+                    "and change the rate in the config.json of a copy."
+                )
+            config.update(dict.fromkeys(getattr(family, f"{key}s"), rate))
 
 
 def _alias(name: str, checkpoint: str, positions: int) -> None:

@@ -11,6 +11,14 @@ from fedvul.models.windows import Windowing
 _PROBE = 'int f(char *s) {\n\treturn strcmp(s, "</s> [SEP] <pad>") >= 0x1F;  // na\u00efve\n}'
 
 
+def refuse_without_room(length: int, reserved: int) -> None:
+    if length <= reserved:
+        raise InputError(
+            f"model.max_length {length} leaves no room for code: special tokens and the virtual tokens of "
+            f"peft.method take at least {reserved}. Raise it."
+        )
+
+
 class SubwordEncoder:
     def __init__(self, tokenizer: Any, settings: ModelSettings, length: int, virtual_tokens: int) -> None:
         self._tokenizer = tokenizer
@@ -18,11 +26,7 @@ class SubwordEncoder:
         start = next(index for index in range(len(framed)) if framed[index : index + len(bare)] == bare)
         before, after = tuple(framed[:start]), tuple(framed[start + len(bare) :])
         reserved = len(before) + len(after) + virtual_tokens
-        if length <= reserved:
-            raise InputError(
-                f"model.max_length {length} leaves no room for code: special tokens and the virtual tokens of "
-                f"peft.method take {reserved}. Raise it."
-            )
+        refuse_without_room(length, reserved)
         self._windowing = Windowing(length - reserved, settings.long_functions, settings.max_windows, before, after)
         self._blank = [] if before or after else self._ids([" "])[0] or bare  # a sequence is never empty
 
