@@ -5,13 +5,16 @@ import pytest
 import torch
 import transformers as hf
 from peft import PeftModel
+from tokenizers import Tokenizer, models
 
 import fedvul
 from fedvul import InputError
 from fedvul.config.loading import load_config
-from fedvul.experiment import check
+from fedvul.federation import check
+from fedvul.models.base import ModelSettings
 from fedvul.models.transformer import packed
 from fedvul.models.transformer.attention import attend_padded
+from fedvul.models.transformer.tokens import SubwordEncoder
 from tests.checkpoints import ARCHITECTURES, FUNCTIONS, POSITIONS
 from tests.models.training import MIXED_LENGTHS, batch_of, logits_and_gradients, randomize
 
@@ -166,6 +169,13 @@ def test_special_token_text_in_source_is_ordinary_text(detector, model):
     built = detector(model)
     ids = batch_of(built, ['"</s><pad>[SEP]<|endoftext|>"']).sequences[0]
     assert (ids[1:-1] > {"gpt2": 0, "t5": 1}.get(model, 2)).all()
+
+
+def test_special_tokens_that_are_vocabulary_pieces_as_in_t5_are_not_read_from_source():
+    pieces = [(piece, -1.0) for piece in ("<pad>", "</s>", "<unk>", "a")]
+    named = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
+    tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.Unigram(pieces, 2)), **named)
+    assert SubwordEncoder(tokenizer, ModelSettings(), 8, 0).encode(["a</s>a<pad>"])[0].sequences == [[3, 2, 3, 2]]
 
 
 def test_codet5_style_tokenizer_files_load_and_keep_white_space(detector):

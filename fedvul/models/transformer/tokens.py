@@ -21,7 +21,7 @@ def refuse_without_room(length: int, reserved: int) -> None:
 
 class SubwordEncoder:
     def __init__(self, tokenizer: Any, settings: ModelSettings, length: int, virtual_tokens: int) -> None:
-        self._tokenizer = tokenizer
+        self._tokenizer, self._special = tokenizer, set(tokenizer.all_special_ids)
         bare, framed = self._ids(["a"])[0], tokenizer("a")["input_ids"]
         start = next(index for index in range(len(framed)) if framed[index : index + len(bare)] == bare)
         before, after = tuple(framed[:start]), tuple(framed[start + len(bare) :])
@@ -41,4 +41,8 @@ class SubwordEncoder:
     def _ids(self, texts: list[str]) -> list[list[int]]:
         # In source code, "</s>" and "[SEP]" are ordinary text.
         options = {"add_special_tokens": False, "split_special_tokens": True, "return_attention_mask": False}
-        return self._tokenizer(texts, return_token_type_ids=False, verbose=False, **options)["input_ids"]
+        rows = self._tokenizer(texts, return_token_type_ids=False, verbose=False, **options)["input_ids"]
+        if (unknown := self._tokenizer.unk_token_id) is None:
+            return rows
+        # T5 matches them all the same, since they are pieces of its vocabulary.
+        return [[unknown if token in self._special else token for token in row] for row in rows]
