@@ -1,0 +1,47 @@
+"""What a run says of itself before it trains."""
+
+import numpy as np
+from rich.filesize import decimal
+
+from fedvul.core.progress import log
+from fedvul.data.audit import quick_warnings
+from fedvul.experiment import Experiment
+from fedvul.federation import Federation
+from fedvul.runtime.machine import Parallelism
+
+
+def announce_data(experiment: Experiment) -> None:
+    samples, config = experiment.samples, experiment.config
+    sizes = (len(samples.rows_of(split)) for split in ("train", "val", "test"))
+    log.info(
+        "Data: %s%s, %s functions (%s), %.1f%% vulnerable, %d classes; %.1f%% are cut to the model's length.",
+        samples.format, " (synthetic)" * samples.synthetic, f"{len(samples):,}",
+        "{:,} train, {:,} val, {:,} test".format(*sizes), 100 * np.mean(experiment.labels > 0),
+        len(experiment.detector.classes), 100 * experiment.features.cut.mean(),
+    )  # fmt: skip
+    for warning in quick_warnings(samples, list(experiment.shares.values()), config["data.representation"]):
+        log.warning("%s", warning)
+    if not any(len(data.val) for data in experiment.clients.values()):
+        log.warning("There is no validation data, so the last round is exported, with a threshold of 0.5.")
+
+
+def announce_model(federation: Federation) -> None:
+    host, config = federation.host, federation.config
+    log.info(
+        "Model: %s, %s of %s parameters trained (%.2f%%), %s on %s%s.",
+        config["model.pretrained"] or config["model.type"], f"{host.trainable_count:,}", f"{host.parameter_count:,}",
+        100 * host.trainable_count / host.parameter_count, host.precision, host.device,
+        f", forward pass: {host.network.forward_path}" if host.network.forward_path else "",
+    )  # fmt: skip
+
+
+def announce_simulation(experiment: Experiment, plan: Parallelism) -> None:
+    host, config = experiment.host, experiment.config
+    announce_data(experiment)
+    announce_model(experiment)
+    each_way = 0 if experiment.isolated else 4 * host.trainable_count * experiment.tasks_a_round
+    log.info(
+        "Federation: %s, %d of %d clients a round, %s of model each way a round; processes: %d, threads in each: %d.",
+        " + ".join(config["federate.method"]), experiment.tasks_a_round, len(experiment.clients), decimal(each_way),
+        plan.processes, plan.threads,
+    )  # fmt: skip

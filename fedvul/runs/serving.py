@@ -1,0 +1,111 @@
+"""The server of a deployment. It has no data: all that it knows of results are the sites' counts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from fedvul.config.resolved import Config
+from fedvul.core import tensors
+from fedvul.core.errors import InputError
+from fedvul.core.progress import log
+from fedvul.core.storage import replacing
+from fedvul.federation import Federation
+from fedvul.handlers.protocol.closing import Closing
+from fedvul.handlers.protocol.messages import Outcome
+from fedvul.problems.assessment import fairness
+from fedvul.runs.announcement import announce_model
+from fedvul.runs.export import Export, chosen_round, costs, write_summary
+from fedvul.runs.identity import message_limit, terms_of
+from fedvul.runs.training import Training
+from fedvul.runtime import machine
+from fedvul.runtime.grpc.communicator import GrpcCommunicator
+from fedvul.runtime.grpc.door import Door
+from fedvul.runtime.grpc.endpoint import Endpoint
+from fedvul.runtime.grpc.listener import Listener
+from fedvul.runtime.run_folder import RunFolder
+from fedvul.workers.server import Server
+
+
+def serve(config: Config, folder: RunFolder) -> dict[str, Any]:
+    endpoint = Endpoint.of(config.section("distribute"))
+    if not (endpoint.kit.roster() if endpoint.kit else config["federate.client_num"]):
+        raise InputError("The server has no sites to wait for. Give a --kit that lists some, or federate.client_num.")
+    if config["federate.unseen_clients_rate"]:
+        raise InputError("federate.unseen_clients_rate is for simulations. Leave it at 0.")
+    federation = Federation(config, config.chosen("data.task").agreed_classes(), torch.device("cpu"))
+    training = Training(federation, folder, {}, {})
+    announce_model(federation)
+    threads = config["federate.threads_per_client"] or machine.default_threads(federation.host.network.is_light)
+    with machine.torch_settings(threads), listening(federation, training, endpoint, folder) as deployment:
+        server, outcome = deployment.run()
+    return _conclude(federation, server, outcome, deployment.closing, folder)
+
+
+class Deployment:
+    def __init__(self, training: Training, listener: Listener, door: Door, patience: float) -> None:
+        self.port, self.closing = listener.port, Closing()
+        self.communicator = GrpcCommunicator(listener, door, training.checkpoint, patience)
+        self._training, self._door = training, door
+
+    def run(self) -> tuple[Server, Outcome]:
+        """Every round, and then the hand-over of the chosen model."""
+        link, rounds, roster = self.communicator, self._training.rounds, self._door.roster()
+        with self._training.server(link, list(roster), [link, self.closing], None) as server:
+            server.names = roster
+            link.run(server, until=lambda: rounds.finished)
+        members = server.members.values()
+        outcome = Outcome(
+            rounds.best,
+            tensors.sha256([server.frozen | server.model]),
+            sum(member.samples for member in members),
+            any(member.facts.get("synthetic") is True for member in members),
+        )
+        self.closing.begin(server, outcome)
+        link.run(server, until=lambda: not self.closing.poll.awaited)
+        return server, outcome
+
+
+@contextmanager
+def listening(
+    federation: Federation, training: Training, endpoint: Endpoint, folder: RunFolder
+) -> Iterator[Deployment]:
+    door = Door(endpoint.kit, federation.settings.client_num, terms_of(federation), folder.deployment)
+    listener, finished = Listener(endpoint, door, message_limit(federation), folder.path), False
+    try:
+        kind = "mutual TLS" if endpoint.kit else "plaintext"
+        log.info(
+            "Listening on %s, port %d, with %s, for %d sites.", endpoint.host, listener.port, kind, len(door.roster())
+        )
+        yield Deployment(training, listener, door, endpoint.settings.patience)
+        finished = True
+    finally:
+        listener.close(finished)
+
+
+def _conclude(
+    federation: Federation, server: Server, outcome: Outcome, closing: Closing, folder: RunFolder
+) -> dict[str, Any]:
+    problem, best = federation.problem, outcome.best
+    counts = closing.poll.counts or problem.blank_tally()
+    sizes, test = counts["confusion"].sum(axis=1), problem.counted_figures(counts, best.threshold)
+    baselines = {title: {name: row[name] for name in test} for title, row in problem.baselines(sizes).items()}
+    data = {"format": "", "synthetic": outcome.synthetic, "train": outcome.train_samples, "test": int(sizes.sum())}
+    with replacing(folder.model) as side:
+        Export(federation, server, best, side).describe(data, test, baselines)
+    sites: list[dict[str, Any]] = [
+        {
+            "client": site,
+            "name": server.name_of(site),
+            "unseen": False,
+            "train_samples": server.members[site].samples,
+            "test_samples": int(own["confusion"].sum()),
+            "test": problem.counted_figures(own, best.threshold),
+        }
+        for site, own in sorted(closing.shared.items())
+    ]
+    spread = fairness([site["test"] for site in sites], [site["test_samples"] for site in sites]) if sites else {}
+    results = chosen_round(outcome) | {"test": test, "baselines": baselines, "per_cwe": {}, "pairs": None}
+    results |= {"fairness": spread, "unseen": None, "clients": sites, "data_sha256": None, "data": data}
+    return write_summary(federation, results | costs(folder.history()), folder)

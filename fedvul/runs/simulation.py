@@ -1,0 +1,84 @@
+"""All clients simulated: in this process, in several, or on Ray."""
+
+import logging
+import multiprocessing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+
+from fedvul.config.loading import load_config
+from fedvul.config.resolved import Config
+from fedvul.config.yaml_text import parse_yaml
+from fedvul.core.progress import log
+from fedvul.experiment import Experiment
+from fedvul.runs.announcement import announce_simulation
+from fedvul.runs.conclusion import conclude
+from fedvul.runs.shipment import ship
+from fedvul.runs.training import Training
+from fedvul.runtime import machine
+from fedvul.runtime.clock import Clock, ClockSettings
+from fedvul.runtime.local import LocalCommunicator
+from fedvul.runtime.pool import InlinePool, MakeClient, Pool, ProcessPool
+from fedvul.runtime.ray.pool import RayPool
+from fedvul.runtime.ray.session import ray_session
+from fedvul.runtime.run_folder import RunFolder
+from fedvul.trainer.host import WorkMeter
+
+
+def simulate(config: Config, folder: RunFolder) -> dict[str, Any]:
+    experiment = Experiment(config, machine.choose_device(config["use_gpu"], config["device"]))
+    plan, on_ray, clock = experiment.parallelism(), config["federate.mode"] == "ray", _clock(experiment)
+    planned = {"federate.threads_per_client": plan.threads} | (
+        {} if on_ray else {"federate.process_num": plan.processes}
+    )
+    training = Training(experiment, folder, experiment.data_fingerprints(), planned)
+    # The server uses a client's number of threads, since the order of a sum depends on it.
+    with machine.torch_settings(plan.threads), (_ray_pool if on_ray else _local_pool)(experiment, plan) as pool:
+        announce_simulation(experiment, machine.Parallelism(pool.size, plan.threads))
+        sizes = {client: len(data.train) for client, data in experiment.clients.items()}
+        communicator = LocalCommunicator(pool, training.checkpoint, sizes, folder.path, clock)
+        meter = None if on_ray else experiment.host.meter
+        with training.server(communicator, list(sizes), [clock] if clock else [], meter) as server:
+            communicator.run(server)
+    with machine.torch_settings(min(machine.usable_cores(), plan.threads * plan.processes)):
+        return conclude(experiment, server, training.rounds.best, training.checkpoint, folder)
+
+
+def _clock(experiment: Experiment) -> Clock | None:
+    config, federate = experiment.config, experiment.settings
+    settings = {client: config.for_client(client).section("clock") for client in experiment.clients}
+    timed = config["asyn.use"] or federate.round_deadline or federate.sampler != "uniform"
+    return Clock(settings, config["seed"]) if timed or set(settings.values()) != {ClockSettings()} else None
+
+
+@contextmanager
+def _ray_pool(experiment: Experiment, plan: machine.Parallelism) -> Iterator[Pool]:
+    settings = experiment.config.section("ray")
+    with ray_session(settings.address) as ray:
+        size = (experiment.settings.process_num, experiment.tasks_a_round, plan.threads)
+        with closing(RayPool(ray, ship(ray, experiment), settings, *size)) as pool:
+            yield pool
+
+
+def _local_pool(experiment: Experiment, plan: machine.Parallelism) -> closing[Pool]:
+    torch.optim.SGD([torch.zeros(())])  # the first optimiser imports much of torch: once, and before any clock starts
+    if plan.processes == 1:
+        return closing(InlinePool(experiment.make_client))
+    meter = experiment.host.meter = WorkMeter(multiprocessing.RawValue("q"))
+    if machine.can_fork(experiment.host.device):
+        return closing(ProcessPool(lambda _: experiment.make_client, plan, "fork"))
+    rebuild = partial(_rebuild_clients, experiment.config.as_node().dump(), experiment.host.device.index, meter)
+    return closing(ProcessPool(rebuild, plan, "spawn"))
+
+
+def _rebuild_clients(config_yaml: str, first_gpu: int | None, meter: WorkMeter, worker: int) -> MakeClient:
+    """In a worker that could not be forked. Workers take the GPUs in turn."""
+    log.setLevel(logging.ERROR)
+    gpu = None if first_gpu is None else (first_gpu + worker) % torch.cuda.device_count()
+    device = torch.device("cpu") if gpu is None else torch.device("cuda", gpu)
+    experiment = Experiment(load_config(parse_yaml(config_yaml, "config")), device)
+    experiment.host.meter = meter
+    return experiment.make_client

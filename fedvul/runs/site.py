@@ -1,0 +1,125 @@
+"""One site of a deployment. Its own config alone says what it reads and runs."""
+
+import zlib
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fedvul.config.resolved import Config
+from fedvul.core.errors import FedvulError, InputError, RunError, first_line
+from fedvul.core.events import on
+from fedvul.core.messages import Communicator, Message
+from fedvul.core.progress import log
+from fedvul.core.storage import read_versioned_json, replacing
+from fedvul.data.partitions import Share, partition
+from fedvul.data.samples import SPLITS
+from fedvul.experiment import Experiment
+from fedvul.handlers.protocol.events import Joining, UpdateReady
+from fedvul.handlers.protocol.messages import Outcome, Scored
+from fedvul.runs.announcement import announce_data, announce_model
+from fedvul.runs.conclusion import export_and_test, write_results
+from fedvul.runs.export import chosen_round
+from fedvul.runs.identity import identity_of, message_limit, refuse_changes, save_config, terms_of
+from fedvul.runtime import machine, run_folder
+from fedvul.runtime.grpc.diagnosis import own_certificate_fault
+from fedvul.runtime.grpc.dialer import Dialer
+from fedvul.runtime.grpc.endpoint import Endpoint
+from fedvul.runtime.grpc.journal import Journal
+from fedvul.runtime.grpc.sent_log import SentLog
+from fedvul.runtime.pool import Done, handle
+from fedvul.runtime.run_folder import RunFolder
+from fedvul.trainer.examples import Examples
+from fedvul.workers.client import Client
+from fedvul.workers.worker import Received
+
+#: Once a site has the model, it need not wait for a server that may have ended.
+_SECONDS_TO_LINGER = 20.0
+
+
+class SiteData(Experiment):
+    """One client, with all the rows or with the share that `distribute.data_idx` names."""
+
+    def _deal(self, config: Config) -> Config:
+        if (index := config["distribute.data_idx"]) > 0:
+            shares = partition(self.samples, config.section("data"), config["federate.client_num"], config["seed"])
+            if index > len(shares):
+                raise InputError(f"distribute.data_idx is {index}, but the data has {len(shares)} shares. Lower it.")
+            rows = np.concatenate([getattr(shares[index - 1], split) for split in SPLITS])
+            self.samples = self.samples.where(np.isin(np.arange(len(self.samples)), rows))
+        self.shares = {1: Share("site", *map(self.samples.rows_of, SPLITS))}
+        if not len(self.shares[1].train):
+            raise InputError("The training split is empty. Give more data, or a larger training share in data.splits.")
+        return config
+
+
+def take_part(config: Config, folder: RunFolder) -> dict[str, Any]:
+    endpoint = Endpoint.of(config.section("distribute"))
+    if endpoint.kit and (fault := own_certificate_fault(endpoint.kit)):
+        raise InputError(fault)
+    data = SiteData(config, machine.choose_device(config["use_gpu"], config["device"]))
+    journal, identity = Journal(folder.checkpoint), identity_of(data, data.data_fingerprints())
+    refuse_changes(journal.identity, identity)
+    journal.identity = identity
+    save_config(data.config, folder)
+    announce_data(data)
+    announce_model(data)
+    site = _Site(data, endpoint, journal, folder)
+    machine.keep_freed_memory()
+    threads = config["federate.threads_per_client"] or machine.default_threads(data.host.network.is_light)
+    with machine.torch_settings(threads):
+        ended = site.dialer.run()
+    if not (site.concluded or (ended and folder.summary.exists())):
+        cause = "ended the run without this site" if ended else "stayed out of reach for distribute.retry_for"
+        raise RunError(f"The server at {endpoint} {cause}. Start it again, and then this command.")
+    return read_versioned_json(folder.summary, run_folder.FORMAT_VERSION)
+
+
+class _Site:
+    def __init__(self, data: SiteData, endpoint: Endpoint, journal: Journal, folder: RunFolder) -> None:
+        self._data, self._folder, self._name = data, folder, endpoint.own_name
+        self.concluded = False
+        name = self._name
+        if not endpoint.kit and endpoint.settings.data_idx < 1:  # only its folder tells it from another
+            name += f"-{zlib.crc32(bytes(folder.path.resolve())):08x}"
+        sent = SentLog(folder.path, endpoint.settings.keep_sent)
+        self.dialer = Dialer(endpoint, name, terms_of(data), message_limit(data), journal, sent, self._handle)
+
+    def _handle(self, message: Message, record: bytes) -> Done:
+        try:
+            return handle(self._make_client, message, record)
+        except (FedvulError, MemoryError):
+            raise
+        except Exception as error:  # nothing of it is sent, since it could quote the site's code
+            log.debug("The failure in full:", exc_info=True)
+            raise RunError(
+                f"Cannot carry out the {type(message.payload).__name__} message of round {message.round} "
+                f"({type(error).__name__}: {first_line(error)}). Nothing was sent."
+            ) from error
+
+    def _make_client(self, address: int, communicator: Communicator) -> Client:
+        return self._data.client_with(self._data.clients[1], address, communicator, self)
+
+    @on(Joining)
+    def declare_synthetic(self, event: Joining) -> None:
+        if self._data.samples.synthetic:
+            event.facts["synthetic"] = True
+
+    @on(UpdateReady)
+    def report(self, event: UpdateReady) -> None:
+        log.info("round %d: trained on %s functions.", event.client.round, f"{len(event.client.data.train):,}")
+
+    @on(Outcome)
+    def conclude(self, event: Received[Outcome, Client]) -> None:
+        data, client, outcome = self._data, event.worker, event.payload
+        best = replace(outcome.best, model=outcome.best.model | client.private)
+        everyone = {"format": "", "train": outcome.train_samples, "synthetic": outcome.synthetic}
+        with replacing(self._folder.model) as side:
+            assessment = export_and_test(data, client, best, side, everyone)
+        results = chosen_round(outcome) | {"site": self._name, "rounds": event.round, "test": assessment.figures()}
+        results |= {"baselines": assessment.baselines(), **assessment.breakdowns(), "unseen": None, "clients": []}
+        write_results(data, results, assessment.table(), self._folder)
+        test = Examples(data.features, data.labels, data.shares[1].test)
+        shares = len(test) and data.config["distribute.share_test_counts"]
+        event.reply(Scored(data.problem.tally(data.host.infer(test), test) if shares else {}))
+        self.concluded, self.dialer.retry_for = True, _SECONDS_TO_LINGER

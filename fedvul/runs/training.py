@@ -1,0 +1,57 @@
+"""The server's side of a run, whichever communicator carries it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from fedvul.core.errors import RunError
+from fedvul.core.messages import Communicator
+from fedvul.core.progress import log
+from fedvul.federation import Federation
+from fedvul.handlers.protocol.asynchronous import AsyncRounds
+from fedvul.handlers.protocol.server_side import ServerRounds
+from fedvul.runs.identity import identity_of, refuse_changes, save_config
+from fedvul.runtime import machine
+from fedvul.runtime.checkpoint import Checkpoint
+from fedvul.runtime.recorder import Display, Recorder
+from fedvul.runtime.run_folder import RunFolder
+from fedvul.trainer.host import WorkMeter
+from fedvul.workers.server import Server
+
+
+class Training:
+    def __init__(
+        self, federation: Federation, folder: RunFolder, data: dict[str, str], planned: dict[str, int]
+    ) -> None:
+        """`data` has the fingerprints of any data, and `planned` the values chosen for keys left to the machine."""
+        self._federation, self._folder = federation, folder
+        self.checkpoint, config = Checkpoint(folder.checkpoint), federation.config
+        identity = identity_of(federation, data)
+        refuse_changes(self.checkpoint.identity, identity)
+        self.checkpoint.identity, self._saved = identity, self.checkpoint.server_state()
+        save_config(config.with_values(planned), folder)
+        folder.trim_to(done := self.checkpoint.round)
+        log.info("Run folder: %s%s", folder.path, f", resuming after round {done}" if done else "")
+        common = (config["eval.freq"], folder.path)
+        self.rounds = (
+            AsyncRounds(*common, settings=config.section("asyn")) if config["asyn.use"] else ServerRounds(*common)
+        )
+
+    @contextmanager
+    def server(
+        self, communicator: Communicator, clients: Sequence[int], handlers: Sequence[Any], meter: WorkMeter | None
+    ) -> Iterator[Server]:
+        """Yields the server as the checkpoint left it, for the communicator to run."""
+        total = self._federation.settings.total_round_num
+        display = Display(meter, self.checkpoint.round, total)
+        protocol = [self.rounds, *handlers, Recorder(self._folder, self.checkpoint), display]
+        server = self._federation.make_server(communicator, protocol, clients)
+        server.restore(self._saved)
+        self._saved = {}
+        machine.keep_freed_memory()
+        with display.shown():
+            yield server
+        if not self.rounds.finished:
+            raise RunError(f"Round {server.round} is waiting for a message that no handler sends. Check the plug-ins.")
+        if server.round < total:
+            log.info("Stopped early after round %d.", server.round)

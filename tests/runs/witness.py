@@ -1,0 +1,31 @@
+"""A plug-in that notes every task, and stops or kills its process where a file in the working folder says so."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import fedvul
+from fedvul import events
+
+
+def die_if_told(flag):
+    if Path(flag).exists():
+        Path(flag).unlink()
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+@fedvul.register_method("witness")
+class Witness(fedvul.Method):
+    @fedvul.on(events.TaskReceived)
+    def note_task(self, event):
+        task = (event.client.address, event.client.round)
+        with open("tasks", "a") as file:
+            print(*task, file=file)
+        die_if_told("kill-{}-{}".format(*task))
+        while Path("hold-{}-{}".format(*task)).exists():
+            time.sleep(0.01)
+
+    @fedvul.on(events.UpdateReceived)
+    def die_mid_round(self, event):
+        die_if_told(f"kill-server-{event.server.round}-{event.update.task.slot}")
