@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from fedvul.config.resolved import Config
 from fedvul.core import tensors
 from fedvul.core.errors import InputError
 from fedvul.core.progress import track
+from fedvul.core.storage import user_path
 from fedvul.core.streams import stream_seed
 from fedvul.data.features import Features, cached_features, featurize
 from fedvul.data.samples import Samples
@@ -113,7 +113,7 @@ def _source_text(function: object) -> str:
 
 def load(model_dir: str | PathLike[str], *, pretrained: str | None = None, device: str = "auto") -> Detector:
     """Opens an exported model. `pretrained` says where its public backbone is, if that has moved."""
-    folder = model_folder.find_model(Path(model_dir).expanduser())
+    folder = model_folder.find_model(user_path(model_dir))
     card = model_folder.read_description(folder)
     weights = model_folder.read_weights(folder, card["weights_sha256"])
     saved = {key: value for key, value in card["config"].items() if key != "plugins"}  # which would run code

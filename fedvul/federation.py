@@ -22,7 +22,7 @@ from fedvul.workers.server import FederationSettings, Server, StagePlan
 
 def check(config: Config) -> None:
     """Refuses what makes no sense, before any data is read or any model fetched."""
-    scheme = config.chosen("peft.method")
+    methods, scheme = build_methods(config), config.chosen("peft.method")
     model, representation = config.chosen("model.type"), config.chosen("data.representation")
     model.check(scheme)
     if model.reads != representation.form:
@@ -37,7 +37,7 @@ def check(config: Config) -> None:
             raise InputError(f"federate.method {name} is not listed by hand: other keys bring it along.")
     config.chosen("data.task")
     make_splitter(config.section("data"))
-    check_composition(methods := build_methods(config))
+    check_composition(methods)
     _check_mode(config, methods)
     for own in (config, *map(config.for_client, config.clients)):
         scheme.check_client(own.chosen("peft.method"))

@@ -1,9 +1,9 @@
 """From files and overrides to a complete config. Later sources win: defaults, plug-ins' defaults, file, overrides."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Any, get_origin
 
 from fedvul.config.keys import CHOICES, Key, RunSettings, catalogue, keys_of
@@ -13,6 +13,7 @@ from fedvul.config.values import coerce
 from fedvul.config.yaml_text import read_yaml
 from fedvul.core.errors import InputError, suggest
 from fedvul.core.progress import log
+from fedvul.core.storage import user_path
 
 Source = str | PathLike[str] | Mapping[str, Any] | None
 Overrides = Mapping[str, Any] | Sequence[Any] | None
@@ -25,10 +26,13 @@ def load_config(source: Source = None, overrides: Overrides = None, client_sourc
     for name in (per_client := _tree(client_source)):
         if not re.match(r"client_\d+", str(name)):
             raise InputError(f"--client_cfg has the section {name!r}. Its sections are client_1, client_2 and so on.")
-    trees = [*_tree(source).items(), *per_client.items(), *override_pairs(overrides)]
+    trees = [*(from_file := _tree(source)).items(), *per_client.items(), *override_pairs(overrides)]
     plugins_key = next(key for key in keys_of(RunSettings, "") if key.name == "plugins")
     plugins = import_plugins(coerce(plugins_key, dict(trees).get("plugins")))
     keys = catalogue()
+    written = Counter(name for top, tree in from_file.items() for name, _ in _leaves(str(top), tree, keys))
+    if twice := next((name for name, times in written.items() if times > 1), None):
+        raise InputError(f"{twice} appears twice in the config, once with dots and once nested. Keep one.")
     given: dict[str, Any] = {}
     clients: dict[int, dict[str, Any]] = {}
     for name, value in (leaf for top, tree in trees for leaf in _leaves(str(top), tree, keys)):
@@ -62,7 +66,7 @@ def override_pairs(overrides: Overrides) -> Pairs:
 
 
 def _tree(source: Source) -> Mapping[str, Any]:
-    return source if isinstance(source, Mapping) else {} if source is None else read_yaml(Path(source).expanduser())
+    return source if isinstance(source, Mapping) else {} if source is None else read_yaml(user_path(source))
 
 
 def _leaves(name: str, tree: Any, keys: dict[str, Key]) -> Iterator[tuple[str, Any]]:
@@ -126,7 +130,7 @@ def _in_use(key: Key, values: Mapping[str, Any]) -> bool:
 def _with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
     """So that a saved config means the same from any folder. A name that is no folder here is a hub name."""
     for key in ("data.root", "model.pretrained", "distribute.kit"):
-        path = Path(values[key]).expanduser()
+        path = user_path(values[key])
         if values[key] and (path.exists() if key == "data.root" else path.is_dir()):
             values[key] = str(path.resolve())
     return values

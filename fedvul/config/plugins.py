@@ -11,13 +11,14 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from fedvul.core.errors import FedvulError, InputError, first_line
+from fedvul.core.storage import user_path
 
 ENTRY_POINT_GROUP = "fedvul.plugins"
 
 
 def import_plugins(names: Iterable[str] = ()) -> tuple[str, ...]:
     """Returns the names with files made absolute, so that a run resumes from any folder."""
-    resolved = tuple(str(Path(name).expanduser().resolve()) if name.endswith(".py") else name for name in names)
+    resolved = tuple(str(user_path(name).resolve()) if name.endswith(".py") else name for name in names)
     for name in (*_installed(), *resolved):
         try:
             _import_file(name) if name.endswith(".py") else importlib.import_module(name)

@@ -11,6 +11,11 @@ from typing import Any
 from fedvul.core.errors import InputError, RunError, first_line
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """With `~` expanded. Path's own way fails on a name that is no user's."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def cache_folder(kind: str) -> Path:
     """Where derived data is kept. All of it can be deleted at any time between runs."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fedvul"

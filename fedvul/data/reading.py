@@ -4,7 +4,6 @@ import hashlib
 import inspect
 import json
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +12,7 @@ import pyarrow as pa
 
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log, track
-from fedvul.core.storage import cache_folder, remove, replacing
+from fedvul.core.storage import cache_folder, remove, replacing, user_path
 from fedvul.data.columns import checked_columns
 from fedvul.data.files import disk_files, open_files
 from fedvul.data.readers import READERS, Reader, Source
@@ -34,7 +33,7 @@ def read_samples(settings: DataSettings, seed: int = 0, reader: Reader | None = 
         table = Samples.of(tally.accepted(reader.read(Source(seed=seed)))).table
         return Samples(table, reader.name, reader.synthetic, tally.rejected)
     if settings.root:
-        root = Path(os.path.expanduser(settings.root))  # noqa: PTH111  # Path's own fails on `~typo`
+        root = user_path(settings.root)
     elif reader:
         root = reader.download()
     else:

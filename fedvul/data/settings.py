@@ -10,7 +10,7 @@ from fedvul.core.fields import option
 class DataSettings:
     type: str = option("auto", "A format name, `demo` for the synthetic corpus, or `auto` to detect it.")
     root: str = option("", "The file or folder to read.")
-    columns: dict[str, Any] = option({}, "A table's own column names, such as `{code: body, label: is_bug}`.")
+    columns: dict[str, str | None] = option({}, "A table's own column names, such as `{code: body, label: is_bug}`.")
     languages: tuple[str, ...] = option(("c", "cpp"), "Rows marked as another language are left out; `[]` keeps all.")
     task: str = option("binary", "What to predict.")
     representation: str = option("raw", "How source text is shown to the model.")

@@ -26,7 +26,7 @@ class FedCross(Method):
     pool: list[Tensors] = server_state(list)
     member_of_slot: list[int] = scratch(list)
 
-    needs = {Needs.SYNCHRONOUS_ROUNDS, Needs.INDIVIDUAL_UPDATES, Needs.PLAIN_STEP}
+    needs = {Needs.SYNCHRONOUS_ROUNDS, Needs.INDIVIDUAL_UPDATES, Needs.LOCAL_STEPS, Needs.PLAIN_STEP}
 
     @on(Dispatch)
     def send_pool_member(self, event: Dispatch) -> Tensors:

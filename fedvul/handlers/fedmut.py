@@ -23,7 +23,7 @@ class FedMut(Method):
     signs: dict[str, np.ndarray] = scratch(dict)
     mutations: RunningMean = scratch(RunningMean)
 
-    needs = {Needs.SYNCHRONOUS_ROUNDS, Needs.STABLE_COORDINATES}
+    needs = {Needs.SYNCHRONOUS_ROUNDS, Needs.LOCAL_STEPS, Needs.STABLE_COORDINATES}
 
     @on(Dispatch)
     def send_mutant(self, event: Dispatch) -> Tensors:

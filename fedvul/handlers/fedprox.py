@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from fedvul.core.fields import option
-from fedvul.handlers.method import Method, register_method
+from fedvul.handlers.method import Method, Needs, register_method
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
 
@@ -12,6 +12,8 @@ class FedProx(Method):
     """Pulls local training toward the model that the client received (Li et al., 2020)."""
 
     mu: float = option(0.01, "The loss gains mu / 2 times the squared distance.", at_least=0, per_client=True)
+
+    needs = {Needs.LOCAL_STEPS}
 
     @hook("on_before_step")
     def add_proximal_gradient(self, ctx: TrainContext) -> None:

@@ -15,6 +15,7 @@ from fedvul.trainer.trainer import Trainer
 class Needs(Enum):
     SYNCHRONOUS_ROUNDS = "rounds in which every task ends before the next begins"
     INDIVIDUAL_UPDATES = "each client's own update"
+    LOCAL_STEPS = "clients that take optimiser steps"
     PLAIN_STEP = "a global model that is just the aggregate"
     STABLE_COORDINATES = "tensors whose entries keep their meaning from round to round"
 

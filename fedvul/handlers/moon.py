@@ -7,7 +7,7 @@ from torch.nn.functional import cosine_similarity, softplus
 from fedvul.core.errors import InputError
 from fedvul.core.fields import client_state, option, scratch, section
 from fedvul.core.tensors import Tensors
-from fedvul.handlers.method import Method, register_method
+from fedvul.handlers.method import Method, Needs, register_method
 from fedvul.models.peft.base import PeftSettings
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
@@ -29,6 +29,8 @@ class Moon(Method):
     previous: Tensors = client_state(dict)
     references: list[torch.Tensor] = scratch(list)
     used: np.ndarray = scratch()
+
+    needs = {Needs.LOCAL_STEPS}
 
     def __post_init__(self) -> None:
         if self.peft.method == "head":

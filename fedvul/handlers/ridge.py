@@ -9,6 +9,7 @@ from fedvul.core.fields import option, section, server_state
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.method import Method, Needs, register_method
 from fedvul.handlers.protocol.events import StepGlobal, TaskPrepared, TrainLocally, UpdateReceived
+from fedvul.models.base import ModelSettings
 from fedvul.models.peft.base import PeftSettings
 
 
@@ -25,15 +26,21 @@ class Ridge(Method):
 
     penalty: float = option(0.01, "The L2 penalty, added once for the whole federation.", above=0)
     peft: PeftSettings = section("peft")
+    model: ModelSettings = section("model")
     sums: Tensors = server_state(dict)
     counted: list[int] = server_state(list)
 
     defaults = {"peft.method": "head", "federate.total_round_num": 1}
     needs = {Needs.SYNCHRONOUS_ROUNDS, Needs.PLAIN_STEP}
+    denies = {Needs.LOCAL_STEPS}
 
     def __post_init__(self) -> None:
         if self.peft.method != "head":
             raise InputError(f"{self.label} needs a frozen encoder: use peft.method head, not {self.peft.method}.")
+        if not self.model.pretrained:
+            raise InputError(f"{self.label} needs a pretrained encoder. Set model.type, or model.pretrained with it.")
+        if self.model.long_functions == "windows":
+            raise InputError(f"{self.label} has no head yet to choose among windows. Change model.long_functions.")
 
     @on(TaskPrepared)
     def expect_sums(self, event: TaskPrepared) -> None:

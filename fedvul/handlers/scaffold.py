@@ -1,11 +1,13 @@
 from dataclasses import dataclass
 
+import torch
+
 from fedvul.core import tensors
 from fedvul.core.events import on
 from fedvul.core.fields import client_state, scratch, server_state
 from fedvul.core.tensors import RunningMean, Tensors
 from fedvul.handlers.method import Method, Needs, register_method
-from fedvul.handlers.protocol.events import RoundStarted, TaskPrepared, UpdateReceived
+from fedvul.handlers.protocol.events import RoundStarted, TaskPrepared, TaskReceived, UpdateReceived
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
 from fedvul.trainer.host import snapshot
@@ -18,10 +20,14 @@ class Scaffold(Method):
 
     control: Tensors = server_state(dict)  # the mean of all clients' own, weighted as their updates are
     own_control: Tensors = client_state(dict)
+    # An update can be late or rejected. Its client must then take back its change, or the mean would be wrong for good.
+    uncounted_since: dict[int, int] = server_state(dict)
+    before_last_task: tuple[int, Tensors] | None = client_state()
+    round: int = scratch(int)
     correction: Tensors = scratch(dict)
     gradients: RunningMean = scratch(RunningMean)
 
-    needs = {Needs.STABLE_COORDINATES}
+    needs = {Needs.LOCAL_STEPS, Needs.STABLE_COORDINATES}
 
     @on(RoundStarted)
     def start_at_zero(self, event: RoundStarted) -> None:
@@ -30,9 +36,20 @@ class Scaffold(Method):
     @on(TaskPrepared)
     def send_control(self, event: TaskPrepared) -> None:
         event.parts["control"] = event.expected["control_change"] = self.control
+        if (since := self.uncounted_since.setdefault(event.task.client, event.task.round)) < event.task.round:
+            event.parts["uncounted"] = {"since": torch.tensor(since)}
+
+    @on(TaskReceived)
+    def note_round(self, event: TaskReceived) -> None:
+        self.round = event.client.round
 
     @hook("on_fit_start")
     def prepare_correction(self, ctx: TrainContext) -> None:
+        last_round, earlier = self.before_last_task or (0, {})
+        if "uncounted" in ctx.inputs and last_round >= ctx.inputs["uncounted"]["since"]:
+            self.own_control = earlier
+        if last_round != self.round:
+            self.before_last_task = (self.round, self.own_control)
         self.own_control = self.own_control or tensors.zeros_like(ctx.inputs["control"])
         self.correction = ctx.on_device(tensors.subtract(ctx.inputs["control"], self.own_control))
         self.gradients = RunningMean()
@@ -54,6 +71,7 @@ class Scaffold(Method):
 
     @on(UpdateReceived)
     def move_control(self, event: UpdateReceived) -> None:
+        self.uncounted_since.pop(event.update.task.client, None)
         members = event.server.members
         share = members[event.update.task.client].samples / sum(member.samples for member in members.values())
         if event.server.settings.ignore_weight:  # the control decides where training ends, whatever the mean's weights

@@ -14,7 +14,7 @@ from fedvul.config.yaml_text import read_yaml
 from fedvul.core.errors import FedvulError, InputError, Interrupted, RunError
 from fedvul.core.extras import require
 from fedvul.core.progress import show_logs
-from fedvul.core.storage import remove
+from fedvul.core.storage import remove, user_path
 from fedvul.federation import check
 from fedvul.runs.identity import refuse_changes, save_config, settings_of
 from fedvul.runs.simulation import simulate
@@ -71,7 +71,7 @@ def run(config_or_path: Source = None, overrides: Overrides = None, *, client_cf
 def resume(outdir: str | PathLike[str], overrides: Overrides = None) -> Result:
     """Continues a killed run, or a finished one that is given more rounds."""
     show_logs()
-    folder = RunFolder(Path(outdir).expanduser())
+    folder = RunFolder(user_path(outdir))
     if not folder.config.is_file():
         raise InputError(f"{folder.path} is not a run folder: it has no config.yaml. Start a run with `fedvul run`.")
     return _resume(folder, partial(load_config, folder.config, overrides))
@@ -114,7 +114,7 @@ def _result(summary: dict[str, Any], folder: RunFolder) -> Result:
 
 
 def _outdir(config: Config, source: Source) -> Path:
-    chosen = Path(config["outdir"]).expanduser()
+    chosen = user_path(config["outdir"])
     # A run's own config.yaml names that run's folder. Running it again means a new folder, not a clash.
     rerun = isinstance(source, str | PathLike) and Path(source).resolve() == RunFolder(chosen.resolve()).config
     if config["outdir"] and not rerun:

@@ -150,3 +150,13 @@ def test_every_built_in_key_has_help():
         return not key.chosen_by or CHOICES[key.chosen_by[0]].get(key.chosen_by[1]).__module__.startswith("fedvul.")
 
     assert [name for name, key in catalogue().items() if not key.help and built_in(key)] == []
+
+
+def test_a_key_in_both_its_forms_is_refused():
+    with pytest.raises(InputError, match=r"train\.optimizer\.lr appears twice"):
+        load_config({"train.optimizer.lr": 1, "train": {"optimizer": {"lr": 2}}})
+
+
+def test_names_and_paths_stay_as_written():
+    config = load_config(None, ["data.columns.code", "007", "data.root", "~no-such-user/data"])
+    assert (config["data.columns"], config["data.root"]) == ({"code": "007"}, "~no-such-user/data")

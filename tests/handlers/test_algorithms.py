@@ -90,6 +90,17 @@ def test_scaffolds_control_is_the_mean_over_all_clients(rounds):
     assert xy(run.method.control) == approx(sum(UNEVEN["sizes"][c - 1] * v for c, v in own.items()) / 11, abs=1e-5)
 
 
+def test_scaffold_still_reaches_the_optimum_when_updates_are_lost():
+    def spoil(message):
+        return [with_update(message, weight=0) if message.round in (1, 4, 5) else message]
+
+    recipe = {"train.local_update_steps": 10, "train.optimizer.lr": 0.05, "federate.total_round_num": 30}
+    run = federate(
+        [0, 1], recipe | {"federate.method": "scaffold"}, curvatures=[1.0, 4.0], communicator=tampering(spoil)
+    )
+    assert run.x[-1] == approx(0.8, abs=1e-4)
+
+
 @pytest.mark.parametrize(("equally", "optimum"), [(False, 12 / 13), (True, 4 / 5)])
 def test_scaffold_minimises_the_objective_that_the_weights_state(equally, optimum):
     recipe = {"train.local_update_steps": 10, "train.optimizer.lr": 0.05, "federate.total_round_num": 25}

@@ -38,7 +38,7 @@ def _command(words, folder, log, environment):
 
     os.chdir(folder)
     os.environ.update(environment)
-    with open(log, "ab") as file:
+    with log.open("ab") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     sys.argv = ["fedvul", *words]

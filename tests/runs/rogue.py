@@ -53,7 +53,8 @@ class Rogue:
 
     def next_update(self):
         """An acceptable one, for its next task."""
-        assert isinstance(task := self.listen(), Train)
+        task = self.listen()
+        assert isinstance(task, Train)
         return Update(task.slot, {"delta": {n: t + 9 for n, t in task.model.items()}, "buffers": {}}, 2, 2, 1, 1.0)
 
     def refusal(self):

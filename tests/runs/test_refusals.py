@@ -143,7 +143,7 @@ def test_each_reason_for_not_getting_in_has_its_own_message(deployment):
     }
     parties = {reason: deployment.site(1, keys, f"try-{n}") for n, (reason, keys) in enumerate(attempts.items())}
     for reason, party in parties.items():
-        assert party.status() == 2 and [known for known in attempts if known in party.log][0] == reason, party.log
+        assert party.status() == 2 and next(known for known in attempts if known in party.log) == reason, party.log
     for line in ("Refused site-3: its certificate has been revoked", "Refused stranger: its certificate is unknown"):
         assert line in server.log
     second = deployment.party("server", "second", {"distribute.kit": kits / "server"})

@@ -20,7 +20,7 @@ class Witness(fedvul.Method):
     @fedvul.on(events.TaskReceived)
     def note_task(self, event):
         task = (event.client.address, event.client.round)
-        with open("tasks", "a") as file:
+        with Path("tasks").open("a") as file:
             print(*task, file=file)
         die_if_told("kill-{}-{}".format(*task))
         while Path("hold-{}-{}".format(*task)).exists():
