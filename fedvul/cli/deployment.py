@@ -16,7 +16,7 @@ Names = list[str] | None
 
 def provision(
     folder: Annotated[Path, typer.Argument(help="Holds the authority and the kits.")] = Path("kits"),
-    host: Annotated[Names, typer.Option(help="A name or address of the server; repeat for several.")] = None,
+    host: Annotated[Names, typer.Option(help="Add a name or address of the server; repeat for several.")] = None,
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="The server's port; at first, 50051.")] = None,
     site: Annotated[Names, typer.Option(help="Make a kit for this new site; repeat for several.")] = None,
     sign: Annotated[list[Path] | None, typer.Option(help="Make a kit, with no key, from a signing request.")] = None,

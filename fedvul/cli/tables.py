@@ -41,7 +41,10 @@ def print_result(result: Result) -> None:
         rows |= {f"{group} clients": summary["unseen"][group] for group in ("seen", "unseen")}
     if 1 < len(clients) <= _MOST_ROWS:
         rows |= {f"  {entry['name']}{' (unseen)' * entry['unseen']}": entry["test"] for entry in clients}
-    _print_figures(_test_title(summary), rows)
+    if summary["data"]["test"]:
+        _print_figures(_test_title(summary), rows)
+    else:
+        print("There are no test figures here: no site has any, or none shared its counts.")
     _print_breakdowns(summary)
     chosen = "each client's best round" if alone else f"round {summary['best_round']} of {summary['rounds']}"
     print(f"Exported {chosen}, chosen on validation, to {printable(result.model_dir)}")

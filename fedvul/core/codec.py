@@ -81,10 +81,15 @@ def decode_untrusted(blob: bytes, kind: Any) -> Any:
 
 
 def describe(value: Any) -> Any:
-    """`value` as JSON for people: everything in full, but for the entries of large arrays."""
+    """`value` as JSON for people: everything in full, but for the entries of large tensors."""
     if isinstance(value, torch.Tensor | np.ndarray):
         about = {"dtype": str(value.dtype).removeprefix("torch."), "shape": list(value.shape)}
-        return about | ({"values": value.tolist()} if math.prod(value.shape) <= 16 else {})
+        if math.prod(value.shape) <= 16:
+            return about | {"values": value.tolist()}
+        if isinstance(value, np.ndarray):  # counts, which are mostly zero
+            places = np.flatnonzero(value)
+            return about | {"nonzero_at": places.tolist(), "values": value.ravel()[places].tolist()}
+        return about
     if isinstance(value, list | tuple):
         return [describe(item) for item in value]
     if isinstance(value, dict):

@@ -72,7 +72,7 @@ def terms_of(federation: Federation) -> dict[str, str]:
     shapes = [{name: list(tensor.shape) for name, tensor in stage.initial.items()} for stage in federation.stages]
     fingerprints = detector.fingerprints() | {
         "pre-processing": _digest(featurize([_PROBE], detector.representation, detector.encoder).sequences(0)),
-        "set of trained tensors": _digest(shapes),
+        "trained part": _digest(shapes),
     }
     terms = {key: json.dumps(value).strip('"') for key, value in agreed.items()}
     terms["the label set"] = " ".join(detector.classes)

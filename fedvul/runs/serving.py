@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 import torch
@@ -23,8 +24,10 @@ from fedvul.runtime import machine
 from fedvul.runtime.grpc.communicator import GrpcCommunicator
 from fedvul.runtime.grpc.door import Door
 from fedvul.runtime.grpc.endpoint import Endpoint
+from fedvul.runtime.grpc.handover import Handover
 from fedvul.runtime.grpc.listener import Listener
 from fedvul.runtime.run_folder import RunFolder
+from fedvul.trainer.problem import add_counts
 from fedvul.workers.server import Server
 
 
@@ -40,30 +43,30 @@ def serve(config: Config, folder: RunFolder) -> dict[str, Any]:
     threads = config["federate.threads_per_client"] or machine.default_threads(federation.host.network.is_light)
     with machine.torch_settings(threads), listening(federation, training, endpoint, folder) as deployment:
         server, outcome = deployment.run()
-    return _conclude(federation, server, outcome, deployment.closing, folder)
+    return _conclude(federation, server, outcome, deployment.handover, folder)
 
 
 class Deployment:
-    def __init__(self, training: Training, listener: Listener, door: Door, patience: float) -> None:
-        self.port, self.closing = listener.port, Closing()
+    def __init__(self, training: Training, listener: Listener, door: Door, handover: Handover, patience: float) -> None:
+        self.port, self.handover = listener.port, handover
         self.communicator = GrpcCommunicator(listener, door, training.checkpoint, patience)
         self._training, self._door = training, door
 
     def run(self) -> tuple[Server, Outcome]:
         """Every round, and then the hand-over of the chosen model."""
         link, rounds, roster = self.communicator, self._training.rounds, self._door.roster()
-        with self._training.server(link, list(roster), [link, self.closing], None) as server:
+        closing = Closing(self.handover)
+        with self._training.server(link, list(roster), [link, closing], None) as server:
             server.names = roster
+            rounds.finished = bool(self.handover.trainers()) and rounds.is_over(server)
             link.run(server, until=lambda: rounds.finished)
-        members = server.members.values()
-        outcome = Outcome(
-            rounds.best,
-            tensors.sha256([server.frozen | server.model]),
-            sum(member.samples for member in members),
-            any(member.facts.get("synthetic") is True for member in members),
-        )
-        self.closing.begin(server, outcome)
-        link.run(server, until=lambda: not self.closing.poll.awaited)
+        if not self.handover.trainers():
+            members = server.members.items()
+            self.handover.begin({site: (own.samples, own.facts.get("synthetic") is True) for site, own in members})
+        samples, synthetic = zip(*self.handover.trainers().values(), strict=True)
+        outcome = Outcome(rounds.best, tensors.sha256([server.frozen | server.model]), sum(samples), any(synthetic))
+        closing.begin(server, outcome)
+        link.run(server, until=lambda: not closing.poll.awaited)
         return server, outcome
 
 
@@ -78,17 +81,17 @@ def listening(
         log.info(
             "Listening on %s, port %d, with %s, for %d sites.", endpoint.host, listener.port, kind, len(door.roster())
         )
-        yield Deployment(training, listener, door, endpoint.settings.patience)
+        yield Deployment(training, listener, door, Handover(folder.checkpoint), endpoint.settings.patience)
         finished = True
     finally:
         listener.close(finished)
 
 
 def _conclude(
-    federation: Federation, server: Server, outcome: Outcome, closing: Closing, folder: RunFolder
+    federation: Federation, server: Server, outcome: Outcome, handover: Handover, folder: RunFolder
 ) -> dict[str, Any]:
     problem, best = federation.problem, outcome.best
-    counts = closing.poll.counts or problem.blank_tally()
+    counts, trainers = reduce(add_counts, handover.values(), problem.blank_tally()), handover.trainers()
     sizes, test = counts["confusion"].sum(axis=1), problem.counted_figures(counts, best.threshold)
     baselines = {title: {name: row[name] for name in test} for title, row in problem.baselines(sizes).items()}
     data = {"format": "", "synthetic": outcome.synthetic, "train": outcome.train_samples, "test": int(sizes.sum())}
@@ -99,11 +102,12 @@ def _conclude(
             "client": site,
             "name": server.name_of(site),
             "unseen": False,
-            "train_samples": server.members[site].samples,
+            "train_samples": trainers.get(site, (0,))[0],
             "test_samples": int(own["confusion"].sum()),
             "test": problem.counted_figures(own, best.threshold),
         }
-        for site, own in sorted(closing.shared.items())
+        for site, own in handover.items()
+        if own
     ]
     spread = fairness([site["test"] for site in sites], [site["test_samples"] for site in sites]) if sites else {}
     results = chosen_round(outcome) | {"test": test, "baselines": baselines, "per_cwe": {}, "pairs": None}

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fedvul.config.keys import catalogue
 from fedvul.config.resolved import Config
 from fedvul.core.errors import FedvulError, InputError, RunError, first_line
 from fedvul.core.events import on
@@ -57,9 +58,12 @@ def take_part(config: Config, folder: RunFolder) -> dict[str, Any]:
     endpoint = Endpoint.of(config.section("distribute"))
     if endpoint.kit and (fault := own_certificate_fault(endpoint.kit)):
         raise InputError(fault)
+    if config["distribute.data_idx"] < 1:  # or the classes would come from this site's data, and leave in its hello
+        config.chosen("data.task").agreed_classes()
     data = SiteData(config, machine.choose_device(config["use_gpu"], config["device"]))
     journal, identity = Journal(folder.checkpoint), identity_of(data, data.data_fingerprints())
-    refuse_changes(journal.identity, identity)
+    own_choices = {name for name, key in catalogue().items() if key.per_client and not key.chosen_by}
+    refuse_changes(journal.identity, {name: value for name, value in identity.items() if name not in own_choices})
     journal.identity = identity
     save_config(data.config, folder)
     announce_data(data)

@@ -28,7 +28,7 @@ class Verdict(NamedTuple):
 @dataclass
 class Problem(Plugin):
     def census(self, data: Examples) -> Counts:
-        """What the loss needs to know of the training data, such as class sizes."""
+        """What the loss needs to know of the training data, such as class sizes. Whole numbers count examples."""
         return {}
 
     def example_weights(self, labels: np.ndarray, census: Counts) -> np.ndarray:

@@ -56,9 +56,11 @@ def test_a_site_can_keep_its_key(provision, tmp_path):
 
 def test_numbers_outlive_revocation_and_renewal(provision, tmp_path):
     provision("--host localhost --site a --site b")
+    shutil.move("kits/server", "elsewhere")
     assert "Sites: 1 a (revoked), 2 b, 3 c." in provision("--revoke a --site c")
-    assert "Sites: 1 a, 2 b, 3 c." in provision("--site a --renew --host localhost,127.0.0.1")
-    assert json.loads((tmp_path / "kits/server/kit.json").read_text())["format_version"] == 1
+    assert "Sites: 1 a, 2 b, 3 c." in provision("--site a --renew --host 127.0.0.1")
+    about = json.loads((tmp_path / "kits/server/kit.json").read_text())
+    assert (about["format_version"], about["hosts"]) == (1, ["localhost", "127.0.0.1"])
 
 
 @pytest.mark.parametrize(

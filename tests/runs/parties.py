@@ -82,6 +82,11 @@ class Party:
         return json.loads((self.outdir / "summary.json").read_text())
 
     @property
+    def weights(self):
+        assert self.status() == 0, self.log
+        return (self.outdir / "model" / "weights.safetensors").read_bytes()
+
+    @property
     def history(self):
         return [json.loads(line) for line in (self.outdir / "metrics.jsonl").read_text().splitlines()]
 

@@ -46,10 +46,10 @@ class Rogue:
     def answer(self, *messages, sequence=None):
         self.say(write_parcel(Answer(sequence or self.order.sequence), pieces(list(messages))))
 
-    def join(self):
+    def join(self, census=(0, 0)):
         self.dial()
         self.listen()
-        self.answer(self.message(Join(2, {"classes": np.zeros(2, np.int64)}, {})))
+        self.answer(self.message(Join(2, {"classes": np.array(census)}, {})))
 
     def next_update(self):
         """An acceptable one, for its next task."""

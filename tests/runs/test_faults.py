@@ -12,6 +12,11 @@ from tests.runs.parties import WITNESS, wait_until
 EVERY_TASK_ONCE = sorted(product((1, 2, 3), (1, 2, 3)))
 
 
+def assert_all_end_with(simulated, server, *sites):
+    assert server.summary["model_sha256"] == simulated.model_sha256
+    assert {party.weights for party in (server, *sites)} == {(simulated.model_dir / "weights.safetensors").read_bytes()}
+
+
 @pytest.fixture(autouse=True)
 def stateful(deployment):
     deployment.recipe |= WITNESS | {"compress.top_k": 0.5}
@@ -27,7 +32,7 @@ def test_a_client_killed_mid_upload_sends_its_update_again(deployment, undisturb
     assert len(server.history) == 1
     wire.mend()
     victim.start()
-    assert {party.summary["model_sha256"] for party in (server, victim, *others)} == {undisturbed().model_sha256}
+    assert_all_end_with(undisturbed(), server, victim, *others)
     assert deployment.tasks_begun() == EVERY_TASK_ONCE
 
 
@@ -38,7 +43,7 @@ def test_a_server_killed_mid_round_resumes(deployment, undisturbed):
     for _ in range(2):
         assert server.status() == -signal.SIGKILL
         server.start()
-    assert {party.summary["model_sha256"] for party in (server, *sites)} == {undisturbed().model_sha256}
+    assert_all_end_with(undisturbed(), server, *sites)
     assert deployment.tasks_begun() == EVERY_TASK_ONCE
     assert [line["round"] for line in server.history] == [1, 2, 3]
 
@@ -53,7 +58,7 @@ def test_a_silent_link_is_noticed_and_made_again(deployment, undisturbed):
     hold.unlink()
     wait_until(lambda: cut_off.log.count("No link") > attempts)
     wire.mend()
-    assert {party.summary["model_sha256"] for party in (server, cut_off, *others)} == {undisturbed().model_sha256}
+    assert_all_end_with(undisturbed(), server, cut_off, *others)
     assert deployment.tasks_begun() == EVERY_TASK_ONCE
 
 
@@ -64,7 +69,7 @@ def test_a_client_that_misses_the_deadline_is_left_out_and_comes_back(deployment
     slow.unlink()
     server.wait_for("site-3: it is stale")
     gate.unlink()
-    assert len({party.summary["model_sha256"] for party in (server, *sites)}) == 1
+    assert len({party.weights for party in (server, *sites)}) == 1
     assert [line["clients"] for line in server.history] == [[1, 2], [1, 2], [1, 2, 3]]
 
 
@@ -74,11 +79,11 @@ def test_late_joiners_are_named_and_let_in(deployment):
     server = deployment.server({"distribute.patience": 2})
     server.wait_for("Not connected: site-3.")
     wait_until(lambda: (1, 2) in deployment.tasks_begun())
-    deployment.provision(sites=["site-4"])  # while the server runs
+    deployment.provision(sites=["site-4", *(f"absent-{n}" for n in range(9))])  # while the server runs
     late = [deployment.site(3), deployment.site(4)]
     server.wait_for("site-3 has joined"), server.wait_for("site-4 has joined")
     gate.unlink()
-    assert len({party.summary["model_sha256"] for party in (server, *first, *late)}) == 1
+    assert len({party.weights for party in (server, *first, *late)}) == 1
     assert [line["clients"] for line in server.history] == [[1, 2], [1, 2], [1, 2, 3, 4]]
 
 
@@ -93,7 +98,7 @@ def test_a_lost_quorum_ends_with_a_checkpoint_and_the_run_goes_on_later(deployme
     assert "The quorum is lost" in server.log and "Rounds 1 to 1 are saved" in server.log
     sites[0].start(), sites[1].start()
     server = deployment.server()
-    assert {party.summary["model_sha256"] for party in (server, *sites)} == {undisturbed().model_sha256}
+    assert_all_end_with(undisturbed(), server, *sites)
 
 
 def test_asynchronous_rounds_do_not_wait_for_a_frozen_site(deployment):
@@ -105,6 +110,20 @@ def test_asynchronous_rounds_do_not_wait_for_a_frozen_site(deployment):
     server.wait_for("round 5/6")
     hold.unlink()
     os.kill(sites[2].process.pid, signal.SIGCONT)
-    assert len({party.summary["model_sha256"] for party in (server, *sites)}) == 1
+    assert len({party.weights for party in (server, *sites)}) == 1
     assert all(sorted(line["clients"]) == [1, 2] for line in server.history[:5])
     assert "val_roc_auc" in server.history[-1]
+
+
+def test_a_site_that_was_away_at_the_end_gets_the_model_later(deployment):
+    (deployment.folder / "kill-3-3").touch()
+    sites = list(map(deployment.site, (1, 2, 3)))
+    for site in sites:
+        site.wait_for("No link")
+    first = deployment.server({"distribute.patience": 6}).summary
+    sites[2].start()
+    server = deployment.server()
+    assert server.weights == sites[0].weights == sites[2].weights
+    assert (server.summary["data"]["train"], len(first["clients"])) == (first["data"]["train"], 2)
+    assert server.summary["clients"][:2] == first["clients"] and len(server.summary["clients"]) == 3
+    assert deployment.server().summary == server.summary  # and now it waits for nobody

@@ -41,7 +41,7 @@ def test_three_companies_get_from_nothing_to_a_model(tmp_path):
         with suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGKILL)
     assert shell.returncode == 0, output
-    summaries = [json.loads(path.read_text()) for path in tmp_path.glob("runs/*/summary.json")]
-    assert len(summaries) == 4 and len({summary["model_sha256"] for summary in summaries}) == 1
+    models = [path.read_bytes() for path in tmp_path.glob("runs/*/model/weights.safetensors")]
+    assert len(models) == 4 and len(set(models)) == 1
     assert not (tmp_path / "kits/sites/corv/key.pem").exists()
     assert "2 brix (revoked)" in output

@@ -113,6 +113,7 @@ def test_a_site_logs_all_that_leaves_it_and_its_code_stays(deployment):
     assert [hashlib.sha256(body).hexdigest() for body in bodies] == [line["sha256"] for line in lines]
     kinds = [type(message.payload).__name__ for body in bodies for message in decode(body)]
     assert kinds == ["Join", "Update", "Validation", "Update", "Validation", "Scored"]
+    assert sum(lines[2]["content"][0]["message"]["payload"]["metrics"]["counts"]["scores"]["values"]) == 4
     assert "the label set" in hello["hello"]["terms"] and bodies[1] in wire.uploaded
     assert 0 < len(wire.uploaded) - sum(map(len, bodies)) < 6000  # the hello, and framing
     assert fedvul.load(site.outdir).score("int f() { return a1; }") > 0.5

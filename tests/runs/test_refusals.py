@@ -79,7 +79,7 @@ def test_every_kind_of_bad_update_is_refused_by_name_and_changes_nothing(deploym
     for reason in ("is stale", "has shape (3,)", "is not finite", "repeats the update", "weight 1000000"):
         assert any("site-3" in line and reason in line for line in server.log.splitlines()), reason
     assert "Refused the counts of site-3" in server.log
-    assert {site.summary["model_sha256"] for site in sites} == {result} == {honest_result()}
+    assert result == honest_result() and {site.weights for site in sites} == {server.weights}
 
 
 def test_a_site_that_never_gives_its_update_is_not_waited_for(deployment, honest_result):
@@ -93,6 +93,19 @@ def test_a_site_that_never_gives_its_update_is_not_waited_for(deployment, honest
     rogue.leave()
     assert "site-3: it is stale" in server.log and "Ending without site-3" in server.log
     assert result == honest_result()
+
+
+def test_sites_that_never_join_properly_do_not_hold_up_the_start(deployment):
+    deployment.provision(sites=["mute"])
+    sites = [deployment.site(1), deployment.site(2)]
+    for site in sites:
+        site.wait_for("No link")
+    server, mute, boaster = deployment.server({"distribute.patience": 5}), Rogue(deployment, "mute"), Rogue(deployment)
+    mute.dial(), mute.listen()
+    boaster.join(census=[10**6, 0])
+    assert [line["clients"] for line in server.summary and server.history] == [[1, 2]] * 3
+    assert "Refused a join from site-3: classes holds an impossible count" in server.log
+    mute.leave(), boaster.leave()
 
 
 def test_a_flood_of_connections_holds_nobody_up(deployment, undisturbed):
@@ -139,6 +152,7 @@ def test_each_reason_for_not_getting_in_has_its_own_message(deployment):
         "is the kit of a server": {"distribute.kit": kits / "server"},
         "ngram.bits is 10 at the site and 12 at the server": {"ngram.bits": 10},
         "the pre-processing's fingerprint is": {"data.representation": "renamed"},
+        "List them in cwe.names": {"data.task": "cwe", "distribute.data_idx": -1},
         "the label set is safe CWE-120 at the site": {"data.task": "cwe", "cwe.names": 120},
     }
     parties = {reason: deployment.site(1, keys, f"try-{n}") for n, (reason, keys) in enumerate(attempts.items())}

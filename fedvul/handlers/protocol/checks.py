@@ -31,10 +31,10 @@ def check_update(update: Update, expected: Parts, declared_samples: int) -> None
             raise Refused(f"in its {name}, {fault}") from None
 
 
-def check_counts(counts: Counts, blank: Counts) -> None:
+def check_counts(counts: Counts, blank: Counts, most: int = MOST_SAMPLES) -> None:
     _check_arrays(counts, blank)
     for name, array in counts.items():
-        if array.dtype.kind == "i" and (array.min(initial=0) < 0 or array.sum(dtype=float) > MOST_SAMPLES):
+        if array.dtype.kind == "i" and (array.min(initial=0) < 0 or array.sum(dtype=float) > most):
             raise Refused(f"{name} holds an impossible count")
 
 

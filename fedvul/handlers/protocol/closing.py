@@ -1,5 +1,6 @@
 """The end of a deployment: every site gets the chosen model, and can say what it scores there."""
 
+from collections.abc import MutableMapping
 from dataclasses import dataclass
 
 from fedvul.core.events import on
@@ -18,25 +19,27 @@ class _TimeUp:
 
 
 class Closing:
-    def __init__(self) -> None:
-        self.poll = Poll(0, {}, set())
-        self.shared: dict[int, Counts] = {}
+    def __init__(self, receipts: MutableMapping[int, Counts]) -> None:
+        """`receipts` has an entry for each site that has the model: its test counts, or none if it kept them."""
+        self.receipts, self.poll = receipts, Poll(0, {}, set())
         self._outcome: Outcome | None = None
         self._lost: set[int] = set()
 
     def begin(self, server: Server, outcome: Outcome) -> None:
         """Also for sites that missed a deadline: they are slow, but still there."""
         self._outcome = outcome
-        for client in sorted(server.members.keys() - self._lost):
-            self._hand_over(server, client)
+        self.poll.awaited = set(server.roster) - self._lost - self.receipts.keys()
+        for client in sorted(self.poll.awaited & server.members.keys()):
+            server.send(client, outcome)
         if server.settings.round_deadline:
             server.schedule(server.settings.round_deadline, _TimeUp())
 
     @on(Join)
     def welcome_back(self, event: Received[Join, Server]) -> None:
         self._lost.discard(event.sender)
-        if self._outcome and event.sender in event.worker.members and event.sender not in self.shared:
-            self._hand_over(event.worker, event.sender)
+        if self._outcome and event.sender in event.worker.members:
+            self.poll.awaited.add(event.sender)
+            event.reply(self._outcome)
 
     @on(Lost)
     def stop_waiting(self, event: Received[Lost, Server]) -> None:
@@ -46,15 +49,13 @@ class Closing:
     @on(_TimeUp)
     @on(Silence)
     def give_up(self, event: Received[_TimeUp | Silence, Server]) -> None:
-        if self.poll.awaited:
-            log.warning("Ending without %s.", ", ".join(map(event.worker.name_of, sorted(self.poll.awaited))))
-            self.poll.awaited.clear()
+        awaited = self.poll.awaited
+        if left := awaited.intersection(event.payload.clients if isinstance(event.payload, Silence) else awaited):
+            log.warning("Ending without %s.", ", ".join(map(event.worker.name_of, sorted(left))))
+            awaited -= left
 
     @on(Scored)
     def count(self, event: Received[Scored, Server]) -> None:
-        if self.poll.include(event.worker, event.sender, event.payload.counts):
-            self.shared[event.sender] = event.payload.counts
-
-    def _hand_over(self, server: Server, client: int) -> None:
-        self.poll.awaited.add(client)
-        server.send(client, self._outcome)
+        if event.sender in self.poll.awaited:
+            usable = self.poll.include(event.worker, event.sender, event.payload.counts)
+            self.receipts[event.sender] = event.payload.counts if usable else {}

@@ -103,8 +103,16 @@ class ServerRounds:
             self._poll.include(server, event.sender, event.payload.counts)
             self._judge_when_all_in(server)
 
+    def is_over(self, server: Server) -> bool:
+        """Whether no round is left. A run that is over needs no quorum to be concluded again."""
+        last_stage = server.stage == len(server.stages) - 1
+        return server.round >= server.settings.total_round_num or (last_stage and self._should_stop(server))
+
+    def _should_stop(self, server: Server) -> bool:
+        return server.ask(events.ShouldStop(server, self.best.out_of_patience(server.settings.early_stop)))
+
     def _begin_when_ready(self, server: Server) -> None:
-        if not self._begun and self._attendance.ready(server):
+        if not (self._begun or self.finished) and self._attendance.ready(server):
             self._begun = True
             self._next_round(server)
 
@@ -124,8 +132,7 @@ class ServerRounds:
 
     def _next_round(self, server: Server) -> None:
         settings = server.settings
-        stop = server.ask(events.ShouldStop(server, self.best.out_of_patience(settings.early_stop)))
-        if stop or server.round >= server.stages[server.stage].last_round:
+        if self._should_stop(server) or server.round >= server.stages[server.stage].last_round:
             self._poll = None
             if not self.best.round:  # ended before any validation
                 self.best.consider(server.round, server.problem.judge({}), server.whole_model, settings.early_stop)

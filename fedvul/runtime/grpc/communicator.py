@@ -33,7 +33,8 @@ class GrpcCommunicator:
     def __init__(self, listener: Listener, door: Door, checkpoint: Checkpoint, patience: float) -> None:
         self._listener, self._door, self._checkpoint, self._patience = listener, door, checkpoint, patience
         self._session = (door.run, token_hex(8), checkpoint.round)
-        self._sequence = count(1)
+        self._sequence, self._listed = count(1), door.roster()
+        self._joining_ends: float | None = time.monotonic() + patience
         self._timeouts: list[tuple[float, int, Message]] = []
         self._origin: float | None = None
         self._looked, self._spoke = 0.0, time.monotonic()
@@ -81,30 +82,31 @@ class GrpcCommunicator:
         match news:
             case Connected(site, afresh):
                 self._welcome(server, site, afresh)
-            case Answered(site, body):
-                self._read_answer(server, site, body)
+            case Answered(site, body, clearances):
+                with body:
+                    if clearances == self._listener.seats[site].clearances:
+                        self._read_answer(server, site, body)
             case Misbehaved(site):
                 self._lose(server, site)
             case RunError():
                 raise news
 
     def _welcome(self, server: Server, site: int, afresh: bool) -> None:
-        if site not in server.roster:
+        if site not in self._listed:
             self._follow_roster(server)
         seat = self._listener.seats[site]
         if afresh and site in server.clients:
             self._lose(server, site)
         missing = [other for other in server.roster if not self._listener.seats[other].stream]
         log.info("%s has connected.%s", server.name_of(site), _listed(server, " Not connected", missing))
-        if not seat.started and site in server.roster:
+        if not seat.started and site in self._listed:
             seat.started = True
             self.send(Message(SERVER, site, server.round, server.time, Start()))
 
     def _read_answer(self, server: Server, site: int, body: IO[bytes]) -> None:
         try:
-            with body:
-                body.seek(0)
-                messages = decode_untrusted(body.read(), list[Message])
+            body.seek(0)
+            messages = decode_untrusted(body.read(), list[Message])
             if len(messages) > _MOST_MESSAGES + 2 * len(server.roster):
                 raise Refused(f"it is flooding the server, with {len(messages):,} messages in one answer")
             for message in messages:
@@ -114,6 +116,7 @@ class GrpcCommunicator:
             return
         for message in messages:
             if isinstance(message.payload, Join):
+                server.roster = sorted({*server.roster, site})  # one that was added counts toward the quorum from now
                 log.info(
                     "%s has joined, with %s training functions.", server.name_of(site), f"{message.payload.samples:,}"
                 )
@@ -140,7 +143,11 @@ class GrpcCommunicator:
             if now - (seat.away_since or now) > self._patience:
                 log.warning("%s has been away for distribute.patience, %g s.", server.name_of(site), self._patience)
                 self._lose(server, site)
-        if not (any(seat.owes_answer for seat in seats.values()) or self._timeouts) and self._listener.news.empty():
+        if self._joining_ends and now > self._joining_ends:  # for a site that connects, and yet never joins
+            self._joining_ends = None
+            for site in sorted(seats.keys() - server.members.keys()):
+                self._announce(server, Lost(site))
+        if self._is_silent(server):
             self._announce(server, Silence([site for site, seat in seats.items() if seat.started]))
         if now - self._spoke > QUIET_INTERVAL:
             away = [site for site, seat in seats.items() if not seat.stream]
@@ -148,20 +155,27 @@ class GrpcCommunicator:
             log.info("Waiting.%s%s", _listed(server, " Not connected", away), _listed(server, " At work", busy))
             self._spoke = now
 
+    def _is_silent(self, server: Server) -> bool:
+        """Whether nothing is under way. A method's own time-out may still set something going."""
+        if any(self._listener.seats[site].owes_answer for site in server.roster) or not self._listener.news.empty():
+            return False
+        methods = Handlers([], server.methods)
+        return not any(methods.knows(type(message.payload)) for *_, message in self._timeouts)
+
     def _follow_roster(self, server: Server) -> None:
         """Sites can be added, revoked and renewed while the server runs."""
         try:
             if not self._door.has_changed():
                 return
-            roster, before = self._door.roster(), server.roster
-            server.names |= roster
-            server.roster = sorted(roster)
-            for site in sorted({*before, *roster}):
+            before, self._listed = self._listed, self._door.roster()
+            server.names |= self._listed
+            server.roster = [site for site in server.roster if site in self._listed]
+            for site in sorted(before | self._listed):
                 stream = self._listener.seats.setdefault(site, Seat()).stream
                 try:
                     if stream:
                         self._door.number_of(stream.name, stream.certificate)
-                    elif site not in roster:
+                    elif site not in self._listed:
                         self._lose(server, site)
                 except Refused as fault:
                     self._expel(server, site, str(fault))

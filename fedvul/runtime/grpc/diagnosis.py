@@ -56,7 +56,7 @@ def _distrust(endpoint: Endpoint, code: int) -> str:
     if code in _WRONG_NAME:
         return (
             f"The server's certificate is not for the host name {endpoint.host}. Set distribute.server_host to one "
-            f"that was provisioned ({', '.join(endpoint.kit.hosts)}), or have it added with `fedvul provision --host`."
+            f"that this kit lists ({', '.join(endpoint.kit.hosts)}), or have it added with `fedvul provision --host`."
         )
     return (
         f"The server at {endpoint} has a certificate from another authority than the one in {endpoint.kit.folder}. "

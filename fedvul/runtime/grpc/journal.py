@@ -31,6 +31,11 @@ class Journal:
 
     def answer(self, order: Order, body: bytes, handle: Callable[[bytes], Done]) -> tuple[bytes, Any]:
         """The encoded replies and their description. `handle` gets the record, unless the answer is on file."""
+        if any(step["record"] and step["committed"] > order.resumed_from for step in self._of_other_sessions(order)):
+            raise InputError(
+                f"The server has gone back to round {order.resumed_from}, and this site no longer has its state from "
+                "then. Restore the server's latest checkpoint, or join again with a new outdir."
+            )
         steps = [step for step in self._steps if _stands(step, order)]
         record = steps[-1]["record"] if steps else ""
         key = _sha256(f"{record} {order.sender} {order.receiver} {order.round} {_sha256(body)}".encode())
@@ -50,6 +55,9 @@ class Journal:
         self.run = order.run
         self._save()
         return blob, entry["content"]
+
+    def _of_other_sessions(self, order: Order) -> list[dict[str, Any]]:
+        return [step for step in self._steps if step["session"] != order.session]
 
     def _save(self) -> None:
         content = {"run": self.run, "identity": self.identity, "steps": self._steps, "answers": self._answers}

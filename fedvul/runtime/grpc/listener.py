@@ -35,6 +35,7 @@ class Connected(NamedTuple):
 class Answered(NamedTuple):
     site: int
     body: IO[bytes]
+    clearances: int
 
 
 class Misbehaved(NamedTuple):
@@ -144,7 +145,7 @@ class Listener:
                     answer = read_parcel(frames, Answer, body, self._limit)
                 if answer.sequence != letter.order.sequence:
                     raise Refused(f"it is a replay: it answers message {answer.sequence}, not {letter.order.sequence}")
-                if seat.answered(stream, letter, partial(self.news.put, Answered(site, body))):
+                if seat.answered(stream, letter, partial(self._hand_on, site, body)):
                     body = None
             except Refused as fault:
                 if not isinstance(fault, Damaged):
@@ -155,6 +156,9 @@ class Listener:
                 if body:
                     body.close()
             del letter  # which holds on to a model
+
+    def _hand_on(self, site: int, body: IO[bytes], clearances: int) -> None:
+        self.news.put(Answered(site, body, clearances))
 
     def _counted(self, frames: Iterator[bytes], name: str) -> Iterator[bytes]:
         for frame in frames:

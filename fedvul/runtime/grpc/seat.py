@@ -40,6 +40,8 @@ class Seat:
         #: When the link went down; None while it is up, and once the site is lost.
         self.away_since: float | None = time.monotonic()
         self.stream: Stream | None = None
+        #: An answer from before the last of these no longer counts.
+        self.clearances = 0
         self._letters: deque[Letter] = deque()  # the first stays until it is answered, however often the link drops
         self._opened: deque[float] = deque(maxlen=MOST_STREAMS)
         self._changed = threading.Condition()
@@ -71,8 +73,10 @@ class Seat:
         with self._changed:
             if stream := self.stream:
                 stream.refusal = reason
-                if self._letters and reason:  # its thread may be waiting for an answer that never comes
-                    threading.Timer(1, stream.context.cancel).start()
+                if reason:  # its thread may be waiting for an answer that never comes
+                    timer = threading.Timer(1, stream.context.cancel)
+                    timer.daemon = True
+                    timer.start()
                 self.leave(stream)
 
     def post(self, letter: Letter) -> None:
@@ -84,6 +88,7 @@ class Seat:
         with self._changed:
             self._letters.clear()
             self.started = False
+            self.clearances += 1
 
     def next_letter(self, stream: Stream) -> Letter | None:
         """Waits. None when the run is over or the link is down."""
@@ -95,10 +100,10 @@ class Seat:
                 raise Refused(stream.refusal)
             return None
 
-    def answered(self, stream: Stream, letter: Letter, hand_on: Callable[[], None]) -> bool:
+    def answered(self, stream: Stream, letter: Letter, hand_on: Callable[[int], None]) -> bool:
         """Whether this answer counts: a letter is answered once. It is owed until it has been handed on."""
         with self._changed:
             if counts := self.stream is stream and bool(self._letters) and self._letters[0] is letter:
-                hand_on()
+                hand_on(self.clearances)
                 self._letters.popleft()
             return counts

@@ -61,7 +61,14 @@ class Authority:
         return self._own.exists()
 
     def sites(self) -> dict[str, dict[str, Any]]:
-        return kit.read_sites(self.server) if self.server.exists() else {}
+        return kit.read_sites(self._own) if self.exists else {}
+
+    def address(self) -> tuple[list[str], int]:
+        """The server's hosts and port. Like the sites, they are kept here, since its kit may have moved away."""
+        if not self.exists:
+            return [], kit.DEFAULT_PORT
+        known = kit.Kit.open(self._own, "server")
+        return known.hosts, known.port
 
     def kit_of(self, name: str) -> Path:
         return self.folder / "sites" / name
@@ -70,35 +77,40 @@ class Authority:
         """Makes the authority too, the first time. Later it renews the certificate, and the sites' kits still work."""
         for host in hosts:
             _check_host(host)
+        about = {"role": "server", "name": "server", "hosts": list(hosts), "port": port}
+        lists: dict[str, Any] = {kit.DESCRIPTION: about, kit.SITES: {"sites": self.sites()}}
         if not self.exists:
             if taken := next((path for path in (self.server, self.folder / "sites") if path.exists()), None):
                 raise InputError(f"{taken} exists, and is never overwritten. Choose another folder.")
             signer = Signer.create()
-            _write_folder(self._own, {kit.KEY: pem(signer.key), kit.CERTIFICATE: pem(signer.certificate)})
+            _write_folder(self._own, {kit.KEY: pem(signer.key), kit.CERTIFICATE: pem(signer.certificate)}, lists)
         signer, key = self._signer(), new_key()
         files = {kit.KEY: pem(key), kit.CERTIFICATE: pem(signer.issue("server", key.public_key(), days, hosts))}
-        about = {"role": "server", "name": "server", "hosts": list(hosts), "port": port}
-        lists: dict[str, Any] = {kit.DESCRIPTION: about, kit.SITES: {"sites": self.sites()}}
         _write_folder(self.server, files | {kit.AUTHORITY: pem(signer.certificate)}, lists)
+        _write_list(self._own / kit.DESCRIPTION, about)
 
     def issue_site(self, name: str, days: float, public_key: Any = None) -> None:
         """A site that exists keeps its number, and its earlier certificate stops working."""
-        signer, server, sites = self._signer(), kit.Kit.open(self.server, "server"), self.sites()
+        signer, (hosts, port), sites = self._signer(), self.address(), self.sites()
         files = {kit.AUTHORITY: pem(signer.certificate)}
         if public_key is None:
             key = new_key()
             files[kit.KEY], public_key = pem(key), key.public_key()
         files[kit.CERTIFICATE] = pem(signer.issue(name, public_key, days))
-        about = {"role": "client", "name": name, "hosts": server.hosts, "port": server.port}
+        about = {"role": "client", "name": name, "hosts": hosts, "port": port}
         _write_folder(self.kit_of(name), files, {kit.DESCRIPTION: about})
         number = sites[name]["number"] if name in sites else 1 + max((s["number"] for s in sites.values()), default=0)
         entry = {"number": number, "certificate": kit.fingerprint(files[kit.CERTIFICATE]), "revoked": False}
-        _write_list(self.server / kit.SITES, {"sites": sites | {name: entry}})
+        self._list(sites | {name: entry})
 
     def revoke(self, name: str) -> None:
         sites = self.sites()
         sites[name]["revoked"] = True
-        _write_list(self.server / kit.SITES, {"sites": sites})
+        self._list(sites)
+
+    def _list(self, sites: dict[str, dict[str, Any]]) -> None:
+        for folder in (self._own, self.server):
+            _write_list(folder / kit.SITES, {"sites": sites})
 
     def _signer(self) -> Signer:
         try:

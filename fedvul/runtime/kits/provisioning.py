@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fedvul.core.errors import InputError, suggest
 from fedvul.runtime.kits.authority import Authority, read_request, site_name
-from fedvul.runtime.kits.kit import DEFAULT_PORT, SITES, Kit
+from fedvul.runtime.kits.kit import SITES
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,14 @@ class Wishes:
 def fulfil(folder: Path, wishes: Wishes) -> list[str]:
     """Returns what to tell the user. With no wishes, it lists the sites."""
     authority, lines = Authority(folder), []
-    server = Kit.open(authority.server, "server") if authority.server.exists() and authority.exists else None
-    if not (server or wishes.hosts):
+    hosts, port = authority.address()
+    if not (hosts or wishes.hosts):
         raise InputError(f"{folder} holds no deployment yet. Start one with --host NAME --site A --site B.")
     newcomers = [*((site_name(name), None) for name in wishes.sites), *map(read_request, wishes.requests)]
-    revoked, known = [name.lower() for name in wishes.revoked], authority.sites() if server else {}
+    revoked, known = [name.lower() for name in wishes.revoked], authority.sites()
     _check_names([name for name, _ in newcomers], revoked, set(known), wishes.renew)
     if wishes.hosts or wishes.port:
-        hosts, port = (server.hosts, server.port) if server else ([], DEFAULT_PORT)
-        authority.issue_server(wishes.hosts or hosts, wishes.port or port, wishes.days)
+        authority.issue_server(list(dict.fromkeys([*hosts, *wishes.hosts])), wishes.port or port, wishes.days)
         lines.append(f"The server's kit is {authority.server}. Keep {folder / 'authority'} to yourself.")
     for name, public_key in newcomers:
         authority.issue_site(name, wishes.days, public_key)
@@ -43,7 +42,7 @@ def fulfil(folder: Path, wishes: Wishes) -> list[str]:
         lines.append(f"The kit of {name} is {authority.kit_of(name)}. {secrecy}")
     for name in revoked:
         authority.revoke(name)
-    if server and (newcomers or revoked):
+    if hosts and (newcomers or revoked):
         lines.append(
             f"If the server's kit is elsewhere, copy {authority.server / SITES} into it; no restart is needed."
         )

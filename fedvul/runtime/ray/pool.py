@@ -1,17 +1,26 @@
 """Clients on Ray actors. An actor holds no client's state, so a task is simply redone when its actor dies."""
 
+from collections import deque
 from collections.abc import Callable
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, NamedTuple
 
 import torch
 
 from fedvul.core.codec import encode
 from fedvul.core.errors import InputError, RunError, first_line
 from fedvul.core.messages import Message
+from fedvul.core.progress import QUIET_INTERVAL, log
 from fedvul.runtime.machine import keep_freed_memory
 from fedvul.runtime.pool import Done, MakeClient, handle_encoded, open_answer
 from fedvul.runtime.settings import RaySettings
+
+
+class _Task(NamedTuple):
+    key: int
+    message: bytes
+    record: bytes
+    failures: int = 0
 
 
 class ClientActor:
@@ -19,6 +28,9 @@ class ClientActor:
         torch.set_num_threads(threads)
         keep_freed_memory()
         self._prepared = cache(prepare)  # on the first task, so that a failure comes back as that task's answer
+
+    def ready(self) -> None:
+        pass
 
     def handle(self, message: bytes, record: bytes) -> tuple[bytes, bytes | None]:
         return handle_encoded(self._prepared, message, record)
@@ -42,31 +54,63 @@ class RayPool:
                 f"The Ray cluster has room for {room} actors of {cpus:g} CPUs and {gpus:g} GPUs, and {max(1, actors)} "
                 "are needed. Lower federate.process_num, ray.cpus_per_actor or ray.gpus_per_actor."
             )
-        self._ray, self.size = ray, actors or min(room, tasks)
-        kind = ray.remote(
-            num_cpus=cpus, num_gpus=gpus, max_restarts=-1, max_task_retries=settings.retries,
-            scheduling_strategy="SPREAD",
-        )(ClientActor)  # fmt: skip
-        self._actors = [kind.remote(prepare, threads) for _ in range(self.size)]
-        self._busy: dict[Any, tuple[int, Any]] = {}
+        self._ray, self.size, self._retries = ray, actors or min(room, tasks), settings.retries
+        kind = ray.remote(num_cpus=cpus, num_gpus=gpus, scheduling_strategy="SPREAD")(ClientActor)
+        self._new_actor = partial(kind.remote, prepare, threads)
+        # A task goes only to an actor that is up, since a busy or shrunken cluster may never place another.
+        self._idle: list[Any] = []
+        self._busy: dict[Any, tuple[Any, _Task | None]] = {}  # with no task while the actor starts
+        self._waiting: deque[_Task] = deque()
+        self._failed_starts = 0
+        for _ in range(self.size):
+            self._start_actor()
 
     def submit(self, key: int, message: Message, record: bytes) -> None:
-        taken = [actor for _, actor in self._busy.values()]
-        actor = next(actor for actor in self._actors if actor not in taken)
-        self._busy[actor.handle.remote(encode(message), record)] = key, actor
+        self._waiting.append(_Task(key, encode(message), record))
+        self._assign()
 
     def collect(self) -> tuple[int, Done]:
-        (ready,), _ = self._ray.wait(list(self._busy))
-        key, _ = self._busy.pop(ready)
-        try:
-            answer, record = self._ray.get(ready)
-        except self._ray.exceptions.RayError as error:
-            raise RunError(
-                f"A Ray actor failed, and so did its replacements ({first_line(error)}). Check that each node has "
-                "this release of fedvul and enough memory, or raise ray.retries."
-            ) from error
-        return key, open_answer(answer, lambda: record)
+        while True:
+            self._assign()
+            done, _ = self._ray.wait(list(self._busy), timeout=QUIET_INTERVAL)
+            if done and (result := self._take(done[0])):
+                return result
+            if not (done or self._idle or any(task for _, task in self._busy.values())):
+                log.info("Waiting for Ray to start an actor. `ray status` shows what the cluster has free.")
 
     def close(self) -> None:
-        for actor in self._actors:
+        for actor in (*self._idle, *(actor for actor, _ in self._busy.values())):
             self._ray.kill(actor)
+
+    def _start_actor(self) -> None:
+        actor = self._new_actor()
+        self._busy[actor.ready.remote()] = actor, None
+
+    def _assign(self) -> None:
+        while self._waiting and self._idle:
+            actor, task = self._idle.pop(0), self._waiting.popleft()
+            self._busy[actor.handle.remote(task.message, task.record)] = actor, task
+
+    def _take(self, reference: Any) -> tuple[int, Done] | None:
+        actor, task = self._busy.pop(reference)
+        try:
+            result = self._ray.get(reference)
+        except self._ray.exceptions.RayError as error:
+            self._replace(actor, task, error)
+            return None
+        self._idle.append(actor)
+        self._failed_starts = 0
+        return task and (task.key, open_answer(result[0], lambda: result[1]))
+
+    def _replace(self, actor: Any, task: _Task | None, error: Exception) -> None:
+        self._ray.kill(actor)
+        self._failed_starts += not task
+        if (task.failures if task else self._failed_starts // (self.size + 1)) >= self._retries:
+            raise RunError(
+                f"A Ray actor failed, and so did any replacements ({first_line(error)}). Check that each node has "
+                "this release of fedvul and enough memory, or raise ray.retries."
+            ) from error
+        log.warning("A Ray actor has died. Starting another%s.", ", and doing its task again" if task else "")
+        self._start_actor()
+        if task:
+            self._waiting.appendleft(task._replace(failures=task.failures + 1))

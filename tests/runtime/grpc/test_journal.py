@@ -34,6 +34,8 @@ def test_a_restarted_server_gets_the_same_answers_or_the_state_that_it_saved(sit
     assert site.work == ["a", "b", "c"]
     assert site("x", 1, 1, "third", 1) == "ax"
     assert site("y", 1, 2, "fourth", 2) == "axy"
+    with pytest.raises(InputError, match="gone back to round 1"):
+        site("b", 1, 1, "from an old copy", 1)
 
 
 def test_saved_rounds_are_cleared_away_and_damage_is_named(site, tmp_path):
