@@ -69,6 +69,8 @@ class Endpoint:
             "http2.ping_timeout_ms": 3 * beat,
             "http2.max_pings_without_data": 0,
             "http2.max_ping_strikes": 0,
+            "http2.bdp_probe": int(self.settings.role == "client"),  # the server's window is fixed, to bound its memory
+            "http2.lookahead_bytes": 1 << 20,
             "max_receive_message_length": MAX_FRAME,
             "enable_http_proxy": int(self.settings.grpc_enable_http_proxy),
             "enable_retries": 0,  # or gRPC would keep a copy of what is sent

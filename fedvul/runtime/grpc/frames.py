@@ -1,4 +1,4 @@
-"""A parcel on the wire: a frame with a JSON header, and then its body, a safetensors blob, in frames of up to 1 MiB.
+"""A parcel on the wire: a frame with a JSON header, and then its body, a safetensors blob, in frames of 256 KiB.
 
 A frame is one byte for its kind, the CRC-32 of the rest, and the rest.
 """
@@ -13,7 +13,7 @@ from fedvul.core.errors import Refused
 from fedvul.core.schema import misfit
 
 PROTOCOL = 1
-CHUNK = 1 << 20
+CHUNK = 1 << 18  # a stream holds several frames at a time, so this sets the memory that a site costs the server
 MAX_FRAME = CHUNK + 5
 _HEADER, _DATA = b"H", b"D"
 

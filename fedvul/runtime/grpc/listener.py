@@ -139,7 +139,7 @@ class Listener:
         while letter := seat.next_letter(stream):
             yield from write_parcel(letter.order, letter.body)
             # On disk until its turn, so that memory does not grow with the number of sites that upload at once.
-            body: Any = tempfile.SpooledTemporaryFile(CHUNK // 4, dir=str(self._spill_folder))  # noqa: SIM115 (handed on)
+            body: Any = tempfile.SpooledTemporaryFile(CHUNK, dir=str(self._spill_folder))  # noqa: SIM115 (handed on)
             try:
                 with writing(self._spill_folder):
                     answer = read_parcel(frames, Answer, body, self._limit)

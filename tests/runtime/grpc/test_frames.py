@@ -42,7 +42,7 @@ def test_a_payload_of_many_frames_survives_and_is_plain_safetensors():
 
 def test_an_oversized_parcel_is_refused_before_its_body_is_read():
     frames = write_parcel(Answer(1), [bytes(3 * CHUNK)])
-    with pytest.raises(Refused, match="oversized: 3,145,728 bytes"):
+    with pytest.raises(Refused, match="oversized: 786,432 bytes"):
         read_parcel(frames, Answer, io.BytesIO(), CHUNK)
     assert len(list(frames)) == 3
 
