@@ -70,7 +70,7 @@ def effects_of(kind: str, shape: Shape) -> Effects:
         for access in effects.accesses[1:2]:
             access.writes = True
     effects.arithmetic = any(
-        _is_arithmetic(*operands, shape, effects.accesses)
+        _is_arithmetic(operands[0], operands[1], shape, effects.accesses)
         for node, operands in zip(nodes, children, strict=True)
         if node.kind == "binary_expression" and len(operands) == 2
     )
