@@ -25,6 +25,7 @@ from fedvul.runtime.machine import choose_device
 from fedvul.trainer.examples import Examples
 from fedvul.trainer.host import ModelHost
 
+_OTHER_RELEASE = "Use the releases of fedvul and any plug-ins that exported it."
 _DEFINING_KEYS = ("data.task", "data.representation", "model.type", "peft.method")
 
 
@@ -121,9 +122,10 @@ def load(model_dir: str | PathLike[str], *, pretrained: str | None = None, devic
     detector = Detector(config, card["classes"], choose_device(None, device))
     for part, fingerprint in detector.fingerprints().items():
         if card["fingerprints"].get(part) != fingerprint:
+            remedy = "Point to the original with --pretrained." if config["model.pretrained"] else _OTHER_RELEASE
             raise InputError(
                 f"The {part} of {config['model.pretrained'] or config['model.type']} is not the one that {folder} was "
-                "trained with, so its scores would be wrong. Point to the original with --pretrained."
+                f"trained with, so its scores would be wrong. {remedy}"
             )
     host = detector.host
     if {name: tensor.shape for name, tensor in weights.items()} != {name: t.shape for name, t in host.own.items()}:

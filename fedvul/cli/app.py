@@ -1,3 +1,5 @@
+import io
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +27,8 @@ def _show_version(wanted: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show it.")] = False,
 ) -> None:
-    pass
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot take every character of users' text
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @app.command(context_settings=_NEGATIVE_VALUES)

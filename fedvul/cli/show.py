@@ -1,7 +1,6 @@
 """`fedvul show`."""
 
 import json
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -61,9 +60,7 @@ def show(
                 "edges": [{"source": start, "target": end, "type": EDGE_TYPES[at]} for start, end, at in graph.edges],
             }
         text = to_dot(graphs)
-    output = json.dumps(report | {"functions": entries}, indent=2) if as_json else text
-    encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows cannot take every character of a source file
-    print(output.encode(encoding, "backslashreplace").decode(encoding))
+    print(json.dumps(report | {"functions": entries}, indent=2) if as_json else text)
 
 
 def _representation(view: str, overrides: list[str] | None) -> Any:
