@@ -81,13 +81,13 @@ def test_a_run_cut_off_mid_round_resumes_to_the_same_model(
 def test_every_client_starts_from_the_same_model(small_run, small_bert, spy):
     starts = []
 
-    @fedvul.register_method("witness")
-    class Witness(fedvul.Method):
+    @fedvul.register_method("onlooker")
+    class Onlooker(fedvul.Method):
         @fedvul.hook("on_epoch_start")
         def look(self, ctx):
             starts.append(sha256([ctx.trainable]))
 
-    small_run(small_bert | {"federate.method": "spy,witness", "federate.total_round_num": 2})
+    small_run(small_bert | {"federate.method": "spy,onlooker", "federate.total_round_num": 2})
     assert starts == [starts[0]] * 4 + [sha256(spy.steps[:1])] * 4
 
 
