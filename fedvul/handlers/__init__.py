@@ -1,1 +1,1 @@
-"""The round protocol, and one module for each federated method."""
+"""The round protocol, FedAvg, and a folder for each family of methods that change it."""

@@ -9,9 +9,9 @@ from pytest import approx
 
 from fedvul import InputError
 from fedvul.core.codec import decode
-from fedvul.handlers.clusamp import CluSamp, urns_by_similarity, urns_by_size
-from fedvul.handlers.fedcross import FedCross
-from fedvul.handlers.moon import contrastive_loss
+from fedvul.handlers.algorithms.clusamp import CluSamp, urns_by_similarity, urns_by_size
+from fedvul.handlers.algorithms.fedcross import FedCross
+from fedvul.handlers.algorithms.moon import contrastive_loss
 from tests.handlers.bowl import federate, tampering, with_update, xy
 
 CENTRES, UNEVEN = [1.0, 4.0, 7.0, -3.0], {"sizes": [1, 2, 5, 3], "curvatures": [1.0, 0.5, 1.5, 0.7]}

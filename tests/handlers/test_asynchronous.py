@@ -7,7 +7,7 @@ from pytest import approx
 
 import fedvul
 from fedvul import RunError, events
-from fedvul.handlers.samplers import Group, Responsiveness
+from fedvul.handlers.companions.samplers import Group, Responsiveness
 from tests.handlers.bowl import federate, tampering, with_update, xy
 
 

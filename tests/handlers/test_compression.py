@@ -5,7 +5,7 @@ import torch
 
 from fedvul import Refused
 from fedvul.core.codec import payload_bytes
-from fedvul.handlers.compression import Compression, CompressSettings
+from fedvul.handlers.companions.compression import Compression, CompressSettings
 from tests.handlers.bowl import federate, tampering, with_update
 
 

@@ -11,7 +11,7 @@ from fedvul.config.loading import load_config
 from fedvul.core.codec import decode
 from fedvul.core.tensors import sha256
 from fedvul.experiment import Experiment
-from fedvul.handlers.factors import lora_pairs, truncated_product
+from fedvul.handlers.companions.factors import lora_pairs, truncated_product
 from fedvul.models.base import Stage
 from fedvul.models.ngram import Ngram, NgramNetwork
 from fedvul.runtime.checkpoint import Checkpoint

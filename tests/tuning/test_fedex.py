@@ -6,7 +6,7 @@ import pytest
 import fedvul
 from fedvul.config.loading import load_config
 from fedvul.federation import check
-from fedvul.handlers.fedex import FedEx, FedExSettings
+from fedvul.handlers.companions.fedex import FedEx, FedExSettings
 
 LR = "train.optimizer.lr"
 TOY = {"data.type": "toy", "early_stop.patience": 0, "federate.process_num": 1, "use_gpu": False}

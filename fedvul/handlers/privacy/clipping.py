@@ -9,7 +9,7 @@ from fedvul.core.events import on
 from fedvul.core.extras import require
 from fedvul.core.fields import option, scratch, section, server_state
 from fedvul.core.tensors import Tensors
-from fedvul.handlers.compression import CompressSettings
+from fedvul.handlers.companions.compression import CompressSettings
 from fedvul.handlers.method import Method, Needs, register_method
 from fedvul.handlers.privacy.accounted import Accounted, AccountedBySite
 from fedvul.handlers.privacy.ledger import Ledger, Terms

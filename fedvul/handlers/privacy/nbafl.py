@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 from fedvul.core.events import on
 from fedvul.core.fields import option
-from fedvul.handlers.fedprox import FedProx
+from fedvul.handlers.algorithms.fedprox import FedProx
 from fedvul.handlers.method import Needs, register_method
 from fedvul.handlers.privacy.accounted import AccountedBySite
 from fedvul.handlers.privacy.ledger import Terms

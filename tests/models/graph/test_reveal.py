@@ -4,7 +4,7 @@ import torch
 from sklearn.neighbors import NearestNeighbors
 
 from fedvul.federation import build_methods
-from fedvul.handlers.reveal import partners, smote, triplet_terms
+from fedvul.handlers.companions.reveal import partners, smote, triplet_terms
 from fedvul.trainer.hooks import hook
 from fedvul.trainer.host import snapshot
 from fedvul.trainer.trainer import Trainer
