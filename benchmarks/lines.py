@@ -15,7 +15,7 @@ import numpy as np
 import fedvul
 from fedvul.cli.tables import print_table
 from fedvul.core.progress import show_logs
-from fedvul.data.reading import read_samples
+from fedvul.data.loading import read_samples
 from fedvul.data.samples import Samples
 from fedvul.data.settings import DataSettings
 from fedvul.lines.evaluation import LineResults, rank_lines

@@ -7,7 +7,7 @@ import time
 
 from fedvul.config.loading import load_config
 from fedvul.data.features import cached_features
-from fedvul.data.reading import read_samples
+from fedvul.data.loading import read_samples
 from fedvul.data.settings import DataSettings
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from sklearn.metrics import f1_score, roc_auc_score
 
 import fedvul
-from fedvul.data.reading import read_samples
+from fedvul.data.loading import read_samples
 from fedvul.data.settings import DataSettings
 
 COMMON = {"data.type": "devign", "federate.client_num": 10, "federate.sample_client_rate": 0.5}

@@ -22,7 +22,7 @@ _HOMES = {
     "data.readers": ("Reader", "register_reader"),
     "data.samples": ("Sample",),
     "data.files": ("open_files",),
-    "data.plain_tables": ("read_table",),
+    "data.tables.plain": ("read_table",),
     "data.items": ("DataSet", "Items", "ItemTable", "Layout"),
     "data.partitions": ("Splitter", "register_splitter"),
     "data.representations": ("Representation", "register_representation"),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fedvul.analysis.sources import well_formed
 from fedvul.config.loading import load_config
 from fedvul.config.resolved import Config
 from fedvul.core.errors import InputError
@@ -16,7 +17,6 @@ from fedvul.core.storage import user_path
 from fedvul.data.features import Features, cached_features, featurize
 from fedvul.data.items import ItemFeatures
 from fedvul.data.samples import Samples
-from fedvul.data.text import well_formed
 from fedvul.learner import Learner
 from fedvul.lines.listing import Listing
 from fedvul.lines.locator import Locator

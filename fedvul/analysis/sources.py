@@ -21,6 +21,11 @@ def source_text(source: str | bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def well_formed(text: str) -> str:
+    """Replaces the lone surrogates that JSON escapes and file names can hold, and UTF-8 cannot."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def codec_of(start: bytes) -> tuple[str, str]:
     """The encoding and the error handler for text that begins so. Bytes that are not UTF-8 are Windows-1252."""
     for encoding, marks in _MARKS.items():

@@ -24,7 +24,7 @@ SHOWN = 10
 def inspect(path: DataPath, as_json: AsJson = False, data_type: Format = "auto", columns: Columns = "") -> None:
     """Show the format, rows, labels, rejected rows, CWEs, projects and lengths."""
     from fedvul.data.inspection import inspect_samples
-    from fedvul.data.reading import read_samples
+    from fedvul.data.loading import read_samples
     from fedvul.data.settings import DataSettings
 
     settings = DataSettings(type=data_type, root=path, columns=mapping_of("--columns", columns))
@@ -49,8 +49,8 @@ def audit(
 
     from fedvul.core.errors import suggest
     from fedvul.data import audit as checks
+    from fedvul.data.loading import read_samples
     from fedvul.data.partitions import make_splitter
-    from fedvul.data.reading import read_samples
     from fedvul.data.settings import DataSettings
 
     if split_by not in (rules := get_args(get_type_hints(DataSettings)["split_by"])):

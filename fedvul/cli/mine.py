@@ -34,7 +34,7 @@ def mine(
     from fedvul.data.mining.fixes import CVE, listed_fixes, matching_fixes
     from fedvul.data.mining.miner import mine_fixes
     from fedvul.data.mining.repository import Repository
-    from fedvul.data.writing import check_table_name, write_table
+    from fedvul.data.tables.writing import check_table_name, write_table
 
     check_table_name(out)
     if commits and (pattern or revisions):

@@ -1,14 +1,13 @@
 """YAML with every scalar left as text, for the declared types to interpret."""
 
-import io
 import re
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from fedvul.analysis.sources import source_text
 from fedvul.core.errors import InputError, first_line
-from fedvul.data.text import decoded
 
 MAX_BYTES = 4 << 20
 #: Text copied from a web page has no-break spaces where YAML needs plain ones.
@@ -56,7 +55,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read the config file {path}: {error.strerror}. Check the path.") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, which no config is. Check the path.")
-    text = decoded(io.BytesIO(content), content).read()
+    text = source_text(content)
     tree = parse_yaml(_PASTED_SPACES.sub(lambda spaces: spaces[0].replace("\xa0", " "), text), path)
     if not isinstance(tree, dict):
         raise InputError(f"{path} must hold keys with values, such as `seed: 1`.")

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
+from fedvul.core.parallel import parallel_map
 from fedvul.core.progress import log, track
 from fedvul.core.storage import cache_folder, replacing
-from fedvul.data.parallel import parallel_map
+from fedvul.data.cache import code_digest
 from fedvul.data.readers import READERS
-from fedvul.data.recipes import code_digest
 from fedvul.data.representations import Representation
 from fedvul.data.samples import Samples
 

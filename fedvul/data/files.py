@@ -18,10 +18,10 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, TextIO
 
+from fedvul.analysis.sources import codec_of, well_formed
 from fedvul.core.errors import InputError, first_line
 from fedvul.core.progress import log
 from fedvul.core.storage import writing
-from fedvul.data.text import decoded, well_formed
 
 #: Characters in one row or one source file. The longest function in Big-Vul has 237,593.
 MAX_RECORD = 16 << 20
@@ -75,7 +75,7 @@ class File:
     def text(self) -> Iterator[TextIO]:
         """Decoded whatever the encoding, with `\\n` line ends."""
         with self.binary() as stream:
-            yield decoded(stream, self.start)
+            yield io.TextIOWrapper(stream, *codec_of(self.start))
 
     def head(self, characters: int = 1 << 16) -> str:
         with self.text() as stream:

@@ -12,8 +12,8 @@ import pyarrow as pa
 from fedvul.core.errors import InputError
 from fedvul.core.storage import user_path
 from fedvul.core.streams import stream
-from fedvul.data.readers import Reader, Rejected, Source
-from fedvul.data.samples import SPLITS, Sample, Samples
+from fedvul.data.readers import Reader, Source
+from fedvul.data.samples import SPLITS, Rejected, Sample, Samples
 from fedvul.data.settings import DataSettings
 from fedvul.data.splits import split_shares
 

@@ -4,15 +4,16 @@ import numpy as np
 
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
+from fedvul.core.storage import user_path
 from fedvul.core.streams import stream
-from fedvul.data.readers import Reader
-from fedvul.data.reading import read_samples
+from fedvul.data.readers import READERS, Reader, Source
+from fedvul.data.sample_cache import cached_samples
 from fedvul.data.samples import SPLITS, Samples
+from fedvul.data.screening import Screening
 from fedvul.data.settings import DataSettings
 from fedvul.data.splits import draw_sides, on_sides, split_shares
-from fedvul.data.values import parse_language
-
-__all__ = ["in_languages", "load_samples", "read_samples"]
+from fedvul.data.tables.cells import parse_language
+from fedvul.data.tables.columns import checked_columns
 
 
 def load_samples(settings: DataSettings, seed: int, reader: Reader | None = None) -> Samples:
@@ -21,6 +22,26 @@ def load_samples(settings: DataSettings, seed: int, reader: Reader | None = None
     samples = in_languages(read_samples(settings, seed, reader), settings.languages)
     samples = on_sides(samples, draw_sides(samples, settings, seed))
     return samples.where(_thinned(samples, settings, seed))
+
+
+def read_samples(settings: DataSettings, seed: int = 0, reader: Reader | None = None) -> Samples:
+    """Every row as it is stored, each with a unique id; `split` is empty where the data has none."""
+    if reader is None and settings.type.lower() != "auto":
+        reader = READERS.get(settings.type, "data.type")()
+    columns = checked_columns(settings.columns)
+    if reader and reader.generates:
+        if settings.root:
+            raise InputError(f"data.type {reader.name} reads no files, yet data.root is set. Drop one of the two.")
+        screening = Screening()
+        table = Samples.of(screening.accepted(reader.read(Source(seed=seed)))).table
+        return Samples(table, reader.name, reader.synthetic, screening.rejected)
+    if settings.root:
+        root = user_path(settings.root)
+    elif reader:
+        root = reader.download()
+    else:
+        raise InputError("data.root is empty. Set it to a data file or folder, or set data.type to demo.")
+    return cached_samples(root, reader, columns)
 
 
 def in_languages(samples: Samples, languages: tuple[str, ...]) -> Samples:

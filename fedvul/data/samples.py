@@ -31,6 +31,13 @@ class Sample(NamedTuple):
     client: str = ""  # its owner, where the data names one
 
 
+class Rejected(NamedTuple):
+    """A row that cannot be a sample. It is counted and reported, and reading goes on."""
+
+    reason: str  # a few words, the same for every such row
+    where: str  # the file and the line
+
+
 SCHEMA = pa.schema(
     {
         "code": pa.large_string(),

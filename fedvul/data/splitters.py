@@ -6,10 +6,10 @@ import numpy as np
 
 from fedvul.core.errors import InputError, suggest
 from fedvul.core.fields import option
-from fedvul.data.columns import are_split_by_name, without_split_words
 from fedvul.data.partitions import Splitter, register_splitter
 from fedvul.data.samples import Samples
 from fedvul.data.splits import keys_of, own_sides
+from fedvul.data.tables.columns import are_split_by_name, without_split_words
 
 _COLUMNS = ("label", "cwe", "project", "commit", "program", "language", "file", "client")
 

@@ -15,7 +15,7 @@ import torch
 from fedvul.core.codec import decode, encode
 from fedvul.core.errors import FedvulError, InputError, RunError
 from fedvul.core.messages import Communicator, Message
-from fedvul.data.parallel import exit_with_parent
+from fedvul.core.parallel import exit_with_parent
 from fedvul.runtime.machine import Parallelism, keep_freed_memory
 from fedvul.workers.client import Client
 

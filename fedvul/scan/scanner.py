@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from typing import NamedTuple
 
+from fedvul.core.parallel import parallel_map
 from fedvul.core.progress import log, track
 from fedvul.core.storage import user_path
-from fedvul.data.parallel import parallel_map
 from fedvul.scan.cache import Cache
 from fedvul.scan.changes import Changes
 from fedvul.scan.definitions import Definition, definitions, digest

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from fedvul.core import tensors
+from fedvul.data.cache import code_digest
 from fedvul.data.readers import READERS
-from fedvul.data.recipes import code_digest
 from fedvul.data.representations import Gadget
 from fedvul.models.peft.merging import merged_adapters
 from fedvul.problems.detection import vulnerability_scores

@@ -8,7 +8,7 @@ from typing import Any
 from fedvul.core.errors import InputError, first_line, suggest
 from fedvul.core.progress import log
 from fedvul.core.storage import remove, write_bytes
-from fedvul.data.writing import write_table
+from fedvul.data.tables.writing import write_table
 from fedvul.study.folder import StudyFolder
 from fedvul.study.markup import latex, markdown, markdown_text
 from fedvul.study.results import Row, run_rows, tidy_rows

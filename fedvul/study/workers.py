@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import torch
 
 from fedvul.core.errors import FedvulError, first_line
+from fedvul.core.parallel import exit_with_parent
 from fedvul.core.progress import QUIET_INTERVAL
-from fedvul.data.parallel import exit_with_parent
 from fedvul.runtime import machine
 
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from fedvul.config.resolved import Config
 from fedvul.core.errors import InputError, Interrupted, RunError
 from fedvul.core.progress import log, show_logs
 from fedvul.core.storage import user_path, write_bytes
-from fedvul.data.writing import write_table
+from fedvul.data.tables.writing import write_table
 from fedvul.runtime.run_folder import RunFolder
 from fedvul.study.workers import workers
 from fedvul.tuning.objective import Objective

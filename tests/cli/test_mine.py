@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from fedvul.cli.mine import mine
 from fedvul.core.errors import InputError
-from fedvul.data.reading import read_samples
+from fedvul.data.loading import read_samples
 from fedvul.data.settings import DataSettings
 
 BUGGY = "int copy(char *to, char *from)\n{\n    count++;\n    strcpy(to, from);\n    return 0;\n}"

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from fedvul.data.features import Encoded, cached_features, featurize
-from fedvul.data.reading import read_samples
+from fedvul.data.loading import read_samples
 from fedvul.data.representations import Cfg, Gadget, Raw, Sevc
 from fedvul.data.samples import Sample, Samples
 from fedvul.data.settings import DataSettings
@@ -102,6 +102,6 @@ def test_a_plug_in_runs_in_the_callers_process():
 
 def test_a_script_needs_no_main_guard(tmp_path):
     (tmp_path / "script.py").write_text(
-        "from fedvul.data.parallel import parallel_map\nprint(sum(parallel_map(lambda n: n * n, range(100))))"
+        "from fedvul.core.parallel import parallel_map\nprint(sum(parallel_map(lambda n: n * n, range(100))))"
     )
     assert subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True).stdout.split() == [b"328350"]

@@ -6,7 +6,7 @@ import torch
 from fedvul.analysis.flow import Flow
 from fedvul.analysis.graph import Graph
 from fedvul.config.loading import load_config
-from fedvul.data.reading import read_samples
+from fedvul.data.loading import read_samples
 from fedvul.data.representations import REPRESENTATIONS, Ast, Cfg, Cpg, Gadget, Sevc
 from fedvul.data.settings import DataSettings
 from fedvul.detector import Detector

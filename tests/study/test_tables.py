@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from scipy import stats
 
 from fedvul import InputError
-from fedvul.data.writing import write_table
+from fedvul.data.tables.writing import write_table
 from fedvul.study.file import read_study
 from fedvul.study.folder import StudyFolder
 from fedvul.study.markup import latex, latex_text, markdown

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from fedvul.core.errors import InputError
 from fedvul.core.registry import Plugin, Registry
 from fedvul.data.files import File
-from fedvul.data.samples import Sample
+from fedvul.data.samples import Rejected, Sample
 
 
 @dataclass(frozen=True)
@@ -19,13 +19,6 @@ class Source:
     files: Sequence[File] = ()  # all under the root, by name, with archives opened
     columns: Mapping[str, str] = field(default_factory=dict)  # `data.columns`
     seed: int = 0  # only for a reader that generates its samples; what is read from files is cached across seeds
-
-
-class Rejected(NamedTuple):
-    """A row that cannot be a sample. It is counted and reported, and reading goes on."""
-
-    reason: str  # a few words, the same for every such row
-    where: str  # the file and the line
 
 
 @dataclass

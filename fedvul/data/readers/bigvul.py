@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-from fedvul.data.columns import are_split_by_name, split_in_name
 from fedvul.data.files import File
-from fedvul.data.readers import Rejected, register_reader
+from fedvul.data.readers import register_reader
 from fedvul.data.readers.table import Row, Table
-from fedvul.data.samples import Sample
-from fedvul.data.values import parse_lines
+from fedvul.data.samples import Rejected, Sample
+from fedvul.data.tables.cells import parse_lines
+from fedvul.data.tables.columns import are_split_by_name, split_in_name
 
 
 @register_reader("bigvul")

@@ -8,11 +8,11 @@ from typing import ClassVar
 from fedvul.core.errors import InputError, first_line
 from fedvul.core.progress import log
 from fedvul.core.storage import cache_folder, replacing
-from fedvul.data.columns import are_split_by_name, split_in_name
 from fedvul.data.files import File
-from fedvul.data.readers import Rejected, Source, register_reader
+from fedvul.data.readers import Source, register_reader
 from fedvul.data.readers.table import Table
-from fedvul.data.samples import Sample
+from fedvul.data.samples import Rejected, Sample
+from fedvul.data.tables.columns import are_split_by_name, split_in_name
 
 HUB_NAME = "google/code_x_glue_cc_defect_detection"
 _INDEX_FILES = ("train.txt", "valid.txt", "test.txt")

@@ -7,9 +7,9 @@ from pathlib import PurePosixPath
 from typing import ClassVar
 
 from fedvul.data.files import MAX_RECORD, File, too_long
-from fedvul.data.readers import Reader, Rejected, Source, register_reader
-from fedvul.data.samples import Sample
-from fedvul.data.values import parse_language
+from fedvul.data.readers import Reader, Source, register_reader
+from fedvul.data.samples import Rejected, Sample
+from fedvul.data.tables.cells import parse_language
 
 _HEADER = re.compile(r"\d+ (\S+) .* \d+")
 _END = re.compile(r"^[01][ \t]*\n+(-{30,33})[ \t]*$", re.MULTILINE)

@@ -11,8 +11,8 @@ from fedvul.analysis.sources import language_of
 from fedvul.core.errors import InputError
 from fedvul.core.fields import option
 from fedvul.data.files import File
-from fedvul.data.readers import Reader, Rejected, Source, register_reader
-from fedvul.data.samples import Sample
+from fedvul.data.readers import Reader, Source, register_reader
+from fedvul.data.samples import Rejected, Sample
 
 # The name up to the flow variant, as in `_01.c`, `_51a.c` or `_81_bad.cpp`. The variants are near copies of one flaw.
 _TEST_CASE = re.compile(r"CWE(\d+)_\w+?__\w+(?=_\d\d(?:[a-z]?$|_(?:bad|good)))")

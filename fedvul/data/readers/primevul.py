@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from fedvul.data.files import File
-from fedvul.data.readers import Rejected, Source, register_reader
+from fedvul.data.readers import Source, register_reader
 from fedvul.data.readers.table import Table
-from fedvul.data.samples import Sample
+from fedvul.data.samples import Rejected, Sample
 
 
 @register_reader("primevul")

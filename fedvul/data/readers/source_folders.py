@@ -10,9 +10,9 @@ from fedvul.analysis.lexer import token_texts
 from fedvul.analysis.sources import language_of
 from fedvul.core.errors import InputError
 from fedvul.data.files import File
-from fedvul.data.readers import Reader, Rejected, Source, register_reader
-from fedvul.data.samples import Sample
-from fedvul.data.values import SPLIT_WORDS, Unclear, parse_label
+from fedvul.data.readers import Reader, Source, register_reader
+from fedvul.data.samples import Rejected, Sample
+from fedvul.data.tables.cells import SPLIT_WORDS, Unclear, parse_label
 
 _CWE = re.compile(r"cwe[-_ ]?0*([1-9]\d{0,4})(?!\d)", re.IGNORECASE)
 _PLAIN = ("vulnerable", "safe")

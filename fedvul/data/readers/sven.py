@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import ClassVar
 
-from fedvul.data.readers import Rejected, register_reader
+from fedvul.data.readers import register_reader
 from fedvul.data.readers.table import Row, Table
-from fedvul.data.samples import Sample
-from fedvul.data.values import parse_code, parse_cwes, parse_language, parse_lines, parse_text
+from fedvul.data.samples import Rejected, Sample
+from fedvul.data.tables.cells import parse_code, parse_cwes, parse_language, parse_lines, parse_text
 
 _COMMIT_LINK = re.compile(r"([^/]+/[^/]+)/commit/(\w+)")
 

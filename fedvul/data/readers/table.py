@@ -9,23 +9,32 @@ from typing import Any, ClassVar
 
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
-from fedvul.data import values
-from fedvul.data.columns import USUAL_NAMES, are_split_by_name, candidates, column_key, split_in_name
 from fedvul.data.files import MAX_RECORD, File, too_long
-from fedvul.data.json_records import Record
-from fedvul.data.readers import Reader, Rejected, Source, register_reader
-from fedvul.data.records import records
-from fedvul.data.samples import Sample
+from fedvul.data.readers import Reader, Source, register_reader
+from fedvul.data.samples import Rejected, Sample
+from fedvul.data.tables.cells import (
+    Unclear,
+    parse_code,
+    parse_cwes,
+    parse_label,
+    parse_language,
+    parse_lines,
+    parse_split,
+    parse_text,
+    parse_time,
+)
+from fedvul.data.tables.columns import USUAL_NAMES, are_split_by_name, candidates, column_key, split_in_name
+from fedvul.data.tables.json_records import Record
+from fedvul.data.tables.records import TABLE_SUFFIXES, records
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".pq")
 _SPREADSHEETS = (".xlsx", ".xls", ".ods")
 _PARSERS: dict[str, Callable[[Any], Any]] = {
-    "label": values.parse_label,
-    "cwes": values.parse_cwes,
-    "flaw_lines": values.parse_lines,
-    "language": values.parse_language,
-    "split": values.parse_split,
-    "time": values.parse_time,
+    "label": parse_label,
+    "cwes": parse_cwes,
+    "flaw_lines": parse_lines,
+    "language": parse_language,
+    "split": parse_split,
+    "time": parse_time,
 }
 
 
@@ -49,7 +58,7 @@ class Row:
     def parsed(self, name: str, value: Any, parse: Callable[[Any], Any], role: str = "") -> Any:
         try:
             return parse(value)
-        except values.Unclear as error:
+        except Unclear as error:
             message = f"{self.where}: {str(value)[:60]!r} in column {name!r} is unclear. {error}"
             if role:
                 remedy = "{label: NAME}" if role == "label" else f"{{{role}: null}}"
@@ -122,14 +131,14 @@ class Table(Reader):
 
     def samples(self, row: Row) -> Iterator[Sample | Rejected]:
         cells = row.record.cells
-        code = values.parse_code(cells[row.roles["code"]]) if "code" in row.roles else ""
+        code = parse_code(cells[row.roles["code"]]) if "code" in row.roles else ""
         if len(code) > MAX_RECORD:
             raise too_long(row.where)
         if not code:
             yield Rejected("no code", row.where)
             return
         found = {
-            role: row.parsed(name, cells[name], _PARSERS.get(role, values.parse_text), role)
+            role: row.parsed(name, cells[name], _PARSERS.get(role, parse_text), role)
             for role, name in row.roles.items()
             if role != "code"
         }
@@ -182,8 +191,8 @@ class Table(Reader):
 
 def _time_is_clear(row: Row) -> bool:
     """Warns and goes on, because only a split by time needs the time, and that split stops where one is missing."""
-    text = values.parse_text(row.record.cells[row.roles["time"]]) if "time" in row.roles else ""
-    if text and values.parse_time(text) is None:
+    text = parse_text(row.record.cells[row.roles["time"]]) if "time" in row.roles else ""
+    if text and parse_time(text) is None:
         log.warning("%s: The date %r is unclear, so it is not used. Write dates as 2024-02-01.", row.where, text[:40])
         return False
     return True

@@ -8,9 +8,8 @@ import pytest
 
 from fedvul.analysis.lexer import token_texts
 from fedvul.core.errors import InputError
-from fedvul.data.loading import load_samples
+from fedvul.data.loading import load_samples, read_samples
 from fedvul.data.readers.juliet import Juliet
-from fedvul.data.reading import read_samples
 from fedvul.data.settings import DataSettings
 
 SINGLE = """\

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from fedvul.core.errors import InputError
-from fedvul.data.reading import read_samples
+from fedvul.data.loading import read_samples
 from fedvul.data.settings import DataSettings
 
 

@@ -12,36 +12,14 @@ import pyarrow as pa
 
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log, track
-from fedvul.core.storage import cache_folder, remove, replacing, user_path
-from fedvul.data.columns import checked_columns
+from fedvul.core.storage import cache_folder, remove, replacing
 from fedvul.data.files import disk_files, open_files
 from fedvul.data.readers import READERS, Reader, Source
 from fedvul.data.samples import SCHEMA, Samples, record_batches
-from fedvul.data.settings import DataSettings
-from fedvul.data.tally import Tally
+from fedvul.data.screening import Screening
 
 
-def read_samples(settings: DataSettings, seed: int = 0, reader: Reader | None = None) -> Samples:
-    """Every row as it is stored, each with a unique id; `split` is empty where the data has none."""
-    if reader is None and settings.type.lower() != "auto":
-        reader = READERS.get(settings.type, "data.type")()
-    columns = checked_columns(settings.columns)
-    if reader and reader.generates:
-        if settings.root:
-            raise InputError(f"data.type {reader.name} reads no files, yet data.root is set. Drop one of the two.")
-        tally = Tally()
-        table = Samples.of(tally.accepted(reader.read(Source(seed=seed)))).table
-        return Samples(table, reader.name, reader.synthetic, tally.rejected)
-    if settings.root:
-        root = user_path(settings.root)
-    elif reader:
-        root = reader.download()
-    else:
-        raise InputError("data.root is empty. Set it to a data file or folder, or set data.type to demo.")
-    return _cached(root, reader, columns)
-
-
-def _cached(root: Path, reader: Reader | None, columns: dict[str, str]) -> Samples:
+def cached_samples(root: Path, reader: Reader | None, columns: dict[str, str]) -> Samples:
     # One entry for each way of reading each path, so that editing a file replaces its entry and the cache stays small.
     slot = _digest(str(root.absolute()), repr(reader), sorted(columns.items()))
     path = cache_folder("samples") / f"{slot}-{_digest(_stamps(root), _reading_code())}.arrow"
@@ -82,16 +60,16 @@ def _detect(source: Source) -> Reader:
 
 
 def _write(path: Path, reader: Reader, source: Source, warnings: list[str]) -> None:
-    tally = Tally()
+    screening = Screening()
     with pa.ipc.new_file(str(path), SCHEMA) as writer:
-        for batch in record_batches(tally.accepted(track(reader.read(source), f"Reading {source.root}"))):
+        for batch in record_batches(screening.accepted(track(reader.read(source), f"Reading {source.root}"))):
             writer.write_batch(batch)
-        if not tally.rows:
-            causes = [f" {text}" for text in tally.rejections()]
+        if not screening.rows:
+            causes = [f" {text}" for text in screening.rejections()]
             raise InputError(f"{source.root} has no samples in the {reader.name} format.{''.join(causes)}")
-        tally.warn()
+        screening.warn()
         # The counts are known only now, so they ride on a last, empty batch.
-        facts = json.dumps([reader.name, reader.synthetic, tally.rejected, warnings])
+        facts = json.dumps([reader.name, reader.synthetic, screening.rejected, warnings])
         writer.write_batch(pa.RecordBatch.from_pylist([], SCHEMA), custom_metadata={"facts": facts})
 
 

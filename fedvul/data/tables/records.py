@@ -3,23 +3,22 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections.abc import Generator, Iterator
 from itertools import islice
 
 import pyarrow as pa
 
 from fedvul.core.errors import InputError, first_line
-from fedvul.data.columns import column_key
 from fedvul.data.files import MAX_RECORD, File, too_big, too_long, unpacking_allowance
-from fedvul.data.json_records import Record, json_records
-from fedvul.data.readers import Rejected
+from fedvul.data.samples import Rejected
+from fedvul.data.tables.columns import column_key
+from fedvul.data.tables.json_records import IsHeader, Record, json_records
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".pq")
 #: The header of a CSV file is looked for in this many lines.
 HEADER_LINES = 50
 _DELIMITERS = ",\t;|"
 _JSON_START = re.compile(r'\s*(?:(?://|#|```)[^\n]*\n\s*)*+(?:\{\s*["\'}]|\[\s*[]{["])')
-
-IsHeader = Callable[[Collection[str]], bool]
 
 
 def records(file: File, is_header: IsHeader) -> Generator[Record | Rejected, None, None]:

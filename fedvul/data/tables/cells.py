@@ -9,8 +9,7 @@ from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Any
 
-from fedvul.analysis.sources import source_text
-from fedvul.data.text import well_formed
+from fedvul.analysis.sources import source_text, well_formed
 
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple, TextIO
 
 from fedvul.core.errors import InputError
 from fedvul.data.files import MAX_RECORD, File, too_long
-from fedvul.data.readers import Rejected
+from fedvul.data.samples import Rejected
 
 #: Arrays and objects inside one another. No data set goes past 4.
 MAX_DEPTH = 100
 _BROKEN = object()
 _SPACE = re.compile(r"(?:\s+|[\ufeff\x1e]|(?://|#)[^\n]*\n|```\w*)*+")
+
+IsHeader = Callable[[Collection[str]], bool]
 
 
 class Record(NamedTuple):
@@ -20,7 +22,7 @@ class Record(NamedTuple):
     cells: dict[str, Any]
 
 
-def json_records(file: File, is_header: Callable[[Collection[str]], bool]) -> Iterator[Record | Rejected]:
+def json_records(file: File, is_header: IsHeader) -> Iterator[Record | Rejected]:
     with file.text() as stream:
         for line, item, value in _Scanner(stream, file.where).values():
             where = f"line {line}" + (f", item {item}" if item else "")
@@ -34,7 +36,7 @@ def json_records(file: File, is_header: Callable[[Collection[str]], bool]) -> It
                 yield Record(where, value)
 
 
-def _table_inside(value: dict[str, Any], is_header: Callable[[Collection[str]], bool]) -> list[dict[str, Any]] | None:
+def _table_inside(value: dict[str, Any], is_header: IsHeader) -> list[dict[str, Any]] | None:
     """The rows, if this object is a whole table and not one row of it."""
     parts = list(value.values())
     if not any(isinstance(part, list | dict) for part in parts):

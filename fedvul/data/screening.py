@@ -5,13 +5,16 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from fedvul.analysis.sources import well_formed
 from fedvul.core.progress import log
-from fedvul.data.readers import Rejected
-from fedvul.data.samples import Sample
-from fedvul.data.text import looks_garbled, well_formed
+from fedvul.data.samples import Rejected, Sample
 
+_UPPER_HALF = bytes(range(128, 256)).decode("cp1252", "ignore") + "\x81\x8d\x8f\x90\x9d"
+# Other scripts, read as Windows-1252, are long runs of accents and signs. So is Shift-JIS, except that its second
+# bytes may be ASCII: its kana show as every other character being \x82 or \x83. Signs alone, as in a ruler, are fine.
+_GARBLED = re.compile(rf"(?=.{{0,3}}[À-ÿ])[{_UPPER_HALF}]{{4}}|(?:[\u201a\u0192].){{2}}")
 _PUNCTUATION = re.compile(r"[;{=]|\)\W")  # which a name, a signature or a path lacks
-_GARBLED = (
+_LOOKS_GARBLED = (
     "Text looks garbled in {count:,} or more rows, the first {row}, as GBK or Shift-JIS does when read as UTF-8. "
     "Save the source as UTF-8, for example with `iconv -f GBK -t UTF-8`."
 )
@@ -22,7 +25,7 @@ _NOT_CODE = (
 
 
 @dataclass
-class Tally:
+class Screening:
     rows: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
     _doubted: Counter[str] = field(default_factory=Counter)
@@ -45,8 +48,8 @@ class Tally:
             taken.add(name)
             self.rows += 1
             self._owners.update((("project", row.project), ("client", row.client)))
-            if any(map(looks_garbled, (row.code, row.project, row.client))):
-                self._doubt(_GARBLED, f"with id {name} in {row.file}")
+            if any(not text.isascii() and _GARBLED.search(text) for text in (row.code, row.project, row.client)):
+                self._doubt(_LOOKS_GARBLED, f"with id {name} in {row.file}")
             if not _PUNCTUATION.search(row.code):
                 self._doubt(_NOT_CODE, f"being {row.code[:40]!r} in {row.file}")
             yield row._replace(code=well_formed(row.code), id=name)

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from fedvul.core.errors import InputError, suggest
-from fedvul.data.values import SPLIT_WORDS
+from fedvul.data.tables.cells import SPLIT_WORDS
 
 #: For each role, the usual names. Fixed code and commit messages have no role, so they can never become input.
 USUAL_NAMES = {

@@ -8,12 +8,11 @@ from typing import Any
 
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
-from fedvul.data import values
-from fedvul.data.columns import are_split_by_name, column_key, split_in_name
 from fedvul.data.files import open_files
-from fedvul.data.readers import Rejected
-from fedvul.data.readers.table import TABLE_SUFFIXES
-from fedvul.data.records import records
+from fedvul.data.samples import Rejected
+from fedvul.data.tables.cells import Unclear, parse_split
+from fedvul.data.tables.columns import are_split_by_name, column_key, split_in_name
+from fedvul.data.tables.records import TABLE_SUFFIXES, records
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,8 @@ class TableRow:
     @property
     def split(self) -> str:
         try:
-            return values.parse_split(self.text("split", "")) or self.split_of_file
-        except values.Unclear as error:
+            return parse_split(self.text("split", "")) or self.split_of_file
+        except Unclear as error:
             raise InputError(f"{self.where}: the split {self.text('split')!r:.60} is unclear. {error}") from None
 
 
