@@ -2,7 +2,7 @@ PYTHON ?= python3
 DEVIGN ?= ../shared/data/devign
 BIN := .venv/bin
 
-.PHONY: install demo test test-slow lint benchmark
+.PHONY: install demo test test-slow lint benchmark gpu
 
 install: .venv/installed
 
@@ -23,6 +23,11 @@ lint: install
 
 benchmark: .venv-benchmark/installed
 	.venv-benchmark/bin/python -m benchmarks.against_flower $(DEVIGN)
+
+# On a machine with a GPU: the CUDA tests, then fedvul against stock transformers and peft on that card.
+gpu: install
+	$(BIN)/pytest tests/trainer/test_cuda.py
+	$(BIN)/python -m benchmarks.against_stock --gpu $(DEVIGN)
 
 .venv/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,43 +1,64 @@
 """The reference workload on fedvul and on Flower: samples a second, peak memory, and the ratio."""
 
 import argparse
+import json
 import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.arithmetic import operations_a_sample, product_rates
 from benchmarks.measure import peak_memory, run_fedvul
-from benchmarks.workload import WORKLOADS, Workload, fedvul_overrides, write_sample
+from benchmarks.workload import fedvul_overrides, training_rows, workload_named, write_sample
 from fedvul.runtime.machine import usable_cores
 
 # Imported by name, not run as __main__, so that Ray's actors import it too and keep their cached model.
 PEER = [sys.executable, "-c", "from benchmarks.flower_peer import main; main()"]
 
 
-def compare(workload: Workload, devign: Path, wrapper: str, folder: Path) -> None:
-    sample, result, cores = folder / "sample.jsonl", folder / "flower.txt", usable_cores()
-    write_sample(devign, workload.samples_a_client, sample)
-    print(f"\n{workload.model}, {workload.samples_a_client} samples a client, {cores} cores")
-    summary, memory = run_fedvul(fedvul_overrides(workload.model, sample, folder / "run"))  # and fetches the model
+def compare(name: str, given: argparse.Namespace, folder: Path) -> None:
+    work, cores = workload_named(name), usable_cores()
+    sample, result = folder / "sample.jsonl", folder / "flower.txt"
+    write_sample(given.devign, work.samples_a_client, sample)
+    print(f"\n{work.model}, peft.method {work.scheme}, {work.samples_a_client} samples a client, {cores} cores")
+
+    before = product_rates()
+    summary, memory = run_fedvul(fedvul_overrides(work, sample, folder / "run"))  # and fetches the model
+    limits = {library: (rate + before[library]) / 2 for library, rate in product_rates().items()}
     ours, best = summary["train_samples_per_s"], 0.0
     report("fedvul", ours, memory)
+    if operations := operations_a_sample(work, timed_functions(sample, folder / "run")):
+        shares = (f"{ours * operations / rate:.0%} of {library}'s {rate / 1e9:.0f}" for library, rate in limits.items())
+        print(f"    {ours * operations / 1e9:.0f} GFLOP/s: {', '.join(shares)}", flush=True)
+
     for cores_an_actor in sorted({1, cores}):
-        memory = peak_memory([wrapper, *PEER, *map(str, (workload.model, sample, cores, cores_an_actor, result))])
+        memory = peak_memory([given.wrapper, *PEER, *map(str, (name, sample, cores, cores_an_actor, result))])
         rate = float(result.read_text())
         report(f"Flower, {cores // cores_an_actor} x {cores_an_actor} cores", rate, memory)
         best = max(best, rate)
-    print(f"  fedvul is {ours / best:.1f} times Flower's better setting")
+    print(f"  fedvul is {ours / best:.2f} times Flower's better setting", flush=True)
+
+    if given.bfloat16:
+        summary, memory = run_fedvul(fedvul_overrides(work, sample, folder / "half") | {"train.precision": "bfloat16"})
+        report("fedvul, bfloat16", summary["train_samples_per_s"], memory)
+
+
+def timed_functions(sample: Path, run: Path) -> list[str]:
+    rounds = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    sites = [f"site-{client - 1}" for record in rounds[1:] for client in record["clients"]]
+    return [row["code"] for site in sites for row in training_rows(sample) if row["client"] == site]
 
 
 def report(name: str, rate: float, memory: int) -> None:
-    print(f"  {name:24}{rate:8.2f} samples/s{memory / 1e9:8.2f} GB at peak", flush=True)
+    print(f"  {name:24}{rate:8.3f} samples/s{memory / 1e9:8.2f} GB at peak", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("devign", type=Path, help="the folder that holds Devign")
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=["tiny", "minilm"])
+    parser.add_argument("--workloads", nargs="+", default=["tiny", "minilm", "base"], help=workload_named.__doc__)
+    parser.add_argument("--bfloat16", action="store_true", help="also time fedvul in that precision")
     parser.add_argument("--wrapper", default=str(Path(__file__).with_name("loopback-only")), help="confines Flower")
     given = parser.parse_args()
     for name in given.workloads:
         with tempfile.TemporaryDirectory() as scratch:
-            compare(WORKLOADS[name], given.devign, given.wrapper, Path(scratch))
+            compare(name, given, Path(scratch))

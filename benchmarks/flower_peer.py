@@ -4,7 +4,6 @@ Tokenised once, padded to the longest of a batch, only trainable tensors sent, o
 """
 
 import argparse
-import json
 import random
 import time
 from functools import cache, partial
@@ -17,45 +16,19 @@ from flwr.serverapp import Grid, ServerApp
 from flwr.serverapp.strategy import FedAvg
 from flwr.simulation import run_simulation
 
-from benchmarks import workload
+from benchmarks import stock, workload
+from benchmarks.workload import Workload
+
+resident_model = cache(stock.load_model)
 
 
-@cache
-def resident_model(name: str) -> torch.nn.Module:
-    from peft import LoraConfig, get_peft_model
-    from transformers import AutoModelForSequenceClassification
-
-    lora = LoraConfig(
-        task_type="SEQ_CLS",
-        r=workload.LORA_RANK,
-        lora_alpha=workload.LORA_ALPHA,
-        lora_dropout=workload.LORA_DROPOUT,
-        target_modules=["query", "value"],
-    )
-    return get_peft_model(AutoModelForSequenceClassification.from_pretrained(name, num_labels=2), lora)
-
-
-def trainable(model: torch.nn.Module) -> dict[str, torch.Tensor]:
-    return {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad}
-
-
-def train(
-    name: str, shards: list[list[tuple[list[int], int]]], threads: int, message: Message, context: Context
-) -> Message:
+def train(work: Workload, shards: list[stock.Shard], threads: int, message: Message, context: Context) -> Message:
     torch.set_num_threads(threads)
-    model = resident_model(name).train()
+    model = resident_model(work)
     model.load_state_dict(message.content["arrays"].to_torch_state_dict(), strict=False)
-    optimizer = torch.optim.AdamW(trainable(model).values(), lr=workload.LEARNING_RATE)
     shard = shards[int(context.node_config["partition-id"])]
-    shard = random.sample(shard, len(shard))
-    for start in range(0, len(shard), workload.BATCH_SIZE):
-        sequences, labels = zip(*shard[start : start + workload.BATCH_SIZE], strict=True)
-        pad = model.config.pad_token_id
-        ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, sequences)), batch_first=True, padding_value=pad)
-        model(input_ids=ids, attention_mask=(ids != pad).long(), labels=torch.tensor(labels)).loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-    reply = {"arrays": ArrayRecord(trainable(model)), "metrics": MetricRecord({"num-examples": len(shard)})}
+    stock.train_epoch(model, random.sample(shard, len(shard)))
+    reply = {"arrays": ArrayRecord(stock.trainable(model)), "metrics": MetricRecord({"num-examples": len(shard)})}
     return Message(RecordDict(reply), reply_to=message)
 
 
@@ -77,22 +50,22 @@ class TimedFedAvg(FedAvg):
         return aggregate
 
 
-def simulate(name: str, sample: Path, cores: int, cores_an_actor: int) -> float:
+def simulate(work: Workload, sample: Path, cores: int, cores_an_actor: int) -> float:
     """Samples a second over the rounds after the first."""
     from transformers import AutoTokenizer
 
-    tokenizer = AutoTokenizer.from_pretrained(name)
+    tokenizer = AutoTokenizer.from_pretrained(work.model)
     shards: dict[str, list] = {}
-    for row in map(json.loads, sample.read_text().splitlines()):
-        if row["split"] == "train":
-            ids = tokenizer(row["code"], truncation=True, max_length=workload.MAX_TOKENS)["input_ids"]
-            shards.setdefault(row["client"], []).append((ids, row["label"]))
+    room = workload.MAX_TOKENS - stock.VIRTUAL_TOKENS * work.scheme.startswith("ptuning")
+    for row in workload.training_rows(sample):
+        ids = tokenizer(row["code"], truncation=True, max_length=room)["input_ids"]
+        shards.setdefault(row["client"], []).append((ids, row["label"]))
     client, server, strategy = ClientApp(), ServerApp(), TimedFedAvg()
-    client.train()(partial(train, name, list(shards.values()), cores_an_actor))
+    client.train()(partial(train, work, list(shards.values()), cores_an_actor))
 
     @server.main()
     def serve(grid: Grid, context: Context) -> None:
-        strategy.start(grid, ArrayRecord(trainable(resident_model(name))), num_rounds=workload.ROUNDS)
+        strategy.start(grid, ArrayRecord(stock.trainable(resident_model(work))), num_rounds=workload.ROUNDS)
 
     backend = {
         "client_resources": {"num_cpus": cores_an_actor, "num_gpus": 0.0},
@@ -105,7 +78,8 @@ def simulate(name: str, sample: Path, cores: int, cores_an_actor: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, kind in {"model": str, "sample": Path, "cores": int, "cores_an_actor": int, "result": Path}.items():
+    parser.add_argument("work", type=workload.workload_named)
+    for name, kind in {"sample": Path, "cores": int, "cores_an_actor": int, "result": Path}.items():
         parser.add_argument(name, type=kind)
     given = parser.parse_args()
-    given.result.write_text(str(simulate(given.model, given.sample, given.cores, given.cores_an_actor)))
+    given.result.write_text(str(simulate(given.work, given.sample, given.cores, given.cores_an_actor)))

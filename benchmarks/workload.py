@@ -1,7 +1,8 @@
 """The reference workload, which every contender runs with the same functions, shards and recipe."""
 
 import json
-from dataclasses import dataclass
+from argparse import ArgumentTypeError
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 CLIENTS, CLIENTS_A_ROUND, ROUNDS = 10, 5, 3
@@ -13,13 +14,24 @@ LORA_RANK, LORA_ALPHA, LORA_DROPOUT = 8, 16, 0.1
 class Workload:
     model: str
     samples_a_client: int
+    scheme: str = "lora"
 
 
 WORKLOADS = {
     "tiny": Workload("google/bert_uncased_L-2_H-128_A-2", 96),
     "minilm": Workload("sentence-transformers/all-MiniLM-L6-v2", 24),
     "base": Workload("FacebookAI/roberta-base", 8),
+    "gpt2": Workload("openai-community/gpt2", 8),
+    "t5": Workload("google-t5/t5-small", 16),
 }
+
+
+def workload_named(name: str) -> Workload:
+    """`tiny` is BERT-tiny with LoRA, and `tiny:none` the same under another `peft.method`."""
+    size, _, scheme = name.partition(":")
+    if size not in WORKLOADS:
+        raise ArgumentTypeError(f"{size} is none of {', '.join(WORKLOADS)}")
+    return replace(WORKLOADS[size], scheme=scheme or "lora")
 
 
 def write_sample(devign: Path, samples_a_client: int, path: Path, clients: int = CLIENTS) -> None:
@@ -39,20 +51,22 @@ def write_sample(devign: Path, samples_a_client: int, path: Path, clients: int =
             print(json.dumps(record | {"client": f"site-{position % clients}"}), file=file)
 
 
-def fedvul_overrides(model: str, sample: Path, outdir: Path) -> dict[str, object]:
-    return {
+def training_rows(sample: Path) -> list[dict]:
+    return [row for row in map(json.loads, sample.read_text().splitlines()) if row["split"] == "train"]
+
+
+def fedvul_overrides(workload: Workload, sample: Path, outdir: Path) -> dict[str, object]:
+    lora = {"lora.r": LORA_RANK, "lora.alpha": LORA_ALPHA, "lora.dropout": LORA_DROPOUT}
+    return (lora if workload.scheme == "lora" else {}) | {
         "outdir": outdir,
         "use_gpu": False,
         "data.root": sample,
         "data.representation": "verbatim",  # the very tokens that the peer sees
         "data.splitter": "column",
         "model.type": "transformer",
-        "model.pretrained": model,
+        "model.pretrained": workload.model,
         "model.max_length": MAX_TOKENS,
-        "peft.method": "lora",
-        "lora.r": LORA_RANK,
-        "lora.alpha": LORA_ALPHA,
-        "lora.dropout": LORA_DROPOUT,
+        "peft.method": workload.scheme,
         "criterion.class_weight": "none",
         "dataloader.batch_size": BATCH_SIZE,
         "train.optimizer.lr": LEARNING_RATE,

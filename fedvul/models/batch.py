@@ -44,7 +44,7 @@ class Batch:
     @cached_property
     def stacked(self) -> torch.Tensor:
         """Inputs that are arrays of one shape, such as images."""
-        return self.tensor(np.stack(self.sequences))
+        return self.tensor(np.array(self.sequences))
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
         return to_device(array, self.device)

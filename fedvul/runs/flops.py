@@ -12,6 +12,7 @@ from fedvul.core.errors import first_line
 from fedvul.core.progress import log
 from fedvul.core.streams import stream
 from fedvul.experiment import Experiment
+from fedvul.models.transformer.products import multiply
 from fedvul.trainer.examples import Examples
 from fedvul.trainer.host import ModelHost
 
@@ -26,8 +27,9 @@ def _lstm(inputs: torch.Size, input_weights: torch.Size, state_weights: torch.Si
     return 2 * math.prod(inputs[:-1]) * (math.prod(input_weights) + math.prod(state_weights))
 
 
-#: Torch counts products of matrices. These are the rest of what bags of n-grams, graphs and LSTMs spend.
+#: Torch counts its own products of matrices. These are the rest of what the networks spend.
 _FORMULAS = {
+    multiply: lambda left, right, **_: 2 * math.prod(left) * right[1],
     torch.ops.aten.index_add: _additions,
     torch.ops.aten.scatter_add_: _additions,
     torch.ops.aten.mkldnn_rnn_layer: _lstm,

@@ -144,7 +144,7 @@ class ProcessPool:
 def _work(pipe: Connection, prepare: Callable[[int], MakeClient], number: int, threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends us
     threading.Thread(target=exit_with_parent, daemon=True).start()
-    keep_freed_memory()
+    keep_freed_memory(all_of_it=True)
     if threads == 1:
         _serve(pipe, prepare, number, threads)
     else:  # OpenMP's team belongs to a thread, and the one inherited through a fork has lost its members

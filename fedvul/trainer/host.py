@@ -11,6 +11,7 @@ from torch import nn
 from fedvul.core.tensors import Tensors
 from fedvul.models.base import Network, Output
 from fedvul.models.batch import Batch
+from fedvul.models.transformer.dense import is_dense
 from fedvul.trainer.examples import Examples
 
 
@@ -102,7 +103,7 @@ class ModelHost:
         """Frozen dense layers are stored as autocast would use them. Norms and embeddings keep float32."""
         frozen = {id(tensor) for tensor in self.backbone.values()}
         for module in self.network.modules():
-            if isinstance(module, nn.Linear) or type(module).__name__ == "Conv1D":
+            if is_dense(module):
                 for tensor in module.parameters(recurse=False):
                     if id(tensor) in frozen:
                         tensor.data = tensor.data.bfloat16()

@@ -1,21 +1,26 @@
 """Putting peft's adapter layers into a classifier."""
 
+from collections.abc import Callable
 from typing import Any
 
-from torch import nn
+from torch import Tensor, nn
 
 from fedvul.core.errors import InputError, first_line, suggest
 from fedvul.models.transformer.classifier import Classifier
+from fedvul.models.transformer.dense import is_dense, is_transposed
 
 TARGETS_HELP = "Endings of the names of the layers to adapt; empty is the usual ones for the architecture."
 
 
-def inject(network: Classifier, config: Any, key: str) -> None:
-    """Adapts the backbone, and trains nothing else but its new modules. `key` is blamed for a bad target."""
+def inject(network: Classifier, config: Any, key: str, shortcut: Callable[[Any, Tensor], Tensor]) -> None:
+    """Adapts the backbone, and trains nothing else but its new modules. `key` is blamed for a bad target.
+
+    The fast path calls `shortcut` in place of an adapted layer's own forward pass.
+    """
     from peft import inject_adapter_in_model
 
     body = f"{network.model.base_model_prefix}."
-    layers = [name for name, module in network.model.named_modules() if name.startswith(body) and _is_dense(module)]
+    layers = [name for name, module in network.model.named_modules() if name.startswith(body) and is_dense(module)]
     for target in sorted(config.target_modules or ()):
         # peft passes over a name that matches nothing, as long as another one matches.
         if not any(name.endswith(f".{target}") for name in layers):
@@ -25,41 +30,35 @@ def inject(network: Classifier, config: Any, key: str) -> None:
         name
         for new in network.new_modules
         for name, module in network.model.get_submodule(new).named_modules(prefix=new)
-        if _is_dense(module) and any(f".{name}".endswith(f".{target}") for target in config.target_modules or ())
+        if is_dense(module) and any(f".{name}".endswith(f".{target}") for target in config.target_modules or ())
     ] or None
     try:
         inject_adapter_in_model(config, network.model)
     except ValueError as error:
         raise InputError(f"{key}: cannot adapt model.pretrained ({first_line(error)}). Name the layers.") from error
+    for layer in network.model.modules():
+        if hasattr(layer, "base_layer"):
+            layer.shortcut = shortcut
     network.train_new_modules()
 
 
 def query_and_value(network: Classifier) -> tuple[str, ...]:
     """Those projections of an unfamiliar architecture, if they go by usual names. If not, peft may know them."""
-    endings = {name.rpartition(".")[2] for name, module in network.model.named_modules() if _is_dense(module)}
+    endings = {name.rpartition(".")[2] for name, module in network.model.named_modules() if is_dense(module)}
     usual = (("query", "value"), ("q_proj", "v_proj"), ("q_lin", "v_lin"), ("q", "v"), ("Wqkv",))
     return next((pair for pair in usual if endings.issuperset(pair)), ())
 
 
 def stores_transposed(network: Classifier) -> bool:
-    """GPT-2 keeps its dense weights as [in, out], in a class of its own."""
-    return any(_is_transposed(module) for module in network.model.modules())
+    return any(is_transposed(module) for module in network.model.modules())
 
 
 def untranspose(network: Classifier) -> None:
-    """Replaces those layers by equal `nn.Linear` ones over the same tensors, for adapters that take nothing else."""
+    """Replaces such layers by equal `nn.Linear` ones over the same tensors, for adapters that take nothing else."""
     for name, module in list(network.model.named_modules()):
-        if _is_transposed(module):
+        if is_transposed(module):
             inputs, outputs = module.weight.shape
             linear = nn.Linear(inputs, outputs, device="meta")
             module.weight.data = module.weight.data.T.contiguous()
             linear.weight, linear.bias = module.weight, module.bias
             network.model.set_submodule(name, linear)
-
-
-def _is_transposed(module: nn.Module) -> bool:
-    return type(module).__name__ == "Conv1D"
-
-
-def _is_dense(module: nn.Module) -> bool:
-    return isinstance(module, nn.Linear) or _is_transposed(module)

@@ -1,11 +1,20 @@
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from torch import Tensor
 
 from fedvul.core.errors import InputError
 from fedvul.core.fields import option
 from fedvul.models.peft.adapters import TARGETS_HELP, inject, query_and_value, stores_transposed
 from fedvul.models.peft.base import Scheme, register_peft
 from fedvul.models.transformer.classifier import Classifier
+from fedvul.models.transformer.dense import dense
+
+
+def _shortcut(layer: Any, rows: Tensor) -> Tensor:
+    """Scales the few columns in the middle, where peft scales the wide result."""
+    middle = dense(layer.lora_A.default, layer.lora_dropout.default(rows)) * layer.scaling["default"]
+    return dense(layer.base_layer, rows).add_(dense(layer.lora_B.default, middle))
 
 
 @register_peft("lora")
@@ -34,7 +43,7 @@ class Lora(Scheme):
             target_modules=list(targets) or None,
             fan_in_fan_out=stores_transposed(network),
         )
-        inject(network, network.adapter_config, "lora.targets")
+        inject(network, network.adapter_config, "lora.targets", _shortcut)
         if self.aggregation == "frozen_a":
             for name, tensor in network.named_parameters():
                 tensor.requires_grad &= ".lora_A." not in name

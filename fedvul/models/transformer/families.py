@@ -1,6 +1,6 @@
 """What differs between transformer architectures: where things are, and one layer's arithmetic on packed tokens.
 
-A layer calls the stock modules, so any adapter that peft wraps around them applies on both forward passes.
+A layer works with the stock modules, so any adapter that peft wraps around them applies on both forward passes.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fedvul.models.dropout import dropout
+from fedvul.models.transformer.dense import dense
 
 
 class LayerAttention(Protocol):
@@ -105,10 +106,15 @@ class Bert(Family):
 
     def layer(self, layer: Any, states: Tensor, attention: LayerAttention) -> Tensor:
         own, wanted = layer.attention.self, attention.wanted(states)
-        query = own.query(wanted) * own.attention_head_size**-0.5
-        context = attention(query, own.key(states), own.value(states), self.rate(own.dropout.p))
-        states = layer.attention.output(context, wanted)
-        return layer.output(layer.intermediate(states), states)
+        query = dense(own.query, wanted) * own.attention_head_size**-0.5
+        context = attention(query, dense(own.key, states), dense(own.value, states), self.rate(own.dropout.p))
+        states = self._add_and_norm(layer.attention.output, context, wanted)
+        inner = layer.intermediate.intermediate_act_fn(dense(layer.intermediate.dense, states))
+        return self._add_and_norm(layer.output, inner, states)
+
+    @staticmethod
+    def _add_and_norm(output: Any, rows: Tensor, residual: Tensor) -> Tensor:
+        return output.LayerNorm(output.dropout(dense(output.dense, rows)) + residual)
 
     def head(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
         features = self.body.pooler(pooled[:, None])
@@ -151,13 +157,13 @@ class Gpt2(Family):
         own, mlp = layer.attn, layer.mlp
         scale = own.head_dim**-0.5 if own.scale_attn_weights else 1.0
         scale /= own.layer_idx + 1 if own.scale_attn_by_inverse_layer_idx else 1
-        query, key, value = own.c_attn(layer.ln_1(states)).chunk(3, dim=-1)
+        query, key, value = dense(own.c_attn, layer.ln_1(states)).chunk(3, dim=-1)
         context = attention(attention.wanted(query) * scale, key, value, self.rate(own.attn_dropout.p))
-        states = attention.wanted(states) + own.resid_dropout(own.c_proj(context))
-        inner = mlp.c_fc(layer.ln_2(states))
+        states = attention.wanted(states) + own.resid_dropout(dense(own.c_proj, context))
+        inner = dense(mlp.c_fc, layer.ln_2(states))
         fused = self.config.activation_function == "gelu_new"  # the same formula in one kernel instead of eight
         inner = nn.functional.gelu(inner, approximate="tanh") if fused else mlp.act(inner)
-        return states + mlp.dropout(mlp.c_proj(inner))
+        return states + mlp.dropout(dense(mlp.c_proj, inner))
 
     def finish(self, states: Tensor) -> Tensor:
         return self.body.ln_f(states)
@@ -186,12 +192,12 @@ class Opt(Family):
         norms = (layer.self_attn_layer_norm, layer.final_layer_norm)
         before, after = (norms, (None, None)) if layer.do_layer_norm_before else ((None, None), norms)
         normed = _through(before[0], states)
-        query = own.q_proj(attention.wanted(normed)) * own.scaling
-        context = attention(query, own.k_proj(normed), own.v_proj(normed), self.rate(own.dropout))
-        states = attention.wanted(states) + dropout(own.out_proj(context), layer.dropout, layer.training)
+        query = dense(own.q_proj, attention.wanted(normed)) * own.scaling
+        context = attention(query, dense(own.k_proj, normed), dense(own.v_proj, normed), self.rate(own.dropout))
+        states = attention.wanted(states) + dropout(dense(own.out_proj, context), layer.dropout, layer.training)
         states = _through(after[0], states)
-        inner = layer.activation_fn(layer.fc1(_through(before[1], states)))
-        return _through(after[1], states + dropout(layer.fc2(inner), layer.dropout, layer.training))
+        inner = layer.activation_fn(dense(layer.fc1, _through(before[1], states)))
+        return _through(after[1], states + dropout(dense(layer.fc2, inner), layer.dropout, layer.training))
 
     def finish(self, states: Tensor) -> Tensor:
         return _through(self.body.decoder.project_out, _through(self.body.decoder.final_layer_norm, states))
@@ -240,8 +246,14 @@ class T5(Family):
     def layer(self, layer: Any, states: Tensor, attention: LayerAttention) -> Tensor:
         mixing, feed_forward = layer.layer
         own, normed = mixing.SelfAttention, mixing.layer_norm(states)
-        context = attention(own.q(normed), own.k(normed), own.v(normed), self.rate(own.dropout))
-        return feed_forward(states + mixing.dropout(own.o(context)))
+        context = attention(dense(own.q, normed), dense(own.k, normed), dense(own.v, normed), self.rate(own.dropout))
+        states = states + mixing.dropout(dense(own.o, context))
+        mlp, normed = feed_forward.DenseReluDense, feed_forward.layer_norm(states)
+        if self.config.is_gated_act:
+            inner = mlp.act(dense(mlp.wi_0, normed)) * dense(mlp.wi_1, normed)
+        else:
+            inner = mlp.act(dense(mlp.wi, normed))
+        return states + feed_forward.dropout(dense(mlp.wo, mlp.dropout(inner)))
 
     def finish(self, states: Tensor) -> Tensor:
         return self.body.encoder.dropout(self.body.encoder.final_layer_norm(states))

@@ -26,7 +26,7 @@ class _Task(NamedTuple):
 class ClientActor:
     def __init__(self, prepare: Callable[[], MakeClient], threads: int) -> None:
         torch.set_num_threads(threads)
-        keep_freed_memory()
+        keep_freed_memory(all_of_it=True)
         self._prepared = cache(prepare)  # on the first task, so that a failure comes back as that task's answer
 
     def ready(self) -> None:

@@ -1,0 +1,66 @@
+"""Matrix products through the faster of the two libraries at hand.
+
+torch multiplies with Intel's MKL, which on AMD processors reaches about three quarters of the rate of NumPy's OpenBLAS.
+The choice goes by the processor and never by a timing, so that a machine always rounds the same way.
+"""
+
+import platform
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from threadpoolctl import ThreadpoolController
+from torch import Tensor
+
+
+def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`torch.nn.functional.linear` for a matrix of rows."""
+    suits = rows.is_cpu and rows.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    # With more threads, the two libraries' pools would each spin while the other works.
+    if not (suits and torch.get_num_threads() == 1 and prefers_openblas()):
+        return torch.nn.functional.linear(rows, weight, bias)
+    product = _Linear.apply(rows, weight)
+    return product if bias is None else product.add_(bias)
+
+
+@cache
+def prefers_openblas() -> bool:
+    description = Path("/proc/cpuinfo")
+    processor = description.read_text() if description.exists() else platform.processor()
+    return "AuthenticAMD" in processor and torch.backends.mkl.is_available() and bool(_openblas().lib_controllers)
+
+
+@cache
+def _openblas() -> ThreadpoolController:
+    return ThreadpoolController().select(internal_api="openblas")
+
+
+def _multiply(left: Tensor, right: Tensor) -> Tensor:
+    product = left.new_empty(len(left), right.shape[1])
+    with _openblas().limit(limits=1), np.errstate(all="ignore"):  # as in torch, an overflow shows in the loss
+        np.matmul(left.detach().numpy(), right.detach().numpy(), out=product.numpy())
+    return product
+
+
+# An operator, and not a plain function, so that torch's profiler and its counter of FLOPs see it.
+torch.library.define("fedvul::multiply", "(Tensor left, Tensor right) -> Tensor")
+torch.library.impl("fedvul::multiply", "cpu", _multiply)
+multiply = torch.ops.fedvul.multiply
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(rows if weight.requires_grad else None, weight)
+        return multiply(rows, weight.T)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        (rows, weight), gradient = ctx.saved_tensors, gradient.contiguous()
+        return (
+            multiply(gradient, weight) if ctx.needs_input_grad[0] else None,
+            multiply(gradient.T, rows) if ctx.needs_input_grad[1] else None,
+        )

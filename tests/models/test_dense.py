@@ -1,0 +1,85 @@
+"""The fast path's dense layers against torch's and peft's own."""
+
+import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from fedvul.models.transformer import products
+from fedvul.models.transformer.dense import dense
+from fedvul.runs.flops import count_flops
+from tests.models.training import MIXED_LENGTHS, examples, logits_and_gradients, randomize
+
+
+@pytest.fixture(params=["torch", "openblas"])
+def library(request, monkeypatch):
+    """Both, whichever this machine would choose."""
+    monkeypatch.setattr(products, "prefers_openblas", lambda: request.param == "openblas")
+    return request.param
+
+
+def output_and_gradients(function, inputs):
+    torch.manual_seed(0)
+    output = function()
+    return output, torch.autograd.grad(output.sin().sum(), inputs)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("count", [1, 37])
+def test_a_product_and_its_gradients_are_torchs(library, count, transposed):
+    inputs = [torch.randn(shape, requires_grad=True) for shape in [(count, 40), (20, 20), (20,)]]
+    rows, weight, bias = inputs[0][:, ::2], inputs[1].T if transposed else inputs[1], inputs[2]
+    ours = output_and_gradients(lambda: products.linear(rows, weight, bias), inputs)
+    expected = output_and_gradients(lambda: torch.nn.functional.linear(rows, weight, bias), inputs)
+    torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_the_chosen_library_does_the_work_except_under_autocast(library):
+    def operators():
+        with torch.profiler.profile() as profile:
+            products.linear(torch.ones(2, 3), torch.ones(4, 3))
+        return {event.name for event in profile.events()}
+
+    assert ("fedvul::multiply" in operators()) == (library == "openblas")
+    with torch.autocast("cpu", torch.bfloat16):
+        assert "fedvul::multiply" not in operators()
+
+
+@pytest.mark.parametrize(
+    ("scheme", "options"), [("lora", {"lora.dropout": 0.5}), ("loha", {"loha.r": 3, "loha.alpha": 5}), ("ia3", {})]
+)
+@pytest.mark.parametrize("model", ["bert", "gpt2"])
+def test_each_adapters_shortcut_is_pefts_layer_in_training(detector, library, model, scheme, options):
+    built = detector(model, scheme, options)
+    randomize(built)
+    adapted = [layer for layer in built.host.network.train().modules() if hasattr(layer, "base_layer")]
+    assert adapted
+    for layer in adapted:
+        rows = torch.randn(5, layer.in_features, requires_grad=True)
+        inputs = [rows, *(tensor for tensor in layer.parameters() if tensor.requires_grad)]
+        ours = output_and_gradients(lambda: dense(layer, rows), inputs)  # noqa: B023
+        torch.testing.assert_close(ours, output_and_gradients(lambda: layer(rows), inputs), atol=2e-5, rtol=1e-4)  # noqa: B023
+
+
+def test_loha_never_writes_its_update_out(detector, monkeypatch):
+    monkeypatch.setattr(products, "prefers_openblas", lambda: False)
+    layer = detector("bert", "loha", {"loha.r": 2}).host.network.family.layers[0].attention.self.key
+    with FlopCounterMode(display=False) as counter:
+        dense(layer, torch.ones(100, 32))
+    assert counter.get_total_flops() == 2 * 100 * (32 * 32 + 2 * 4 * 32)
+
+
+def test_both_libraries_give_one_model_and_one_count_of_flops(detector, monkeypatch):
+    built, found = detector("gpt2"), []
+    for choice in (lambda: False, lambda: True):
+        monkeypatch.setattr(products, "prefers_openblas", choice)
+        flops = count_flops(built.host, examples(built, MIXED_LENGTHS))
+        found.append((flops, logits_and_gradients(built, MIXED_LENGTHS)))
+        built.host.network.zero_grad()
+    assert found[0][0] == found[1][0]
+    torch.testing.assert_close(found[0][1], found[1][1], atol=2e-5, rtol=1e-4)
+
+
+def test_a_plug_ins_hook_on_a_layer_still_fires(detector):
+    layer = detector("bert").host.network.family.layers[0].output.dense
+    layer.register_forward_hook(lambda _, __, output: torch.zeros_like(output))
+    assert not dense(layer, torch.ones(3, 48)).any()
