@@ -1,14 +1,41 @@
-"""A digest of the code that computes features, so that editing any of it never serves stale ones."""
+"""Entries of the disk caches. Each is named after all that it depends on, code included, so none is ever stale."""
 
 import hashlib
 import inspect
+import os
+import re
+import time
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 
+from fedvul.core.storage import cache_folder, remove
+
 _PACKAGE = Path(__file__).parents[1]
 _PARSERS = ("tree-sitter", "tree-sitter-c", "tree-sitter-cpp")
+_DAY = 86_400
+_DAYS_KEPT = 30
+#: Entries, and what a killed process left of one. FEDVUL_CACHE may name a folder that holds other files too.
+_ENTRY = re.compile(r"\.?[0-9a-f-]{32,}\.(arrow|sqlite)(\.\d+\.partial)?")
+
+
+def cache_entry(kind: str, name: str) -> Path:
+    """Its path. It counts as used today, and the entries of its kind that have long gone unused are deleted."""
+    path, now = cache_folder(kind) / name, time.time()
+    for entry in path.parent.glob("*"):
+        with suppress(OSError):  # another process is at the same task, or the cache is read-only
+            days = (now - entry.stat().st_mtime) / _DAY
+            if entry == path and days > 1:
+                os.utime(entry)
+            elif days > _DAYS_KEPT and _ENTRY.fullmatch(entry.name):
+                remove(entry)
+    return path
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
 def code_digest(*parts: object) -> str:
@@ -18,7 +45,7 @@ def code_digest(*parts: object) -> str:
     contents = sorted(hashlib.sha256(path.read_bytes()).hexdigest() for path in paths)
     # Code typed into a notebook has no file: its features are reused for as long as its class lives.
     unsaved = [id(type(part)) for part, module in zip(parts, modules, strict=True) if not _file(module)]
-    return hashlib.sha256(repr((contents, unsaved, [version(name) for name in _PARSERS])).encode()).hexdigest()
+    return digest(contents, unsaved, *map(version, _PARSERS))
 
 
 def _files(modules: list[ModuleType]) -> Iterator[Path]:

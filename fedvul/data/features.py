@@ -1,7 +1,6 @@
 """Functions as sequences of integer ids, computed once and mapped from a disk cache."""
 
 import gc
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,8 +14,8 @@ import pyarrow as pa
 
 from fedvul.core.parallel import parallel_map
 from fedvul.core.progress import log, track
-from fedvul.core.storage import cache_folder, replacing
-from fedvul.data.cache import code_digest
+from fedvul.core.storage import replacing
+from fedvul.data.cache import cache_entry, code_digest, digest
 from fedvul.data.readers import READERS
 from fedvul.data.representations import Representation
 from fedvul.data.samples import Samples
@@ -90,7 +89,7 @@ def representation_for(samples: Samples, representation: Representation) -> Repr
 def cached_features(samples: Samples, representation: Representation, encoder: Encoder) -> Features:
     representation = representation_for(samples, representation)
     recipe = (samples.code_sha256, repr(representation), encoder.fingerprint(), code_digest(representation, encoder))
-    path = cache_folder("features") / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()}.arrow"
+    path = cache_entry("features", f"{digest(*recipe)}.arrow")
     try:
         batches = _mapped(path)
     except (OSError, pa.ArrowInvalid):  # not there yet, or damaged

@@ -1,6 +1,5 @@
 """From a path to the sample table, by way of a disk cache that is mapped into memory."""
 
-import hashlib
 import inspect
 import json
 import logging
@@ -12,7 +11,8 @@ import pyarrow as pa
 
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log, track
-from fedvul.core.storage import cache_folder, remove, replacing
+from fedvul.core.storage import remove, replacing
+from fedvul.data.cache import cache_entry, digest
 from fedvul.data.files import disk_files, open_files
 from fedvul.data.readers import READERS, Reader, Source
 from fedvul.data.samples import SCHEMA, Samples, record_batches
@@ -21,8 +21,8 @@ from fedvul.data.screening import Screening
 
 def cached_samples(root: Path, reader: Reader | None, columns: dict[str, str]) -> Samples:
     # One entry for each way of reading each path, so that editing a file replaces its entry and the cache stays small.
-    slot = _digest(str(root.absolute()), repr(reader), sorted(columns.items()))
-    path = cache_folder("samples") / f"{slot}-{_digest(_stamps(root), _reading_code())}.arrow"
+    slot = digest(str(root.absolute()), repr(reader), sorted(columns.items()))
+    path = cache_entry("samples", f"{slot}-{digest(_stamps(root), _reading_code())}.arrow")
     try:
         return _mapped(path)
     except (OSError, ValueError, pa.ArrowException):  # not there yet, or damaged
@@ -97,7 +97,3 @@ def _reading_code() -> list[bytes | int]:
         path = Path(getattr(inspect.getmodule(kind), "__file__", None) or "")
         code.append(path.read_bytes() if path.is_file() else id(kind))  # a class typed into a notebook has no file
     return code
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 from fedvul.core.errors import first_line
 from fedvul.core.progress import log
-from fedvul.core.storage import cache_folder, remove
-from fedvul.scan.definitions import digest
+from fedvul.core.storage import remove
+from fedvul.data.cache import cache_entry, digest
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ class Cache:
     """JSON values in an SQLite file, which several scans may share. With no `scope` it keeps nothing."""
 
     def __init__(self, scope: str | None) -> None:
-        self._path = None if scope is None else cache_folder("scan") / f"{digest(scope, _program())}.sqlite"
+        self._path = None if scope is None else cache_entry("scan", f"{digest(scope, _program())}.sqlite")
 
     def fetch(self, kind: str, items: Sequence[str], compute: Callable[[list[str]], Iterable[Any]]) -> list[Any]:
         """A value for each item. `compute` gets those that are not known, once each and shortest first, if any."""
@@ -84,4 +84,4 @@ class Cache:
 @cache
 def _program() -> str:
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return digest(hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest(), *map(version, _LIBRARIES))
+    return digest(hashlib.sha256(b"".join(map(Path.read_bytes, files))).digest(), *map(version, _LIBRARIES))

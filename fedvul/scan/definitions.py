@@ -35,7 +35,7 @@ def definitions(text: str) -> list[Definition]:
     twins: Counter[str] = Counter()
     found = []
     for name, start, end in spans:
-        head = digest(name, *takewhile("{".__ne__, (token for token, _ in token_spans(text[start:end]))))
+        head = identity(name, *takewhile("{".__ne__, (token for token, _ in token_spans(text[start:end]))))
         twins[head] += 1  # as in the branches of an #if
         first, last = bisect_left(line_ends, start), bisect_left(line_ends, end - 1)
         column, signature = start - line_ends[first - 1], f"{head}:{twins[head]}"
@@ -43,7 +43,8 @@ def definitions(text: str) -> list[Definition]:
     return found
 
 
-def digest(*parts: str) -> str:
+def identity(*parts: str) -> str:
+    """Baselines store it, so it can never change."""
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()[:32]
 
 

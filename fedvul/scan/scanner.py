@@ -9,7 +9,7 @@ from fedvul.core.progress import log, track
 from fedvul.core.storage import user_path
 from fedvul.scan.cache import Cache
 from fedvul.scan.changes import Changes
-from fedvul.scan.definitions import Definition, definitions, digest
+from fedvul.scan.definitions import Definition, definitions, identity
 from fedvul.scan.findings import Finding, Line, Summary
 from fedvul.scan.model import Reading, ScanModel
 from fedvul.scan.options import ScanOptions
@@ -27,7 +27,7 @@ class _Function(NamedTuple):
 
     @property
     def id(self) -> str:
-        return digest(self.file, self.definition.signature)
+        return identity(self.file, self.definition.signature)
 
 
 class _Suspect(NamedTuple):
