@@ -13,6 +13,7 @@ from fedvul.analysis import heads
 from fedvul.analysis.directives import DIRECTIVE, NEVER
 from fedvul.analysis.lexer import token_spans
 from fedvul.analysis.sources import source_text
+from fedvul.analysis.vocabulary import is_macro, is_word
 
 #: Limits that keep the time linear. Real scopes are far shallower.
 _MAX_SCOPES = 64
@@ -182,7 +183,7 @@ class _Scanner:
             if indent is not None and indent <= block.indent:
                 tokens = [token for token, _ in head[first:]]
                 items = heads.outline(tokens)
-                has_type = items[1:2] != ["()"] and heads.is_word(tokens[0]) and ":" not in items[:2]
+                has_type = items[1:2] != ["()"] and is_word(tokens[0]) and ":" not in items[:2]
                 if has_type and not heads.continues(items) and heads.function_name(tokens, items):
                     return head[first:]
         return []
@@ -191,8 +192,8 @@ class _Scanner:
         """Drops macros such as `DECLARE_LIST(x)` that need no semicolon, where a blank line sets them apart."""
         first = self._last_paragraph(head)
         before = heads.outline([token for token, _ in head[:first]])
-        are_macros = all(item == "()" or heads.is_macro(item) for item in before) or before[-1] == "()"
-        return head[first:] if are_macros and head and heads.is_word(head[first][0]) else head
+        are_macros = all(item == "()" or is_macro(item) for item in before) or before[-1] == "()"
+        return head[first:] if are_macros and head and is_word(head[first][0]) else head
 
     def _last_paragraph(self, head: list[Span]) -> int:
         gaps = reversed(range(1, len(head)))

@@ -11,6 +11,7 @@ import tree_sitter
 import tree_sitter_cpp
 
 from fedvul.analysis.lexer import token_texts
+from fedvul.analysis.vocabulary import BASIC_TYPES, is_macro, is_word
 
 #: In tokens. It keeps the time linear, and real heads are far shorter.
 MAX_HEAD = 2000
@@ -22,21 +23,10 @@ _SCOPES = frozenset(("namespace", "class", "struct", "union"))
 _SPECIFIERS = frozenset(
     ("__attribute__", "__attribute", "__declspec", "alignas", "_Alignas", "asm", "__asm__", "decltype", "typeof")
 ) | {"__typeof__", "noexcept", "throw", "requires", "explicit", "_Pragma", "__pragma"}
-_TYPES = frozenset(("void", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "const", "bool"))
-_WORD = re.compile(r"[^\W\d]|\$")
-_MACRO = re.compile(r"[A-Z_][A-Z\d_]*|__\w+")
+_TYPES = BASIC_TYPES | {"const"}
 _OPERATOR = re.compile(r"operator\W*")
 _DECLARATORS = ("_declarator", "identifier", "operator_name")
 _SPACING = re.compile(r"(?<!\w) | (?!\w)")
-
-
-def is_word(token: str) -> bool:
-    return bool(_WORD.match(token)) and token[-1] not in "\"'"
-
-
-def is_macro(token: str) -> bool:
-    """Whether a word is spelt like a macro."""
-    return bool(_MACRO.fullmatch(token))
 
 
 def outline(head: Sequence[str]) -> list[str]:

@@ -21,6 +21,8 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+#: The opening bracket of each closing one.
+OPENERS = {")": "(", "]": "[", "}": "{"}
 _LINE_END = re.compile(r"\r\n?")
 
 

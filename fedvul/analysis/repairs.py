@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
+from fedvul.analysis.vocabulary import BASIC_TYPES
+
 #: The tokens of a statement, with every name as `a`, every number as `0` and every string as `""`.
 Shape = tuple[str, ...]
 
-_TYPES = frozenset(("void", "char", "short", "int", "long", "float", "double", "signed", "unsigned", "bool"))
-_TYPE_WORDS = _TYPES | {"struct", "union", "enum", "const"}
+_TYPE_WORDS = BASIC_TYPES | {"struct", "union", "enum", "const"}
 
 
 def repairs(shape: Shape) -> Iterator[list[str]]:
@@ -21,7 +22,7 @@ def _attributes(shape: Shape) -> list[str]:
     tokens, previous = [], ""
     for token, following in zip(shape, (*shape[1:], ""), strict=True):
         before_type = following in _TYPE_WORDS or following in ("static", "inline")
-        after_type = previous in _TYPES or previous == "a"
+        after_type = previous in BASIC_TYPES or previous == "a"
         between = (after_type and following in ("a", "*")) or (previous == "*" and following == "a")
         tokens.append("" if token == "a" and (before_type or between) else token)
         previous = tokens[-1] or previous

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 from fedvul.analysis import heads
 from fedvul.analysis.directives import without_directives
-from fedvul.analysis.lexer import tokenize
+from fedvul.analysis.lexer import OPENERS, tokenize
 from fedvul.analysis.sources import source_text
-from fedvul.analysis.vocabulary import is_name
+from fedvul.analysis.vocabulary import is_macro, is_name, is_word
 
 #: What lies beyond either limit is cut, which bounds the time of everything that is built on an outline.
 MAX_STATEMENTS = 5000
@@ -22,7 +22,6 @@ _HEADED = frozenset(("if", "while", "for", "switch", "catch"))
 _JUMPS = {"return": "return", "co_return": "return"} | {word: word for word in ("break", "continue", "goto", "throw")}
 _STARTERS = heads.CONTROL | {"break", "continue", "goto", "try"}
 _TAGS = frozenset(("struct", "union", "enum", "class"))
-_OPENERS = {")": "(", "]": "[", "}": "{"}
 _FOREACH = re.compile(r"for_?each", re.IGNORECASE)
 
 
@@ -101,7 +100,7 @@ class _Reader:
                 self._add_headed(token)
             elif token in ("do", "try"):
                 self._add_compound(token, self.at + 1)
-            elif token == "case" or (self._token(self.at + 1) == ":" and heads.is_word(token)):
+            elif token == "case" or (self._token(self.at + 1) == ":" and is_word(token)):
                 self._add(token if token in ("case", "default") else "label", self._label_end())
             else:
                 self._add_simple(token)
@@ -161,9 +160,9 @@ class _Reader:
     def _add_simple(self, first: str) -> None:
         end = self._closers.get(self.at + 1, -1) + 1 if is_name(first) and self._token(self.at + 1) == "(" else 0
         following = self._token(end) if end else ""
-        if following == "{" or (heads.is_word(following) and _FOREACH.search(first)):
+        if following == "{" or (is_word(following) and _FOREACH.search(first)):
             return self._add_compound("foreach", end)
-        if not (heads.is_word(following) and heads.is_macro(first)):  # which is a macro that needs no semicolon
+        if not (is_word(following) and is_macro(first)):  # which is a macro that needs no semicolon
             end = self._simple_end(first)
         self.repaired |= self._token(end) != ";"
         self._add(_JUMPS.get(first, "simple"), end + (self._token(end) == ";"))
@@ -238,9 +237,9 @@ def _matched_brackets(tokens: list[str]) -> dict[int, int]:
     for position, token in enumerate(tokens):
         if token in ("(", "[", "{"):
             opened.append(position)
-        elif token in _OPENERS:
+        elif token in OPENERS:
             while token == "}" and opened and tokens[opened[-1]] != "{":
                 opened.pop()
-            if opened and tokens[opened[-1]] == _OPENERS[token]:
+            if opened and tokens[opened[-1]] == OPENERS[token]:
                 closers[opened.pop()] = position
     return closers

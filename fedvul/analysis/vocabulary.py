@@ -1,10 +1,14 @@
-"""The names that mean the same in every project: keywords, and the C, POSIX, Windows and C++ libraries."""
+"""The names that mean the same in every project: keywords, and the C, POSIX, Windows and C++ libraries.
+
+Stored models rely on these lists: a name that joins one is no longer renamed or hashed as it was in training.
+"""
 
 import re
 from fnmatch import translate
 from functools import cache, lru_cache
 
-from fedvul.analysis.heads import is_word
+_WORD = re.compile(r"[^\W\d]|\$")
+_MACRO = re.compile(r"[A-Z_][A-Z\d_]*|__\w+")
 
 
 def _names(text: str) -> frozenset[str]:
@@ -19,6 +23,7 @@ KEYWORDS = _names("""
     throw true try typedef typeid typename union unsigned using virtual void volatile while NULL
     __asm__ __attribute__ __inline __inline__ __volatile__
 """)
+BASIC_TYPES = _names("void char short int long float double signed unsigned bool")
 INTEGER_TYPES = _names("""
     size_t ssize_t ptrdiff_t intptr_t uintptr_t intmax_t uintmax_t off_t wchar_t char16_t char32_t
     int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t
@@ -99,6 +104,15 @@ _OUTPUTS = (
     (("*gets", "fgetws", "*fread", "getcwd", "getwd", "*copy_from_user", "copy_to_user"), range(1)),
     (("read", "pread", "*_read", "readlink", "readfile", "*recv", "*recvfrom", "realpath", "bcopy"), range(1, 2)),
 )
+
+
+def is_word(token: str) -> bool:
+    return bool(_WORD.match(token)) and token[-1] not in "\"'"
+
+
+def is_macro(token: str) -> bool:
+    """Whether a word is spelt like a macro."""
+    return bool(_MACRO.fullmatch(token))
 
 
 @lru_cache(maxsize=1 << 16)

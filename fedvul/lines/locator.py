@@ -14,6 +14,7 @@ from fedvul.lines.listing import Listing
 from fedvul.lines.occlusion import occlusion
 from fedvul.models.hashing import HashedNgrams
 from fedvul.models.ngram import NgramNetwork
+from fedvul.problems.detection import log_odds
 from fedvul.trainer.examples import Examples
 from fedvul.trainer.host import ModelHost
 
@@ -57,5 +58,4 @@ class Locator:
     def _margins(self, texts: list[str]) -> np.ndarray:
         features = featurize(texts, self.representation, self.encoder)
         examples = Examples(features, np.zeros(len(texts), np.int64), np.arange(len(texts)))
-        logits = self.host.infer(examples).logits.double()
-        return (logits[:, 1:].logsumexp(-1) - logits[:, 0]).numpy()
+        return log_odds(self.host.infer(examples).logits).numpy()

@@ -5,14 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from fedvul.analysis.lexer import token_spans
+from fedvul.analysis.lexer import OPENERS, token_spans
 from fedvul.lines.listing import Listing
 
 #: The most variants of one function that are scored. A very long one gets fewer, down to a quarter.
 MOST_VARIANTS = 48
 _TOKENS = 200_000
 _PASSES = 3
-_OPENERS = {")": "(", "]": "[", "}": "{"}
 
 Margins = Callable[[list[str]], np.ndarray]
 
@@ -63,8 +62,8 @@ def _unmatched(tokens: list[str]) -> list[str]:
     """The brackets that other lines rely on. With them in place, the rest of the function still parses."""
     left: list[str] = []
     for token in tokens:
-        if left and _OPENERS.get(token) == left[-1]:
+        if left and OPENERS.get(token) == left[-1]:
             left.pop()
-        elif token in _OPENERS or token in _OPENERS.values():
+        elif token in OPENERS or token in OPENERS.values():
             left.append(token)
     return left

@@ -1,3 +1,5 @@
+"""The task `binary`."""
+
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,3 +1,5 @@
+"""The task `cwe`."""
+
 import re
 from collections import Counter
 from dataclasses import dataclass

@@ -17,10 +17,14 @@ from fedvul.trainer.problem import Counts, Verdict
 LEFT_OUT = -1
 
 
-def vulnerability_scores(logits: torch.Tensor) -> np.ndarray:
-    """The probability of any class but safe, in float64 so that confident scores stay distinct."""
+def log_odds(logits: torch.Tensor) -> torch.Tensor:
+    """Of any class but safe, in float64 so that confident scores stay distinct."""
     logits = logits.double()
-    return (logits[:, 1:].logsumexp(-1) - logits[:, 0]).sigmoid().numpy()
+    return logits[:, 1:].logsumexp(-1) - logits[:, 0]
+
+
+def vulnerability_scores(logits: torch.Tensor) -> np.ndarray:
+    return log_odds(logits).sigmoid().numpy()
 
 
 @dataclass
