@@ -128,7 +128,7 @@ class Experiment(Federation):
             return replace(learner.assess(self.samples, self.features, rows), problem=problem)
         data = Examples(self.features, self.labels, rows)
         output = learner.host.infer(data) if len(rows) else Output(torch.empty(0, 1), torch.empty(0, 1))
-        return CountedAssessment(problem, data, output)
+        return CountedAssessment(problem, data, output, self.samples.column("id"))
 
     def _rewritten(self, learner: Learner, rows: np.ndarray, change: Callable[[str], str]) -> Features:
         representation = representation_for(self.samples, learner.representation)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,7 +16,7 @@ from fedvul.core.streams import stream
 from fedvul.data.readers import Reader, Source
 from fedvul.data.samples import SPLITS, Rejected, Sample, Samples
 from fedvul.data.settings import DataSettings
-from fedvul.data.splits import split_shares
+from fedvul.data.splits import grouped, split_shares
 
 #: An owner with fewer examples cannot fill three splits, so all such owners are split as one.
 _FEWEST_TO_SPLIT = 10
@@ -32,6 +33,11 @@ class Items:
     fingerprint: str = ""  # changes whenever the inputs do; needed unless they are one array, or texts
     settled: Mapping[str, Any] = field(default_factory=dict)  # config values that the data decides
     notes: Any = None  # whatever the data set's own methods need later
+
+    @cached_property
+    def outputs(self) -> int:
+        """One for each class, or one for a number."""
+        return int(self.labels.max()) + 1 if self.labels.dtype.kind == "i" else 1
 
     @property
     def sha256(self) -> str:
@@ -62,8 +68,7 @@ class DataSet(Reader):
 
     def layout(self, items: Items, rows: np.ndarray) -> Layout:
         """For the client that holds `rows`. Where clients differ, the tensors that differ must be private."""
-        classes = int(items.labels.max()) + 1 if items.labels.dtype.kind == "i" else 1
-        return Layout(tuple(getattr(items.inputs, "shape", ())[1:]), classes)
+        return Layout(tuple(getattr(items.inputs, "shape", ())[1:]), items.outputs)
 
     def as_held(self, items: Items, holders: np.ndarray, pooled: bool) -> Any:
         """The inputs once they are dealt, if that changes them. `holders` has each example's client, or 0.
@@ -97,7 +102,7 @@ class ItemFeatures:
     def __len__(self) -> int:
         return len(self.inputs)
 
-    @property
+    @cached_property
     def lengths(self) -> np.ndarray:
         return np.ones(len(self), int)
 
@@ -151,8 +156,8 @@ def _completed(sides: np.ndarray, owners: np.ndarray, shares: np.ndarray, rng: n
     open_rows = np.flatnonzero(sides == "")
     _, groups, sizes = np.unique(owners[open_rows], return_inverse=True, return_counts=True)
     groups[sizes[groups] < _FEWEST_TO_SPLIT] = -1
-    for group in np.unique(groups):
-        rows = rng.permutation(open_rows[groups == group])
+    for group in grouped(np.arange(len(open_rows)), groups):
+        rows = rng.permutation(open_rows[group])
         ends = np.round((shares / shares.sum()).cumsum()[:2] * len(rows)).astype(int)
         for name, part in zip(SPLITS, np.split(rows, ends), strict=True):
             sides[part] = name

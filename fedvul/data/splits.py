@@ -83,6 +83,12 @@ def keys_of(samples: Samples, column: str) -> np.ndarray:
     return places - 1 if names[:1] == [""] else places
 
 
+def grouped(rows: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
+    """`rows`, divided by their keys in rising order."""
+    rows = rows[np.argsort(keys[rows], kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(keys[rows])) + 1)
+
+
 def tied_groups(samples: Samples) -> np.ndarray:
     """A group number for each row, shared by the rows that any chain of ties joins."""
     from scipy.sparse import coo_array  # slow to import, and data with its own split does without

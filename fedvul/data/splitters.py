@@ -8,7 +8,7 @@ from fedvul.core.errors import InputError, suggest
 from fedvul.core.fields import option
 from fedvul.data.partitions import Splitter, register_splitter
 from fedvul.data.samples import Samples
-from fedvul.data.splits import keys_of, own_sides
+from fedvul.data.splits import grouped, keys_of, own_sides
 from fedvul.data.tables.columns import are_split_by_name, without_split_words
 
 _COLUMNS = ("label", "cwe", "project", "commit", "program", "language", "file", "client")
@@ -42,9 +42,9 @@ class Dirichlet(Splitter):
         owners = np.empty(len(samples), int)
         _, classes = _categories(samples, self.by)
         splits = samples.categories("split")[1]
-        for rows in _runs(np.arange(len(samples)), classes):
+        for rows in grouped(np.arange(len(samples)), classes):
             proportions = _dirichlet(self.alpha, client_num, rng)
-            for part in _runs(rows, splits):
+            for part in grouped(rows, splits):
                 owners[rng.permutation(part)] = _in_proportion(len(part), proportions, rng)
         return owners
 
@@ -100,7 +100,7 @@ class Silos(Splitter):
         names, places = self.groups(samples)
         train = samples.rows_of("train")
         result = []
-        for rows in _runs(train[places[train] >= 0], owners):
+        for rows in grouped(train[places[train] >= 0], owners):
             held, sizes = np.unique(places[rows], return_counts=True)
             result.append((names[held[sizes.argmax()]] or "unknown") + (f" +{len(held) - 1}" if len(held) > 1 else ""))
         return result
@@ -182,13 +182,7 @@ def _units(samples: Samples) -> tuple[np.ndarray, list[np.ndarray]]:
     leaders, labels = firsts[units], samples.column("label")
     mixed = np.bincount(leaders, labels != labels[leaders], len(rows)) > 0
     classes = int(labels.max()) + 1
-    return leaders, _runs(np.sort(firsts), (classes + 1) * sides + np.where(mixed, classes, labels))
-
-
-def _runs(rows: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
-    """`rows`, divided by their keys in rising order."""
-    rows = rows[np.argsort(keys[rows], kind="stable")]
-    return np.split(rows, np.flatnonzero(np.diff(keys[rows])) + 1)
+    return leaders, grouped(np.sort(firsts), (classes + 1) * sides + np.where(mixed, classes, labels))
 
 
 def _dirichlet(alpha: float, size: int, rng: np.random.Generator) -> np.ndarray:

@@ -26,10 +26,13 @@ def spread(name: str, values: Sequence[float | None], weights: Sequence[float]) 
         "weighted_mean": float(np.average(ordered, weights=sizes)),
         "std": float(ordered.std()),
         "worst": float(ordered[-1 if lower_is_better(name) else 0]),
-        # By position, as FederatedScope defines them: of ten clients, the second lowest and the highest.
-        "bottom_decile": float(ordered[len(ordered) // 10]),
-        "top_decile": float(ordered[9 * len(ordered) // 10]),
+        **deciles(ordered),
     }
+
+
+def deciles(ordered: np.ndarray) -> Figures:
+    """By position, as FederatedScope defines them: of ten clients, the second lowest and the highest."""
+    return {"bottom_decile": float(ordered[len(ordered) // 10]), "top_decile": float(ordered[9 * len(ordered) // 10])}
 
 
 def aligned(each: Sequence[Figures]) -> list[Figures]:

@@ -62,6 +62,7 @@ class CountedAssessment:
     problem: Problem
     data: Examples
     output: Output
+    ids: np.ndarray  # of every row that `data` could hold: its place in the data set
 
     @property
     def labels(self) -> np.ndarray:
@@ -84,7 +85,7 @@ class CountedAssessment:
 
     def table(self) -> pa.Table:
         answers = self.problem.answers(self.output) if len(self.data) else []
-        return pa.table({"id": self.data.rows, "label": self.labels.tolist(), "prediction": answers})
+        return pa.table({"id": self.ids[self.data.rows], "label": self.labels.tolist(), "prediction": answers})
 
 
 def joined(parts: Sequence[Any], rows: Sequence[np.ndarray], samples: Samples, problem: Any) -> Any:
@@ -93,7 +94,8 @@ def joined(parts: Sequence[Any], rows: Sequence[np.ndarray], samples: Samples, p
     order = everyone.argsort()
     if isinstance(parts[0], CountedAssessment):
         logits = torch.cat([part.output.logits for part in parts if len(part.data)])[order]
-        return CountedAssessment(problem, replace(parts[0].data, rows=everyone[order]), Output(logits, logits))
+        data = replace(parts[0].data, rows=everyone[order])
+        return CountedAssessment(problem, data, Output(logits, logits), parts[0].ids)
     columns = zip(*((part.labels, part.predictions, part.scores) for part in parts), strict=True)
     held = samples.where(np.isin(np.arange(len(samples)), everyone))
     return Assessment(problem, held, *(np.concatenate(column)[order] for column in columns))

@@ -40,7 +40,8 @@ class Classification(Problem):
         loss = torch.nn.functional.cross_entropy(output.logits, batch.labels, reduction="none")
         if self.criterion.type == "FocalLoss":
             loss = loss * (-torch.expm1(-loss)).clamp(min=1e-12) ** self.criterion.gamma
-        return loss * batch.tensor(self.example_weights(batch.targets, census))
+        weights = self.example_weights(batch.targets, census)
+        return loss if (weights == 1).all() else loss * batch.tensor(weights)
 
     def tally(self, output: Output, data: Examples) -> Counts:
         return self._tally(output.logits, data.labels)

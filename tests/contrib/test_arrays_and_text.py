@@ -27,6 +27,14 @@ def test_digits_are_learned_and_a_resumed_run_ends_the_same(run):
         fedvul.load(whole.model_dir)
 
 
+def test_a_predictions_id_is_its_place_in_the_data_set_however_little_is_used(run):
+    from sklearn.datasets import load_digits
+
+    result = run(DIGITS | {"federate.total_round_num": 1, "data.subsample": 0.2})
+    table = pq.read_table(result.outdir / "predictions.parquet")
+    assert load_digits().target[table["id"].to_numpy()].tolist() == table["label"].to_pylist()
+
+
 def test_a_cosine_schedule_scales_each_rounds_step(run):
     from fedvul.runtime.checkpoint import Checkpoint
 
