@@ -9,7 +9,7 @@ import typer
 
 from fedvul.core.errors import InputError
 
-app = typer.Typer(help="Look at a data set before training on it.", no_args_is_help=True)
+app = typer.Typer(help="Mine a data set from a git history, or look at one before training.", no_args_is_help=True)
 
 DataPath = Annotated[str, typer.Argument(metavar="PATH", help="A data file, folder or archive.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, with nothing left out.")]

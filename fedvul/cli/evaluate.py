@@ -11,6 +11,7 @@ from fedvul.cli.reference import Plugins
 from fedvul.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
+    from fedvul.data.samples import Samples
     from fedvul.detector import Detector
     from fedvul.problems.assessment import Assessment
 
@@ -48,10 +49,7 @@ def evaluate(
     from fedvul.config.loading import load_config, override_pairs
     from fedvul.core.progress import log
     from fedvul.data.loading import in_languages, read_samples
-    from fedvul.data.readers import READERS
-    from fedvul.data.samples import SPLITS
     from fedvul.detector import load
-    from fedvul.problems.detection import LEFT_OUT
 
     for flag, value, known in (("--split", split, _SPLITS), ("--lines", lines, _LINES)):
         if value not in known:
@@ -66,16 +64,11 @@ def evaluate(
     samples = in_languages(read_samples(settings), settings.languages)
     if split == "auto":
         split = "test" if len(samples.rows_of("test")) else "all"
-    trained_on = detector.card.get("trained_on", {})
-    usable = int((detector.problem.labels(samples) != LEFT_OUT).sum())
-    same_size = usable == sum(trained_on.get(name, 0) for name in SPLITS)
-    # A run may have used only a part of a named data set.
-    same_name = samples.format == trained_on.get("format") and READERS.entries()[samples.format].specificity > 1
-    if split != "test" and (same_size or same_name):
+    if split != "test" and (origin := _likeness_to_training_data(detector, samples)):
         log.warning(
             "The model was made from %s. If these are the same rows, the figures flatter it; its test figures are in "
             "the README.md beside it.",
-            f"{usable:,} rows, as many as this data has" if same_size else f"data in the {samples.format} format too",
+            origin,
         )
     if split != "all":
         samples = samples.where(samples.column("split") == split)
@@ -95,7 +88,7 @@ def evaluate(
         "rejected": sum(samples.rejected.values()),
         "unknown_class": len(samples) - len(assessment.labels),
         "cut_share": float(features.cut.mean()),
-        "synthetic_model": trained_on.get("synthetic", False),
+        "synthetic_model": detector.card.get("trained_on", {}).get("synthetic", False),
         "threshold": detector.threshold,
         **assessment.figures(),
         "baselines": assessment.baselines(),
@@ -109,6 +102,24 @@ def evaluate(
     else:
         print_evaluation(report)
         _print_details(report)
+
+
+def _likeness_to_training_data(detector: "Detector", samples: "Samples") -> str | None:
+    """A model does not record its training rows, so only signs of them can be seen."""
+    from fedvul.data.readers import READERS
+    from fedvul.data.samples import SPLITS
+    from fedvul.problems.detection import LEFT_OUT
+
+    trained_on = detector.card.get("trained_on", {})
+    usable = int((detector.problem.labels(samples) != LEFT_OUT).sum())
+    if usable == sum(trained_on.get(name, 0) for name in SPLITS):
+        return f"{usable:,} rows, as many as this data has"
+    if trained_on.get("format") == "":  # a deployment's sizes are summed over its sites
+        return "the sites' own data"
+    # A run may have used only a part of a named data set.
+    if samples.format == trained_on.get("format") and READERS.entries()[samples.format].specificity > 1:
+        return f"data in the {samples.format} format too"
+    return None
 
 
 def _calibration(detector: "Detector", assessment: "Assessment") -> dict[str, Any] | None:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from fedvul.core.errors import InputError
+from fedvul.core.storage import user_path
 
 
 def mine(
@@ -17,13 +18,16 @@ def mine(
         Path | None, typer.Option(help="A file with one fix commit a line, and any CWE or CVE ids after it.")
     ] = None,
     pattern: Annotated[
-        str | None, typer.Option(help="A regular expression that the messages of fixes match.", show_default="a CVE id")
+        str | None,
+        typer.Option(
+            help="A regular expression that the messages of fixes match, in any letter case.", show_default="a CVE id"
+        ),
     ] = None,
     revisions: Annotated[
         str | None, typer.Option(help="The branch or range whose messages are searched.", show_default="HEAD")
     ] = None,
     exclude: Annotated[
-        list[str] | None, typer.Option(help="Paths to leave out, such as 'tests/*'. May be repeated.")
+        list[str] | None, typer.Option(help="Files or folders to leave out, such as tests or '*_test.c'. Repeatable.")
     ] = None,
     wide: Annotated[int, typer.Option(min=1, help="Flag a commit that changes more functions than this.")] = 5,
     drop_flagged: Annotated[
@@ -36,12 +40,12 @@ def mine(
     from fedvul.data.mining.repository import Repository
     from fedvul.data.tables.writing import check_table_name, write_table
 
-    check_table_name(out)
+    check_table_name(out := user_path(out))
     if commits and (pattern or revisions):
         raise InputError("--commits lists the fixes, and --pattern and --revisions search for them. Use one way.")
-    repository = Repository(repo)
+    repository = Repository(user_path(repo))
     if commits:
-        fixes = listed_fixes(repository, commits)
+        fixes = listed_fixes(repository, user_path(commits))
     else:
         fixes = matching_fixes(repository, pattern or CVE.pattern, revisions or "HEAD")
     mined = mine_fixes(repository, fixes, wide, exclude or ())

@@ -1,4 +1,7 @@
-"""A function as the names in it. No bracket, keyword or position is a feature, so damaged code looks like any other."""
+"""A function as the names in it. No bracket, keyword or position is a feature, so layout and braces tell it nothing.
+
+Nor is an operator or a number, so it cannot see a fix that only changes those, such as `<=` to `<`.
+"""
 
 import re
 import zlib

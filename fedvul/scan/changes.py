@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from fedvul.analysis.functions import extract_functions
 from fedvul.analysis.lexer import token_texts
 from fedvul.core.errors import InputError
+from fedvul.core.progress import log
 from fedvul.data.mining.repository import Repository
 from fedvul.scan.tree import repository_top
 
@@ -29,11 +30,19 @@ class Changes:
             raise InputError(f"--diff needs a git repository, and {root} is not in one.")
         repository = Repository(root)
         commit = repository.commit(revision)
-        if not commit and revision != "HEAD":  # which names nothing before the first commit
+        if not commit:
+            if revision == "HEAD":  # which names nothing before the first commit
+                return cls(repository, None)
             raise InputError(
                 f"--diff: the repository has no revision {revision!r}. A shallow clone, as CI makes, must fetch it."
             )
-        return cls(repository, repository.fork_point(commit) if commit else None)
+        if not (base := repository.fork_point(commit)):
+            log.warning(
+                "--diff: HEAD shares no commit with %s, so the tree is compared with it directly, and what only it "
+                "changed counts too. In a shallow clone, run `git fetch --unshallow` first.",
+                revision,
+            )
+        return cls(repository, base or commit.id)
 
     def touches(self, name: str) -> bool:
         owner, path = self._locate(name)

@@ -1,7 +1,10 @@
 """How far to trust the findings: what the model was trained on, and what it was measured to do."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # a scan from the cache does without NumPy
+    from fedvul.metrics.calibration import Calibration, OperatingPoint
 
 
 @dataclass
@@ -24,6 +27,7 @@ class Statement:
     validation: dict[str, float | None] | None
     #: The share of vulnerable functions that the probabilities assume. None if the model is not calibrated.
     prevalence: float | None
+    at_chance: bool  # whether, on validation, a higher score made a flaw no likelier
     unsliced: bool = False  # trained on slices, and yet set to read whole functions
     cwes: dict[str, str | None] = field(default_factory=dict)
 
@@ -39,6 +43,8 @@ class Statement:
             )
         elif self.threshold != self.exported_threshold:
             said.append(f"This scan used a threshold of {self.threshold:g}, for which nothing was measured.")
+        if self.at_chance:
+            said.append("On validation it ranked functions no better than chance, so these findings mean little.")
         if self.synthetic:
             said.append("That data is synthetic: the figures say nothing about real code.")
         if self.unsliced:
@@ -59,7 +65,9 @@ class Statement:
         return f"On {tested} it had precision {_percent(self.precision)} and recall {_percent(self.recall)}, {at}."
 
 
-def describe(card: dict[str, Any], calibration: Any, threshold: float | None, measured: Any) -> Statement:
+def describe(
+    card: dict[str, Any], calibration: "Calibration | None", threshold: float | None, measured: "OperatingPoint | None"
+) -> Statement:
     """Loading a model checks only what scoring needs of its card, so the rest may be absent."""
     return Statement(
         type=_entry(card, str, "config", "model.type"),
@@ -74,8 +82,9 @@ def describe(card: dict[str, Any], calibration: Any, threshold: float | None, me
         macro=card.get("threshold") is None,
         exported_threshold=card.get("threshold"),
         threshold=threshold,
-        validation=measured and {name: getattr(measured, name) for name in ("fpr", "precision", "recall")},
+        validation={name: getattr(measured, name) for name in ("fpr", "precision", "recall")} if measured else None,
         prevalence=calibration.prevalence if calibration else None,
+        at_chance=calibration is not None and calibration.slope == 0,
     )
 
 

@@ -21,6 +21,12 @@ def test_scoring_the_training_rows_is_warned_of(small_run, tmp_path, caplog):
     assert "flatter" in caplog.text
     assert evaluate(list(generate(30, 1)), "--type", "table")["vulnerable"] == 150
     assert "flatter" not in caplog.text
+    # As a deployment exports it: the sizes are sums over the sites, and the format is each site's own affair.
+    card = json.loads((model / "model.json").read_text())
+    card["trained_on"] |= {"format": "", "train": 1000}
+    (model / "model.json").write_text(json.dumps(card))
+    evaluate(rows)
+    assert "the sites' own data" in caplog.text
 
 
 def test_the_warning_stays_if_the_run_used_a_part_of_a_named_data_set(small_run, tmp_path, caplog):

@@ -212,7 +212,7 @@ def test_a_bare_clone_gives_the_same_rows_even_inside_a_hook(repo, tmp_path, mon
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ((), "No commit message"),
+        ((), r"No commit message .* 'CVE-\\d\{4}"),
         (("--pattern", "("), "not a regular expression"),
         (("--pattern", "Start"), "None of the commits"),
         (("--revisions", "nowhere"), "git cannot read"),

@@ -261,3 +261,10 @@ def test_columns_can_be_named(read):
 def test_a_long_array_streams_across_windows(read):
     rows = [{"code": f'int f{n}() {{ return "é\\{"x" * (n % 997)}"; }}', "label": n % 2 == 0} for n in range(2500)]
     assert list(read(json.dumps(rows)).codes()) == [row["code"] for row in rows]
+
+
+def test_a_repository_is_pointed_to_the_miner(tmp_path):
+    (tmp_path / ".git").mkdir()
+    (tmp_path / "a.c").write_text("int f() { return 0; }")
+    with pytest.raises(InputError, match="fedvul data mine"):
+        read_samples(DataSettings(root=str(tmp_path)))

@@ -2,10 +2,13 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import fedvul
 from fedvul import InputError
+from fedvul.metrics.calibration import Calibration
+from fedvul.metrics.curves import histogram
 from fedvul.scan.definitions import definitions
 from tests.scan.sources import commit, function, git, names
 
@@ -39,6 +42,23 @@ def test_diff_leaves_out_what_only_the_other_branch_changed(everything, write, m
     write({"src/a.c": F + function("g", "")})
     monkeypatch.chdir("src")
     assert names(everything(diff="main")) == ["g"]
+
+
+def test_diff_says_when_a_shallow_clone_hides_where_the_branch_began(everything, write, monkeypatch, caplog):
+    write({"a.c": F + G})
+    git("init", "-b", "main")
+    commit()
+    git("branch", "work")
+    for branch, content in (("main", function("f", "") + G), ("work", F + function("g", ""))):
+        git("checkout", branch)
+        write({"a.c": content})
+        commit()
+    git("clone", "--depth=1", "--no-single-branch", Path.cwd().as_uri(), "shallow")
+    monkeypatch.chdir("shallow")
+    assert names(everything(diff="origin/main")) == ["f", "g"] and "shares no commit with origin/main" in caplog.text
+    caplog.clear()
+    git("fetch", "--unshallow")
+    assert names(everything(diff="origin/main")) == ["g"] and "shares no commit" not in caplog.text
 
 
 def test_diff_looks_into_submodules(everything, write, monkeypatch):
@@ -157,6 +177,24 @@ def test_the_cache_follows_the_code_and_the_model(everything, loaded, trained, w
     other = fedvul.load(trained())
     assert other.scan(".", threshold=0).findings[0].score == pytest.approx(other.score([F, G, H]).max())
     assert not any(b"strcpy" in path.read_bytes() for path in Path("cache/scan").iterdir())
+
+
+def test_the_cache_of_a_model_that_is_long_out_of_use_is_deleted(everything, trained, write, monkeypatch, tmp_path):
+    monkeypatch.setenv("FEDVUL_CACHE", str(tmp_path / "cache"))
+    write({"a.c": F})
+    fedvul.load(trained()).scan(".")
+    for path in (old := set(Path("cache/scan").iterdir())):
+        os.utime(path, (0, 0))
+    everything()
+    assert len(old - set(Path("cache/scan").iterdir())) == 1
+
+
+def test_a_model_that_is_no_better_than_chance_says_so(model, loaded, write):
+    write({"a.c": F})
+    backward = fedvul.load(model)
+    backward.calibration = Calibration.fit(histogram(np.array([0.2, 0.4, 0.6, 0.8]), np.array([1, 0, 1, 0])))
+    assert "no better than chance" in backward.scan(".").json()
+    assert "no better than chance" not in loaded.scan(".").json()
 
 
 def test_the_cache_follows_a_detector_that_changed_after_loading(trained, write):

@@ -71,7 +71,7 @@ def quick_warnings(samples: Samples, shares: Sequence[Share], representation_nam
     held_out = np.minimum(own_sides(samples), 1)
     warnings = []
     if count := len(conflicts(keys, labels)):
-        warnings.append(f"{count:,} texts occur with both labels, layout and comments aside.")
+        warnings.append(f"{_conflicting(count)}.")
     if count := len(partners(keys, held_out)):
         warnings.append(f"{count:,} of {held_out.sum():,} validation and test rows have a copy in training.")
     for column in ("commit", "pair", "program"):
@@ -107,7 +107,8 @@ def _as_text(view: str | list[str] | Graph) -> str:
 
 
 def _owners(shares: Sequence[Share]) -> np.ndarray:
-    rows = [np.concatenate([share.train, share.val, share.test]) for share in shares]
+    """Each row's place in `shares`."""
+    rows = [share.rows for share in shares]
     return np.repeat(np.arange(len(rows)), list(map(len, rows)))[np.argsort(np.concatenate(rows))]
 
 
@@ -116,7 +117,7 @@ def _warnings(report: dict[str, Any]) -> Iterator[str]:
         yield f"Every row is {'vulnerable' if report['vulnerable'] else 'safe'}. A detector needs both labels."
     exact, reformatted = (report["conflicts"][kind]["count"] for kind in ("exact", "reformatted"))
     if reformatted:
-        yield f"{reformatted:,} texts occur with both labels, layout and comments aside; {exact:,} do so exactly."
+        yield f"{_conflicting(reformatted)}; {exact:,} exactly."
     if crossing := report["across_splits"]:
         if count := crossing["near"]["count"]:
             total = report["held_out_rows"]
@@ -126,6 +127,10 @@ def _warnings(report: dict[str, Any]) -> Iterator[str]:
     if (crossing := report["across_clients"]) and (count := crossing["near"]["count"]):
         yield f"{count:,} rows are a copy or a near copy of another client's."
     yield from _shortcut_warnings(report["shortcuts"])
+
+
+def _conflicting(count: int) -> str:
+    return f"{count:,} {'text occurs' if count == 1 else 'texts occur'} with both labels, layout and comments aside"
 
 
 def _spanning(count: int, column: str) -> list[str]:

@@ -61,12 +61,12 @@ def matching_fixes(repository: Repository, pattern: str, revisions: str) -> list
     try:
         search = re.compile(pattern, re.IGNORECASE | re.MULTILINE).search
     except re.error as error:
-        raise InputError(f"--pattern {pattern!r} is not a regular expression: {error}. Correct it.") from error
+        raise InputError(f"--pattern '{pattern}' is not a regular expression: {error}. Correct it.") from error
     history = track(repository.commits(revisions, "--date-order"), "Searching messages")
     matches = {commit.id: commit for commit in history if search(commit.message)}
     if not matches:
         raise InputError(
-            f"No commit message in {repository.folder} matches {pattern!r}. "
+            f"No commit message in {repository.folder} matches '{pattern}'. "
             "Give another --pattern, or list the fixes in a file for --commits."
         )
     has_merges = any(len(commit.parents) > 1 for commit in matches.values())

@@ -66,12 +66,12 @@ class Repository:
         entries = (record.decode(errors="replace").split("\t", 1) for record in self._records("ls-tree", "-rz", commit))
         return {path: header.split()[2] for header, path in entries}
 
-    def fork_point(self, commit: Commit) -> str:
-        """Where HEAD's history left that of `commit`; `commit` itself if they share none, as in a shallow clone."""
+    def fork_point(self, commit: Commit) -> str | None:
+        """Where HEAD's history left that of `commit`. None if they share none, as in a shallow clone."""
         try:
             return self._output("merge-base", commit.id, "HEAD").decode().strip()
         except InputError:
-            return commit.id
+            return None
 
     def content(self, version: Version, limit: int) -> bytes | None:
         """The bytes of a file, or None if there are more than `limit`."""

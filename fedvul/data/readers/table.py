@@ -183,6 +183,11 @@ class Table(Reader):
                     f"{', '.join(repr(name[:30]) for name in names[:40])}. Say which is which with data.columns "
                     f"(or --columns): {{{', '.join(f'{role}: NAME' for role in missing)}}}."
                 )
+        if source.root and (source.root / ".git").exists():
+            return InputError(
+                f"{source.root} is a git repository with no labelled samples. `fedvul data mine` makes a table of "
+                "them from its fix commits."
+            )
         return InputError(
             f"{source.root} has no samples in a format that fedvul knows. Give a table with a header and rows of code "
             "and labels, a public data set, or folders of source files named `vulnerable` and `safe`."
