@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from fedvul.config.idle import warn_of_idle_keys
 from fedvul.config.loading import Overrides, Source, load_config
 from fedvul.config.resolved import Config
 from fedvul.config.yaml_text import read_yaml
@@ -52,6 +53,7 @@ def run(config_or_path: Source = None, overrides: Overrides = None, *, client_cf
     show_logs()
     config = load_config(config_or_path, overrides, client_cfg)
     carry_out = _checked(config)
+    warn_of_idle_keys(config)
     folder = RunFolder(_outdir(config, config_or_path))
     if _is_restart(config, folder):
         return _resume(folder, lambda: config)

@@ -1,0 +1,97 @@
+"""Keys of the shared sections that are set, but that nothing in the run reads.
+
+A plug-in's own options are not listed here: loading a config warns of those.
+"""
+
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from fedvul.config.keys import CHOICES, catalogue
+from fedvul.config.resolved import Config
+from fedvul.core.progress import log
+
+#: Holds if any of its keys has one of the values beside it; with no values, if that key is set at all.
+Condition = dict[str, tuple[str, ...]]
+
+
+def _methods(*names: str) -> Condition:
+    return {"federate.method": names}
+
+
+def _rules(*names: str) -> Condition:
+    return {"aggregator.robust_rule": names}
+
+
+_ADAM: Condition = dict.fromkeys(("train.optimizer.type", "finetune.optimizer.type"), ("Adam", "AdamW"))
+
+#: A key is read only if the condition of every pattern that matches it holds.
+READ_WITH: dict[str, Condition] = {
+    "train.optimizer.betas": _ADAM,
+    "train.optimizer.eps": _ADAM,
+    "model.max_windows": {"model.long_functions": ("windows",)},
+    "criterion.gamma": {"criterion.type": ("FocalLoss",)},
+    "eval.max_fpr": {"eval.threshold": ("fpr",)},
+    "early_stop.*": {"early_stop.patience": ()},
+    "asyn.*": {"asyn.use": ()},
+    "asyn.time_budget": {"asyn.aggregator": ("time_up",)},
+    "asyn.min_received_*": {"asyn.aggregator": ("goal_achieved",)},
+    "clock.slowdown": {"clock.slow_clients_rate": ()},
+    "ray.*": {"federate.mode": ("ray",)},
+    "hpo.fedex.*": {"hpo.fedex.use": ()},
+    "finetune.*": {"finetune.before_eval": ()},
+    "personalization.lr": _methods("ditto", "pfedme", "apfl"),
+    "personalization.local_update_steps": _methods("ditto"),
+    "personalization.regular_weight": _methods("ditto", "pfedme"),
+    "personalization.K": _methods("pfedme"),
+    "personalization.beta": _methods("pfedme"),
+    "personalization.lr_*": _methods("fedrep"),
+    "personalization.epoch_*": _methods("fedrep"),
+    "secure.*": _methods("masking", "ckks") | {"federate.use_ss": ()},
+    "aggregator.byzantine_node_num": _rules("median", "trimmedmean", "krum", "bulyan"),
+    "aggregator.BFT_args.krum_*": _rules("krum"),
+    "aggregator.BFT_args.trimmedmean_*": _rules("trimmedmean"),
+    "aggregator.BFT_args.normbounding_*": _rules("normbounding"),
+    "clusamp.distance": {"clusamp.by": ("similarity",)},
+    "faulty.noise": {"faulty.kind": ("noise",)},
+    "faulty.trigger": {"faulty.kind": ("trigger",)},
+    "faulty.share": {"faulty.kind": ("trigger",)},
+}
+
+
+def warn_of_idle_keys(config: Config) -> None:
+    for name, remedy in idle_keys(config).items():
+        log.warning("%s has no effect without %s.", name, remedy)
+
+
+def idle_keys(config: Config) -> dict[str, str]:
+    """For each key that has left its default and that no client reads, what would put it to use."""
+    views = [config.values, *(config.for_client(client).values for client in config.clients)]
+    idle: dict[str, str] = {}
+    for name in sorted(set(_changed(config))):
+        for pattern, condition in READ_WITH.items():
+            if fnmatchcase(name, pattern) and name not in condition and not any(_holds(condition, v) for v in views):
+                key, values = next(iter(condition.items()))  # the usual way
+                idle.setdefault(name, f"{key} {' or '.join(values)}".strip())
+    return idle
+
+
+def _changed(config: Config) -> Iterator[str]:
+    """A saved config.yaml gives every key, so being given says nothing."""
+    defaults = {name: [key.default] for name, key in catalogue().items()}
+    for chooser, registry in CHOICES.items():
+        for plugin in filter(None, map(registry.entries().get, _as_tuple(config[chooser]))):
+            for name, value in plugin.defaults.items():
+                defaults.setdefault(name, []).append(value)
+    for values in (config.values, *config.clients.values()):
+        yield from (name for name, value in values.items() if value not in defaults[name])
+
+
+def _holds(condition: Condition, values: Mapping[str, Any]) -> bool:
+    return any(
+        set(wanted).intersection(_as_tuple(values[key])) if wanted else values[key] for key, wanted in condition.items()
+    )
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
