@@ -12,6 +12,7 @@ from fedvul.core.errors import InputError
 from fedvul.core.events import Handlers, handles
 from fedvul.core.registry import Plugin, Registry
 from fedvul.data.features import Features
+from fedvul.handlers.declarations import check_declarations
 from fedvul.handlers.protocol.events import UpdateArrived, UpdateReceived
 from fedvul.trainer.examples import Examples
 from fedvul.trainer.host import ModelHost
@@ -119,6 +120,8 @@ def methods_in(values: Mapping[str, Any]) -> tuple[str, ...]:
 
 def check_composition(methods: Sequence[Method]) -> None:
     """Refuses methods that cannot run together, naming both."""
+    for method in methods:
+        check_declarations(method)
     for one, other in permutations(methods, 2):
         if one.name == other.name:
             raise InputError(f"{one.label} is listed twice. Drop one.")
