@@ -7,6 +7,7 @@ from torch_geometric.nn import SAGEConv
 
 import fedvul
 from fedvul.config.loading import load_config
+from fedvul.contrib.graphs.fedsage import _to_nearest
 from fedvul.contrib.graphs.inputs import Graph, both_ways
 from fedvul.contrib.graphs.mending import NeighbourGenerator
 from fedvul.contrib.graphs.networks import SageLayer
@@ -194,3 +195,8 @@ def test_fedsage_uses_its_peers_advice_and_resumes_in_the_middle_of_it(run, cora
 def test_fedsage_gives_the_same_model_over_grpc(run, cora):
     keys = cora | FEDSAGE | {"federate.client_num": 2, "federate.total_round_num": 4}
     assert run(keys | {"federate.mode": "distributed"}).model_sha256 == run(keys).model_sha256
+
+
+def test_an_invented_neighbour_costs_its_squared_distance_from_the_nearest_true_one():
+    invented, true = torch.tensor([[[0.0, 0, 0], [5, 5, 5]]]), torch.tensor([[[1.0, 2, 2], [5, 5, 7]]])
+    assert _to_nearest(invented, true).tolist() == [[9, 4]]

@@ -177,11 +177,14 @@ def _hidden_neighbours(graph: Graph, places: np.ndarray, most: int) -> torch.Ten
 
 
 def _to_nearest(invented: torch.Tensor, true: torch.Tensor) -> torch.Tensor:
-    """Each invented neighbour's mean squared error against the nearest true neighbour of the same node."""
+    """Each invented neighbour's squared distance from the nearest true neighbour of the same node.
+
+    As in the paper, it is a sum over the features. Their mean would be drowned by the classification loss.
+    """
     squares = invented.square().sum(-1)[..., None] - 2 * invented @ true.mT + true.square().sum(-1)[:, None]
-    return squares.amin(-1) / invented.shape[-1]
+    return squares.amin(-1)
 
 
 def _is_like(tensors: fedvul.Tensors, other: fedvul.Tensors) -> bool:
-    forms = ({name: (tensor.shape, tensor.dtype) for name, tensor in one.items()} for one in (tensors, other))
-    return next(forms) == next(forms) and all(tensor.isfinite().all() for tensor in tensors.values())
+    form, wanted = ({name: (tensor.shape, tensor.dtype) for name, tensor in one.items()} for one in (tensors, other))
+    return form == wanted and all(tensor.isfinite().all() for tensor in tensors.values())
