@@ -11,6 +11,7 @@ import pytest
 
 import fedvul
 from tests.conftest import SMALL_RUN
+from tests.handlers.bowl import federate
 
 PAGE = (Path(__file__).parents[1] / "docs" / "extending.md").read_text()
 EXAMPLES = {
@@ -28,6 +29,7 @@ EFFECTS = {
         {round(w / 0.05, 3) for w in exported(run).host.own["weight"].unique().tolist()} <= {*range(-3, 4)}
     ),
     "step_size": lambda run, _: all(sorted(line["step_sizes"]) == list("1234") for line in run.history),
+    "slope": lambda run, plain: run.model_sha256 == plain.model_sha256 and run.history[0]["slopes"]["4"] > 0,
     "in_turn": lambda run, _: [line["clients"] for line in run.history] == [[1, 2], [3, 4], [1, 2]],
     "warm_up": lambda run, plain: run.history[-1]["train_avg_loss"] > plain.history[-1]["train_avg_loss"],
     "no_numbers": lambda run, _: (
@@ -53,6 +55,19 @@ def test_every_example_is_checked_and_short():
     assert EXAMPLES.keys() == EFFECTS.keys()
     assert PAGE.count("```python") == len(EXAMPLES)
     assert max(len(code.splitlines()) for code, _ in EXAMPLES.values()) < 40
+
+
+def test_events_and_their_objects_have_what_the_tables_say():
+    log = federate([1.0])
+    update = log.updates[0][0]
+    objects = {"server": log.server, "client": log.make_client(1, None), "task": update.task, "update": update}
+    tables = PAGE.partition("### What a handler is given")[2].partition("\n### ")[0]
+    rows = re.findall(r"^\| `(\w+)`.*?\|(.*?)\|", tables, re.M)
+    assert len(rows) > 10
+    for name, has in rows:
+        owner = fedvul.TrainContext if name == "ctx" else objects.get(name) or getattr(fedvul.events, name)
+        named = re.findall(r"`(\w+)", re.sub(r" \(.*?\)", "", has))
+        assert set(named) <= {*dir(owner), *getattr(owner, "__dataclass_fields__", ())}, name
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
