@@ -49,10 +49,13 @@ __all__ = [*_MODULE_OF, "events"]
 
 def __getattr__(name: str) -> Any:
     if name == "events":
-        return import_module("fedvul.handlers.protocol.events")
-    if name not in _MODULE_OF:
+        value = import_module("fedvul.handlers.protocol.events")
+    elif name in _MODULE_OF:
+        value = getattr(import_module(f"fedvul.{_MODULE_OF[name]}"), name)
+    else:
         raise AttributeError(f"module 'fedvul' has no attribute {name!r}")
-    return getattr(import_module(f"fedvul.{_MODULE_OF[name]}"), name)
+    globals()[name] = value  # a plug-in may look it up at every step
+    return value
 
 
 def __dir__() -> list[str]:

@@ -34,9 +34,8 @@ def property_inference(subject: Subject) -> Iterator[Finding]:
     def score(seen: Sighting) -> tuple[float, bool]:
         return tensors.dot(difference, _traits(seen.delta)), has[seen.rows[0]]
 
-    scores, truths = map(
-        np.array, zip(*subject.try_sites("sites", deal_from(victims), score, subject.trials), strict=True)
-    )
+    scored = subject.try_sites("sites", deal_from(victims), score, subject.trials)
+    scores, truths = map(np.array, zip(*scored, strict=True))
     yield ranking(f"whether a site's {size} examples are {title}", "server", [(scores, truths)])
 
 

@@ -128,10 +128,7 @@ class CoraLinks(Planetoid):
 def on_training_links(items: fedvul.Items, holders: np.ndarray, pooled: bool) -> list[Link]:
     """Every client knows all nodes, and as edges its own training links alone: a held-out link is in no graph."""
     pairs = np.array([(link.node, link.ends[0]) for link in items.inputs])
-    holders, trains, x = (
-        np.sign(holders) if pooled else holders,
-        np.array(items.splits) == "train",
-        items.inputs[0].graph.x,
-    )
+    holders = np.sign(holders) if pooled else holders
+    trains, x = np.array(items.splits) == "train", items.inputs[0].graph.x
     graphs = {client: Graph(x, both_ways(pairs[trains & (holders == client)])) for client in np.unique(holders)}
     return [link._replace(graph=graphs[client]) for link, client in zip(items.inputs, holders, strict=True)]

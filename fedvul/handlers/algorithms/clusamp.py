@@ -110,9 +110,8 @@ class CluSamp(Method):
             pair = (clients[row], clients[column])
             if known := [self.updates[client] for client in pair if client in self.updates]:
                 if pair not in self.distances:
-                    self.distances[pair] = self.between(
-                        known[0], known[1] if known[1:] else tensors.zeros_like(known[0])
-                    )
+                    other = known[1] if len(known) == 2 else tensors.zeros_like(known[0])
+                    self.distances[pair] = self.between(known[0], other)
                 matrix[row, column] = self.distances[pair]
         return matrix
 

@@ -1,9 +1,16 @@
 from dataclasses import dataclass
 
 from fedvul.core.fields import option
+from fedvul.core.tensors import Tensors
 from fedvul.handlers.method import Method, Needs, register_method
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
+
+
+def pull_toward(anchor: Tensors, weight: float, ctx: TrainContext) -> None:
+    """Adds the gradient of weight / 2 times the squared distance from the anchor, which is on the training device."""
+    for name, gradient in ctx.gradients.items():
+        gradient.add_(ctx.trainable[name].detach() - anchor[name], alpha=weight)
 
 
 @register_method("fedprox")
@@ -18,5 +25,4 @@ class FedProx(Method):
     @hook("on_before_step")
     def add_proximal_gradient(self, ctx: TrainContext) -> None:
         if self.mu:
-            for name, gradient in ctx.gradients.items():
-                gradient.add_(ctx.trainable[name].detach() - ctx.received[name], alpha=self.mu)
+            pull_toward(ctx.received, self.mu, ctx)

@@ -45,11 +45,11 @@ class Group(Method):
 
     @on(SelectClients)
     def walk_the_bins(self, event: SelectClients) -> list[int]:
-        chosen: list[int] = []
+        idle, chosen = set(event.idle), set[int]()
         while len(chosen) < event.count:
             self.line = self.line or self.line_up(event.server, event.rng)
-            if (client := self.line.pop(0)) in event.idle and client not in chosen:
-                chosen.append(client)
+            if (client := self.line.pop(0)) in idle:
+                chosen.add(client)
         return sorted(chosen)
 
     def line_up(self, server: Server, rng: np.random.Generator) -> list[int]:

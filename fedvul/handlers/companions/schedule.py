@@ -23,7 +23,7 @@ class SchedulerSettings:
 @register_method("cosine_schedule")
 @dataclass
 class CosineSchedule(Method):
-    """The server sends the round's factor with each task, since only it knows how many rounds there are."""
+    """Warms the learning rate up, or lowers it along a cosine, over the rounds. Joins by train.scheduler.*."""
 
     settings: SchedulerSettings = section("train.scheduler")
 
@@ -32,6 +32,7 @@ class CosineSchedule(Method):
 
     @on(TaskPrepared)
     def send_factor(self, event: TaskPrepared) -> None:
+        """Only the server knows how many rounds there are."""
         done, warmup = event.task.round - 1, self.settings.warmup_rounds
         falling = max(1, event.server.settings.total_round_num - warmup)
         later = (1 + math.cos(math.pi * (done - warmup) / falling)) / 2 if self.settings.type == "cosine" else 1.0
@@ -40,5 +41,6 @@ class CosineSchedule(Method):
 
     @hook("on_fit_start", after="make_optimizer")
     def scale_rate(self, ctx: TrainContext) -> None:
-        for group in ctx.optimizer.param_groups if "schedule" in ctx.inputs else ():
-            group["lr"] *= float(ctx.inputs["schedule"]["factor"])
+        if "schedule" in ctx.inputs:
+            for group in ctx.optimizer.param_groups:
+                group["lr"] *= float(ctx.inputs["schedule"]["factor"])

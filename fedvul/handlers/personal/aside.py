@@ -16,20 +16,6 @@ from fedvul.workers.client import Client
 
 
 @dataclass
-class Pull:
-    """The loss gains weight / 2 times the squared distance from the anchor, which is on the training device."""
-
-    anchor: Tensors
-    weight: float
-
-    @hook("on_before_step")
-    def pull(self, ctx: TrainContext) -> None:
-        if self.weight:
-            for name, gradient in ctx.gradients.items():
-                gradient.add_(ctx.trainable[name].detach() - self.anchor[name], alpha=self.weight)
-
-
-@dataclass
 class Still:
     """An optimiser skips a tensor that has no gradient, so not even weight decay moves these."""
 

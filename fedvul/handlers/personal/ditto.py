@@ -3,11 +3,25 @@ from dataclasses import dataclass, replace
 from fedvul.core.events import on
 from fedvul.core.fields import client_state
 from fedvul.core.tensors import Tensors
+from fedvul.handlers.algorithms.fedprox import pull_toward
 from fedvul.handlers.method import Needs, register_method
-from fedvul.handlers.personal.aside import Pull, train_aside, with_rate
+from fedvul.handlers.personal.aside import train_aside, with_rate
 from fedvul.handlers.personal.base import OwnTraining
 from fedvul.handlers.protocol.events import TaskReceived
 from fedvul.lines.head import HEAD_TENSOR
+from fedvul.trainer.context import TrainContext
+from fedvul.trainer.hooks import hook
+
+
+@dataclass
+class _Pull:
+    anchor: Tensors
+    weight: float
+
+    @hook("on_before_step")
+    def pull(self, ctx: TrainContext) -> None:
+        if self.weight:
+            pull_toward(self.anchor, self.weight, ctx)
 
 
 @register_method("ditto")
@@ -26,7 +40,7 @@ class Ditto(OwnTraining):
         if own.local_update_steps > 0:
             settings = replace(settings, local_update_steps=own.local_update_steps)
         received = {name: tensor.to(client.host.device) for name, tensor in event.model.items()}
-        pull = Pull(received, own.regular_weight)
+        pull = _Pull(received, own.regular_weight)
         self.personal = train_aside(client, self.personal or event.model, settings, "personalization.lr", pull)
 
     def own_tensors(self, shared: Tensors) -> Tensors:

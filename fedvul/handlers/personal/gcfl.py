@@ -136,9 +136,8 @@ class GcflPlus(Personal):
         self.measured.append((mean, largest))
         known = all(len(self.norms.get(client, ())) == self.seq_length for client in members)
         complete = known and {update.task.client for update in updates} == set(members)
-        if not (complete and len(members) > 2 and round > self.warmup_rounds):
-            return [members]
-        if not (mean < self.EPS_1 and largest > self.EPS_2):
+        cancels_out = mean < self.EPS_1 and largest > self.EPS_2
+        if not (complete and cancels_out and len(members) > 2 and round > self.warmup_rounds):
             return [members]
         series = {client: np.array(self.norms.pop(client)) for client in members}
         # A constant series has no deviation to be divided by.

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from torch import nn
 
 from fedvul.core.errors import InputError
+from fedvul.lines.head import HEAD_TENSOR
 from fedvul.trainer.host import ModelHost
 
 #: FederatedScope's files select normalisation layers by these words, whatever a model calls them.
@@ -35,7 +36,7 @@ def last_layer(host: ModelHost) -> set[str]:
     """The last linear layer that this stage trains; in a model with none, the last tensor, such as a bias."""
     linear = {name for name, module in host.network.named_modules() if isinstance(module, nn.Linear)}
     # A line head stands beside the model, and is no part of its verdict on a function.
-    layer_of = {name: name.rpartition(".")[0] for name in host.trainable if not name.startswith("line_head.")}
+    layer_of = {name: name.rpartition(".")[0] for name in host.trainable if name != HEAD_TENSOR}
     last = next((layer for layer in reversed(layer_of.values()) if layer in linear), None)
     return {name for name, layer in layer_of.items() if layer == last} or {next(reversed(layer_of))}
 

@@ -3,8 +3,9 @@ from dataclasses import dataclass
 from fedvul.core.errors import InputError
 from fedvul.core.fields import client_state, option, scratch, section
 from fedvul.core.tensors import Tensors
+from fedvul.handlers.algorithms.fedprox import pull_toward
 from fedvul.handlers.method import Needs, register_method
-from fedvul.handlers.personal.aside import Pull, with_rate
+from fedvul.handlers.personal.aside import with_rate
 from fedvul.handlers.personal.base import OwnTraining
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
@@ -53,7 +54,7 @@ class PFedMe(OwnTraining):
 
     @hook("on_before_step")
     def pull_toward_copy(self, ctx: TrainContext) -> None:
-        Pull(self.copy, self.settings.regular_weight).pull(ctx)
+        pull_toward(self.copy, self.settings.regular_weight, ctx)
 
     @hook("on_batch_end", after="step")
     def move_copy(self, ctx: TrainContext) -> None:

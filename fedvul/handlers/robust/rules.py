@@ -36,6 +36,14 @@ class AggregatorSettings:
     byzantine_node_num: int = option(0, "The faulty clients to allow for in a round.", at_least=0)
 
 
+def _updates_a_round(event: RoundStarted) -> int:
+    return event.server.settings.clients_a_round(len(event.server.roster))
+
+
+def _share_of(count: int, ratio: float) -> int:
+    return int(ratio * count + 1e-9)
+
+
 @dataclass
 class Robust(Method):
     """Buffers take their median under every rule, or a faulty client could spoil the model through those."""
@@ -70,10 +78,7 @@ class Counting(Robust):
 
     @on(RoundStarted)
     def check_numbers(self, event: RoundStarted) -> None:
-        count, faulty = (
-            event.server.settings.clients_a_round(len(event.server.roster)),
-            self.aggregator.byzantine_node_num,
-        )
+        count, faulty = _updates_a_round(event), self.aggregator.byzantine_node_num
         if count < (needed := self.per_fault * faulty + self.spare):
             raise InputError(
                 f"{self.label} with aggregator.byzantine_node_num {faulty} needs {needed} clients a round, and there "
@@ -128,7 +133,7 @@ class TrimmedMean(Counting):
 
     @on(RoundStarted)
     def check_ratio(self, event: RoundStarted) -> None:
-        count = event.server.settings.clients_a_round(len(event.server.roster))
+        count = _updates_a_round(event)
         if (ratio := self.arguments.trimmedmean_excluded_ratio) is None:
             return
         if (cut := _share_of(count, ratio)) < (needed := max(self.aggregator.byzantine_node_num, int(ratio > 0))):
@@ -139,15 +144,9 @@ class TrimmedMean(Counting):
 
     @on(Aggregate)
     def trim(self, event: Aggregate) -> Tensors:
-        cut = max(
-            self.faults_allowed(event), _share_of(len(event.updates), self.arguments.trimmedmean_excluded_ratio or 0)
-        )
-        self.notes["trimmed"] = cut
+        by_ratio = _share_of(len(event.updates), self.arguments.trimmedmean_excluded_ratio or 0)
+        cut = self.notes["trimmed"] = max(self.faults_allowed(event), by_ratio)
         return by_coordinate(partial(statistics.trimmed_mean, cut=cut), [update.delta for update in event.updates])
-
-
-def _share_of(count: int, ratio: float) -> int:
-    return int(ratio * count + 1e-9)
 
 
 @register_method("krum")
@@ -158,7 +157,7 @@ class Krum(Counting):
 
     @on(RoundStarted)
     def check_selection(self, event: RoundStarted) -> None:
-        honest = event.server.settings.clients_a_round(len(event.server.roster)) - self.aggregator.byzantine_node_num
+        honest = _updates_a_round(event) - self.aggregator.byzantine_node_num
         if self.arguments.krum_agg_num > honest:
             raise InputError(
                 f"aggregator.BFT_args.krum_agg_num is more than a round's {honest} sound updates. Lower it."
