@@ -1,8 +1,9 @@
 PYTHON ?= python3
 DEVIGN ?= ../shared/data/devign
 BIN := .venv/bin
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: install demo test test-slow lint benchmark gpu
+.PHONY: install demo test test-slow test-installs test-oldest lint reference benchmark gpu
 
 install: .venv/installed
 
@@ -10,16 +11,25 @@ demo: install
 	$(BIN)/fedvul demo
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest $(PARALLEL)
 
 test-slow: install
 	$(BIN)/pytest -m slow
+
+test-installs:
+	$(PYTHON) .ci/installs.py .venv-installs
+
+test-oldest: .venv-oldest/installed
+	.venv-oldest/bin/pytest $(PARALLEL)
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: install
+	$(BIN)/python -m fedvul.cli.reference_pages docs
 
 benchmark: .venv-benchmark/installed
 	.venv-benchmark/bin/python -m benchmarks.against_flower $(DEVIGN)
@@ -32,6 +42,13 @@ gpu: install
 .venv/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# Every `name>=version` of setup.cfg is held at that version.
+.venv-oldest/installed: setup.cfg
+	$(PYTHON) -m venv .venv-oldest
+	sed -nE 's/^ +([A-Za-z0-9_-]+)>=([0-9.]+).*/\1==\2/p' setup.cfg > .venv-oldest/floors.txt
+	.venv-oldest/bin/pip install --quiet --no-compile --constraint .venv-oldest/floors.txt --editable '.[dev]'
 	touch $@
 
 # Flower pins older releases of libraries that fedvul uses, so it gets an environment of its own.

@@ -1,12 +1,16 @@
-"""`fedvul list` and `fedvul config`."""
+"""`fedvul list` and `fedvul config`. The reference pages in docs/ say the same, from the same functions."""
 
 import inspect
 import json
-from typing import Annotated, Any, Literal, get_args, get_origin
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
 from fedvul.core.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from fedvul.config.keys import Key
 
 Plugins = Annotated[list[str] | None, typer.Option("--plugins", help="A Python file or module to import first.")]
 
@@ -18,16 +22,14 @@ def list_plugins(
     """Show what is registered."""
     from fedvul.cli.tables import print_table
     from fedvul.config.keys import KINDS
-    from fedvul.config.plugins import import_contrib, import_plugins
 
-    import_plugins(plugins or ())
-    import_contrib()
+    import_all(plugins)
     wanted = kind and kind.lower().removesuffix("s")
     if wanted and wanted not in KINDS:
         raise InputError(f"There is no kind of plug-in called {kind!r}. {suggest(wanted, KINDS)}")
     for name in [wanted] if wanted else KINDS:
-        listed = {key: item for key, item in KINDS[name].entries().items() if not getattr(item, "is_companion", False)}
-        rows = [(key, (inspect.getdoc(plugin) or "").split("\n")[0]) for key, plugin in listed.items()]
+        entries = KINDS[name].entries().items()
+        rows = [(key, summary(plugin)) for key, plugin in entries if not getattr(plugin, "is_companion", False)]
         print_table((name, ""), rows, numeric=False)
 
 
@@ -37,31 +39,58 @@ def show_keys(
 ) -> None:
     """Show config keys with their defaults and help."""
     from fedvul.cli.tables import print_table
-    from fedvul.config.keys import CHOICES, catalogue
+    from fedvul.config.keys import catalogue
+
+    import_all(plugins)
+    keys, wanted = catalogue(), (key or "").lower()
+    shown = [item for name, item in keys.items() if not wanted or f"{name.lower()}.".startswith(f"{wanted}.")]
+    its_defaults = next((defaults for name, defaults in _plugin_defaults() if name == wanted), None)
+    if not shown and its_defaults is None:
+        raise InputError(f"There is no config key {key!r}. {suggest(wanted, keys)}")
+    if shown:
+        print_table(("key", "default", ""), key_rows(shown), numeric=False)
+    else:
+        print(f"{wanted} has no options of its own.")
+    if its_defaults:
+        print("Unless you do, it sets:", as_words(its_defaults.items()))
+
+
+def import_all(plugins: Iterable[str] | None = None) -> None:
     from fedvul.config.plugins import import_contrib, import_plugins
 
     import_plugins(plugins or ())
     import_contrib()
-    keys, wanted = catalogue(), (key or "").lower()
-    suited = [(name, plugin.defaults) for registry in CHOICES.values() for name, plugin in registry.entries().items()]
-    shown = [item for name, item in keys.items() if not wanted or f"{name.lower()}.".startswith(f"{wanted}.")]
-    its_defaults = next((defaults for name, defaults in suited if name == wanted), None)
-    if not shown and its_defaults is None:
-        raise InputError(f"There is no config key {key!r}. {suggest(wanted, keys)}")
-    rows = []
-    for item in shown:
-        notes = [item.help]
-        if get_origin(item.type) is Literal:
-            notes.append(f"One of: {', '.join(map(str, get_args(item.type)))}.")
-        if own := [f"{name} {_written(defaults[item.name])}" for name, defaults in suited if item.name in defaults]:
-            notes.append(f"Other defaults: {', '.join(own)}.")
-        rows.append((item.name, _written(item.default), " ".join(notes)))
-    if rows:
-        print_table(("key", "default", ""), rows, numeric=False)
-    else:
-        print(f"{wanted} has no options of its own.")
-    if its_defaults:
-        print("Unless you do, it sets:", ", ".join(f"{name} {_written(value)}" for name, value in its_defaults.items()))
+
+
+def summary(plugin: type) -> str:
+    return (inspect.getdoc(plugin) or "").split("\n")[0]
+
+
+def key_rows(keys: Iterable["Key"]) -> list[tuple[str, str, str]]:
+    """The name, the default and all that there is to say of each."""
+    suited, rows = _plugin_defaults(), []
+    for key in keys:
+        notes = [key.help]
+        if get_origin(key.type) is Literal:
+            notes.append(f"One of: {', '.join(map(str, get_args(key.type)))}.")
+        if limits := str(key.bounds):
+            notes.append(f"{limits.capitalize()}.")
+        if key.per_client:
+            notes.append("A client can have its own.")
+        if others := [(name, defaults[key.name]) for name, defaults in suited if key.name in defaults]:
+            notes.append(f"Other defaults: {as_words(others)}.")
+        rows.append((key.name, _written(key.default), " ".join(notes)))
+    return rows
+
+
+def as_words(pairs: Iterable[tuple[str, Any]]) -> str:
+    return ", ".join(f"{name} {_written(value)}" for name, value in pairs)
+
+
+def _plugin_defaults() -> list[tuple[str, Mapping[str, Any]]]:
+    from fedvul.config.keys import CHOICES
+
+    return [(name, plugin.defaults) for registry in CHOICES.values() for name, plugin in registry.entries().items()]
 
 
 def _written(value: Any) -> str:
