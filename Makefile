@@ -16,8 +16,8 @@ test: install
 test-slow: install
 	$(BIN)/pytest -m slow
 
-test-installs:
-	$(PYTHON) .ci/installs.py .venv-installs
+test-installs: install
+	$(BIN)/pytest -m installs
 
 test-oldest: .venv-oldest/installed
 	.venv-oldest/bin/pytest $(PARALLEL)

@@ -19,11 +19,16 @@ _NOTICE = "<!-- Written from the code by `make reference`. Change the help texts
 
 _KEYS_INTRODUCTION = """\
 Every key, and every plug-in that a key can name. `fedvul config KEY` and `fedvul list` show the same, with your own
-plug-ins too. [Running experiments](running.md#config) says how keys are given. A plug-in's options apply only where it is
-chosen, and what it *sets* are defaults, which your own values override."""
+plug-ins too. [Running experiments](running.md#config) says how keys are given. A plug-in's options apply only where
+it is chosen, and what it *sets* are defaults, which your own values override."""
 
 
-def keys_page() -> Iterator[str]:
+def write_pages(folder: Path) -> None:
+    for name, page in {"keys.md": _keys_page, "commands.md": _commands_page}.items():
+        (folder / name).write_text("\n\n".join(page()) + "\n", encoding="utf-8")
+
+
+def _keys_page() -> Iterator[str]:
     import_all()
     keys = catalogue()
     groups: dict[str, list[Key]] = {}
@@ -59,10 +64,10 @@ def _key_table(keys: Iterable[Key]) -> str:
     return _table(("Key", "Default", "Meaning"), rows)
 
 
-def commands_page() -> Iterator[str]:
+def _commands_page() -> Iterator[str]:
     commands = dict(_commands("fedvul", typer.main.get_command(app)))
     yield from ("# Commands", _NOTICE)
-    yield "`fedvul COMMAND --help` shows the same, and `fedvul --version` the release. `KEY` is a [config key](keys.md)."
+    yield "`fedvul COMMAND --help` shows the same. `KEY` is a [config key](keys.md)."
     yield _table(("Command", "Does"), ((_link(name), command.help) for name, command in commands.items()))
     for name, command in commands.items():
         arguments = [item for item in command.params if item.param_type_name == "argument"]
@@ -120,5 +125,4 @@ def _cell(text: str) -> str:
 
 
 if __name__ == "__main__":
-    for file, page in {"keys.md": keys_page, "commands.md": commands_page}.items():
-        Path(sys.argv[1], file).write_text("\n\n".join(page()) + "\n", encoding="utf-8")
+    write_pages(Path(sys.argv[1]))

@@ -1,0 +1,109 @@
+"""Small files in the places that the manual's commands point to."""
+
+import csv
+import json
+import re
+import shutil
+
+import numpy as np
+
+import fedvul
+from fedvul.data.synthetic.corpus import generate
+from fedvul.runtime.kits.provisioning import Wishes, fulfil
+from tests.cli.test_mine import Scratch
+from tests.conftest import SMALL_RUN
+from tests.contrib.conftest import _write_citations
+from tests.contrib.test_graphs import write_tu
+from tests.docs.pages import ROOT
+from tests.runs.parties import free_port
+
+#: A folder of a hub model's name is used in its place.
+HUB_MODELS = {
+    "google/bert_uncased_L-2_H-128_A-2": "bert",
+    "google-bert/bert-base-uncased": "bert",
+    "openai-community/gpt2": "gpt2",
+}
+#: What the manual's placeholders stand for, and where a page means something else by one.
+PLACEHOLDERS = {"PATH": "data/devign", "DEVIGN": "data/devign", "PATH/TO": "data", "FOLDER": "RUN"}
+PLACEHOLDERS |= dict.fromkeys(("runs/RUN", "runs/mine", "runs/my-run"), "RUN")
+OWN_PLACEHOLDERS = {"docs/contrib.md": {"FOLDER": "graphs"}}
+
+
+def write_originals(folder):
+    """What takes time to make, and is shared by all pages."""
+    samples = list(generate(20, 0))
+    _write_data_sets(folder / "data", samples)
+    _write_csv(folder / "other/data.csv", [{"code": s.code, "label": s.label} for s in samples])
+    for number, company in enumerate(("acme", "brix", "corv")):
+        _write_lines(folder / f"{company}.jsonl", [{"code": s.code, "label": s.label} for s in samples[number::3]])
+    inputs = np.random.default_rng(0).normal(size=(100, 5))
+    np.savetxt(folder / "rows.csv", np.column_stack([inputs, inputs.sum(1)]), delimiter=",")
+    shutil.copytree(ROOT / "fedvul/scan/examples", folder / "src")
+    _write_citations(folder / "graphs/cora/raw")
+    for name in ("MUTAG", "PROTEINS"):
+        write_tu(folder / "graphs", name, 2)
+    _write_repository(folder, samples)
+    fedvul.run(SMALL_RUN | {"ngram.bits": 10, "federate.total_round_num": 2, "outdir": folder / "RUN"})
+
+
+def furnish(folder, page, originals, checkpoint):
+    """Makes `folder` look like the checkout of someone who follows the page."""
+    shutil.copytree(originals, folder, dirs_exist_ok=True)
+    for name in ("configs", "examples", "docs"):
+        shutil.copytree(ROOT / name, folder / name)
+    for name, architecture in HUB_MODELS.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).symlink_to(checkpoint(architecture))
+    if page == "docs/wire.md":
+        fulfil(folder / "kits", Wishes(["127.0.0.1"], free_port(), ["north"], [], [], False, 1))
+
+
+def filled_in(line, page):
+    meanings = PLACEHOLDERS | OWN_PLACEHOLDERS.get(page, {})
+    names = "|".join(sorted(meanings, key=len, reverse=True))
+    return re.sub(rf"(?<= )({names})(?![\w-])", lambda found: meanings[found[0]], line)
+
+
+def _write_data_sets(folder, samples):
+    devign = [{"project": s.project, "commit_id": "", "target": s.label, "func": s.code} for s in samples]
+    _write_lines(folder / "devign/function.jsonl", devign)
+    common = [["CWE-120"], ["CWE-476"]]  # so that each has enough functions to be a class
+    diversevul = [row | {"cwe": common[number // 2 % 2], "size": 1} for number, row in enumerate(devign)]
+    _write_lines(folder / "diversevul/diversevul.json", diversevul)
+    flaws = (",".join(str(line - 1) for line in s.flaw_lines) for s in samples)
+    bigvul = [
+        {"func_before": s.code, "func_after": "", "vul": s.label, "flaw_line_index": lines}
+        for s, lines in zip(samples, flaws, strict=True)
+    ]
+    _write_csv(folder / "bigvul/bigvul.csv", bigvul)
+    slices = (
+        f"{n} {n}/CWE{120 + n // 2 % 2}_case.c call 1\n{s.code}\n{s.label}\n{'-' * 30}\n" for n, s in enumerate(samples)
+    )
+    (folder / "sysevr").mkdir()
+    (folder / "sysevr/slices.txt").write_text("".join(slices))
+
+
+def _write_repository(folder, samples):
+    (folder / "path/to").mkdir(parents=True)
+    repository = Scratch(folder / "path/to/repo")
+
+    def file(number, body):
+        others = (sample.code for sample in samples[number:120:30])
+        return {f"{number}.c": "\n\n".join([*others, f"int get{number}(int *p) {{ return {body}[{number}]; }}"])}
+
+    repository.commit("Start", {name: text for number in range(30) for name, text in file(number, "p").items()})
+    fixes = [repository.commit(f"Fix CVE-2024-{1000 + number}", file(number, "p && p")) for number in range(30)]
+    (folder / "fixes.txt").write_text("\n".join(fixes))
+
+
+def _write_lines(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def _write_csv(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)

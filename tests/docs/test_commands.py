@@ -1,0 +1,196 @@
+"""Follows each page of the manual: its commands are run in order, on small stand-ins and with their work shrunk."""
+
+import configparser
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from fedvul.cli.app import app
+from fedvul.config.loading import load_config
+from fedvul.federation import check
+from tests.docs import stand_ins
+from tests.docs.pages import PAGES, ROOT, commands, fenced, mentions, read, words_of
+from tests.runs.parties import Party, free_port, wait_until
+
+#: Run by the slow tests. The quick ones check their flags and configs.
+SLOW = re.compile(r"fedvul (study configs/(contrib|studies/rq[23])|tables .*rq2|.*(federate.mode ray|--ray|,gan))")
+#: Need machines that a test does not have, so their flags and configs are all that is checked.
+ELSEWHERE = re.compile(r"fedvul .*(ray\.address|distribute\.server_host)")
+#: Other programs' business.
+NOT_OURS = re.compile(r"source \.venv/bin/activate|pip install flawfinder|tensorboard --logdir runs|apt-get source ")
+
+_LITTLE = "demo.functions 20 ngram.bits 10 federate.process_num 1 federate.threads_per_client 1 use_gpu false"
+_BRIEF = f"{_LITTLE} federate.total_round_num 2 report.html false"
+#: Appended to a command, by its name. A later override wins.
+SHRINK = dict.fromkeys(("demo", "run", "server", "client"), _BRIEF) | {
+    "leakage": f"{_BRIEF} data.subsample 1 --samples 8 --trials 8",
+    "study": f"{_BRIEF} data.subsample 1 cwe.min_count 5 --seeds 0 --jobs 1 --no-estimate",
+    "tune": f"{_LITTLE} federate.client_num 2 federate.sample_client_num 2 federate.total_round_num 3 "
+    "hpo.grid_points 2 hpo.init_cand_num 3 hpo.sha.budgets 1,3",
+}
+LANGUAGES = {".yaml": "yaml", ".c": "c", ".py": "python"}
+
+
+def resolved(words):
+    """The command that the first words name, and the words after them."""
+    command = typer.main.get_command(app)
+    while words and hasattr(command, "commands") and not words[0].startswith("-"):
+        assert words[0] in command.commands, f"fedvul has no command {words[0]}"
+        command, words = command.commands[words[0]], words[1:]
+    return command, words
+
+
+class Reader:
+    """Someone who types a page's commands into one folder."""
+
+    def __init__(self, page, thorough, caplog):
+        self.page, self.thorough, self.caplog = page, thorough, caplog
+        self.parties, self.printed = [], ""
+
+    def follow(self):
+        for command in commands(self.page):
+            print("$", command.text)
+            line = stand_ins.filled_in(command.text, self.page)
+            if line.startswith("fedvul "):
+                self._save_examples(line, command.start)
+                self._fedvul(line)
+                assert command.output in (None, self.printed)
+            elif not NOT_OURS.match(line):
+                self._other(line)
+        self._wait()
+
+    def _save_examples(self, line, position):
+        """A file that a command names and nothing has made is the page's nearest block in its language."""
+        for path in map(Path, re.findall(r"(?<= )\w+\.\w+(?= |$)", line)):
+            if path.suffix in LANGUAGES and not path.exists():
+                suitable = (block for block in fenced(self.page) if block.language == LANGUAGES[path.suffix])
+                path.write_text(min(suitable, key=lambda block: abs(block.start - position)).text)
+
+    def _fedvul(self, line):
+        words, pipeline = words_of(line)
+        skipped = ELSEWHERE.match(line) or (SLOW.match(line) and not self.thorough)
+        if "plugins" not in words:  # which would stay registered in this process
+            self._check(words, skipped)
+        if skipped:
+            return
+        if "--host" in words:  # the page's hosts are examples
+            words = [
+                "127.0.0.1" if flag == "--host" else word for flag, word in zip(["", *words], words, strict=False)
+            ] + ["--port", str(free_port())]
+        words += shlex.split("--runs 2 --repeats 1" if "--compare" in words else SHRINK.get(words[0], ""))
+        if words[0] not in ("server", "client"):
+            self._wait()
+        if words[0] in ("server", "client") or "plugins" in words:
+            self.parties.append(Party(Path.cwd(), f"party-{len(self.parties)}", words))
+        elif {"ray", "--ray"} & {*words}:
+            subprocess.run([ROOT / "benchmarks/loopback-only", sys.executable, "-m", "fedvul", *words], check=True)
+        else:
+            self._invoke(words)
+        if pipeline and shutil.which(pipeline.split()[0]):
+            subprocess.run(pipeline, shell=True, input=self.printed, text=True, check=True)
+
+    def _check(self, words, skipped):
+        """The command as it is printed: it parses, and every key in it has an effect."""
+        command, rest = resolved(words)
+        given = command.make_context(words[0], list(rest)).params
+        self.caplog.clear()
+        if "cfg" in given or words[0] == "demo":
+            check(load_config(given.get("cfg"), given["overrides"], given.get("client_cfg")))
+        elif words[0] == "study" and skipped:
+            self._invoke([*words, "--dry-run", "--no-estimate"])
+        assert "has no effect" not in self.caplog.text
+
+    def _invoke(self, words):
+        result = CliRunner().invoke(app, words, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        self.printed = result.stdout
+
+    def _other(self, line):
+        words = shlex.split(line)
+        if words[0] == "make":
+            assert f"\n{words[1]}:" in read("Makefile")
+        elif found := re.fullmatch(r"pip install '?(?:\.|fedvul)(?:\[(.*)\])?'?", line):
+            (setup := configparser.ConfigParser()).read(ROOT / "setup.cfg")
+            assert not found[1] or set(found[1].split(",")) <= set(setup["options.extras_require"])
+        elif found := re.match(r"python (?:-m )?benchmarks[./](\w+)", line):  # timings, on an idle machine's real data
+            assert all(f'"{word}"' in read(f"benchmarks/{found[1]}.py") for word in words if word.startswith("--"))
+            assert (ROOT / f"benchmarks/{found[1]}.py").is_file()
+        elif line.startswith("python examples/"):
+            wait_until(lambda: all(Path(word).exists() for word in words[1:]))
+            subprocess.run([sys.executable, *words[1:]], check=True, timeout=120)
+        elif words[0] in ("cp", "head"):
+            self._wait()
+            subprocess.run(line, shell=True, check=True)
+        else:
+            pytest.fail(f"No test covers `{line}` in {self.page}. Teach {__file__} to run or to check it.")
+
+    def _wait(self):
+        for party in self.parties:
+            assert party.status() == 0, party.log
+
+
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    stand_ins.write_originals(folder := tmp_path_factory.mktemp("originals"))
+    return folder
+
+
+@pytest.fixture
+def follow(originals, checkpoint, tmp_path, monkeypatch, caplog):
+    readers = []
+
+    def follow(page, thorough=False):
+        stand_ins.furnish(tmp_path, page, originals, checkpoint)
+        readers.append(reader := Reader(page, thorough, caplog))
+        reader.follow()
+        return reader
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    yield follow
+    for party in (party for reader in readers for party in reader.parties):
+        party.kill()
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and page != "docs/deployment.md"])
+def test_the_commands_run(follow, page):
+    follow(page)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if any(SLOW.match(c.text) for c in commands(page))])
+def test_the_long_commands_run_too(follow, page):
+    follow(page, thorough=True)
+
+
+def test_three_companies_get_from_nothing_to_a_model(follow):
+    reader = follow("docs/deployment.md")
+    models = [path.read_bytes() for path in Path().glob("runs/*/model/weights.safetensors")]
+    assert len(models) == 4 and len(set(models)) == 1
+    assert not Path("kits/sites/corv/key.pem").exists()
+    assert "2 brix (revoked)" in reader.printed
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_sentences_and_synopses_name_commands_and_flags_that_exist(page):
+    synopses = [line for block in fenced(page) if block.language == "text" for line in block.text.splitlines()]
+    for line in [mention.text for mention in mentions(page)] + synopses:
+        if line.startswith("fedvul ") and not line.startswith("fedvul COMMAND"):
+            command, rest = resolved(line.partition("#")[0].split()[1:])
+            flags = {"--help", *(flag for item in command.params for flag in (*item.opts, *item.secondary_opts))}
+            assert set(re.findall(r"--[\w-]+", " ".join(rest))) <= flags, line
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_no_command_hides_in_a_block_that_is_not_run(page):
+    for language, text, _ in fenced(page):
+        assert language not in ("bash", "shell", "zsh"), "Mark it `sh`."
+        assert language or not re.search("^(fedvul|make|pip) ", text, re.M), "Mark it `sh`."
