@@ -27,7 +27,7 @@ ELSEWHERE = re.compile(r"fedvul .*(ray\.address|distribute\.server_host)")
 NOT_OURS = re.compile(r"source \.venv/bin/activate|pip install flawfinder|tensorboard --logdir runs|apt-get source ")
 
 _LITTLE = "demo.functions 20 ngram.bits 10 federate.process_num 1 federate.threads_per_client 1 use_gpu false"
-_BRIEF = f"{_LITTLE} federate.total_round_num 2 report.html false"
+_BRIEF = f"{_LITTLE} federate.total_round_num 2 model.max_length 48 report.html false"
 #: Appended to a command, by its name. A later override wins.
 SHRINK = dict.fromkeys(("demo", "run", "server", "client"), _BRIEF) | {
     "leakage": f"{_BRIEF} data.subsample 1 --samples 8 --trials 8",
