@@ -1,0 +1,65 @@
+"""Many clients with a tiny model: fedvul against a bare PyTorch loop and Flower, and at ten times the clients."""
+
+import argparse
+import json
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+from benchmarks.measure import peak_memory
+
+WRAPPER = str(Path(__file__).parents[1] / "loopback-only")
+# Imported by name, not run as __main__, so that Ray's actors import it too and keep their cached model.
+PLAY = "import json; from benchmarks.overhead.{} import run; open({!r}, 'w').write(json.dumps(run{}))"
+
+
+def play(contender: str, clients: int, *arguments: int) -> dict:
+    """In processes of its own, with the seconds of a `task` in the median round."""
+    with tempfile.NamedTemporaryFile("r") as file:
+        command = [sys.executable, "-c", PLAY.format(contender, file.name, (clients, *arguments))]
+        memory = peak_memory([WRAPPER, *command] if contender == "flower" else command)
+        result = json.load(file) | {"memory": memory}
+    return result | {"task": median(result["rounds"]) / clients}
+
+
+def compare(clients: int, rounds: int, flower: bool) -> dict:
+    """Returns fedvul's result at its defaults."""
+    from fedvul.runtime.machine import usable_cores
+
+    rows = {
+        "bare loop, one core": play("bare", clients, rounds),
+        "fedvul, one process": play("ours", clients, rounds, 1),
+        "fedvul, its defaults": play("ours", clients, rounds, 0),
+    }
+    for cores in sorted({1, usable_cores()}) if flower else ():
+        rows[f"Flower, {usable_cores() // cores} x {cores} cores"] = play("flower", clients, 1, cores)
+    bare, _, ours, *peers = rows.values()
+    print(f"\n| {clients:,} clients | ms a task | Tasks/s | Times the bare loop | Peak GB |\n|---|--:|--:|--:|--:|")
+    for name, row in rows.items():
+        task = row["task"]
+        print(
+            f"| {name} | {1e3 * task:.2f} | {1 / task:,.0f} | {task / bare['task']:.2f} | {row['memory'] / 1e9:.2f} |"
+        )
+    if peers:
+        best = min(peer["task"] for peer in peers)
+        print(f"\nAt its defaults, fedvul is {best / ours['task']:.1f} times as fast as Flower's better setting.")
+    return ours
+
+
+def show_growth(results: dict[int, dict]) -> None:
+    print("\n| Clients | Start-up, s | A round, s | Validation, s | Closing, s | Peak GB |\n|--:|--:|--:|--:|--:|--:|")
+    for clients, own in results.items():
+        figures = (own["start"], median(own["rounds"]), own["validation"], own["closing"], own["memory"] / 1e9)
+        print(f"| {clients:,} | {' | '.join(f'{figure:.2f}' for figure in figures)} |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clients", type=int, default=1000)
+    parser.add_argument("--rounds", type=int, default=7, help="timed; Flower gets one, and ten times the clients two")
+    parser.add_argument("--no-flower", action="store_true")
+    given = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)
+    few, many = given.clients, 10 * given.clients
+    show_growth({few: compare(few, given.rounds, not given.no_flower), many: play("ours", many, 2, 0)})
