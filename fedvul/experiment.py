@@ -1,4 +1,4 @@
-"""A federation with its data, dealt to clients. Nothing below this module and `federation` sees a config."""
+"""A federation with its data, dealt to clients. Nothing below this, `intake` and `federation` sees a config."""
 
 import hashlib
 from collections.abc import Callable
@@ -13,19 +13,16 @@ from fedvul.config.resolved import Config
 from fedvul.core import tensors
 from fedvul.core.errors import InputError
 from fedvul.core.messages import SERVER, Communicator
-from fedvul.core.progress import log
-from fedvul.core.streams import stream
 from fedvul.core.tensors import size_in_bytes
 from fedvul.data.audit import quick_warnings
 from fedvul.data.features import Features, featurize, representation_for
-from fedvul.data.items import DataSet, ItemFeatures, ItemTable, load_items
-from fedvul.data.loading import load_samples
+from fedvul.data.items import DataSet, ItemFeatures, ItemTable
 from fedvul.data.partitions import Share, partition
-from fedvul.data.samples import SPLITS, Samples
+from fedvul.data.samples import SPLITS
 from fedvul.detector import Detector
-from fedvul.federation import Federation, build_methods, data_set_of
+from fedvul.federation import Federation, data_set_of
+from fedvul.intake import held_out, known_flaws, load_labelled, number_of, with_layouts
 from fedvul.learner import Learner
-from fedvul.lines.head import Flaws, training_flaws
 from fedvul.models.base import Output
 from fedvul.problems.assessment import Assessment, CountedAssessment
 from fedvul.problems.detection import LEFT_OUT
@@ -37,18 +34,18 @@ from fedvul.workers.client import Client, ClientData
 class Experiment(Federation):
     def __init__(self, config: Config, device: torch.device) -> None:
         data_set = data_set_of(config)
-        self.samples, classes = _items(config, data_set) if data_set else _labelled_samples(config)
+        self.samples, classes = load_labelled(config)
         if not len(self.samples.rows_of("test")):
             raise InputError("The test split is empty. Give more data, or a larger test share in data.splits.")
         #: Every client's rows, by its number, whether or not it takes part.
         self.shares: dict[int, Share] = {}
         self.unseen: set[int] = set()
         config = self._deal(config)
-        self._flaws = _known_flaws(config, self.samples) if config["lines.head"] else {}
+        self._flaws = known_flaws(config, self.samples) if config["lines.head"] else {}
         self.features: Features | ItemFeatures
         if data_set and isinstance(self.samples, ItemTable):
-            shares = {_number(config, client): share for client, share in self.shares.items()}
-            config = _with_layouts(config, data_set, self.samples, shares)
+            shares = {number_of(config, client): share for client, share in self.shares.items()}
+            config = with_layouts(config, data_set, self.samples, shares)
             super().__init__(config, config.chosen("data.task").agreed_classes(), device)
             self.features = self.learner.item_features(
                 self._held_inputs(data_set, self.samples), self.samples.positions
@@ -116,7 +113,7 @@ class Experiment(Federation):
             labels = learner.problem.labels(self.samples)
             rows = [part[labels[part] != LEFT_OUT] for part in rows]
         train, val = (Examples(self.features, labels, part) for part in rows)
-        number = _number(self.config, address)
+        number = number_of(self.config, address)
         for method in self.methods:
             train = method.training_data(number, train, len(learner.classes), partial(self._rewritten, learner))
         return ClientData(train, val, {row: self._flaws[row] for row in self._flaws.keys() & train.rows.tolist()})
@@ -137,27 +134,15 @@ class Experiment(Federation):
     def _held_inputs(self, data_set: DataSet, table: ItemTable) -> Any:
         holders = np.zeros(len(table.items.labels), int)
         for client, share in self.shares.items():
-            holders[table.positions[share.rows]] = _number(self.config, client)
+            holders[table.positions[share.rows]] = number_of(self.config, client)
         return data_set.as_held(table.items, holders, any(method.pools_data for method in self.methods))
 
     def _deal(self, config: Config) -> Config:
         """Fills `shares` and `unseen`, and returns the config with the number of clients settled."""
         shares = partition(self.samples, config.section("data"), config["federate.client_num"], config["seed"])
         self.shares = dict(enumerate(shares, start=1))
-        self.unseen = self._hold_out(config)
+        self.unseen = held_out(config, len(shares))
         return config.with_values({"federate.client_num": len(shares)})
-
-    def _hold_out(self, config: Config) -> set[int]:
-        count, rate = len(self.shares), config["federate.unseen_clients_rate"]
-        if absent := config.clients.keys() - self.shares.keys():
-            raise InputError(f"There are settings for client_{min(absent)}, but the clients are 1 to {count}.")
-        unseen = max(1, round(rate * count)) if rate else 0
-        if count - unseen < max(1, config["federate.sample_client_num"]):
-            raise InputError(
-                f"Only {count - unseen} of {count} clients can train, which is too few. Lower "
-                "federate.sample_client_num or federate.unseen_clients_rate."
-            )
-        return set(stream(config["seed"], "unseen").choice(list(self.shares), unseen, replace=False).tolist())
 
     def _participants(self) -> dict[int, Share]:
         seen = {client: share for client, share in self.shares.items() if client not in self.unseen}
@@ -165,49 +150,3 @@ class Experiment(Federation):
             return seen
         pooled = (np.sort(np.concatenate([getattr(share, split) for share in seen.values()])) for split in SPLITS)
         return {1: Share("pooled", *pooled)}
-
-
-def _number(config: Config, client: int) -> int:
-    """A site that holds one share of a simulated partition is that share's client."""
-    return max(0, config["distribute.data_idx"]) or client
-
-
-def _known_flaws(config: Config, samples: Samples) -> dict[int, Flaws]:
-    flaws = {} if isinstance(samples, ItemTable) else training_flaws(samples, config["lines.bits"])
-    if not (flaws or config["distribute.role"]):  # a site that has none still gets what the others learn
-        raise InputError("lines.head: no training function has flaw lines. Give a flaw_lines column, or unset the key.")
-    log.info("Line head: %s training functions have flaw lines.", f"{len(flaws):,}")
-    return flaws
-
-
-def _items(config: Config, data_set: DataSet) -> tuple[Samples, tuple[str, ...]]:
-    return load_items(data_set, config.section("data"), config["seed"], config["federate.client_num"]), ()
-
-
-def _with_layouts(config: Config, data_set: DataSet, table: ItemTable, shares: dict[int, Share]) -> Config:
-    """The first client's layout is the federation's, and any other client's goes into its own section."""
-    layouts = {}
-    for client, share in shares.items():
-        given, (shape, outputs) = config.for_client(client), data_set.layout(table.items, table.positions[share.rows])
-        asked = given["model.out_channels"] or outputs  # spare classes do no harm, but a number has one output
-        if given["model.input_shape"] not in ((), shape) or asked < outputs or asked > outputs == 1:
-            raise InputError(
-                f"The data of client {client} needs model.input_shape {list(shape)} and model.out_channels {outputs}. "
-                "Unset both."
-            )
-        layouts[client] = {"model.input_shape": shape, "model.out_channels": asked}
-    first = layouts[min(layouts)]
-    common = first if 1 in layouts else {key: config[key] or own for key, own in first.items()}  # at another's site
-    others = {client: {**config.clients.get(client, {}), **own} for client, own in layouts.items() if own != common}
-    if others and any(method.pools_data for method in build_methods(config)):
-        raise InputError("federate.method global cannot pool clients whose data differ in layout. Use local.")
-    return replace(config.with_values({**table.items.settled, **common}), clients={**config.clients, **others})
-
-
-def _labelled_samples(config: Config) -> tuple[Samples, tuple[str, ...]]:
-    reader = None if config["data.type"] == "auto" else config.chosen("data.type")
-    samples = load_samples(config.section("data"), config["seed"], reader)
-    task = config.chosen("data.task")
-    task.classes = task.find_classes(samples)
-    samples = samples.where(task.labels(samples) != LEFT_OUT)
-    return samples, task.classes

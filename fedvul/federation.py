@@ -1,13 +1,15 @@
 """A config becomes a model and workers. No data is needed for that, so a server has one of these too."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass
+from typing import Any, Self
 
 import torch
 
 from fedvul.config.resolved import Config
 from fedvul.core.errors import InputError
-from fedvul.core.messages import Communicator
+from fedvul.core.messages import SERVER, Communicator
 from fedvul.core.tensors import Tensors
 from fedvul.data.items import DataSet
 from fedvul.data.partitions import make_splitter
@@ -19,7 +21,9 @@ from fedvul.handlers.protocol.client_side import ClientRounds
 from fedvul.learner import Learner, problem_of
 from fedvul.models.base import Stage
 from fedvul.problems.detection import Detection
+from fedvul.runtime.machine import usable_cores
 from fedvul.trainer.host import ModelHost, snapshot
+from fedvul.trainer.settings import TrainSettings
 from fedvul.workers.client import Client, ClientData
 from fedvul.workers.server import FederationSettings, Server, StagePlan
 
@@ -50,10 +54,14 @@ def check(config: Config) -> None:
 
 def build_methods(config: Config) -> list[Method]:
     """New instances, for one worker."""
+    return [config.plugin(METHODS, name) for name in _method_names(config)]
+
+
+def _method_names(config: Config) -> tuple[str, ...]:
     names = (*methods_in(config.values), *config.chosen("model.type").companions())
     if not any(METHODS.get(name).is_baseline for name in names):  # a baseline aggregates nothing
         names += config.chosen("peft.method").companions()
-    return [config.plugin(METHODS, name) for name in names]
+    return names
 
 
 def data_set_of(config: Config) -> DataSet | None:
@@ -109,6 +117,18 @@ def _check_mode(config: Config, methods: Sequence[Method]) -> None:
         raise InputError("clock.use is for simulations, and federate.mode distributed runs in real time. Drop one.")
 
 
+@dataclass(frozen=True)
+class _Profile:
+    """What a client's keys come to. It is worked out once, since the client is built anew for every message."""
+
+    config: Config
+    methods: tuple[str, ...]
+    settings: TrainSettings
+    problem: Any
+    learner: Learner
+    initial_private: list[Tensors]
+
+
 class Federation:
     def __init__(self, config: Config, classes: Sequence[str], device: torch.device) -> None:
         self.settings: FederationSettings = config.section("federate")
@@ -119,6 +139,7 @@ class Federation:
         self.stages = self._plan_stages(self.learner.model.stages)
         #: One for each architecture in use, with the private tensors that it starts each stage from.
         self._learners = {self._architecture(self.config): (self.learner, self._initial_private(self.learner))}
+        self._profiles: dict[int, _Profile] = {}
 
     @property
     def detector(self) -> Detector:
@@ -127,18 +148,33 @@ class Federation:
         return self.learner
 
     @property
+    def unit(self) -> str:
+        """What the log calls the examples."""
+        return data_set.unit if (data_set := data_set_of(self.config)) else "functions"
+
+    @property
+    def threads_alone(self) -> int:
+        """For a party that has a machine to itself."""
+        return self.settings.threads_per_client or (1 if self.host.network.is_light else usable_cores())
+
+    @property
     def personal(self) -> bool:
         """Whether clients learn from each other, and yet each ends with a model of its own."""
         return bool(personal_methods(self.methods))
+
+    def with_values(self, values: Mapping[str, Any]) -> Self:
+        """A copy that shares the models, and so is for keys that leave them alone."""
+        other = copy(self)
+        other.config, other._profiles = self.config.with_values(values), {}
+        other.methods = build_methods(other.config)
+        return other
 
     def private_names(self, host: ModelHost) -> set[str]:
         return {name for method in self.methods for name in method.private_names(host)}
 
     def problem_for(self, address: int) -> Any:
         """With this client's own task, criterion and metrics."""
-        if address not in self.config.clients:
-            return self.problem
-        return problem_of(self.config.for_client(address), self.learner_of(address).classes)
+        return self._profile(address).problem
 
     def has_own_task(self, address: int) -> bool:
         """Whether this client's class sizes and results cannot be added to the others'."""
@@ -147,7 +183,7 @@ class Federation:
 
     def learner_of(self, address: int) -> Learner:
         """The federation's own, unless this client's keys call for another architecture."""
-        return self._learner_for(self.config.for_client(address))[0]
+        return self._profile(address).learner
 
     def make_server(self, communicator: Communicator, protocol: Sequence[Any], clients: Sequence[int]) -> Server:
         """Call it before any client trains: the host still holds the initial model then."""
@@ -164,20 +200,31 @@ class Federation:
         )
 
     def client_with(self, data: ClientData, address: int, communicator: Communicator, *handlers: Any) -> Client:
-        config = self.config.for_client(address)
-        learner, private = self._learner_for(config)
+        own = self._profile(address)
         return Client(
             address,
             communicator,
             [ClientRounds(self.has_own_task(address)), *handlers],
-            build_methods(config),
-            seed=config["seed"],
-            settings=config.section("train"),
-            problem=self.problem_for(address),
-            host=learner.host,
+            [own.config.plugin(METHODS, name) for name in own.methods],
+            seed=own.config["seed"],
+            settings=own.settings,
+            problem=own.problem,
+            host=own.learner.host,
             data=data,
-            initial_private=private,
+            initial_private=own.initial_private,
         )
+
+    def _profile(self, address: int) -> _Profile:
+        """The clients that have no keys of their own share the server's."""
+        address = address if address in self.config.clients else SERVER
+        if address not in self._profiles:
+            config = self.config.for_client(address)
+            learner, private = self._learner_for(config)
+            problem = self.problem if address == SERVER else problem_of(config, learner.classes)
+            self._profiles[address] = _Profile(
+                config, _method_names(config), config.section("train"), problem, learner, private
+            )
+        return self._profiles[address]
 
     def _learner_for(self, config: Config) -> tuple[Learner, list[Tensors]]:
         if (architecture := self._architecture(config)) not in self._learners:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ _DTYPES = {
     **{torch.int64: "I64", torch.int32: "I32", torch.int16: "I16", torch.int8: "I8"},
     **{torch.uint64: "U64", torch.uint32: "U32", torch.uint16: "U16", torch.uint8: "U8"},
 }
+_SCALARS, _ARRAYS = (type(None), int, float, str), (torch.Tensor, np.ndarray)
 _TYPES: dict[str, type] = {}
 _NAMES: dict[type, str] = {}
 
@@ -82,7 +83,7 @@ def decode_untrusted(blob: bytes, kind: Any) -> Any:
 
 def describe(value: Any) -> Any:
     """`value` as JSON for people: everything in full, but for the entries of large tensors."""
-    if isinstance(value, torch.Tensor | np.ndarray):
+    if isinstance(value, _ARRAYS):
         about = {"dtype": str(value.dtype).removeprefix("torch."), "shape": list(value.shape)}
         if math.prod(value.shape) <= 16:
             return about | {"values": value.tolist()}
@@ -103,30 +104,26 @@ def describe(value: Any) -> Any:
 
 def payload_bytes(value: Any) -> int:
     """The bytes of every tensor and array inside `value`: what sending it costs, headers aside."""
-    return sum(array.nbytes for array in _arrays(value))
-
-
-def _arrays(value: Any) -> Iterator[Any]:
-    if isinstance(value, torch.Tensor | np.ndarray):
-        yield value
-    elif isinstance(value, bytes):
-        yield memoryview(value)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _arrays(item)
-    elif isinstance(value, dict):
-        yield from _arrays(list(value.values()))
-    elif is_dataclass(value):
-        yield from _arrays(vars(value))
+    if isinstance(value, _SCALARS):
+        return 0
+    if isinstance(value, _ARRAYS):
+        return value.nbytes
+    if isinstance(value, dict):
+        return sum(map(payload_bytes, value.values()))
+    if isinstance(value, list | tuple):
+        return sum(map(payload_bytes, value))
+    if isinstance(value, bytes):
+        return len(value)
+    return payload_bytes(vars(value)) if is_dataclass(value) else 0
 
 
 def _flatten(value: Any, arrays: dict[int, tuple[str, Any]]) -> Any:
     """Scalars and lists stand for themselves; anything else becomes a one-entry object, {kind: content}."""
     if isinstance(value, np.generic):
         return value.item()
-    if value is None or isinstance(value, bool | int | float | str):
+    if isinstance(value, _SCALARS):
         return value
-    if isinstance(value, torch.Tensor | np.ndarray):
+    if isinstance(value, _ARRAYS):
         name, _ = arrays.setdefault(id(value), (str(len(arrays)), value))
         return {"array" if isinstance(value, np.ndarray) else "tensor": name}
     if isinstance(value, bytes):

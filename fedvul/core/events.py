@@ -1,8 +1,9 @@
 """Event-handler pairs. A question has one handler, whose answer is used; a notice goes to every handler."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from fedvul.core.errors import InputError
@@ -22,8 +23,7 @@ def on(event: type, *, order: int = 0) -> Callable[[F], F]:
     """
 
     def mark(handler: Any) -> Any:
-        handler.handles = (*getattr(handler, "handles", ()), event)
-        handler.orders = getattr(handler, "orders", {}) | {event: order}
+        handler.handles = getattr(handler, "handles", {}) | {event: order}
         return handler
 
     return mark
@@ -36,14 +36,8 @@ def marked_members(cls: type, mark: str) -> list[tuple[str, Any]]:
     return [(name, getattr(member, mark)) for name, member in members.items() if hasattr(member, mark)]
 
 
-def _pairs(owner: object) -> Iterator[tuple[type, Callable[[Any], Any]]]:
-    for name, events in marked_members(type(owner), "handles"):  # type: ignore[arg-type]
-        for event in events:
-            yield event, getattr(owner, name)
-
-
 def handles(owner: object, event: type) -> bool:
-    return any(event is handled for handled, _ in _pairs(owner))
+    return event in _routes((type(owner),))
 
 
 def label_of(owner: object) -> str:
@@ -51,33 +45,41 @@ def label_of(owner: object) -> str:
     return getattr(owner, "label", type(owner).__name__)
 
 
+@cache
+def _routes(kinds: tuple[type, ...]) -> dict[type, list[tuple[int, str]]]:
+    """For each event, its handlers as (owner's position, name). Shared, since a client is built for every message."""
+    routes = defaultdict(list)
+    for position, kind in enumerate(kinds):
+        for name, orders in marked_members(kind, "handles"):
+            for event, order in orders.items():
+                routes[event].append((0 if issubclass(event, Question) else order, position, name))
+    return {event: [route[1:] for route in sorted(found, key=itemgetter(0))] for event, found in routes.items()}
+
+
+def refuse_rival_answers(plugins: Sequence[object]) -> None:
+    for event, routes in _routes(tuple(map(type, plugins))).items():
+        if issubclass(event, Question) and (first := routes[0][0]) != (last := routes[-1][0]):
+            raise InputError(
+                f"{label_of(plugins[first])} and {label_of(plugins[last])} both decide {event.__name__}, so they "
+                "cannot run together. Drop one of them."
+            )
+
+
 class Handlers:
     """The handlers of one worker: those of the `defaults`, then those of the `plugins`."""
 
     def __init__(self, defaults: Sequence[object], plugins: Sequence[object]) -> None:
-        self._table: dict[type, list[Callable[[Any], Any]]] = defaultdict(list)
-        for owner in defaults:
-            for event, handler in _pairs(owner):
-                self._table[event].append(handler)
-        claims: dict[type, object] = {}
-        for owner in plugins:
-            for event, handler in _pairs(owner):
-                if issubclass(event, Question) and claims.setdefault(event, owner) is not owner:
-                    raise InputError(
-                        f"{label_of(claims[event])} and {label_of(owner)} both decide "
-                        f"{event.__name__}, so they cannot run together. Drop one of them."
-                    )
-                self._table[event].append(handler)
-        for event, handlers in self._table.items():
-            if not issubclass(event, Question):
-                handlers.sort(key=lambda handler: handler.orders[event])  # type: ignore[attr-defined]
+        refuse_rival_answers(plugins)
+        self._owners = (*defaults, *plugins)
+        self._routes = _routes(tuple(map(type, self._owners)))
 
     def ask(self, question: Question[A]) -> A:
-        return self._table[type(question)][-1](question)
+        position, name = self._routes[type(question)][-1]
+        return getattr(self._owners[position], name)(question)
 
     def tell(self, notice: object, kind: type | None = None) -> None:
-        for handler in self._table[kind or type(notice)]:
-            handler(notice)
+        for position, name in self._routes.get(kind or type(notice), ()):
+            getattr(self._owners[position], name)(notice)
 
     def knows(self, kind: type) -> bool:
-        return bool(self._table[kind])
+        return kind in self._routes

@@ -51,8 +51,8 @@ class Registry(Generic[P]):
 
     def get(self, name: str, key: str = "") -> type[P]:
         """The plug-in called `name`, in any letter case. `key` is the config key to blame when there is none."""
-        entries = self.entries()
-        if name.lower() not in entries:
+        self._import_home()
+        if name.lower() not in (entries := self._entries):
             raise InputError(f"{key + ': ' if key else ''}There is no {self.kind} {name!r}. {suggest(name, entries)}")
         return entries[name.lower()]
 

@@ -1,6 +1,7 @@
 """Arithmetic on named tensors. Nothing here changes its arguments, so a snapshot stays a snapshot."""
 
 import hashlib
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -30,11 +31,17 @@ def size_in_bytes(tensors: Tensors) -> int:
     return sum(tensor.nbytes for tensor in tensors.values())
 
 
+def extent(tensor: torch.Tensor) -> float:
+    """The largest magnitude, or NaN if there is one. Finding the extremes takes one pass and no memory."""
+    if not tensor.numel():
+        return 0.0
+    low, high = tensor.aminmax()
+    return max(-low.item(), high.item())
+
+
 def non_finite(tensors: Tensors) -> str | None:
     """The name of a tensor that holds a NaN or an infinity."""
-    # The extremes are finite only if everything is, and finding them takes one pass and no memory.
-    extremes = ((name, torch.stack(tensor.aminmax())) for name, tensor in tensors.items() if tensor.numel())
-    return next((name for name, pair in extremes if not pair.isfinite().all()), None)
+    return next((name for name, tensor in tensors.items() if not math.isfinite(extent(tensor))), None)
 
 
 def sha256(models: Iterable[Tensors]) -> str:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fedvul.core.errors import InputError
-from fedvul.core.events import Handlers, handles
+from fedvul.core.events import handles, refuse_rival_answers
 from fedvul.core.registry import Plugin, Registry
 from fedvul.data.features import Features
 from fedvul.handlers.declarations import check_declarations
@@ -129,5 +129,5 @@ def check_composition(methods: Sequence[Method]) -> None:
             raise InputError(f"{one.label} is a baseline, and does not combine with {other.label}. Drop one of them.")
         for need in filter((one.all_needs() & other.denies).__contains__, Needs):
             raise InputError(f"{one.label} needs {need.value}, which {other.label} rules out. Drop one of them.")
-    Handlers([], methods)
+    refuse_rival_answers(methods)
     Trainer(methods)

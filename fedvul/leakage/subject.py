@@ -6,7 +6,6 @@ after its clipping and noise, or under secure aggregation nothing finer than the
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -22,7 +21,6 @@ from fedvul.core.events import on
 from fedvul.core.streams import stream, stream_seed
 from fedvul.core.tensors import Tensors
 from fedvul.experiment import Experiment
-from fedvul.federation import build_methods
 from fedvul.handlers.protocol.asynchronous import AsyncSettings
 from fedvul.handlers.protocol.choice import rounds_for
 from fedvul.handlers.protocol.events import ModelStepped, UpdateReceived
@@ -128,11 +126,10 @@ class Subject:
         self, name: str, moment: Moment, look: Callable[[Sighting], T], rows: Mapping[int, np.ndarray] | None = None
     ) -> tuple[list[T], Moment]:
         """One round, on the clients' own data or on `rows`: what `look` made of each task, and the next model."""
-        rows, experiment = rows or self.training, copy(self.experiment)
+        rows = rows or self.training
         with TemporaryDirectory() as ledgers:  # a probe is no part of the run, and spends nothing of its budget
-            seed = stream_seed(experiment.config["seed"], "leakage", name)
-            experiment.config = experiment.config.with_values({"seed": seed, "outdir": ledgers})
-            experiment.methods = build_methods(experiment.config)
+            seed = stream_seed(self.experiment.config["seed"], "leakage", name)
+            experiment = self.experiment.with_values({"seed": seed, "outdir": ledgers})
             experiment.clients = {
                 client: replace(data, train=self.examples(rows[client])) for client, data in experiment.clients.items()
             }

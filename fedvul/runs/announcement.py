@@ -5,6 +5,7 @@ from rich.filesize import decimal
 
 from fedvul.core.progress import log
 from fedvul.core.tensors import size_in_bytes
+from fedvul.data.samples import SPLITS
 from fedvul.experiment import Experiment
 from fedvul.federation import Federation, data_set_of
 from fedvul.handlers.method import methods_in
@@ -14,19 +15,16 @@ _MOST_NAMES = 8
 
 
 def announce_data(experiment: Experiment) -> None:
-    samples, config = experiment.samples, experiment.config
-    sizes = (len(samples.rows_of(split)) for split in ("train", "val", "test"))
-    if data_set := data_set_of(config):
-        log.info(
-            "Data: %s%s, %s %s (%s).", samples.format, " (synthetic)" * samples.synthetic, f"{len(samples):,}",
-            data_set.unit, "{:,} train, {:,} val, {:,} test".format(*sizes),
-        )  # fmt: skip
+    samples = experiment.samples
+    sizes = ", ".join(f"{len(samples.rows_of(split)):,} {split}" for split in SPLITS)
+    about = f"{samples.format}{' (synthetic)' * samples.synthetic}, {len(samples):,} {experiment.unit} ({sizes})"
+    if data_set_of(experiment.config):
+        log.info("Data: %s.", about)
         return
     log.info(
-        "Data: %s%s, %s functions (%s), %.1f%% vulnerable, %d classes; %.1f%% are cut to the model's length.",
-        samples.format, " (synthetic)" * samples.synthetic, f"{len(samples):,}",
-        "{:,} train, {:,} val, {:,} test".format(*sizes), 100 * np.mean(experiment.labels > 0),
-        len(experiment.detector.classes), 100 * experiment.features.cut.mean(),
+        "Data: %s, %.1f%% vulnerable, %d classes; %.1f%% are cut to the model's length.",
+        about, 100 * np.mean(experiment.labels > 0), len(experiment.detector.classes),
+        100 * experiment.features.cut.mean(),
     )  # fmt: skip
     for warning in experiment.audit_warnings or ():
         log.warning("%s", warning)

@@ -13,7 +13,6 @@ from fedvul.core.codec import decode
 from fedvul.core.messages import SERVER, Message
 from fedvul.core.progress import track
 from fedvul.core.storage import replacing
-from fedvul.core.tensors import Tensors
 from fedvul.data.items import ItemTable
 from fedvul.data.samples import SPLITS
 from fedvul.experiment import Experiment
@@ -21,7 +20,7 @@ from fedvul.handlers.personal.own_model import own_model, personal_methods
 from fedvul.handlers.protocol.messages import NextStage
 from fedvul.handlers.protocol.selection import BestRound
 from fedvul.problems.assessment import Assessment, CountedAssessment, joined
-from fedvul.runs.export import Export, costs, write_summary
+from fedvul.runs.export import Export, chosen_round, costs, write_summary
 from fedvul.runs.flops import flops_per_sample
 from fedvul.runs.results import Results, averaged, pooled
 from fedvul.runtime.pool import Outbox
@@ -59,7 +58,7 @@ def write_results(
 
 def _conclude_shared(experiment: Experiment, server: Server, best: BestRound, folder: Path) -> Results:
     results, predictions = pooled(experiment, export_and_test(experiment, server, best, folder), {})
-    return {"model_sha256": _sha256(server, server.model)} | _chosen(best) | results, predictions
+    return chosen_round(best, server.model_sha256(server.model)) | results, predictions
 
 
 def _conclude_personal(
@@ -73,14 +72,14 @@ def _conclude_personal(
         client.receive(Message(SERVER, address, server.round, server.time, NextStage(server.stage, server.frozen)))
         best = own_model(client, shared, alternatives)
         assessments[address] = export_and_test(experiment, client, best, folder / f"client_{address}", rows=share.test)
-        choices[address] = _chosen(best) | {"model_sha256": _sha256(client, best.model)}
+        choices[address] = chosen_round(best, client.model_sha256(best.model))
     if mixed := any(map(experiment.has_own_task, assessments)):
         results, predictions = averaged(experiment, assessments, choices)
     else:
         rows = [share.test for share in experiment.shares.values()]
         whole = joined(list(assessments.values()), rows, experiment.samples, experiment.problem)
         results, predictions = pooled(experiment, whole, choices)
-    own = {"model_sha256": _sha256(server, server.model), "own_models": "mean" if mixed else "pooled"}
+    own = {"model_sha256": server.model_sha256(server.model), "own_models": "mean" if mixed else "pooled"}
     return own | _chosen_by_each(choices) | results, predictions
 
 
@@ -96,7 +95,7 @@ def _conclude_isolated(experiment: Experiment, server: Server, records: Mapping[
         rows = own_rows if isinstance(experiment.samples, ItemTable) else None
         assessments[address] = export_and_test(experiment, client, best, folder / f"client_{address}", rows=rows)
         own_test = experiment.assess(own_rows, address).figures()
-        choices[address] = _chosen(best) | {"model_sha256": _sha256(client, client.private), "own_test": own_test}
+        choices[address] = chosen_round(best, client.model_sha256(client.private)) | {"own_test": own_test}
     results, predictions = averaged(experiment, assessments, choices)
     combined = tensors.combined_sha256(choice["model_sha256"] for choice in choices.values())
     results |= {"own_models": "mean"} if any(map(experiment.has_own_task, assessments)) else {}
@@ -108,14 +107,6 @@ def _restored(experiment: Experiment, address: int, records: Mapping[int, bytes]
     if record := records.get(address):
         client.restore(decode(record))
     return client
-
-
-def _sha256(owner: Worker, model: Tensors) -> str:
-    return tensors.sha256([owner.frozen | model])
-
-
-def _chosen(best: BestRound) -> dict[str, Any]:
-    return {"best_round": best.round, "threshold": best.threshold, "val": best.figures}
 
 
 def _chosen_by_each(choices: dict[int, dict[str, Any]]) -> dict[str, Any]:

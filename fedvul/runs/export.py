@@ -10,7 +10,6 @@ from fedvul.core.storage import write_json
 from fedvul.detector import Detector
 from fedvul.federation import Federation
 from fedvul.handlers.privacy.ledger import read_ledgers
-from fedvul.handlers.protocol.messages import Outcome
 from fedvul.handlers.protocol.selection import BestRound
 from fedvul.metrics.figures import Figures
 from fedvul.runs.federatedscope import result_groups
@@ -56,10 +55,8 @@ class Export:
         model_folder.write_description(self._folder, description)
 
 
-def chosen_round(outcome: Outcome) -> dict[str, Any]:
-    best = outcome.best
-    chosen = {"best_round": best.round, "threshold": best.threshold, "val": best.figures}
-    return {"model_sha256": outcome.model_sha256} | chosen
+def chosen_round(best: BestRound, model_sha256: str) -> dict[str, Any]:
+    return {"model_sha256": model_sha256, "best_round": best.round, "threshold": best.threshold, "val": best.figures}
 
 
 def costs(history: list[dict[str, Any]]) -> dict[str, Any]:

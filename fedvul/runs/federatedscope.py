@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fedvul.metrics.fairness import lower_is_better
+from fedvul.metrics.fairness import deciles, lower_is_better
 from fedvul.metrics.figures import Figures
 
 
@@ -35,8 +35,7 @@ def spread(ordered: np.ndarray) -> Figures:
         "std": float(ordered.std()),
         "min": float(ordered[0]),
         "max": float(ordered[-1]),
-        "bottom_decile": float(ordered[low]),
-        "top_decile": float(ordered[high]),
+        **deciles(ordered),
         "bottom10%": float(ordered[: max(1, low)].mean()),
         "top10%": float(ordered[high:].mean()),
         "cos1": float(ordered.mean() / root) if root else None,

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from fedvul.config.resolved import Config
-from fedvul.core import tensors
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.core.storage import replacing
@@ -40,8 +39,10 @@ def serve(config: Config, folder: RunFolder) -> dict[str, Any]:
     federation = Federation(config, config.chosen("data.task").agreed_classes(), torch.device("cpu"))
     training = Training(federation, folder, {}, {})
     announce_model(federation)
-    threads = config["federate.threads_per_client"] or machine.default_threads(federation.host.network.is_light)
-    with machine.torch_settings(threads), listening(federation, training, endpoint, folder) as deployment:
+    with (
+        machine.torch_settings(federation.threads_alone),
+        listening(federation, training, endpoint, folder) as deployment,
+    ):
         server, outcome = deployment.run()
     return _conclude(federation, server, outcome, deployment.handover, folder)
 
@@ -64,9 +65,9 @@ class Deployment:
             members = server.members.items()
             self.handover.begin({site: (own.samples, own.facts.get("synthetic") is True) for site, own in members})
         samples, synthetic = zip(*self.handover.trainers().values(), strict=True)
-        outcome = Outcome(rounds.best, tensors.sha256([server.frozen | server.model]), sum(samples), any(synthetic))
+        outcome = Outcome(rounds.best, server.model_sha256(server.model), sum(samples), any(synthetic))
         closing.begin(server, outcome)
-        link.run(server, until=lambda: not closing.poll.awaited)
+        link.run(server, until=lambda: not closing.awaited)
         return server, outcome
 
 
@@ -112,7 +113,12 @@ def _conclude(
         if own
     ]
     spread = fairness([site["test"] for site in sites], [site["test_samples"] for site in sites]) if sites else {}
-    results = chosen_round(outcome) | {"test": test, "baselines": baselines, "per_cwe": {}, "pairs": None}
+    results = chosen_round(best, outcome.model_sha256) | {
+        "test": test,
+        "baselines": baselines,
+        "per_cwe": {},
+        "pairs": None,
+    }
     results |= {"fairness": spread, "unseen": None, "clients": sites, "data_sha256": None, "data": data}
     if federation.personal:
         results |= {"threshold": None, "val": None, "own_models": "pooled"}

@@ -1,7 +1,6 @@
 """One site of a deployment. Its own config alone says what it reads and runs."""
 
 import zlib
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -73,8 +72,7 @@ def take_part(config: Config, folder: RunFolder) -> dict[str, Any]:
     announce_model(data)
     site = _Site(data, endpoint, journal, folder)
     machine.keep_freed_memory()
-    threads = config["federate.threads_per_client"] or machine.default_threads(data.host.network.is_light)
-    with machine.torch_settings(threads):
+    with machine.torch_settings(data.threads_alone):
         ended = site.dialer.run()
     if not (site.concluded or (ended and folder.summary.exists())):
         cause = "ended the run without this site" if ended else "stayed out of reach for distribute.retry_for"
@@ -114,7 +112,8 @@ class _Site:
 
     @on(UpdateReady)
     def report(self, event: UpdateReady) -> None:
-        log.info("round %d: trained on %s functions.", event.client.round, f"{len(event.client.data.train):,}")
+        client = event.client
+        log.info("round %d: trained on %s %s.", client.round, f"{len(client.data.train):,}", self._data.unit)
 
     @on(Outcome)
     def conclude(self, event: Received[Outcome, Client]) -> None:
@@ -123,12 +122,9 @@ class _Site:
         everyone = {"format": "", "train": outcome.train_samples, "synthetic": outcome.synthetic}
         with replacing(self._folder.model) as side:
             assessment = export_and_test(data, client, best, side, everyone)
-        results = chosen_round(replace(outcome, best=best)) | {
-            "site": self._name,
-            "rounds": event.round,
-            "test": assessment.figures(),
-        }
-        results |= {"baselines": assessment.baselines(), **assessment.breakdowns(), "unseen": None, "clients": []}
+        results = chosen_round(best, outcome.model_sha256) | {"site": self._name, "rounds": event.round}
+        results |= {"test": assessment.figures(), "baselines": assessment.baselines(), **assessment.breakdowns()}
+        results |= {"unseen": None, "clients": []}
         write_results(data, results, assessment.table(), self._folder)
         event.reply(Scored(self._test_counts(client, assessment)))
         self.concluded, self.dialer.retry_for = True, _SECONDS_TO_LINGER

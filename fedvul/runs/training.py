@@ -55,3 +55,5 @@ class Training:
             raise RunError(f"Round {server.round} is waiting for a message that no handler sends. Check the plug-ins.")
         if server.round < total:
             log.info("Stopped early after round %d.", server.round)
+        if skipped := server.stages[server.stage + 1 :]:
+            log.warning("The run ended before its stage %s, so the model is that of the stage before.", skipped[0].name)

@@ -1,17 +1,23 @@
 """The communicator of a simulation, whether its pool is on this machine or on Ray."""
 
 import heapq
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
+from fedvul.core.codec import payload_bytes
 from fedvul.core.messages import SERVER, Message, Start
 from fedvul.core.spool import Spool
 from fedvul.runtime.clock import Clock
-from fedvul.runtime.pool import Pool
+from fedvul.runtime.pool import Done, Job, Pool
 from fedvul.workers.server import Server
+
+#: A bundle is full once it reaches any of these.
+_BUNDLE_TASKS, _BUNDLE_EXAMPLES, _BUNDLE_BYTES = 32, 1024, 1 << 20
+#: Tasks are reordered among this many at most, since a reply that comes early must be kept.
+_WINDOW = 256
 
 
 @dataclass(frozen=True)
@@ -39,9 +45,10 @@ class LocalCommunicator:
         self._pool, self._records, self._sizes, self._clock = pool, records, sizes, clock
         self._sequence = count()
         self._queue: list[tuple[float, int, int, Message | _Place]] = []
-        self._tasks: dict[int, deque[tuple[int, Message]]] = defaultdict(deque)  # a client does one at a time
-        self._ready: list[tuple[int, int]] = []  # (priority, client)
-        self._running: dict[int, int] = {}
+        self._tasks: dict[int, list[tuple[int, Message]]] = defaultdict(list)  # a client does one at a time
+        self._ready: list[tuple[tuple[int, int], int]] = []  # (priority, client)
+        self._running: dict[int, int] = {}  # each task's client
+        self._bundles = 0
         self._replies = Spool(spill_folder)
         self._secrets: dict[int, bytes] = {}  # apart from the records, which rest on disk
 
@@ -80,29 +87,48 @@ class LocalCommunicator:
 
     def _make_ready(self, client: int) -> None:
         # Several processes take the largest clients first, so that the round does not end on one long task.
-        heapq.heappush(self._ready, (-self._sizes[client] if self._pool.size > 1 else 0, client))
+        priority = (len(self._ready) // _WINDOW, -self._sizes[client]) if self._pool.size > 1 else (0, 0)
+        heapq.heappush(self._ready, (priority, client))
 
     def _await(self, wanted: int) -> list[Message]:
         if wanted in self._replies:
             return self._replies.take(wanted)
         while True:
             self._start_tasks()
-            key, done = self._pool.collect()
-            client = self._running.pop(key)
-            if done.record is not None:
-                self._records[client] = done.record
-            self._secrets[client] = done.secrets
-            self._tasks[client].popleft()
-            if self._tasks[client]:
-                self._make_ready(client)
+            results = self._pool.collect()
+            self._bundles -= 1
+            for key, done in results.items():
+                self._finish(self._running.pop(key), done)
             self._start_tasks()  # before the server's work, so that the two overlap
-            if key == wanted:
-                return done.replies
-            self._replies.put(key, done.replies)
+            for key, done in results.items():
+                if key != wanted:
+                    self._replies.put(key, done.replies)
+            if wanted in results:
+                return results[wanted].replies
+
+    def _finish(self, client: int, done: Done) -> None:
+        if done.record is not None:
+            self._records[client] = done.record
+        self._secrets[client] = done.secrets
+        self._tasks[client].pop(0)
+        if self._tasks[client]:
+            self._make_ready(client)
 
     def _start_tasks(self) -> None:
-        while self._ready and len(self._running) < self._pool.size:
+        while self._ready and self._bundles < self._pool.size:
+            self._bundles += 1
+            self._pool.submit(self._next_bundle())
+
+    def _next_bundle(self) -> list[Job]:
+        """One task; or of many small ones, several, since each trip to a process costs as much as such a task."""
+        most = min(_BUNDLE_TASKS, max(1, len(self._ready) // (8 * self._pool.size)))
+        jobs: list[Job] = []
+        examples = size = 0
+        while len(jobs) < most and examples < _BUNDLE_EXAMPLES and size < _BUNDLE_BYTES:
             _, client = heapq.heappop(self._ready)
             key, message = self._tasks[client][0]
             self._running[key] = client
-            self._pool.submit(key, message, self._records.get(client, b""), self._secrets.get(client, b""))
+            jobs.append(Job(key, message, self._records.get(client, b""), self._secrets.get(client, b"")))
+            examples += self._sizes[client]
+            size += payload_bytes(message) + len(jobs[-1].record)
+        return jobs

@@ -35,11 +35,6 @@ def usable_cores() -> int:
     return cpu_count()
 
 
-def default_threads(is_light: bool) -> int:
-    """For a party that has a machine to itself."""
-    return 1 if is_light else usable_cores()
-
-
 def can_fork(device: torch.device) -> bool:
     """Forked workers start at once and share the frozen weights. CUDA and macOS do not survive a fork."""
     return sys.platform == "linux" and device.type == "cpu"

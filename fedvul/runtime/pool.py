@@ -4,7 +4,7 @@ import multiprocessing
 import signal
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from multiprocessing.connection import Connection, wait
@@ -21,6 +21,15 @@ from fedvul.workers.client import Client
 
 #: Builds a client afresh from its address. It holds no state until its record is restored.
 MakeClient = Callable[[int, Communicator], Client]
+
+
+class Job(NamedTuple):
+    """A message for a client, with all that the client remembers."""
+
+    key: int
+    message: Message
+    record: bytes
+    secrets: bytes
 
 
 class Done(NamedTuple):
@@ -46,35 +55,38 @@ def handle(make_client: MakeClient, message: Message, record: bytes, secrets: by
     return Done(list(outbox), None if renewed == record else renewed, secrets)
 
 
-def handle_encoded(make_client: Callable[[], MakeClient], task: bytes, record: bytes) -> tuple[bytes, bytes | None]:
-    """`handle` for another process, of the encoded (message, secrets).
+def pack(jobs: Sequence[Job]) -> list[bytes]:
+    """For another process. A model that several jobs carry is encoded once, and records are not copied."""
+    return [encode([(job.key, job.message, job.secrets) for job in jobs]), *(job.record for job in jobs)]
 
-    Returns the answer, which may be a failure, and the record if it has changed.
-    """
+
+def handle_packed(make_client: Callable[[], MakeClient], packed: list[bytes]) -> list[bytes]:
+    """`handle` in that process. Returns the answer, which may be a failure, and then each record that has changed."""
     try:
-        message, secrets = decode(task)
-        replies, renewed, secrets = handle(make_client(), message, record, secrets)
-        return encode(("done", replies, renewed is not None, secrets)), renewed
+        jobs = zip(decode(packed[0]), packed[1:], strict=True)
+        done = {key: handle(make_client(), message, record, secrets) for (key, message, secrets), record in jobs}
+        answers = [(key, replies, record is not None, secrets) for key, (replies, record, secrets) in done.items()]
+        return [encode(("done", answers)), *(one.record for one in done.values() if one.record is not None)]
     except Exception as error:
         text = str(error) if isinstance(error, FedvulError) else traceback.format_exc()
-        return encode((type(error).__name__, text, False, b"")), None
+        return [encode((type(error).__name__, text))]
 
 
-def open_answer(answer: bytes, record: Callable[[], bytes]) -> Done:
-    kind, content, changed, secrets = decode(answer)
+def unpack(answer: list[bytes]) -> dict[int, Done]:
+    (kind, content), records = decode(answer[0]), iter(answer[1:])
     if kind != "done":
         raise {"InputError": InputError, "RunError": RunError}.get(kind, RuntimeError)(content)
-    return Done(content, record() if changed else None, secrets)
+    return {key: Done(sent, next(records) if changed else None, secrets) for key, sent, changed, secrets in content}
 
 
 class Pool(Protocol):
     size: int
 
-    def submit(self, key: int, message: Message, record: bytes, secrets: bytes) -> None:
-        """Starts a task. Fewer than `size` must be under way."""
+    def submit(self, jobs: Sequence[Job]) -> None:
+        """Starts a bundle of jobs, each for another client. Fewer than `size` bundles must be under way."""
 
-    def collect(self) -> tuple[int, Done]:
-        """Waits for any task."""
+    def collect(self) -> dict[int, Done]:
+        """Waits for any bundle, and gives its results by key."""
 
     def close(self) -> None: ...
 
@@ -84,17 +96,17 @@ class InlinePool:
 
     def __init__(self, make_client: MakeClient) -> None:
         self._make_client = make_client
-        self._tasks: list[tuple[int, Message, bytes, bytes]] = []
+        self._jobs: Sequence[Job] = ()
 
-    def submit(self, key: int, message: Message, record: bytes, secrets: bytes) -> None:
-        self._tasks.append((key, message, record, secrets))
+    def submit(self, jobs: Sequence[Job]) -> None:
+        self._jobs = jobs
 
-    def collect(self) -> tuple[int, Done]:
-        key, message, record, secrets = self._tasks.pop()
-        return key, handle(self._make_client, message, record, secrets)
+    def collect(self) -> dict[int, Done]:
+        jobs, self._jobs = self._jobs, ()
+        return {job.key: handle(self._make_client, job.message, job.record, job.secrets) for job in jobs}
 
     def close(self) -> None:
-        self._tasks.clear()
+        self._jobs = ()
 
 
 class ProcessPool:
@@ -103,7 +115,7 @@ class ProcessPool:
         self.size = plan.processes
         context: Any = multiprocessing.get_context(start_method)
         self._processes: dict[Connection, Any] = {}
-        self._busy: dict[Connection, int] = {}
+        self._busy: list[Connection] = []
         for number in range(plan.processes):
             ours, theirs = context.Pipe()
             process = context.Process(target=_work, args=(theirs, prepare, number, plan.threads), daemon=True)
@@ -111,19 +123,19 @@ class ProcessPool:
             theirs.close()
             self._processes[ours] = process
 
-    def submit(self, key: int, message: Message, record: bytes, secrets: bytes) -> None:
+    def submit(self, jobs: Sequence[Job]) -> None:
         pipe = next(pipe for pipe in self._processes if pipe not in self._busy)
-        self._busy[pipe] = key
+        self._busy.append(pipe)
         try:
-            pipe.send_bytes(encode((message, secrets)))
-            pipe.send_bytes(record)
+            _send(pipe, pack(jobs))
         except OSError as error:
             raise self._died(pipe) from error
 
-    def collect(self) -> tuple[int, Done]:
-        pipe: Any = wait(list(self._busy))[0]
+    def collect(self) -> dict[int, Done]:
+        pipe: Any = wait(self._busy)[0]
+        self._busy.remove(pipe)
         try:
-            return self._busy.pop(pipe), open_answer(pipe.recv_bytes(), pipe.recv_bytes)
+            return unpack(_receive(pipe))
         except (EOFError, OSError) as error:
             raise self._died(pipe) from error
 
@@ -156,9 +168,15 @@ def _serve(pipe: Connection, prepare: Callable[[int], MakeClient], number: int, 
     prepared = cache(partial(prepare, number))
     while True:
         try:
-            answer, renewed = handle_encoded(prepared, pipe.recv_bytes(), pipe.recv_bytes())
-            pipe.send_bytes(answer)
-            if renewed is not None:
-                pipe.send_bytes(renewed)
+            _send(pipe, handle_packed(prepared, _receive(pipe)))
         except (EOFError, OSError):
             return
+
+
+def _send(pipe: Connection, blobs: list[bytes]) -> None:
+    for blob in (b"%d" % len(blobs), *blobs):
+        pipe.send_bytes(blob)
+
+
+def _receive(pipe: Connection) -> list[bytes]:
+    return [pipe.recv_bytes() for _ in range(int(pipe.recv_bytes()))]

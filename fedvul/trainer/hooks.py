@@ -1,8 +1,8 @@
 """Named hooks, placed by name."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from fedvul.core.errors import InputError, suggest
 from fedvul.core.events import label_of, marked_members
@@ -47,29 +47,42 @@ def hook(
     return mark
 
 
+class _Link(NamedTuple):
+    name: str  # what others are placed by
+    owner: int
+    member: str
+
+
+#: The chains of each line-up of classes, kept since a trainer is built for every task.
+_CHAINS: dict[tuple[type, ...], dict[str, list[_Link]]] = {}
+
+
 class Hooks:
-    def __init__(self, owners: Iterable[object]) -> None:
-        self._chains: dict[str, list[tuple[str, Callable[[TrainContext], None]]]] = {name: [] for name in TRIGGERS}
-        self._replaced_by: dict[tuple[str, str], str] = {}
-        for owner in owners:
-            for name, placement in marked_members(type(owner), "placement"):  # type: ignore[arg-type]
-                self._place(label_of(owner), name, getattr(owner, name), placement)
+    def __init__(self, owners: Sequence[object]) -> None:
+        if (kinds := tuple(map(type, owners))) not in _CHAINS:
+            _CHAINS[kinds] = _chains(owners)
+        self._owners, self._chains = owners, _CHAINS[kinds]
 
     def fire(self, trigger: str, ctx: TrainContext) -> None:
-        for _, function in self._chains[trigger]:
-            function(ctx)
+        for _, owner, member in self._chains[trigger]:
+            getattr(self._owners[owner], member)(ctx)
 
-    def _place(self, owner: str, name: str, function: Callable[[TrainContext], None], where: Placement) -> None:
-        chain = self._chains[where.trigger]
-        names = [existing for existing, _ in chain]
-        anchor = where.before or where.after or where.instead_of
-        if anchor is None:
-            chain.append((name, function))
-        elif anchor not in names:
-            raise InputError(f"{owner}: {where.trigger} has no hook named {anchor!r}. {suggest(anchor, names)}")
-        elif where.instead_of:
-            if (rival := self._replaced_by.setdefault((where.trigger, anchor), owner)) != owner:
-                raise InputError(f"{rival} and {owner} both replace the hook {anchor}. Drop one.")
-            chain[names.index(anchor)] = (anchor, function)  # it keeps the name, so others can still be placed by it
-        else:
-            chain.insert(names.index(anchor) + bool(where.after), (name, function))
+
+def _chains(owners: Sequence[object]) -> dict[str, list[_Link]]:
+    chains: dict[str, list[_Link]] = {trigger: [] for trigger in TRIGGERS}
+    replaced_by: dict[tuple[str, str], str] = {}
+    for position, owner in enumerate(owners):
+        for name, where in marked_members(type(owner), "placement"):  # type: ignore[arg-type]
+            chain, label = chains[where.trigger], label_of(owner)
+            names, anchor = [link.name for link in chain], where.before or where.after or where.instead_of
+            if anchor is None:
+                chain.append(_Link(name, position, name))
+            elif anchor not in names:
+                raise InputError(f"{label}: {where.trigger} has no hook named {anchor!r}. {suggest(anchor, names)}")
+            elif where.instead_of:
+                if (rival := replaced_by.setdefault((where.trigger, anchor), label)) != label:
+                    raise InputError(f"{rival} and {label} both replace the hook {anchor}. Drop one.")
+                chain[names.index(anchor)] = _Link(anchor, position, name)
+            else:
+                chain.insert(names.index(anchor) + bool(where.after), _Link(name, position, name))
+    return chains

@@ -1,5 +1,6 @@
 """The training loop, and the default hooks that give it its meaning."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -45,8 +46,10 @@ class MiniBatchDescent:
     def load_model(self, ctx: TrainContext) -> None:
         ctx.host.load(ctx.start)
         ctx.host.network.train()
-        ctx.host.network.zero_grad()
-        torch.manual_seed(stream_seed(ctx.seed, "dropout"))
+        _drop_gradients(ctx.trainable.values())
+        # torch.manual_seed takes a stack trace for each kind of accelerator, which outlasts a small task.
+        generator = torch.default_generator if ctx.host.device.type == "cpu" else torch
+        generator.manual_seed(stream_seed(ctx.seed, "dropout"))
 
     @hook("on_fit_start")
     def plan_batches(self, ctx: TrainContext) -> None:
@@ -86,7 +89,7 @@ class MiniBatchDescent:
 
     @hook("on_batch_backward")
     def backward(self, ctx: TrainContext) -> None:
-        (ctx.loss * ctx.share).backward()
+        (ctx.loss if ctx.share == 1 else ctx.loss * ctx.share).backward()
 
     @hook("on_before_step")
     def fill_gradients(self, ctx: TrainContext) -> None:
@@ -103,10 +106,17 @@ class MiniBatchDescent:
     def step(self, ctx: TrainContext) -> None:
         if ctx.ends_step:
             ctx.optimizer.step()
-            ctx.optimizer.zero_grad()
+            for group in ctx.optimizer.param_groups:
+                _drop_gradients(group["params"])
             ctx.steps += 1
 
     @hook("on_epoch_end")
     def check_loss(self, ctx: TrainContext) -> None:
-        if not np.isfinite(float(ctx.loss_sum)):
+        if not math.isfinite(float(ctx.loss_sum)):
             raise RunError("The training loss is not finite. Lower train.optimizer.lr, or set grad.grad_clip.")
+
+
+def _drop_gradients(tensors: Iterable[torch.Tensor]) -> None:
+    """What `zero_grad` does, without the bookkeeping that is a tenth of a small model's step."""
+    for tensor in tensors:
+        tensor.grad = None

@@ -1,6 +1,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from fedvul.core.fields import option, section
@@ -91,7 +92,7 @@ class Server(Worker):
     ) -> None:
         super().__init__(SERVER, communicator, defaults, methods, seed)
         self.settings, self.problem, self.stages = settings, problem, stages
-        #: Everyone who is expected, and those of them who can take part now.
+        #: Everyone who is expected, and those of them who can take part now. Both are sorted.
         self.roster = sorted(clients)
         self.clients: list[int] = []
         self.names: dict[int, str] = {}
@@ -104,6 +105,11 @@ class Server(Worker):
     @property
     def whole_model(self) -> Tensors:
         return self.model | self.buffers
+
+    @cached_property
+    def blank_tally(self) -> Counts:
+        """Kept, since every client's counts are checked against it."""
+        return self.problem.blank_tally()
 
     def name_of(self, client: int) -> str:
         return self.names.get(client, f"client {client}")

@@ -11,7 +11,7 @@ from fedvul.core.events import Handlers
 from fedvul.core.fields import Side, forget, state_of
 from fedvul.core.messages import Communicator, Message
 from fedvul.core.streams import stream
-from fedvul.core.tensors import Tensors
+from fedvul.core.tensors import Tensors, sha256
 
 P = TypeVar("P")
 W = TypeVar("W", bound="Worker")
@@ -61,6 +61,10 @@ class Worker:
     def stream(self, purpose: str, *key: int | str) -> np.random.Generator:
         """Random numbers that depend only on the seed, this worker, the round and the arguments."""
         return stream(self.seed, purpose, self.address, self.round, *key)
+
+    def model_sha256(self, trained: Tensors) -> str:
+        """Of this stage's tensors together with the earlier stages'."""
+        return sha256([self.frozen | trained])
 
     def begin_stage(self, kept: Tensors, initial: Tensors) -> Tensors:
         """Moves on from the tensors `kept` of the stage that ends, and gives the next one's `initial` ones updated."""

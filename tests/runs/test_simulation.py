@@ -16,7 +16,7 @@ import yaml
 import fedvul
 from fedvul import InputError, RunError
 from fedvul.core.tensors import sha256
-from fedvul.runtime import machine
+from fedvul.runtime import local, machine
 from fedvul.runtime.machine import plan_parallelism
 from fedvul.runtime.run_folder import RunFolder
 from tests.conftest import SMALL_RUN
@@ -44,6 +44,23 @@ def test_the_hash_depends_on_the_seed_and_not_on_the_processes(small_run, small_
     hashes = [small_run(recipe | {"federate.process_num": processes}).model_sha256 for processes in (1, 1, 2, 3)]
     assert len(set(hashes)) == 1
     assert small_run(recipe | {"seed": 1}).model_sha256 != hashes[0]
+
+
+def test_tasks_that_travel_in_bundles_keep_their_own_state(small_run, monkeypatch):
+    recipe = {"federate.method": "scaffold", "train.optimizer.type": "SGD", "ngram.bits": 8, "eval.freq": 0}
+    recipe |= {"data.splitter": "iid", "federate.client_num": 64, "federate.total_round_num": 2}
+    bundled = small_run(recipe | {"federate.process_num": 2})
+    monkeypatch.setattr(local, "_BUNDLE_TASKS", 1)
+    assert bundled.model_sha256 == small_run(recipe).model_sha256
+
+
+@pytest.mark.slow
+def test_a_budget_that_is_spent_in_the_first_stage_ends_the_run_with_that_stages_model(small_run, caplog):
+    recipe = {"model.type": "reveal", "data.representation": "cpg", "reveal.buckets": 64}
+    result = small_run(recipe | {"federate.method": "local_dp", "local_dp.releases": 1, "federate.client_num": 2})
+    assert [line["stage"] for line in result.history] == ["ggnn"]
+    assert "spent its privacy budget" in caplog.text and "ended before its stage head" in caplog.text
+    assert np.isfinite(fedvul.load(result.model_dir).score(["int f(void) { return 0; }"])).all()
 
 
 def test_forked_workers_can_use_threads_after_the_parent_has(small_run):

@@ -73,6 +73,7 @@ class Accounted(Method):
         if spent and server.round < self.federate.total_round_num:
             who = server.name_of(spent[0])
             log.warning("Stopping after round %d: %s has spent its privacy budget.", server.round, who)
+        event.spent.extend(spent)
         return event.out_of_patience or bool(spent)
 
 

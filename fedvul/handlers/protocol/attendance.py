@@ -1,5 +1,6 @@
 """Who can take part: `server.members` and `server.clients`."""
 
+from bisect import bisect_left, insort
 from functools import reduce
 
 from fedvul.core.errors import Refused, RunError
@@ -19,7 +20,7 @@ class Attendance:
     def admit(self, server: Server, client: int, join: Join) -> bool:
         self._accounted.add(client)
         try:
-            if client not in server.roster or client in server.clients:
+            if not _among(server.roster, client) or _among(server.clients, client):
                 raise Refused("it is unknown, or has joined already")
             if not 0 < join.samples <= MOST_SAMPLES:
                 raise Refused(f"it declares {join.samples} training samples")
@@ -37,13 +38,13 @@ class Attendance:
 
     def mark(self, server: Server, client: int, present: bool) -> None:
         self._accounted.add(client)
-        if client in server.members and present != (client in server.clients):
-            server.clients = sorted({*server.clients} ^ {client})
+        if client in server.members and present != _among(server.clients, client):
+            insort(server.clients, client) if present else server.clients.remove(client)
 
     def ready(self, server: Server) -> bool:
         """Whether to begin: everyone has joined or has been waited for long enough, and there is a quorum."""
-        enough = len(server.clients) >= server.settings.quorum_of(len(server.roster))
-        return enough and self._accounted.issuperset(server.roster)
+        everyone = len(self._accounted) >= len(server.roster) and self._accounted.issuperset(server.roster)
+        return everyone and len(server.clients) >= server.settings.quorum_of(len(server.roster))
 
     def require_quorum(self, server: Server) -> None:
         if len(server.clients) < (needed := server.settings.quorum_of(len(server.roster))):
@@ -52,3 +53,9 @@ class Attendance:
                 f"The quorum is lost: {len(server.clients)} of {len(server.roster)} clients are present, and "
                 f"federate.quorum needs {needed}. Missing: {missing}."
             )
+
+
+def _among(ordered: list[int], client: int) -> bool:
+    """By bisection, since it is asked for every message of every client."""
+    place = bisect_left(ordered, client)
+    return ordered[place : place + 1] == [client]

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from fedvul.core.errors import Refused
+from fedvul.core.tensors import extent
 from fedvul.handlers.protocol.messages import Parts, Update
 from fedvul.trainer.problem import Counts
 
@@ -53,7 +54,5 @@ def _check_arrays(arrays: Mapping[str, Any], likeness: Mapping[str, Any]) -> Non
             raise Refused(f"{name} has shape {tuple(array.shape)}, not {tuple(wanted.shape)}")
         if array.dtype != wanted.dtype:
             raise Refused(f"{name} has dtype {array.dtype}, not {wanted.dtype}")
-        if (values := torch.as_tensor(array)).is_floating_point() and values.numel():
-            extent = float(torch.stack(values.aminmax()).abs().max())  # one pass, and no memory
-            if not extent < LARGEST:
-                raise Refused(f"{name} is {'too large to be summed' if math.isfinite(extent) else 'not finite'}")
+        if (values := torch.as_tensor(array)).is_floating_point() and not (largest := extent(values)) < LARGEST:
+            raise Refused(f"{name} is {'too large to be summed' if math.isfinite(largest) else 'not finite'}")

@@ -7,7 +7,7 @@ from fedvul.core.events import on
 from fedvul.core.messages import Lost, Silence
 from fedvul.core.progress import log
 from fedvul.handlers.protocol.messages import Join, Outcome, Scored
-from fedvul.handlers.protocol.poll import Poll
+from fedvul.handlers.protocol.poll import usable_counts
 from fedvul.trainer.problem import Counts
 from fedvul.workers.server import Server
 from fedvul.workers.worker import Received
@@ -21,15 +21,16 @@ class _TimeUp:
 class Closing:
     def __init__(self, receipts: MutableMapping[int, Counts]) -> None:
         """`receipts` has an entry for each site that has the model: its test counts, or none if it kept them."""
-        self.receipts, self.poll = receipts, Poll(0, {}, set())
+        self.receipts = receipts
+        self.awaited: set[int] = set()
         self._outcome: Outcome | None = None
         self._lost: set[int] = set()
 
     def begin(self, server: Server, outcome: Outcome) -> None:
         """Also for sites that missed a deadline: they are slow, but still there."""
         self._outcome = outcome
-        self.poll.awaited = set(server.roster) - self._lost - self.receipts.keys()
-        for client in sorted(self.poll.awaited & server.members.keys()):
+        self.awaited = set(server.roster) - self._lost - self.receipts.keys()
+        for client in sorted(self.awaited & server.members.keys()):
             server.send(client, outcome)
         if server.settings.round_deadline:
             server.schedule(server.settings.round_deadline, _TimeUp())
@@ -38,24 +39,24 @@ class Closing:
     def welcome_back(self, event: Received[Join, Server]) -> None:
         self._lost.discard(event.sender)
         if self._outcome and event.sender in event.worker.members:
-            self.poll.awaited.add(event.sender)
+            self.awaited.add(event.sender)
             event.reply(self._outcome)
 
     @on(Lost)
     def stop_waiting(self, event: Received[Lost, Server]) -> None:
         self._lost.add(event.payload.client)
-        self.poll.awaited.discard(event.payload.client)
+        self.awaited.discard(event.payload.client)
 
     @on(_TimeUp)
     @on(Silence)
     def give_up(self, event: Received[_TimeUp | Silence, Server]) -> None:
-        awaited = self.poll.awaited
-        if left := awaited.intersection(event.payload.clients if isinstance(event.payload, Silence) else awaited):
+        silent = event.payload.clients if isinstance(event.payload, Silence) else self.awaited
+        if left := self.awaited.intersection(silent):
             log.warning("Ending without %s.", ", ".join(map(event.worker.name_of, sorted(left))))
-            awaited -= left
+            self.awaited -= left
 
     @on(Scored)
     def count(self, event: Received[Scored, Server]) -> None:
-        if event.sender in self.poll.awaited:
-            usable = self.poll.include(event.worker, event.sender, event.payload.counts)
-            self.receipts[event.sender] = event.payload.counts if usable else {}
+        if event.sender in self.awaited:
+            self.awaited.remove(event.sender)
+            self.receipts[event.sender] = usable_counts(event.worker, event.sender, event.payload.counts)

@@ -157,9 +157,11 @@ class RoundFinished(ServerEvent):
 
 @dataclass(frozen=True)
 class ShouldStop(ServerEvent, Question[bool]):
-    """Whether to end the run before its last round."""
+    """Whether to end the stage before its last round, and with the last stage the run."""
 
     out_of_patience: bool
+    #: Clients that can train no more. If a handler adds any, no later stage begins either.
+    spent: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

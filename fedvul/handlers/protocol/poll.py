@@ -17,16 +17,20 @@ class Poll:
     awaited: set[int]
     counts: Counts = field(default_factory=dict)
 
-    def include(self, server: Server, client: int, counts: Counts) -> bool:
-        """Whether the counts were of use. A client with no data sends none."""
-        try:
-            if client not in self.awaited:
-                raise Refused("they were not asked for")
-            self.awaited.remove(client)
-            if counts:
-                check_counts(counts, server.problem.blank_tally())
-        except Refused as fault:
-            log.warning("Refused the counts of %s: %s.", server.name_of(client), fault)
-            return False
-        self.counts = add_counts(self.counts, counts)
-        return bool(counts)
+    def include(self, server: Server, client: int, counts: Counts) -> None:
+        if client not in self.awaited:
+            log.warning("Refused the counts of %s: they were not asked for.", server.name_of(client))
+            return
+        self.awaited.remove(client)
+        self.counts = add_counts(self.counts, usable_counts(server, client, counts))
+
+
+def usable_counts(server: Server, client: int, counts: Counts) -> Counts:
+    """Nothing, if they fail their checks. A client with no data sends none either."""
+    try:
+        if counts:
+            check_counts(counts, server.blank_tally)
+    except Refused as fault:
+        log.warning("Refused the counts of %s: %s.", server.name_of(client), fault)
+        return {}
+    return counts

@@ -4,7 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from fedvul.core.codec import payload_bytes
 from fedvul.core.errors import Refused, RunError
@@ -41,7 +41,8 @@ class ServerRounds:
         self._begun = False
         self._poll: Poll | None = None
         self._record: dict[str, Any] = {}
-        self._draws: Counter[int] = Counter()  # this round's tasks, by client
+        self._slots = 0  # this round's tasks
+        self._draws: Counter[int] = Counter()  # the same, by client
 
     @on(Join)
     def admit(self, event: Received[Join, Server]) -> None:
@@ -69,7 +70,7 @@ class ServerRounds:
         if self._poll and awaited == self._poll.round:
             late = sorted(self._poll.awaited)
         else:
-            late = [entry.task.client for key, entry in self._open.items() if key == awaited]
+            late = [self._open[awaited].task.client] if awaited in self._open else []
         for client in late:
             self._give_up(server, client, f"it missed federate.round_deadline, {server.settings.round_deadline:g} s")
 
@@ -114,11 +115,14 @@ class ServerRounds:
 
     def is_over(self, server: Server) -> bool:
         """Whether no round is left. A run that is over needs no quorum to be concluded again."""
-        last_stage = server.stage == len(server.stages) - 1
-        return server.round >= server.settings.total_round_num or (last_stage and self._should_stop(server))
+        return server.round >= server.settings.total_round_num or self._what_ends(server) == "run"
 
-    def _should_stop(self, server: Server) -> bool:
-        return server.ask(events.ShouldStop(server, self.best.out_of_patience(server.settings.early_stop)))
+    def _what_ends(self, server: Server) -> Literal["run", "stage", None]:
+        question = events.ShouldStop(server, self.best.out_of_patience(server.settings.early_stop))
+        if not (server.ask(question) or server.round >= server.stages[server.stage].last_round):
+            return None
+        last = server.stage == len(server.stages) - 1 or server.round >= server.settings.total_round_num
+        return "run" if last or question.spent else "stage"
 
     def _begin_when_ready(self, server: Server) -> None:
         if not (self._begun or self.finished) and self._attendance.ready(server):
@@ -143,18 +147,19 @@ class ServerRounds:
                 self._settle(server, task, None)
 
     def _next_round(self, server: Server) -> None:
-        settings = server.settings
-        if self._should_stop(server) or server.round >= server.stages[server.stage].last_round:
+        if ending := self._what_ends(server):
             self._poll = None
             if not self.best.round:  # ended before any validation
-                self.best.consider(server.round, server.problem.judge({}), server.whole_model, settings.early_stop)
-            if server.stage == len(server.stages) - 1 or server.round >= settings.total_round_num:
+                verdict = server.problem.judge({})
+                self.best.consider(server.round, verdict, server.whole_model, server.settings.early_stop)
+            if ending == "run":
                 self.finished = True
                 return
             self._next_stage(server)
         self._attendance.require_quorum(server)
         server.round += 1
-        self._sums, self._record, self._draws, self._rng = Aggregation(), {}, Counter(), server.stream("select")
+        self._sums, self._record, self._rng = Aggregation(), {}, server.stream("select")
+        self._slots, self._draws = 0, Counter()
         server.tell(events.RoundStarted(server))
         self._open_round(server)
 
@@ -180,7 +185,7 @@ class ServerRounds:
             self._dispatch(server, client, len(chosen))
 
     def _dispatch(self, server: Server, client: int, tasks: int) -> None:
-        slot = self._draws.total()
+        slot, self._slots = self._slots, self._slots + 1
         base = server.ask(events.Dispatch(server, slot, client, tasks))
         task = Task(server.round, slot, client, base)
         server.tell(prepared := events.TaskPrepared(server, task, {}, {"delta": base, "buffers": server.buffers}))
@@ -210,9 +215,9 @@ class ServerRounds:
             self._validate(server)
 
     def _require_quorum(self, server: Server, usable: int) -> None:
-        if usable < (needed := server.settings.quorum_of(tasks := self._draws.total())):
+        if usable < (needed := server.settings.quorum_of(self._slots)):
             raise RunError(
-                f"The quorum is lost: round {server.round} has {usable} usable updates of {tasks}, and "
+                f"The quorum is lost: round {server.round} has {usable} usable updates of {self._slots}, and "
                 f"federate.quorum needs {needed} ({'; '.join(self._sums.rejections[-5:])})."
             )
 

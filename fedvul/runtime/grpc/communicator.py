@@ -119,9 +119,12 @@ class GrpcCommunicator:
             if isinstance(message.payload, Join):
                 server.roster = sorted({*server.roster, site})  # one that was added counts toward the quorum from now
                 log.info(
-                    "%s has joined, with %s training functions.", server.name_of(site), f"{message.payload.samples:,}"
+                    "%s has joined, with %s training samples.", server.name_of(site), f"{message.payload.samples:,}"
                 )
-            self._deliver(server, message) if message.receiver == SERVER else self.send(message)
+            if message.receiver == SERVER:
+                self._deliver(server, message)
+            else:
+                self.send(message)
 
     def _expel(self, server: Server, site: int, fault: str) -> None:
         log.warning("Refused %s: %s.", server.name_of(site), fault)

@@ -18,7 +18,7 @@ class Handover(MutableMapping[int, Counts]):
         self._folder = checkpoint
 
     def trainers(self) -> dict[int, tuple[int, bool]]:
-        """For each site that took part: its training functions, and whether they were synthetic."""
+        """For each site that took part: its training samples, and whether they were synthetic."""
         return self._read(SERVER, dict[int, tuple[int, bool]]) if self._path(SERVER).exists() else {}
 
     def begin(self, trainers: dict[int, tuple[int, bool]]) -> None:

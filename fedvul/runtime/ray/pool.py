@@ -1,25 +1,21 @@
 """Clients on Ray actors. An actor holds no client's state, so a task is simply redone when its actor dies."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 import torch
 
-from fedvul.core.codec import encode
 from fedvul.core.errors import InputError, RunError, first_line
-from fedvul.core.messages import Message
 from fedvul.core.progress import QUIET_INTERVAL, log
 from fedvul.runtime.machine import keep_freed_memory
-from fedvul.runtime.pool import Done, MakeClient, handle_encoded, open_answer
+from fedvul.runtime.pool import Done, Job, MakeClient, handle_packed, pack, unpack
 from fedvul.runtime.settings import RaySettings
 
 
 class _Task(NamedTuple):
-    key: int
-    message: bytes
-    record: bytes
+    packed: list[bytes]
     failures: int = 0
 
 
@@ -32,8 +28,8 @@ class ClientActor:
     def ready(self) -> None:
         pass
 
-    def handle(self, message: bytes, record: bytes) -> tuple[bytes, bytes | None]:
-        return handle_encoded(self._prepared, message, record)
+    def handle(self, packed: list[bytes]) -> list[bytes]:
+        return handle_packed(self._prepared, packed)
 
 
 def actors_that_fit(ray: Any, cpus: float, gpus: float) -> int:
@@ -65,11 +61,11 @@ class RayPool:
         for _ in range(self.size):
             self._start_actor()
 
-    def submit(self, key: int, message: Message, record: bytes, secrets: bytes) -> None:
-        self._waiting.append(_Task(key, encode((message, secrets)), record))
+    def submit(self, jobs: Sequence[Job]) -> None:
+        self._waiting.append(_Task(pack(jobs)))
         self._assign()
 
-    def collect(self) -> tuple[int, Done]:
+    def collect(self) -> dict[int, Done]:
         while True:
             self._assign()
             done, _ = self._ray.wait(list(self._busy), timeout=QUIET_INTERVAL)
@@ -89,9 +85,9 @@ class RayPool:
     def _assign(self) -> None:
         while self._waiting and self._idle:
             actor, task = self._idle.pop(0), self._waiting.popleft()
-            self._busy[actor.handle.remote(task.message, task.record)] = actor, task
+            self._busy[actor.handle.remote(task.packed)] = actor, task
 
-    def _take(self, reference: Any) -> tuple[int, Done] | None:
+    def _take(self, reference: Any) -> dict[int, Done] | None:
         actor, task = self._busy.pop(reference)
         try:
             result = self._ray.get(reference)
@@ -100,7 +96,7 @@ class RayPool:
             return None
         self._idle.append(actor)
         self._failed_starts = 0
-        return task and (task.key, open_answer(result[0], lambda: result[1]))
+        return unpack(result) if task else None
 
     def _replace(self, actor: Any, task: _Task | None, error: Exception) -> None:
         self._ray.kill(actor)
