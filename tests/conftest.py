@@ -13,6 +13,18 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def cheap_runs():
+    """A tenth of a small run goes to making the same corpus again, and more to guarding against a power cut."""
+    from fedvul.data.readers import demo
+
+    corpus = cache(lambda *arguments, generate=demo.generate: list(generate(*arguments)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(demo, "generate", lambda *arguments: iter(corpus(*arguments)))
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = Path(os.environ.get("FEDVUL_DATA", Path(__file__).parents[2] / "shared" / "data"))

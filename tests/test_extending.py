@@ -5,15 +5,15 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import fedvul
 from tests.conftest import SMALL_RUN
+from tests.docs.pages import read
 from tests.handlers.bowl import federate
 
-PAGE = (Path(__file__).parents[1] / "docs" / "extending.md").read_text()
+PAGE = read("docs/extending.md")
 EXAMPLES = {
     name: (code, words.split())
     for code, name, words in re.findall(r"```python\n(# (\w+)\.py: (.*?)\n.*?)```", PAGE, re.S)

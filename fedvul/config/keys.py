@@ -122,7 +122,7 @@ def catalogue() -> dict[str, Key]:
 
 
 def keys_of(settings: type, prefix: str, chosen_by: tuple[str, str] | None = None) -> Iterator[Key]:
-    types = get_type_hints(settings)
+    types = _hints(settings)
     for item in fields(settings):
         if item.init and "section" not in item.metadata:
             name, about = f"{prefix}.{item.name}".lstrip("."), item.metadata

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from fedvul import InputError
 from fedvul.cli.app import app
+from tests.docs.pages import blocks
 from tests.scan.sources import commit, function, git
 
 PROJECT = Path(__file__).parents[2]
@@ -109,8 +110,7 @@ def test_a_model_folder_cannot_name_code_to_run(scan, model, write):
 
 
 def test_the_documented_workflow_and_hook_run(scan, model, write):
-    blocks = re.findall(r"```yaml\n(.*?)```", (PROJECT / "docs" / "scanning.md").read_text(), re.S)
-    workflow, config = map(yaml.safe_load, blocks)
+    workflow, config = map(yaml.safe_load, blocks("docs/scanning.md", "yaml"))
     (hook,) = yaml.safe_load((PROJECT / ".pre-commit-hooks.yaml").read_text())
     (used,) = config["repos"][0]["hooks"]
     shutil.copytree(model / "model", ".fedvul/model")

@@ -1,5 +1,4 @@
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -7,6 +6,7 @@ import pytest
 from fedvul import InputError
 from fedvul.data.synthetic.corpus import generate
 from fedvul.study.running import Campaign, Options
+from tests.docs.pages import blocks
 from tests.study.conftest import BASE
 
 STUDIES = Path(__file__).parents[2] / "configs" / "studies"
@@ -146,6 +146,6 @@ def test_the_studies_that_ship_are_valid(path, tmp_path, monkeypatch):
 
 
 def test_the_manuals_example_is_valid_even_as_notepad_saves_it(tmp_path):
-    blocks = re.findall(r"```yaml\n(.*?)```", (STUDIES.parents[1] / "docs/studies.md").read_text(), re.S)
-    (path := tmp_path / "skew.yaml").write_text("".join(blocks), encoding="utf-8-sig", newline="\r\n")
+    example = "".join(blocks("docs/studies.md", "yaml"))
+    (path := tmp_path / "skew.yaml").write_text(example, encoding="utf-8-sig", newline="\r\n")
     assert len(Campaign(path, None, Options(tmp_path / "out")).runs) == 12
