@@ -1,9 +1,17 @@
+import gc
 import os
 from functools import cache
 from itertools import count
 from pathlib import Path
 
 import pytest
+
+gc.set_threshold(50_000)  # by default, the collector walks the libraries' million objects again and again
+
+
+def slow_but(quick, cases):
+    """`cases` as parameters, of which all but the `quick` ones are left to the slow tests."""
+    return [pytest.param(*case, marks=() if case in quick else pytest.mark.slow) for case in cases]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,5 +1,7 @@
 """The methods on real networks, through `fedvul.run`."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -16,6 +18,7 @@ from fedvul.models.base import Stage
 from fedvul.models.ngram import Ngram, NgramNetwork
 from fedvul.runtime.checkpoint import Checkpoint
 from fedvul.trainer.examples import Examples
+from tests.conftest import slow_but
 
 ALGORITHMS = "fedavg fedprox clusamp fedcross moon fedmut scaffold fedavgm fedadam fedyogi fedadagrad local global"
 
@@ -47,7 +50,11 @@ def spy():
 @pytest.mark.parametrize(
     ("method", "setting", "options"),
     [
-        *((method, setting, {}) for method in ALGORITHMS.split() for setting in ("ngram", "none", "lora")),
+        *((method, "ngram", {}) for method in ALGORITHMS.split()),
+        *slow_but(
+            [("moon", "none", {}), ("scaffold", "lora", {}), ("fedcross", "lora", {})],
+            product(ALGORITHMS.split(), ("none", "lora"), [{}]),
+        ),
         ("clusamp", "ngram", {"clusamp.by": "size"}),
         ("fedcross", "ngram", {"fedcross.partner": "lowest"}),
         ("fedavg", "lora", {"lora.aggregation": "frozen_a"}),

@@ -16,10 +16,12 @@ from fedvul.data.synthetic.corpus import generate
 from fedvul.trainer.hooks import hook
 from fedvul.trainer.trainer import Trainer
 from tests.checkpoints import ARCHITECTURES, FUNCTIONS, POSITIONS, SCHEMES
-from tests.conftest import SMALL_RUN
+from tests.conftest import SMALL_RUN, slow_but
 from tests.models.training import MIXED_LENGTHS, batch_of, context, examples, logits_and_gradients, randomize
 
 PAIRS = list(itertools.product(ARCHITECTURES, SCHEMES))
+#: Each architecture and each scheme once.
+DIAGONAL = list(zip(ARCHITECTURES, SCHEMES, strict=True))
 VARIANTS = list(itertools.product(("t5-gated", "opt-post-norm"), ("none", "ia3", "ptuning_v1", "ptuning_v2")))
 LIGHT = [("ngram", "none"), ("bilstm", "none"), ("distilbert", "lora")]
 # A key's bias adds the same to every score of a row, and softmax ignores that: its gradient is only rounding error.
@@ -37,7 +39,7 @@ def test_fast_and_stock_agree_in_logits_and_gradients(detector, model, scheme):
     )
 
 
-@pytest.mark.parametrize(("model", "scheme"), PAIRS + LIGHT)
+@pytest.mark.parametrize(("model", "scheme"), slow_but(DIAGONAL + LIGHT, PAIRS + LIGHT))
 def test_every_tensor_learns_and_the_model_overfits(detector, model, scheme):
     class Watch:
         moved = set()
@@ -98,8 +100,9 @@ print(json.dumps([fedvul.load(folder, device="cpu").score(functions).tolist() fo
 """
 
 
-def test_every_export_scores_the_same_in_a_new_process(checkpoint, tmp_path):
-    cases = [(model, {"peft.method": scheme}) for model, scheme in PAIRS]
+@pytest.mark.parametrize("pairs", [DIAGONAL, pytest.param(PAIRS, marks=pytest.mark.slow)], ids=["diagonal", "all"])
+def test_every_export_scores_the_same_in_a_new_process(checkpoint, tmp_path, pairs):
+    cases = [(model, {"peft.method": scheme}) for model, scheme in pairs]
     cases += [("bert-without-pooler", {"peft.method": "lora", "lora.aggregation": "frozen_a"})]
     cases += [("codebert", {"peft.method": "head"}), ("distilbert", {"peft.method": "lora"})]
     quick = {"federate.client_num": 2, "federate.total_round_num": 1, "train.batch_or_epoch": "batch"}

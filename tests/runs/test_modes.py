@@ -55,14 +55,19 @@ def test_sites_over_grpc_reach_the_simulations_model(deployment, undisturbed, ca
         assert weights == (simulated.model_dir / "weights.safetensors").read_bytes()
 
 
-def test_ray_on_two_nodes_reaches_it_too_and_replaces_a_killed_actor(small_run, small_bert, tmp_path, monkeypatch):
-    cases = [CONTRACT[name] for name in ("fedavg", "fedcross", "messages of its own")]
-    cases += [WITNESS | small_bert | {"peft.method": "lora", "federate.total_round_num": 2}]
+@pytest.mark.parametrize("thorough", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_ray_on_two_nodes_reaches_it_too_and_replaces_a_killed_actor(
+    small_run, small_bert, tmp_path, monkeypatch, thorough
+):
+    cases = [WITNESS | {"federate.total_round_num": 2}]
+    if thorough:  # every run starts new actors, and each of those imports torch
+        cases[0] |= small_bert | {"peft.method": "lora"}
+        cases += [CONTRACT[name] for name in ("fedavg", "fedcross", "messages of its own")]
     cases = [without_unused(RECIPE | case) for case in cases]
     (tmp_path / "kill-2-2").touch()
     found = on_ray(tmp_path, "two_nodes", cases)
     assert not (tmp_path / "kill-2-2").exists()
-    assert any(Path(os.environ["FEDVUL_CACHE"]).glob("shipped/*/model.safetensors"))
+    assert not thorough or any(Path(os.environ["FEDVUL_CACHE"]).glob("shipped/*/model.safetensors"))
     monkeypatch.chdir(tmp_path)
     simulated = [small_run(case) for case in cases]
     assert found["runs"] == [[run.model_sha256, heard(run.history)] for run in simulated]
