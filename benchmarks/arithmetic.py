@@ -28,7 +28,7 @@ def product_rates(size: int = 2048, seconds: float = 2.0) -> dict[str, float]:
 def operations_a_sample(work: Workload, functions: list[str]) -> float | None:
     """Of the products that a LoRA step of a BERT or RoBERTa cannot do without, on real tokens.
 
-    What the fast path skips is not counted, so this is less than the usual four for each weight and token.
+    The last layer, which the fast path all but skips, is not counted, so this is below the usual four a weight and token.
     """
     from transformers import AutoConfig, AutoTokenizer
 
@@ -39,6 +39,5 @@ def operations_a_sample(work: Workload, functions: list[str]) -> float | None:
     tokens, width = np.array(list(map(len, ids))), config.hidden_size
     projection, attention = 2 * tokens * width**2, 2 * tokens**2 * width  # one product of each kind
     layer = 2 * (4 + 2 * config.intermediate_size / width) * projection + 6 * attention
-    last_layer = 4 * projection  # keys and values, forward and back
     below_the_first_adapter = 3 * projection + attention
-    return float(np.mean((config.num_hidden_layers - 1) * layer + last_layer - below_the_first_adapter))
+    return float(np.mean((config.num_hidden_layers - 1) * layer - below_the_first_adapter))

@@ -1,11 +1,13 @@
 """The fast path's dense layers against torch's and peft's own."""
 
+import numpy as np
 import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from fedvul.models.transformer import products
-from fedvul.models.transformer.dense import dense
+from fedvul.models.transformer.attention import Spans, attend, attend_from_one_token
+from fedvul.models.transformer.dense import Affine, affine, dense
 from fedvul.runs.flops import count_flops
 from tests.models.training import MIXED_LENGTHS, examples, logits_and_gradients, randomize
 
@@ -45,10 +47,11 @@ def test_the_chosen_library_does_the_work_except_under_autocast(library):
 
 
 @pytest.mark.parametrize(
-    ("scheme", "options"), [("lora", {"lora.dropout": 0.5}), ("loha", {"loha.r": 3, "loha.alpha": 5}), ("ia3", {})]
+    ("scheme", "options"),
+    [("lora", {"lora.dropout": 0.5}), ("loha", {"loha.r": 3, "loha.alpha": 5}), ("loha", {}), ("ia3", {})],
 )
 @pytest.mark.parametrize("model", ["bert", "gpt2"])
-def test_each_adapters_shortcut_is_pefts_layer_in_training(detector, library, model, scheme, options):
+def test_each_adapters_affine_form_is_pefts_layer_in_training(detector, library, model, scheme, options):
     built = detector(model, scheme, options)
     randomize(built)
     adapted = [layer for layer in built.host.network.train().modules() if hasattr(layer, "base_layer")]
@@ -83,3 +86,35 @@ def test_a_plug_ins_hook_on_a_layer_still_fires(detector):
     layer = detector("bert").host.network.family.layers[0].output.dense
     layer.register_forward_hook(lambda _, __, output: torch.zeros_like(output))
     assert not dense(layer, torch.ones(3, 48)).any()
+
+
+@pytest.mark.parametrize("scheme", ["none", "lora", "loha", "ia3"])
+def test_attention_from_one_token_is_attention_over_the_computed_keys_and_values(detector, library, scheme):
+    built = detector("bert", scheme, {"loha.r": 2} if scheme == "loha" else {})
+    randomize(built)
+    own, lengths = built.host.network.eval().family.layers[-1].attention.self, np.array([4, 1, 7])
+    query, states = torch.randn(3, 4, 8, requires_grad=True), torch.randn(12, 32, requires_grad=True)
+    inputs = [query, states, *(p for layer in (own.key, own.value) for p in layer.parameters() if p.requires_grad)]
+
+    def expected():
+        key, value = (layer(states).view(12, 4, 8) for layer in (own.key, own.value))
+        return attend(query, key, value, Spans(np.ones(3, int), lengths), None, 0.0)
+
+    def ours():
+        return attend_from_one_token(query, affine(own.key, states), affine(own.value, states), lengths, 0.0)
+
+    found = (output_and_gradients(function, inputs) for function in (ours, expected))
+    torch.testing.assert_close(*found, atol=2e-5, rtol=1e-4)
+
+
+def test_attention_from_one_token_drops_each_heads_weights_and_the_bias_with_them():
+    torch.manual_seed(0)
+    tokens = Affine(torch.eye(500), torch.eye(500).repeat(2, 1), None)
+    level = torch.zeros(1, 2, 500)
+    weights = attend_from_one_token(level, tokens, tokens, np.array([500]), 0.2)[0]
+    assert (weights == 0).double().mean() == pytest.approx(0.2, abs=0.04)
+    assert weights.max().item() == pytest.approx(1 / 500 / 0.8, rel=1e-4)
+    assert not torch.equal(*weights)
+    torch.manual_seed(0)
+    shifted = attend_from_one_token(level, tokens, tokens._replace(bias=torch.ones(1000)), np.array([500]), 0.2)[0]
+    torch.testing.assert_close(shifted, weights + weights.sum(1, keepdim=True))

@@ -7,15 +7,15 @@ from torch import Tensor, nn
 
 from fedvul.core.errors import InputError, first_line, suggest
 from fedvul.models.transformer.classifier import Classifier
-from fedvul.models.transformer.dense import is_dense, is_transposed
+from fedvul.models.transformer.dense import Affine, is_affine, is_dense, is_transposed
 
 TARGETS_HELP = "Endings of the names of the layers to adapt; empty is the usual ones for the architecture."
 
 
-def inject(network: Classifier, config: Any, key: str, shortcut: Callable[[Any, Tensor], Tensor]) -> None:
+def inject(network: Classifier, config: Any, key: str, affine: Callable[[Any, Tensor], Affine]) -> None:
     """Adapts the backbone, and trains nothing else but its new modules. `key` is blamed for a bad target.
 
-    The fast path calls `shortcut` in place of an adapted layer's own forward pass.
+    The fast path calls `affine` in place of an adapted layer's own forward pass.
     """
     from peft import inject_adapter_in_model
 
@@ -37,8 +37,8 @@ def inject(network: Classifier, config: Any, key: str, shortcut: Callable[[Any, 
     except ValueError as error:
         raise InputError(f"{key}: cannot adapt model.pretrained ({first_line(error)}). Name the layers.") from error
     for layer in network.model.modules():
-        if hasattr(layer, "base_layer"):
-            layer.shortcut = shortcut
+        if hasattr(layer, "base_layer") and is_affine(layer.base_layer):
+            layer.affine = affine
     network.train_new_modules()
 
 

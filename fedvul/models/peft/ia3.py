@@ -6,15 +6,14 @@ from torch import Tensor
 from fedvul.models.peft.adapters import inject, stores_transposed
 from fedvul.models.peft.base import Scheme, register_peft
 from fedvul.models.transformer.classifier import Classifier
-from fedvul.models.transformer.dense import dense
+from fedvul.models.transformer.dense import Affine, affine
 
 
-def _shortcut(layer: Any, rows: Tensor) -> Tensor:
+def _affine(layer: Any, rows: Tensor) -> Affine:
     scales = layer.ia3_l.default.flatten()
     if layer.is_feedforward:
-        return dense(layer.base_layer, rows * scales)
-    result = dense(layer.base_layer, rows)
-    return (result * scales).to(result.dtype)
+        return affine(layer.base_layer, rows * scales)
+    return affine(layer.base_layer, rows)._replace(gain=scales)
 
 
 @register_peft("ia3")
@@ -33,4 +32,4 @@ class Ia3(Scheme):
             feedforward_modules=list(usual.outputs),
             fan_in_fan_out=stores_transposed(network),
         )
-        inject(network, network.adapter_config, "peft.method ia3", _shortcut)
+        inject(network, network.adapter_config, "peft.method ia3", _affine)

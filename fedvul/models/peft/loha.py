@@ -7,17 +7,18 @@ from fedvul.core.fields import option
 from fedvul.models.peft.adapters import TARGETS_HELP, inject, untranspose
 from fedvul.models.peft.base import Scheme, register_peft
 from fedvul.models.transformer.classifier import Classifier
-from fedvul.models.transformer.dense import dense
+from fedvul.models.transformer.dense import Affine, affine
 from fedvul.models.transformer.products import linear
 
 
-def _shortcut(layer: Any, rows: Tensor) -> Tensor:
-    """The element-wise product of two matrices of rank r is one of rank r ** 2, so it need not be written out."""
-    if layer.r["default"] ** 2 * sum(layer.base_layer.weight.shape) >= layer.base_layer.weight.numel():
-        return layer(rows)
+def _affine(layer: Any, rows: Tensor) -> Affine:
+    """The element-wise product of two matrices of rank r has rank r ** 2, so for a small r it is not written out."""
+    base = affine(layer.base_layer, rows)
+    if layer.r["default"] ** 2 * sum(base.weight.shape) >= base.weight.numel():
+        return base._replace(weight=base.weight + layer.get_delta_weight("default"))
     up = (layer.hada_w1_a.default[:, :, None] * layer.hada_w2_a.default[:, None]).flatten(1)
     down = (layer.hada_w1_b.default[:, None] * layer.hada_w2_b.default).flatten(0, 1)
-    return dense(layer.base_layer, rows).add_(linear(linear(rows, down), up * layer.scaling["default"]))
+    return base._replace(low_rank=(linear(rows, down), up * layer.scaling["default"]))
 
 
 @register_peft("loha")
@@ -40,7 +41,7 @@ class Loha(Scheme):
             targets = usual.key_value + usual.outputs
         untranspose(network)
         config = LoHaConfig(r=self.r, alpha=self.alpha, target_modules=list(targets))
-        inject(network, config, "loha.targets", _shortcut)
+        inject(network, config, "loha.targets", _affine)
 
     def companions(self) -> tuple[str, ...]:
         return ("factor_error",)

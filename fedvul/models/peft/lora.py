@@ -8,13 +8,13 @@ from fedvul.core.fields import option
 from fedvul.models.peft.adapters import TARGETS_HELP, inject, query_and_value, stores_transposed
 from fedvul.models.peft.base import Scheme, register_peft
 from fedvul.models.transformer.classifier import Classifier
-from fedvul.models.transformer.dense import dense
+from fedvul.models.transformer.dense import Affine, affine, dense
 
 
-def _shortcut(layer: Any, rows: Tensor) -> Tensor:
-    """Scales the few columns in the middle, where peft scales the wide result."""
-    middle = dense(layer.lora_A.default, layer.lora_dropout.default(rows)) * layer.scaling["default"]
-    return dense(layer.base_layer, rows).add_(dense(layer.lora_B.default, middle))
+def _affine(layer: Any, rows: Tensor) -> Affine:
+    middle = dense(layer.lora_A.default, layer.lora_dropout.default(rows))
+    up = layer.lora_B.default.weight * layer.scaling["default"]
+    return affine(layer.base_layer, rows)._replace(low_rank=(middle, up))
 
 
 @register_peft("lora")
@@ -43,7 +43,7 @@ class Lora(Scheme):
             target_modules=list(targets) or None,
             fan_in_fan_out=stores_transposed(network),
         )
-        inject(network, network.adapter_config, "lora.targets", _shortcut)
+        inject(network, network.adapter_config, "lora.targets", _affine)
         if self.aggregation == "frozen_a":
             for name, tensor in network.named_parameters():
                 tensor.requires_grad &= ".lora_A." not in name

@@ -9,10 +9,12 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from fedvul.models.batch import to_device
-from fedvul.models.dropout import Masks
+from fedvul.models.dropout import Masks, dropout
+from fedvul.models.transformer.dense import Affine
+from fedvul.models.transformer.products import linear
 
 #: Heads are taken together up to this many scores, so that a block stays in the core's cache.
-_BLOCK = 1 << 17
+_BLOCK = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,23 @@ def attend_padded(
     return context.transpose(1, 2).flatten(0, 1)[to_device(np.flatnonzero(real_queries), query.device)]
 
 
+def attend_from_one_token(
+    query: torch.Tensor, key: Affine, value: Affine, lengths: np.ndarray, rate: float
+) -> torch.Tensor:
+    """`attend` for one query a sequence, which need not compute the keys and values.
+
+    Since q . (W x) = (W' q) . x and sum p (W x) = W (sum p x), both layers act on the few queries' side instead.
+    """
+    (key_rows, key_weight), (value_rows, value_weight) = key.as_one_product(), value.as_one_product()
+    sequences, heads, width = query.shape
+    probes = torch.einsum("shw,hwf->shf", query, key_weight.view(heads, width, -1))
+    scores = linear(probes.flatten(0, 1), key_rows).view(sequences, heads, -1)
+    foreign = np.repeat(~np.eye(sequences, dtype=bool), lengths, axis=1)[:, None]
+    weights = scores.float().masked_fill(to_device(foreign, query.device), -torch.inf).softmax(-1)
+    means = linear(dropout(weights, rate, training=True).flatten(0, 1), value_rows.T)
+    return torch.einsum("shf,hwf->shw", means.view(sequences, heads, -1), value_weight.view(heads, width, -1))
+
+
 def _grid(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     columns = np.arange(lengths.max())
     starts = lengths.cumsum() - lengths
@@ -99,9 +118,9 @@ class _DroppedAttention(torch.autograd.Function):
             scores = torch.bmm(query[queries], key[keys].mT)
             if bias is not None:
                 scores += bias[corner]
-            weights = scores.softmax(-1)
+            weights = torch.softmax(scores, -1, out=scores)
             keep = masks.draw(weights.shape)
-            context.transpose(0, 1)[queries] = torch.bmm(scores.copy_(keep).mul_(weights), value[keys])
+            context.transpose(0, 1)[queries] = torch.bmm(keep.to(weights.dtype).mul_(weights), value[keys])
             kept += weights, keep
         ctx.scale = masks.scale
         ctx.save_for_backward(*packed, bias, context.mul_(masks.scale), *kept)

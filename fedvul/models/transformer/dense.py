@@ -1,22 +1,53 @@
 """A dense layer, with whatever adapter is around it, applied to packed tokens."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from fedvul.models.transformer.products import linear
 
 
-def dense(layer: Any, rows: Tensor) -> Tensor:
-    """Equals `layer(rows)`. A scheme may give its adapters a `shortcut(layer, rows)` that needs less work."""
-    if not (layer._forward_hooks or layer._forward_pre_hooks):  # a plug-in's hooks fire only in the layer's own call
-        if type(layer) is nn.Linear:
-            return linear(rows, layer.weight, layer.bias)
-        if is_transposed(layer):
-            return linear(rows, layer.weight.T, layer.bias)
-        if shortcut := getattr(layer, "shortcut", None):
-            return shortcut(layer, rows)
-    return layer(rows)
+class Affine(NamedTuple):
+    """A layer's output before it is computed: (rows @ weight.T + bias + middle @ up.T) * gain."""
+
+    rows: Tensor
+    weight: Tensor
+    bias: Tensor | None
+    low_rank: tuple[Tensor, Tensor] | None = None  # middle and up
+    gain: Tensor | None = None
+
+    def computed(self) -> Tensor:
+        output = linear(self.rows, self.weight, self.bias)
+        if self.low_rank:
+            output = output.add_(linear(*self.low_rank))
+        return output if self.gain is None else (output * self.gain).to(output.dtype)
+
+    def as_one_product(self) -> tuple[Tensor, Tensor]:
+        """Rows and a weight, both a little wider, whose product is the whole output."""
+        terms = [(self.rows, self.weight), *filter(None, [self.low_rank])]
+        if self.bias is not None:
+            terms.append((self.rows.new_ones(len(self.rows), 1), self.bias[:, None]))
+        rows, weight = (torch.cat(parts, dim=1) for parts in zip(*terms, strict=True))
+        return rows, weight if self.gain is None else weight * self.gain[:, None]
+
+
+def dense(layer: nn.Module, rows: Tensor) -> Tensor:
+    """Equals `layer(rows)`."""
+    return affine(layer, rows).computed() if is_affine(layer) else layer(rows)
+
+
+def is_affine(layer: nn.Module) -> bool:
+    """Whether `affine` says all that the layer does. A plug-in's hooks, for one, fire only in the layer's own call."""
+    known = type(layer) is nn.Linear or is_transposed(layer) or hasattr(layer, "affine")
+    return known and not any(part._forward_hooks or part._forward_pre_hooks for part in layer.modules())
+
+
+def affine(layer: Any, rows: Tensor) -> Affine:
+    """A scheme gives its adapters a function of the same name and arguments."""
+    if hasattr(layer, "affine"):
+        return layer.affine(layer, rows)
+    return Affine(rows, layer.weight.T if is_transposed(layer) else layer.weight, layer.bias)
 
 
 def is_transposed(module: nn.Module) -> bool:

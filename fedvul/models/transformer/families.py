@@ -17,6 +17,9 @@ class LayerAttention(Protocol):
     def wanted(self, rows: Tensor) -> Tensor:
         """The rows whose output this layer must give: in the last layer, only the pooled ones."""
 
+    def over(self, states: Tensor, query: Tensor, key: nn.Module, value: nn.Module, rate: float) -> Tensor:
+        """A call with the keys and values that these two layers would make of `states`."""
+
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, rate: float) -> Tensor: ...
 
 
@@ -107,7 +110,7 @@ class Bert(Family):
     def layer(self, layer: Any, states: Tensor, attention: LayerAttention) -> Tensor:
         own, wanted = layer.attention.self, attention.wanted(states)
         query = dense(own.query, wanted) * own.attention_head_size**-0.5
-        context = attention(query, dense(own.key, states), dense(own.value, states), self.rate(own.dropout.p))
+        context = attention.over(states, query, own.key, own.value, self.rate(own.dropout.p))
         states = self._add_and_norm(layer.attention.output, context, wanted)
         inner = layer.intermediate.intermediate_act_fn(dense(layer.intermediate.dense, states))
         return self._add_and_norm(layer.output, inner, states)
@@ -193,7 +196,7 @@ class Opt(Family):
         before, after = (norms, (None, None)) if layer.do_layer_norm_before else ((None, None), norms)
         normed = _through(before[0], states)
         query = dense(own.q_proj, attention.wanted(normed)) * own.scaling
-        context = attention(query, dense(own.k_proj, normed), dense(own.v_proj, normed), self.rate(own.dropout))
+        context = attention.over(normed, query, own.k_proj, own.v_proj, self.rate(own.dropout))
         states = attention.wanted(states) + dropout(dense(own.out_proj, context), layer.dropout, layer.training)
         states = _through(after[0], states)
         inner = layer.activation_fn(dense(layer.fc1, _through(before[1], states)))
@@ -246,7 +249,7 @@ class T5(Family):
     def layer(self, layer: Any, states: Tensor, attention: LayerAttention) -> Tensor:
         mixing, feed_forward = layer.layer
         own, normed = mixing.SelfAttention, mixing.layer_norm(states)
-        context = attention(dense(own.q, normed), dense(own.k, normed), dense(own.v, normed), self.rate(own.dropout))
+        context = attention.over(normed, dense(own.q, normed), own.k, own.v, self.rate(own.dropout))
         states = states + mixing.dropout(dense(own.o, context))
         mlp, normed = feed_forward.DenseReluDense, feed_forward.layer_norm(states)
         if self.config.is_gated_act:

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from fedvul.models.batch import Batch, to_device
-from fedvul.models.transformer.attention import Spans, attend
+from fedvul.models.transformer.attention import Spans, attend, attend_from_one_token
+from fedvul.models.transformer.dense import affine, dense, is_affine
 from fedvul.models.transformer.families import Family
 
 
@@ -24,6 +25,13 @@ class _Attention:
 
     def wanted(self, rows: Tensor) -> Tensor:
         return rows if self.pooled_rows is None else rows.index_select(0, self.pooled_rows)
+
+    def over(self, states: Tensor, query: Tensor, key: nn.Module, value: nn.Module, rate: float) -> Tensor:
+        few_queries = self.pooled_rows is not None and len(query) * self.heads < query.shape[1]
+        if not (few_queries and self.prefix is None and is_affine(key) and is_affine(value)):
+            return self(query, dense(key, states), dense(value, states), rate)
+        query = query.unflatten(1, (self.heads, -1))
+        return attend_from_one_token(query, affine(key, states), affine(value, states), self.lengths, rate).flatten(1)
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, rate: float) -> Tensor:
         keys = self.lengths

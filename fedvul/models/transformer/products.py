@@ -5,6 +5,8 @@ The choice goes by the processor and never by a timing, so that a machine always
 """
 
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -17,9 +19,9 @@ from torch import Tensor
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`torch.nn.functional.linear` for a matrix of rows."""
-    suits = rows.is_cpu and rows.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    plain = rows.is_cpu and rows.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     # With more threads, the two libraries' pools would each spin while the other works.
-    if not (suits and torch.get_num_threads() == 1 and prefers_openblas()):
+    if not (plain and torch.get_num_threads() == 1 and prefers_openblas()):
         return torch.nn.functional.linear(rows, weight, bias)
     product = _Linear.apply(rows, weight)
     return product if bias is None else product.add_(bias)
@@ -29,18 +31,31 @@ def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 def prefers_openblas() -> bool:
     description = Path("/proc/cpuinfo")
     processor = description.read_text() if description.exists() else platform.processor()
-    return "AuthenticAMD" in processor and torch.backends.mkl.is_available() and bool(_openblas().lib_controllers)
+    return "AuthenticAMD" in processor and torch.backends.mkl.is_available() and bool(_openblas())
 
 
 @cache
-def _openblas() -> ThreadpoolController:
-    return ThreadpoolController().select(internal_api="openblas")
+def _openblas() -> list[Any]:
+    return ThreadpoolController().select(internal_api="openblas").lib_controllers
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """threadpoolctl's own `limit` takes longer than a small product."""
+    before = [(library, library.get_num_threads()) for library in _openblas()]
+    for library, _ in before:
+        library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        for library, threads in before:
+            library.set_num_threads(threads)
 
 
 def _multiply(left: Tensor, right: Tensor) -> Tensor:
     product = left.new_empty(len(left), right.shape[1])
-    with _openblas().limit(limits=1), np.errstate(all="ignore"):  # as in torch, an overflow shows in the loss
-        np.matmul(left.detach().numpy(), right.detach().numpy(), out=product.numpy())
+    with _one_thread(), np.errstate(all="ignore"):  # as in torch, an overflow shows in the loss
+        np.matmul(left.numpy(force=True), right.numpy(force=True), out=product.numpy())
     return product
 
 
