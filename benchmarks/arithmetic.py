@@ -28,7 +28,7 @@ def product_rates(size: int = 2048, seconds: float = 2.0) -> dict[str, float]:
 def operations_a_sample(work: Workload, functions: list[str]) -> float | None:
     """Of the products that a LoRA step of a BERT or RoBERTa cannot do without, on real tokens.
 
-    The last layer, which the fast path all but skips, is not counted, so this is below the usual four a weight and token.
+    The fast path all but skips the last layer, so that is left out: this is below the usual four a weight and token.
     """
     from transformers import AutoConfig, AutoTokenizer
 

@@ -11,6 +11,8 @@ import torch
 def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """From pinned memory on a GPU, so that the copy does not make the host wait."""
     tensor = torch.from_numpy(array)
+    if device.type == "cpu":
+        return tensor
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
