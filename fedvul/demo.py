@@ -2,11 +2,12 @@
 
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from fedvul.config.loading import Overrides, load_config, override_pairs
+from fedvul.config.trees import leaves
+from fedvul.config.yaml_text import read_yaml
 from fedvul.core.progress import log, show_logs
-from fedvul.core.storage import write_bytes
+from fedvul.core.storage import user_path, write_bytes
 from fedvul.detector import load
 from fedvul.federation import check
 from fedvul.report import write_report_or_warn
@@ -14,24 +15,32 @@ from fedvul.runs import Result, run
 from fedvul.runtime.model_folder import read_description
 from fedvul.runtime.run_folder import RunFolder, fresh_path
 from fedvul.scan.report import Report
+from fedvul.study.quiet import quiet
 
-_STORY: dict[str, Any] = {"data.type": "demo"}
 _NO_EXCHANGE = {"federate.mode": "standalone", "distribute.use": False, "asyn.use": False}
 
 
-def run_demo(out: Path | None, overrides: Overrides) -> dict[str, Result]:
-    """`federate.method` among the overrides replaces FedAvg in the federated arm."""
+def run_demo(out: Path | None, overrides: Overrides, cfg: Path | None = None) -> dict[str, Result]:
+    """`federate.method`, in the file or among the overrides, replaces FedAvg in the federated arm."""
     show_logs()
-    given = _STORY | dict(override_pairs(overrides))
-    if "data.root" in given and given["data.type"] == "demo":
-        given["data.type"] = "auto"
-    out = out or Path(given.get("outdir") or fresh_path("demo"))
-    methods = {"alone": "local", "federated": given.get("federate.method", "fedavg"), "pooled": "global"}
-    arms = {arm: given | {"federate.method": method, "outdir": out / arm} for arm, method in methods.items()}
-    for arm in ("alone", "pooled"):
-        arms[arm] |= _NO_EXCHANGE
+    given = dict(leaves(read_yaml(user_path(cfg)).items() if cfg else ())) | dict(override_pairs(overrides))
+    if given.get("data.type", "demo") == "demo":
+        given["data.type"] = "auto" if given.get("data.root") else "demo"
+    outdir = user_path(given.get("outdir") or fresh_path("demo"))
+    out = out or (fresh_path("demo") if RunFolder(outdir).has_config(cfg) else outdir)
+    with quiet():  # the run itself will warn
+        methods = load_config(None, given)["federate.method"]
+    # The federated method's own options mean nothing to the baselines.
+    baseline = {key: value for key, value in given.items() if key.partition(".")[0] not in methods} | _NO_EXCHANGE
+    arms = {
+        "alone": baseline | {"federate.method": "local"},
+        "federated": {"federate.method": "fedavg"} | given,
+        "pooled": baseline | {"federate.method": "global"},
+    }
+    arms = {arm: values | {"outdir": out / arm} for arm, values in arms.items()}
     for arm, values in arms.items():  # all three, before any of them has taken time
-        check(load_config(None, values))
+        with quiet():
+            check(load_config(None, values))
         RunFolder(out / arm).refuse_if_used()
     results = {}
     for number, (arm, values) in enumerate(arms.items(), start=1):

@@ -38,6 +38,7 @@ def _options(
 @app.command(context_settings=_NEGATIVE_VALUES)
 def demo(
     overrides: Words = None,
+    cfg: Cfg = None,
     out: Annotated[Path | None, typer.Option(help="The folder for the three runs.")] = None,
 ) -> None:
     """Ten synthetic organisations train alone, federated and pooled, then scan. Needs no download."""
@@ -45,7 +46,7 @@ def demo(
     from fedvul.core.progress import printable
     from fedvul.demo import report_on, run_demo, scan_examples
 
-    results = run_demo(out, overrides)
+    results = run_demo(out, overrides, cfg)
     print_comparison(results)
     if scanned := scan_examples(results["federated"]):
         print_demo_scan(*scanned)

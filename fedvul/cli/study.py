@@ -15,7 +15,9 @@ def study(
     file: Annotated[Path, typer.Argument(help="A study file: a base config, a grid and seeds.")],
     overrides: Words = None,
     out: Annotated[Path | None, typer.Option(help="The study's folder; by default runs/ and the file's name.")] = None,
-    seeds: Annotated[str | None, typer.Option(help="In place of the file's, such as 0,1,2.")] = None,
+    seeds: Annotated[
+        str | None, typer.Option(help="Which seeds, in place of the file's: 0,1,2 is three, and 3 is one.")
+    ] = None,
     part: Annotated[list[str] | None, typer.Option(help="Run only this part; it can be repeated.")] = None,
     jobs: Annotated[int, typer.Option(min=0, help="Runs at a time; 0 suits the machine.")] = 0,
     ray: Annotated[bool, typer.Option("--ray", help="Do the runs on Ray, as the ray.* keys say.")] = False,

@@ -34,8 +34,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric
 def print_result(result: Result) -> None:
     summary = result.summary
     alone, clients = summary["val"] is None, summary["clients"]
-    own = "own models, pooled" if summary.get("own_models") == "pooled" else "mean of own models"
-    title = summary.get("site") or (own if alone else "all clients, pooled")
+    own = "own models, all clients" if summary.get("own_models") == "pooled" else "mean of own models"
+    title = summary.get("site") or (own if alone else "all clients")
     rows = {title: summary["test"]} | _baselines(summary)
     if len(clients) > 1:
         rows["worst client"] = {name: spread["worst"] for name, spread in summary["fairness"].items()}

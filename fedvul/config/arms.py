@@ -6,10 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fedvul.config.keys import Key
+from fedvul.config.keys import Key, key_named
 from fedvul.config.values import coerce
 from fedvul.config.yaml_text import read_yaml
-from fedvul.core.errors import InputError, suggest
+from fedvul.core.errors import InputError
 from fedvul.core.storage import user_path
 
 _ARMS, _GRID, _FILE = "hpo.fedex.arms", "hpo.fedex.grid", "hpo.fedex.ss"
@@ -42,15 +42,14 @@ def checked_arms(values: Mapping[str, Any], keys: Mapping[str, Key], source: obj
     varied = arms[0] if arms else grid
 
     def typed(name: str, value: Any) -> Any:
-        if name not in keys:
-            raise InputError(f"There is no config key {name!r}. {suggest(name, keys)}")
+        key = key_named(name, keys)
         if name not in values:
-            raise InputError("{} has no effect without {} {}.".format(name, *keys[name].chosen_by or ()))
-        if not can_vary_by_task(keys[name]):
+            raise InputError(key.why_unused)
+        if not can_vary_by_task(key):
             raise InputError(f"FedEx cannot vary {name} from task to task. Search for it with hpo.ss.")
         if name == "train.optimizer.momentum" and values[_OPTIMIZER] != "SGD" and _OPTIMIZER not in varied:
             raise InputError(f"{name} needs {_OPTIMIZER} SGD.")
-        return coerce(keys[name], value)
+        return coerce(key, value)
 
     try:
         if any(arm.keys() != arms[0].keys() for arm in arms):

@@ -1,12 +1,12 @@
 """Every config key, gathered from the dataclasses that declare them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import cache
 from typing import Any, get_type_hints
 
 from fedvul.config.hpo import SEARCH_SECTIONS
-from fedvul.core.errors import InputError
+from fedvul.core.errors import InputError, suggest
 from fedvul.core.fields import Bounds, option
 from fedvul.core.registry import Plugin, Registry
 from fedvul.data.partitions import SPLITTERS
@@ -94,6 +94,24 @@ class Key:
     #: For a plug-in's option: the key and the value that put it to use.
     chosen_by: tuple[str, str] | None
 
+    @property
+    def why_unused(self) -> str:
+        assert self.chosen_by
+        chooser, plugin = self.chosen_by
+        remedy = METHODS.get(plugin).asked_for_by() if chooser == "federate.method" else f"{chooser} {plugin}"
+        return f"{self.name} has no effect without {remedy}."
+
+
+def key_named(name: str, keys: Mapping[str, Key]) -> Key:
+    if name in keys:
+        return keys[name]
+    # A bare word such as `rounds` or `lr` is spelt like no whole key, but like a word of one.
+    stem = name.removesuffix("s")
+    shared = (key.name for key in keys.values() if not key.chosen_by)
+    alike = [key for key in shared if stem in key.rpartition(".")[2].split("_")][:3]
+    hint = f"Did you mean {' or '.join(map(repr, alike))}?" if alike else suggest(name, keys)
+    raise InputError(f"There is no config key {name!r}. {hint}")
+
 
 def sections() -> dict[str, type]:
     """`SECTIONS`, and those that methods declare by asking for them: `rules: RuleSettings = section("aggregator")`."""
@@ -101,6 +119,7 @@ def sections() -> dict[str, type]:
     return SECTIONS | {name: kind for name, kind in asked if name not in SECTIONS}
 
 
+@cache  # a client's methods are built again for every message
 def sections_of(method: type) -> dict[str, type]:
     types = _hints(method)
     asked = {item.metadata["section"]: types[item.name] for item in fields(method) if "section" in item.metadata}

@@ -8,65 +8,65 @@ from typing import Any, get_origin
 
 from fedvul.config.arms import checked_arms
 from fedvul.config.federatedscope import translated
-from fedvul.config.keys import CHOICES, Key, RunSettings, catalogue, keys_of
+from fedvul.config.keys import CHOICES, Key, RunSettings, catalogue, key_named, keys_of
 from fedvul.config.plugins import import_contrib, import_plugins
 from fedvul.config.resolved import Config
+from fedvul.config.trees import Pairs, leaves, split_client
 from fedvul.config.values import coerce
 from fedvul.config.yaml_text import read_yaml
-from fedvul.core.errors import InputError, suggest
+from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.core.storage import user_path
+from fedvul.data.items import DataSet
+from fedvul.data.readers import READERS
 from fedvul.handlers.method import METHODS, methods_in
 
 Source = str | PathLike[str] | Mapping[str, Any] | None
 Overrides = Mapping[str, Any] | Sequence[Any] | None
-Pairs = list[tuple[str, Any]]
 
 _CLIENT_KEY = re.compile(r"client_(\d+)\.(.+)")
+_OF_A_STUDY = {"base", "grid", "parts", "seeds"}
 
 
 def load_config(source: Source = None, overrides: Overrides = None, client_source: Source = None) -> Config:
-    for name in (per_client := _tree(client_source)):
+    from_file, per_client = _tree(source), _tree(client_source)
+    if len(_OF_A_STUDY & from_file.keys()) > 1:
+        raise InputError("This is a study's file, and not a config. Run it with `fedvul study FILE`.")
+    for name in per_client:
         if not re.match(r"client_\d+", str(name)):
             raise InputError(f"--client_cfg has the section {name!r}. Its sections are client_1, client_2 and so on.")
-    trees = [*(from_file := _tree(source)).items(), *per_client.items(), *override_pairs(overrides)]
+    trees = [*from_file.items(), *per_client.items(), *override_pairs(overrides)]
     plugins_key = next(key for key in keys_of(RunSettings, "") if key.name == "plugins")
     plugins = import_plugins(coerce(plugins_key, dict(trees).get("plugins")))
     _import_named_tasks(trees)
     trees = translated(trees)
     keys = catalogue()
-    written = Counter(name for top, tree in from_file.items() for name, _ in _leaves(str(top), tree, keys))
+    written = Counter(name for name, _ in _assignments(list(from_file.items()), keys))
     if twice := next((name for name, times in written.items() if times > 1), None):
         raise InputError(f"{twice} appears twice in the config, once with dots and once nested. Keep one.")
-    given: dict[str, Any] = {}
-    clients: dict[int, dict[str, Any]] = {}
-    for name, value in (leaf for top, tree in trees for leaf in _leaves(str(top), tree, keys)):
-        if match := _CLIENT_KEY.fullmatch(name):
-            if not _known(match[2], keys).per_client:
-                raise InputError(
-                    f"{name}: {match[2]} is the same for all clients. Set it without the client's section."
-                )
-            _assign(clients.setdefault(int(match[1]), {}), match[2], value, keys)
-        else:
-            _assign(given, name, value, keys)
+    given, clients = _typed(trees, keys)
     values = _with_defaults(given, keys) | {"plugins": plugins}
-    views = [values, *(values | own for own in clients.values())]
-    chosen = {(chooser, name) for view in views for chooser in CHOICES for name in _choices(chooser, view)}
-    unused = {name: key.chosen_by for name, key in keys.items() if key.chosen_by and key.chosen_by not in chosen}
-    for name in sorted(unused.keys() & {*given, *(name for own in clients.values() for name in own)}):
-        _warn_of_unused(name, *unused[name])
+    unused = _of_plugins_not_chosen([values, *(values | own for own in clients.values())], keys)
+    for name in sorted(unused & set(given).union(*clients.values())):
+        _warn_of_unused(keys[name])
     values = {name: value for name, value in values.items() if name not in unused}
-    return Config(_with_absolute_paths(values | checked_arms(values, keys, source)), clients)
+    return _with_layout(Config(_with_absolute_paths(values | checked_arms(values, keys, source)), clients))
 
 
 def override_pairs(overrides: Overrides) -> Pairs:
     """Takes a mapping, or words as on the command line: KEY VALUE or KEY=VALUE."""
     if isinstance(overrides, Mapping):
         return list(overrides.items())
+    if isinstance(overrides, str):
+        raise InputError(f"Overrides are a mapping or a list of words, such as {overrides.split()}, and not one text.")
     pairs: Pairs = []
     words = iter(overrides or ())
     for word in words:
         key, equals, value = str(word).partition("=")
+        if key.startswith("--"):
+            raise InputError(f"There is no option {key}. --help lists them, and a config key takes no dashes.")
+        if key.endswith((".yaml", ".yml")):
+            raise InputError(f"{key} stands where a key should. A config file is given as --cfg {key}.")
         if not equals and (value := next(words, ...)) is ...:  # type: ignore[assignment]
             raise InputError(f"The override {key!r} has no value. Overrides are KEY VALUE or KEY=VALUE.")
         pairs.append((key, value))
@@ -94,33 +94,44 @@ def _plugin_names(name: str, tree: Any) -> list[str]:
     return re.findall(r"[\w+]+", " ".join(texts))
 
 
-def _leaves(name: str, tree: Any, keys: dict[str, Key]) -> Iterator[tuple[str, Any]]:
-    bare = re.sub(r"^client_\d+(\.|$)", "", name)
-    is_section = (bare != name and not bare) or any(key.startswith(f"{bare}.") for key in keys)
-    if not is_section:
-        # The first leaf is enough to name in the error, and an unknown section may be endless.
-        unknown_section = isinstance(tree, Mapping) and tree and bare not in keys
-        yield (f"{name}.{next(iter(tree))}" if unknown_section else name), tree
-    elif isinstance(tree, Mapping):
-        for child, subtree in tree.items():
-            yield from _leaves(f"{name}.{child}", subtree, keys)
-    elif tree is not None:
-        example = next((key for key in keys if key.startswith(f"{bare}.")), f"{name}.train.optimizer.lr")
-        raise InputError(f"{name} is a section, and takes no value. Set a key in it, such as {example}.")
+def _assignments(trees: Pairs, keys: dict[str, Key]) -> Iterator[tuple[str, Any]]:
+    """Each key with its value, which can itself be a mapping."""
+
+    def is_section(name: str) -> bool:
+        client, bare = split_client(name)
+        return bool(client and not bare) or any(key.startswith(f"{bare}.") for key in keys)
+
+    for name, tree in leaves(trees, is_section):
+        bare = split_client(name)[1]
+        if not is_section(name):
+            # The first leaf is enough to name in the error, and an unknown section may be endless.
+            unknown_section = isinstance(tree, Mapping) and tree and bare not in keys
+            yield (f"{name}.{next(iter(tree))}" if unknown_section else name), tree
+        elif not isinstance(tree, Mapping | None):
+            example = next((key for key in keys if key.startswith(f"{bare}.")), f"{name}.train.optimizer.lr")
+            raise InputError(f"{name} is a section, and takes no value. Set a key in it, such as {example}.")
 
 
-def _known(name: str, keys: dict[str, Key]) -> Key:
-    if name not in keys:
-        raise InputError(f"There is no config key {name!r}. {suggest(name, keys)}")
-    return keys[name]
+def _typed(trees: Pairs, keys: dict[str, Key]) -> tuple[dict[str, Any], dict[int, dict[str, Any]]]:
+    """The values for all clients, and those for single ones."""
+    given: dict[str, Any] = {}
+    clients: dict[int, dict[str, Any]] = {}
+    for name, value in _assignments(trees, keys):
+        if not (match := _CLIENT_KEY.fullmatch(name)):
+            _assign(given, name, value, keys)
+        elif key_named(match[2], keys).per_client:
+            _assign(clients.setdefault(int(match[1]), {}), match[2], value, keys)
+        else:
+            raise InputError(f"{name}: {match[2]} is the same for all clients. Set it without the client's section.")
+    return given, clients
 
 
 def _assign(values: dict[str, Any], name: str, value: Any, keys: dict[str, Key]) -> None:
-    parent, _, entry = name.rpartition(".")
-    if parent in keys and get_origin(keys[parent].type) is dict:
-        values[parent] = values.get(parent, {}) | coerce(keys[parent], {entry: value})
+    parents = (name[:at] for at, character in enumerate(name) if character == ".")  # an entry's name can have dots
+    if parent := next((one for one in parents if one in keys and get_origin(keys[one].type) is dict), None):
+        values[parent] = values.get(parent, {}) | coerce(keys[parent], {name.removeprefix(f"{parent}."): value})
     else:
-        values[name] = coerce(_known(name, keys), value)
+        values[name] = coerce(key_named(name, keys), value)
     if name in CHOICES:
         values[name] = _canonical(name, values[name])
 
@@ -148,11 +159,25 @@ def _with_defaults(given: dict[str, Any], keys: dict[str, Key]) -> dict[str, Any
     return values
 
 
-def _warn_of_unused(key: str, chooser: str, plugin: str) -> None:
-    if chooser != "federate.method":
-        log.warning("%s has no effect without %s %s.", key, chooser, plugin)
-    elif key not in (method := METHODS.get(plugin)).switches:
-        log.warning("%s has no effect without %s.", key, method.asked_for_by())
+def _of_plugins_not_chosen(views: list[dict[str, Any]], keys: dict[str, Key]) -> set[str]:
+    chosen = {(chooser, name) for view in views for chooser in CHOICES for name in _choices(chooser, view)}
+    return {name for name, key in keys.items() if key.chosen_by and key.chosen_by not in chosen}
+
+
+def _warn_of_unused(key: Key) -> None:
+    """A method's switch that is off says just that."""
+    if not any(key.name in method.switches for method in METHODS.entries().values()):
+        log.warning("%s", key.why_unused)
+
+
+def _with_layout(config: Config) -> Config:
+    """A server has no data to take the model's layout from."""
+    kind = READERS.entries().get(config["data.type"])
+    if config["distribute.role"] != "server" or not (kind and issubclass(kind, DataSet)):
+        return config
+    layout = config.chosen("data.type").known_layout()
+    known = {f"model.{name}": value for name, value in layout._asdict().items()} if layout else {}
+    return config.with_values({key: config[key] or value for key, value in known.items()})
 
 
 def _with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:

@@ -70,6 +70,10 @@ class DataSet(Reader):
         """For the client that holds `rows`. Where clients differ, the tensors that differ must be private."""
         return Layout(tuple(getattr(items.inputs, "shape", ())[1:]), items.outputs)
 
+    def known_layout(self) -> Layout | None:
+        """For a server, which has no data: the layout, if it follows from the options alone."""
+        return None
+
     def as_held(self, items: Items, holders: np.ndarray, pooled: bool) -> Any:
         """The inputs once they are dealt, if that changes them. `holders` has each example's client, or 0.
 

@@ -20,6 +20,7 @@ _TITLES = {
     "mae": "MAE",
 }
 _CHOOSES_ROUNDS = {"binary": "roc_auc", "cwe": "f1"}
+_TIME_UNITS = ((86400, "days"), (3600, "h"), (60, "min"))
 _BARE_VALUE = re.compile(r"[-+]?\.?\d[-+.\de]*|true|false")
 
 
@@ -70,7 +71,7 @@ def scaled(value: float | None, unit: str = "") -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return UNDEFINED
-    size, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
+    size, unit = next((pair for pair in _TIME_UNITS if seconds >= 2 * pair[0]), (1, "s"))
     return f"{seconds / size:,.{1 if seconds >= 1 else 2}f} {unit}"
 
 

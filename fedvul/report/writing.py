@@ -45,6 +45,8 @@ def _subject(folder: Path) -> Runs | Study:
             return Study(folder)
         if runs := Runs.found_in(folder):
             return runs
+        if (folder / "search.json").is_file():
+            raise InputError(f"{folder} is a search, whose results are in trials.csv. Name a folder under trials.")
         inside = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
         if others := [path for path in inside if path.is_dir() and (Run.is_in(path) or Study.is_in(path))]:
             raise InputError(f"{folder} is not a run or a study, but holds {len(others)}. Name one, as {others[0]}.")

@@ -2,22 +2,21 @@
 
 import hashlib
 import json
-import logging
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TextIO
 
 from fedvul.config.keys import Key
 from fedvul.config.loading import load_config
 from fedvul.config.resolved import Config
 from fedvul.core.errors import InputError
-from fedvul.core.progress import console, log
+from fedvul.core.progress import console
 from fedvul.core.storage import remove, writing
 from fedvul.data.files import disk_files
 from fedvul.federation import check
 from fedvul.runs import Result, resume, run
 from fedvul.runtime.run_folder import RunFolder
+from fedvul.study.quiet import quiet
 
 Keep = Literal["all", "model", "results"]
 
@@ -33,6 +32,11 @@ class Job(NamedTuple):
     folder: Path
     log: Path
     keep: Keep
+
+    def open_log(self) -> TextIO:
+        with writing(self.log):
+            self.log.parent.mkdir(exist_ok=True)
+            return self.log.open("a", encoding="utf-8", errors="backslashreplace")
 
 
 def checked(*layers: Mapping[str, Any]) -> Config:
@@ -82,10 +86,7 @@ def carry_out(values: Mapping[str, Any], folder: Path) -> Result:
 
 
 def do_job(job: Job) -> None:
-    with writing(job.log):
-        job.log.parent.mkdir(exist_ok=True)
-        file = job.log.open("a", encoding="utf-8")
-    with file:
+    with job.open_log() as file:
         console.file = file  # this is a worker's console, and the study's own stays on the terminal
         try:
             carry_out(job.values, job.folder)
@@ -94,13 +95,3 @@ def do_job(job: Job) -> None:
     folder = RunFolder(job.folder)
     for path in {"all": (), "model": (folder.checkpoint,), "results": (folder.checkpoint, folder.model)}[job.keep]:
         remove(path)
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    level = log.level
-    log.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        log.setLevel(level)

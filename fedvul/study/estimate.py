@@ -1,5 +1,6 @@
 """How long a study will take, from a few timed steps of each model on each data set."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,9 +16,11 @@ from fedvul.core.codec import decode, encode
 from fedvul.core.progress import log
 from fedvul.experiment import Experiment
 from fedvul.federation import build_methods
+from fedvul.report.wording import counted, duration
 from fedvul.runtime import machine
-from fedvul.study.cells import checked, digest, quiet
+from fedvul.study.cells import checked, digest
 from fedvul.study.plan import Cell
+from fedvul.study.quiet import quiet
 from fedvul.study.workers import Failure, Workers
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.host import snapshot
@@ -45,12 +48,12 @@ class Pace:
         alone, pooled = any(one.isolates_clients for one in methods), any(one.pools_data for one in methods)
         clients = 1 if pooled else federate.client_num or self.clients
         tasks = clients if alone else federate.clients_a_round(clients)
+        train_size, val_size, test_size = self.sizes
         step = train.dataloader.batch_size * train.grad.grad_accum_count
-        samples = train.local_update_steps * (self.sizes[0] / clients if train.batch_or_epoch == "epoch" else step)
+        samples = train.local_update_steps * (train_size / clients if train.batch_or_epoch == "epoch" else step)
         rounds = federate.total_round_num
-        scored = -(-rounds // (config["eval.freq"] or rounds)) * self.sizes[1] + self.sizes[2] * (
-            clients if alone else 1
-        )
+        validations = math.ceil(rounds / (config["eval.freq"] or rounds))
+        scored = validations * val_size + (clients if alone else 1) * test_size
         return self.start + rounds * tasks * (samples * self.train_sample + self.exchange) + scored * self.score_sample
 
 
@@ -71,7 +74,7 @@ def estimate(cells: Sequence[Cell], pool: Workers) -> Estimate:
             if (name.startswith(_PACE_KEYS) or name in models_own) and not name.startswith("data.splitter")
         }
         alike.setdefault(digest(deciding), []).append(cell)
-    log.info("Computing features and timing a few steps, for %d pairs of data and model.", len(alike))
+    log.info("Computing features and timing a few steps, for %s of data and model.", counted(len(alike), "pair"))
     seconds: dict[str, float] = {}
     memory = 0
     probes = [(name, group[0].values) for name, group in alike.items()]
@@ -84,13 +87,6 @@ def estimate(cells: Sequence[Cell], pool: Workers) -> Estimate:
         log.info("[%d/%d] %d runs like %s: %s", done, len(alike), len(group), group[0], duration(sum(own.values())))
         seconds, memory = seconds | own, max(memory, pace.memory)
     return Estimate(seconds, memory)
-
-
-def duration(seconds: float) -> str:
-    unit, size = next(
-        (pair for pair in (("days", 86400), ("h", 3600), ("min", 60)) if seconds >= 2 * pair[1]), ("s", 1)
-    )
-    return f"{seconds / size:,.{int(seconds < 10 * size)}f} {unit}"
 
 
 def _still_timing(alike: dict[str, list[Cell]], probes: list[tuple[str, Any]]) -> None:

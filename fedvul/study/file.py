@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from fedvul.config.keys import SECTIONS
+from fedvul.config.trees import leaves
 from fedvul.config.yaml_text import read_yaml
 from fedvul.core.errors import InputError, suggest
 from fedvul.core.storage import user_path
@@ -20,7 +22,6 @@ _PART_KEYS = ("title", "base", "grid", "exclude", "baseline", "metrics", "tables
 _STUDY_KEYS = ("title", "base", "metrics", "seeds", "keep")
 _TABLE_KEYS = ("title", "rows", "columns", "metrics", "where", "compare", "show", "most_cwes")
 _NOT_PER_RUN = {"seed": "List them under `seeds`, or pass --seeds.", "outdir": "Pass --out."}
-_DEEPEST = 6  # deeper than any config key; YAML's aliases can nest without end
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ def read_study(path: Path, seeds: str | None = None) -> Study:
     tree = read_yaml(path)
     try:
         title = str(tree.get("title") or path.stem)
+        if tree.keys() & SECTIONS.keys() and not tree.keys() & {"base", "grid", "parts"}:
+            raise InputError("This is a config. Run it with `fedvul run --cfg FILE`, or name it as a study's base.")
         if "parts" in tree:
             trees = _mapping(_mapping(tree, "A study with parts", (*_STUDY_KEYS, "parts"))["parts"], "parts")
         else:
@@ -68,22 +71,12 @@ def read_study(path: Path, seeds: str | None = None) -> Study:
 
 
 def flattened(pairs: Iterable[tuple[Any, Any]]) -> Values:
-    leaves = [leaf for name, tree in pairs for leaf in _leaves(str(name), tree, _DEEPEST)]
-    _distinct([name for name, _ in leaves], "The key")
-    for name, _ in leaves:
+    flat = list(leaves(pairs))
+    _distinct([name for name, _ in flat], "The key")
+    for name, _ in flat:
         if name in _NOT_PER_RUN:
             raise InputError(f"A study sets each run's {name} itself. {_NOT_PER_RUN[name]}")
-    return dict(leaves)
-
-
-def _leaves(name: str, tree: Any, depth: int) -> Iterator[tuple[str, Any]]:
-    if not (isinstance(tree, Mapping) and tree):
-        yield name, tree
-    elif not depth:
-        raise InputError(f"{name} is nested more deeply than any config key.")
-    else:
-        for child, subtree in tree.items():
-            yield from _leaves(f"{name}.{child}", subtree, depth - 1)
+    return dict(flat)
 
 
 def _base(layers: Any, folder: Path) -> Values:

@@ -1,14 +1,10 @@
 """The folder of a study. Its manifest and its runs are all that the tables are made from."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from fedvul.core.errors import InputError
-from fedvul.core.storage import read_versioned_json, remove, write_json, writing
+from fedvul.core.storage import read_versioned_json, write_json
 
 FORMAT_VERSION = 1
 
@@ -40,18 +36,3 @@ class StudyFolder:
             self.read()
         elif self.path.is_file() or any(not path.name.startswith(".") for path in self.path.glob("*")):
             raise InputError(f"{self.path} holds something other than a study. Choose another --out.")
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        lock = FileLock(self.path / ".lock")
-        with writing(self.path), suppress(Timeout):
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire(timeout=3)  # the workers of a killed study take a moment to follow it
-        if not lock.is_locked:
-            raise InputError(f"Another fedvul process is working in {self.path}. Wait for it, or stop it.")
-        try:
-            for leftover in self.path.glob(".*.partial"):
-                remove(leftover)
-            yield
-        finally:
-            lock.release()

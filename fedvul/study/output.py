@@ -51,7 +51,12 @@ def update_page(page: Path, studies: Mapping[str, Sequence[Table]]) -> int:
     """Fills each region from `<!-- table STUDY/TABLE -->` to `<!-- end -->` of these studies, and counts them."""
     try:
         lines = page.read_bytes().decode().splitlines(keepends=True)
-    except (OSError, UnicodeDecodeError) as error:
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the page {page}: {error.strerror}. --page fills the marked regions of a page that exists; "
+            "without it, the tables are printed."
+        ) from error
+    except UnicodeDecodeError as error:
         raise InputError(f"Cannot read the page {page} as UTF-8: {first_line(error)}.") from error
     texts = [line.strip("\ufeff \t\r\n") for line in lines]
     starts = [(number, match) for number, text in enumerate(texts) if (match := _START.fullmatch(text))]

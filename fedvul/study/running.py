@@ -1,8 +1,8 @@
 """The life of a study: check everything, say what it will cost, do the runs that are not done, and tabulate."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +12,13 @@ import torch
 from fedvul.config.loading import Overrides, override_pairs
 from fedvul.core.errors import InputError, Interrupted, suggest
 from fedvul.core.progress import log, show_logs
-from fedvul.core.storage import user_path, writing
+from fedvul.core.storage import user_path
 from fedvul.report import write_report_or_warn
-from fedvul.report.wording import counted
+from fedvul.report.wording import counted, duration
 from fedvul.runtime import machine
 from fedvul.runtime.run_folder import RunFolder
 from fedvul.study.cells import Job, do_job
-from fedvul.study.estimate import duration, estimate
+from fedvul.study.estimate import estimate
 from fedvul.study.file import flattened, read_study
 from fedvul.study.folder import StudyFolder
 from fedvul.study.on_ray import ray_workers
@@ -82,7 +82,7 @@ class Campaign:
     def run(self) -> Outcome:
         log.info("%s Folder: %s", self.size(), self.folder.path)
         try:
-            with self.folder.locked():
+            with RunFolder(self.folder.path).locked():
                 self._write_manifest()
                 if self.pending:
                     with self._workers() as pool:
@@ -93,25 +93,22 @@ class Campaign:
             raise Interrupted("Interrupted. The same command goes on from here.") from None
         return Outcome(tables, {str(self.runs[name]): error for name, error in self._errors.items()}, report)
 
-    @contextmanager
-    def _workers(self) -> Iterator[Workers]:
+    def _workers(self) -> AbstractContextManager[Workers]:
         configs, jobs = [cell.config for cell in self.runs.values()], self.options.jobs
         first, cores = configs[0], machine.usable_cores()
         each = max(
             (own["federate.process_num"] or cores) * (own["federate.threads_per_client"] or cores) for own in configs
         )
-        with ExitStack() as stack:
-            if self.options.ray:
-                shared = self.folder.manifest if self.folder.manifest.exists() else Path.cwd()
-                yield stack.enter_context(ray_workers(first.section("ray"), jobs, min(each, cores), shared))
-                return
-            if any(own["federate.mode"] != "standalone" for own in configs):
-                room = 1  # such a run spreads out by itself
-            elif machine.choose_device(first["use_gpu"], first["device"]).type == "cuda":
-                room = torch.cuda.device_count() if first["device"] == "auto" else 1
-            else:
-                room = max(1, cores // each)
-            yield stack.enter_context(workers(jobs or room, first["use_gpu"], first["device"]))
+        if self.options.ray:
+            shared = self.folder.manifest if self.folder.manifest.exists() else Path.cwd()
+            return ray_workers(first.section("ray"), jobs, min(each, cores), shared)
+        if any(own["federate.mode"] != "standalone" for own in configs):
+            room = 1  # such a run spreads out by itself
+        elif machine.choose_device(first["use_gpu"], first["device"]).type == "cuda":
+            room = torch.cuda.device_count() if first["device"] == "auto" else 1
+        else:
+            room = max(1, cores // each)
+        return workers(jobs or room, first["use_gpu"], first["device"])
 
     def _forecast(self, pool: Workers) -> tuple[dict[str, float], str]:
         """Each run's seconds, and a sentence. Unless the user chose it, the pool shrinks to fit the memory."""
@@ -143,10 +140,8 @@ class Campaign:
             if isinstance(outcome, Failure):
                 self._errors[cell.id] = outcome.message
                 log.warning("[%d/%d] %s failed: %s", done, len(jobs), cell, outcome.message)
-                with writing(job.log):
-                    job.log.parent.mkdir(exist_ok=True)
-                    with job.log.open("a", encoding="utf-8", errors="backslashreplace") as file:
-                        print(outcome.trace or f"Error: {outcome.message}", file=file)
+                with job.open_log() as file:
+                    print(outcome.trace or f"Error: {outcome.message}", file=file)
             else:
                 to_go = duration((time.monotonic() - began) * sum(left.values()) / worked)
                 log.info("[%d/%d] %s is done%s.", done, len(jobs), cell, f"; about {to_go} to go" * bool(left))

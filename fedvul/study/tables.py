@@ -8,16 +8,12 @@ from typing import Any, NamedTuple
 
 from fedvul.metrics.fairness import lower_is_better
 from fedvul.metrics.figures import STANDARD
-from fedvul.report.wording import label_title
+from fedvul.report.wording import capital, label_title, metric_title
 from fedvul.study.results import COSTS, DETECTION_RATE, Row, describe
 
 CWE, METRIC = "cwe", "metric"
 SHOWN = ("mean", "diff")
 _USUAL_METRICS = ("acc", "precision", "recall", "f1", "roc_auc")
-_TITLES = {
-    "acc": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1", "mcc": "MCC",
-    "roc_auc": "ROC-AUC", "pr_auc": "PR-AUC", "vd_s": "VD-S", CWE: "CWE",
-}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -80,7 +76,7 @@ def lay_out(layout: Layout, part: Mapping[str, Any], tidy: Sequence[Row], seeds:
     return Table(
         layout.name,
         layout.title or (part["title"] if part["title"] == layout.name else f"{part['title']} ({layout.name})"),
-        [_TITLES[name] if name == CWE else name for name in layout.rows] + ["count"] * by_cwe,
+        ["CWE" if name == CWE else name for name in layout.rows] + ["count"] * by_cwe,
         [(*_titles(layout.columns, column, headings=True), marks[column[-1]]) for column in columns],
         [(labels(left), [entries.get((left, column), Entry("-")) for column in columns]) for left in lefts],
         _note(layout, part, rows, seeds, len(counts) - len(levels[CWE])),
@@ -95,7 +91,7 @@ def _default_metrics(rows: Sequence[Row]) -> list[str]:
 def _titles(names: Sequence[str], labels: Sequence[str], headings: bool = False) -> list[str]:
     def title(name: str, label: str) -> str:
         if name == METRIC:
-            return _TITLES.get(label, label)
+            return capital(metric_title(label)) if label in STANDARD else label
         return label_title(name, label) if headings else label
 
     return list(map(title, names, labels))
@@ -144,9 +140,10 @@ def _note(layout: Layout, part: Mapping[str, Any], rows: Sequence[Row], seeds: i
     if CWE in layout.rows:
         sentences = [f"Detection rate in percent, {spread}; count is the mean number of test examples."]
     else:
-        tested = sorted({round(row["count"]) for row in rows if row[METRIC] in _TITLES})
+        tested = sorted({round(row["count"]) for row in rows if row[METRIC] in STANDARD})
         size = " to ".join(f"{count:,}" for count in dict.fromkeys(tested[:1] + tested[-1:]))
-        sentences = [f"Rates in percent, {spread}{f', on {size} test examples' if size else ''}."]
+        what = "Rates in percent" if any(_is_share(row[METRIC]) for row in rows) else "Figures as measured"
+        sentences = [f"{what}, {spread}{f', on {size} test examples' if size else ''}."]
     if fixed := {axis: own[0] for axis, own in layout.where.items() if axis not in layout.rows + layout.columns}:
         sentences.append(f"All with {describe('grid', fixed)}.")
     if "diff" in layout.show:

@@ -16,8 +16,8 @@ from fedvul.core.errors import InputError
 from fedvul.core.progress import log, track
 from fedvul.runs.identity import RESUMABLE_KEYS
 from fedvul.runtime.run_folder import RunFolder
-from fedvul.study.cells import quiet
 from fedvul.study.folder import StudyFolder
+from fedvul.study.quiet import quiet
 from fedvul.tuning.objective import Objective
 from fedvul.tuning.schedulers import ROUNDS
 from fedvul.tuning.space import Choices, Range, Space, Values

@@ -14,7 +14,7 @@ from fedvul.core.errors import InputError
 from fedvul.core.storage import user_path
 from fedvul.core.streams import stream
 from fedvul.federation import check
-from fedvul.study.cells import quiet
+from fedvul.study.quiet import quiet
 from fedvul.tuning.schedulers import RATE
 from fedvul.tuning.space import Choices, Space, Values, read_space
 
@@ -122,9 +122,7 @@ class Recipe:
             elif key in config.values or key not in self._keys:
                 return
             else:
-                faults.append(
-                    InputError("{} has no effect without {} {}.".format(key, *self._keys[key].chosen_by or ()))
-                )
+                faults.append(InputError(self._keys[key].why_unused))
         raise faults[0]
 
     def _surroundings(self, key: str) -> Iterator[Values]:

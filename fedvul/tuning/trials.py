@@ -19,9 +19,8 @@ from fedvul.runs.simulation import train_only
 from fedvul.runtime import machine
 from fedvul.runtime.checkpoint import Checkpoint
 from fedvul.runtime.run_folder import RunFolder
-from fedvul.study.cells import quiet
+from fedvul.study.quiet import quiet, sparing_logs
 from fedvul.study.workers import Failure, Workers
-from fedvul.tuning.quiet import sparing_logs
 from fedvul.tuning.recipe import Recipe
 from fedvul.tuning.schedulers import ROUNDS, Search, Step
 

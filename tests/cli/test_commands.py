@@ -14,7 +14,9 @@ from fedvul import InputError
 from fedvul.cli.app import app
 from fedvul.config.loading import load_config
 from fedvul.data.synthetic.corpus import generate
+from fedvul.demo import run_demo
 from fedvul.federation import check
+from tests.conftest import SMALL_RUN
 
 
 def process(*words, **environment):
@@ -48,6 +50,15 @@ def test_the_demo_tells_its_story_with_no_download(tmp_path):
     assert "Federating paid" in (tmp_path / "report.html").read_text("utf-8")
     assert "round 1/" in done.stderr and "round 1/" not in done.stdout
     assert not re.search(r"\| +transformers$", done.stderr, re.M)
+
+
+def test_the_demo_takes_a_file_and_keeps_its_method_from_the_baselines(tmp_path, caplog):
+    (file := tmp_path / "a.yaml").write_text("federate: {method: fedavgm, total_round_num: 9}\nfedavgm: {beta: 0.7}")
+    results = run_demo(tmp_path, SMALL_RUN | {"federate.total_round_num": 1}, file)
+    configs = [load_config(result.outdir / "config.yaml") for result in results.values()]
+    assert [config["federate.method"] for config in configs] == [("local",), ("fedavgm",), ("global",)]
+    assert configs[1]["fedavgm.beta"] == 0.7 and len(results["federated"].history) == 1
+    assert "no effect" not in caplog.text
 
 
 def test_bad_input_is_one_line_and_status_two():

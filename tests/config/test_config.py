@@ -53,6 +53,10 @@ def test_a_value_means_the_same_in_a_file_on_the_command_line_and_once_saved(tmp
         ("use_gpu maybe", "true or false"),
         ("train.optimizer adam", "is a section"),
         ("seed", "has no value"),
+        ("rounds 5", "Did you mean 'federate.total_round_num'"),
+        ("lr 0.1", "Did you mean 'train.optimizer.lr'"),
+        ("a.yaml seed 1", "given as --cfg a.yaml"),
+        ("--config a.yaml", "no option --config"),
         ("client_1.model.type bert", "the same for all clients"),
         ("plugins absent.py", "plugins: cannot import .*absent.py"),
     ],
@@ -68,6 +72,7 @@ def test_a_mistake_is_named(words, message):
         ("data:\n  type: demo\nseed: 1\ndata:\n  task: cwe", "line 4: data appears twice"),
         ("seed: [1", "line 1"),
         ("- seed", "must hold keys"),
+        ("seeds: [0, 1]\ngrid: {ngram.bits: [8, 9]}", "fedvul study FILE"),
         ("# a failed export\n", "must hold keys"),
         ("use_gpu: !!bool maybe", "true or false"),
         ("seed: 1\n---\nseed: 2", "2 YAML documents"),
@@ -80,6 +85,11 @@ def test_a_bad_file_is_named(tmp_path, text, message):
     (tmp_path / "a.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         load_config(tmp_path / "a.yaml")
+
+
+def test_overrides_in_one_text_are_refused():
+    with pytest.raises(InputError, match=r"such as \['seed', '1'\]"):
+        load_config(None, "seed 1")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

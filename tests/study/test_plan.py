@@ -67,6 +67,16 @@ def test_a_circumstance_makes_another_run_only_on_an_axis(campaign, axis):
     assert campaign({key: values[0]}).runs.keys() == campaign({key: values[1]}).runs.keys()
 
 
+def test_the_entries_of_a_mapping_can_have_dots(campaign):
+    grid = {"train.optimizer.lr": [0.1, 0.2]}
+    assert campaign(base=BASE | {"hpo.fedex": {"use": True, "grid": grid}}).cells[0].config["hpo.fedex.grid"] == grid
+
+
+def test_a_config_is_told_from_a_study():
+    with pytest.raises(InputError, match="fedvul run --cfg"):
+        Campaign(STUDIES.parent / "devign_cpu.yaml", None, Options())
+
+
 def test_a_key_that_no_run_uses_is_warned_of_once(campaign, caplog):
     campaign(base=BASE | {"moon.mu": 5, "fedprox.mu": 1}, grid=METHODS)
     assert [record.getMessage().split()[0] for record in caplog.records] == ["moon.mu"]

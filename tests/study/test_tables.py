@@ -78,6 +78,10 @@ def test_pooling_has_no_figure_for_traffic(tabulate):
     assert [entries[0].text for _, entries in table.rows] == ["7", "undefined"]
 
 
+def test_only_rates_are_said_to_be_in_percent(tabulate):
+    assert "percent" not in tabulate(rows="arm", metrics="bytes_up").note
+
+
 def test_a_metric_that_no_run_has_is_named(tabulate, caplog):
     tabulate(metrics=["f1", "fprr"])
     assert "reports 'fprr'. Did you mean 'fpr'" in caplog.text and len(caplog.records) == 1

@@ -27,3 +27,6 @@ class Toy(fedvul.DataSet):
         targets = inputs @ weights + bias + rng.normal(size=len(holders)) * self.noise
         owners = [f"client-{holder:0{len(str(clients))}}" for holder in holders]
         return fedvul.Items(inputs.astype(np.float32), targets.astype(np.float32), owners)
+
+    def known_layout(self) -> fedvul.Layout:
+        return fedvul.Layout((self.features,), 1)

@@ -25,3 +25,14 @@ def sparing_logs() -> Iterator[None]:
         yield
     finally:
         log.removeFilter(passes)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Lets errors alone through."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)

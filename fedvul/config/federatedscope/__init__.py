@@ -1,0 +1,37 @@
+"""FederatedScope's keys as fedvul's. Each is translated, or reported as needless, or refused, and never ignored."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fedvul.config.federatedscope.file import File
+from fedvul.config.federatedscope.names import NEEDLESS, RENAMED
+from fedvul.config.federatedscope.rules import RULES, switched_methods, translate
+from fedvul.config.trees import Pairs, leaves, split_client
+from fedvul.core.errors import InputError
+from fedvul.core.progress import log
+
+
+def translated(given: Pairs) -> Pairs:
+    """The same config under fedvul's keys, in the same order. A value can be a whole section."""
+    opened = list(leaves(given, _needs_opening))
+    file, pairs = File(dict(pair for leaf in opened for pair in _with_entries(*leaf))), []
+    for name, value in opened:
+        client, key = split_client(name)
+        if client and (key == "fedprox.use" or key.startswith("fedopt.")):
+            raise InputError(f"{name}: {key} is the same for all clients. Set it without the client's section.")
+        pairs += [(client + ours, own) for ours, own in translate(file, key, value)]
+    if file.needless:
+        log.warning("fedvul has no need of FederatedScope's %s.", ", ".join(dict.fromkeys(file.needless)))
+    return pairs + switched_methods(file)
+
+
+def _needs_opening(name: str) -> bool:
+    """Whether there can be something to translate in this section."""
+    client, key = split_client(name)
+    return bool(client and not key) or any(known.startswith(f"{key}.") for known in (*RENAMED, *NEEDLESS, *RULES))
+
+
+def _with_entries(name: str, value: Any) -> Pairs:
+    """So that a rule can look up a key of a section that stays closed."""
+    entries = value.items() if isinstance(value, Mapping) else ()
+    return [(name, value), *((f"{name}.{child}", own) for child, own in entries)]
