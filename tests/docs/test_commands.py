@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 from fedvul.cli.app import app
 from fedvul.config.loading import load_config
 from fedvul.federation import check
+from tests.checkpoints import POSITIONS
 from tests.docs import stand_ins
 from tests.docs.pages import PAGES, ROOT, commands, fenced, mentions, read, words_of
 from tests.runs.parties import Party, free_port, wait_until
@@ -27,7 +28,7 @@ ELSEWHERE = re.compile(r"fedvul .*(ray\.address|distribute\.server_host)")
 NOT_OURS = re.compile(r"source \.venv/bin/activate|pip install flawfinder|tensorboard --logdir runs|apt-get source ")
 
 _LITTLE = "demo.functions 20 ngram.bits 10 federate.process_num 1 federate.threads_per_client 1 use_gpu false"
-_BRIEF = f"{_LITTLE} federate.total_round_num 2 model.max_length 48 report.html false"
+_BRIEF = f"{_LITTLE} federate.total_round_num 2 report.html false"
 #: Appended to a command, by its name. A later override wins.
 SHRINK = dict.fromkeys(("demo", "run", "server", "client"), _BRIEF) | {
     "leakage": f"{_BRIEF} data.subsample 1 --samples 8 --trials 8",
@@ -85,6 +86,7 @@ class Reader:
                 "127.0.0.1" if flag == "--host" else word for flag, word in zip(["", *words], words, strict=False)
             ] + ["--port", str(free_port())]
         words += shlex.split("--runs 2 --repeats 1" if "--compare" in words else SHRINK.get(words[0], ""))
+        words += ["model.max_length", str(POSITIONS)] * ("bert_tiny" in line)  # all that its stand-in has
         if words[0] not in ("server", "client"):
             self._wait()
         if words[0] in ("server", "client") or "plugins" in words:
