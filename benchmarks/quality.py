@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.parquet as pq
 from sklearn.metrics import f1_score, roc_auc_score
 
 import fedvul
+from fedvul.config.loading import load_config
 from fedvul.data.loading import read_samples
 from fedvul.data.settings import DataSettings
 
@@ -27,8 +29,9 @@ def marked_ids(data: Path) -> tuple[list[str], list[str]]:
 
 
 def finished_run(recipe: str, data: Path, seed: int, out: Path) -> Path:
-    """Goes on where it was stopped."""
-    folder = out / f"{recipe}-{seed}"
+    """Goes on where it was stopped. An edited recipe gets a new folder."""
+    settings = load_config(RECIPES[recipe], COMMON | {"data.root": data}).values
+    folder = out / f"{recipe}-{zlib.crc32(repr(sorted(settings.items())).encode()):08x}-{seed}"
     if not folder.exists():
         fedvul.run(RECIPES[recipe], COMMON | {"data.root": data, "seed": seed, "outdir": folder})
     elif not (folder / "summary.json").exists():
