@@ -3,6 +3,9 @@ DEVIGN ?= ../shared/data/devign
 BIN := .venv/bin
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
 
+# Many tests start a new Python, which would compile the package again each time.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test test-slow test-installs test-oldest lint reference benchmark gpu
 
 install: .venv/installed

@@ -41,7 +41,7 @@ class Model(DglModel):
 
 def call(*words, folder=None, status=0):
     """With nothing of the checkout or of the tests' own environment on the path."""
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     done = subprocess.run(list(map(str, words)), cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == status, done.stdout + done.stderr
     return done
