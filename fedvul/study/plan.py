@@ -8,6 +8,7 @@ from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
+from fedvul.config.idle import idle_keys
 from fedvul.config.keys import Key, catalogue
 from fedvul.config.resolved import Config
 from fedvul.core.errors import InputError, suggest
@@ -94,6 +95,14 @@ def _warn_of_idle_keys(given: list[Values], configs: list[Config], keys: dict[st
     used = {name for values, config in zip(given, configs, strict=True) for name in values if name in config.values}
     for name in sorted({name for values in given for name in values if name in keys} - used):
         log.warning("%s has no effect in any run, since none has %s %s.", name, *keys[name].chosen_by or ())
+    idle = list(map(idle_keys, configs))
+    for name, remedy in {name: remedy for own in idle for name, remedy in own.items()}.items():
+        if all(name in own for own, config in zip(idle, configs, strict=True) if _changes(config, keys[name])):
+            log.warning("%s has no effect in any run, since none has %s.", name, remedy)
+
+
+def _changes(config: Config, key: Key) -> bool:
+    return any(own.get(key.name, key.default) != key.default for own in (config.values, *config.clients.values()))
 
 
 def _files(config: Config, contents: Callable[[str], str]) -> dict[str, Any]:

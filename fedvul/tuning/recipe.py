@@ -6,6 +6,7 @@ from typing import Any
 
 from fedvul.config.arms import can_vary_by_task, named_file
 from fedvul.config.hpo import SEARCH_SECTIONS, SearchSettings
+from fedvul.config.idle import idle_keys
 from fedvul.config.keys import catalogue
 from fedvul.config.loading import Overrides, Source, load_config, override_pairs
 from fedvul.config.resolved import Config
@@ -16,7 +17,7 @@ from fedvul.core.streams import stream
 from fedvul.federation import check
 from fedvul.study.quiet import quiet
 from fedvul.tuning.schedulers import RATE
-from fedvul.tuning.space import Choices, Space, Values, read_space
+from fedvul.tuning.space import Space, Values, read_space
 
 #: With these, one trial would be judged on other examples than the next, perhaps on the next one's test split.
 _DECIDE_THE_SPLITS = {
@@ -117,20 +118,20 @@ class Recipe:
             except InputError as fault:
                 faults.append(fault)
                 continue
-            if key.startswith("hpo.fedex.") and not (config["hpo.fedex.use"] or self._draws_arms):
-                faults.append(InputError(f"{key} has no effect without hpo.fedex.use."))
-            elif key in config.values or key not in self._keys:
-                return
-            else:
+            if key in self._keys and key not in config.values:
                 faults.append(InputError(self._keys[key].why_unused))
+            elif (remedy := idle_keys(config).get(key)) and not (self._draws_arms and key.startswith("hpo.fedex.")):
+                faults.append(InputError(f"{key} has no effect without {remedy}."))
+            else:
+                return
         raise faults[0]
 
     def _surroundings(self, key: str) -> Iterator[Values]:
         plain = {"hpo.fedex.use": False} if self._draws_arms else {}
         yield plain
         for other, dimension in self.space.items():
-            if other != key and isinstance(dimension, Choices) and not dimension.is_numeric:
-                yield from (plain | {other: choice} for choice in dimension.choices)
+            if other != key:
+                yield from (plain | {other: choice} for choice in dimension.extremes)
 
 
 def _content(source: Source) -> Source:

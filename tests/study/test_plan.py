@@ -77,6 +77,12 @@ def test_a_config_is_told_from_a_study():
         Campaign(STUDIES.parent / "devign_cpu.yaml", None, Options())
 
 
+@pytest.mark.parametrize(("losses", "warned"), [(["CrossEntropyLoss"], 1), (["CrossEntropyLoss", "FocalLoss"], 0)])
+def test_an_axis_that_nothing_reads_is_warned_of(campaign, caplog, losses, warned):
+    campaign(grid={"criterion.gamma": [2, 3], "criterion.type": losses})
+    assert caplog.text.count("criterion.gamma has no effect in any run") == warned
+
+
 def test_a_key_that_no_run_uses_is_warned_of_once(campaign, caplog):
     campaign(base=BASE | {"moon.mu": 5, "fedprox.mu": 1}, grid=METHODS)
     assert [record.getMessage().split()[0] for record in caplog.records] == ["moon.mu"]

@@ -131,6 +131,7 @@ def test_a_key_counts_if_another_choice_gives_it_a_use(tune_in, tmp_path):
         ("fedprox.mu: {type: cate, choices: [1, 2]}", {}, "no effect without federate.method fedprox"),
         ("data.splitter_args.alfa: {type: cate, choices: [1]}", {"data.splitter": "lda"}, "alfa"),
         ("seed: {type: int, lower: 1, upper: 9}", {}, "validated on"),
+        ("criterion.gamma: {type: float, lower: 1, upper: 3}", {}, "no effect without criterion.type FocalLoss"),
         ("toy.noise: {type: float, lower: 0.1, upper: 1}", {}, "validated on"),
         ("cwe.min_count: {type: int, lower: 1, upper: 9}", {"data.type": "demo", "data.task": "cwe"}, "validated on"),
         ("federate.quorum: {type: cate, choices: [1]}", {"hpo.scheduler": "wrap_rs"}, "none of these keys"),
