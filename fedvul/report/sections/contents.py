@@ -20,11 +20,8 @@ def contents(runs: Runs) -> Section | None:
             )
             if (run.path / "config.yaml").is_file():
                 blocks.append(Code("To go on", shlex.join(["fedvul", "resume", str(run.path.resolve())])))
-    return (
-        Section("What is there", blocks, "A run that has not finished was stopped, or is still going.")
-        if blocks
-        else None
-    )
+    lead = "A run that has not finished was stopped, or is still going."
+    return Section("What is there", blocks, lead) if blocks else None
 
 
 def rounds_done(run: Run) -> str:
@@ -58,9 +55,8 @@ def settings(runs: Runs) -> Section | None:
         blocks.append(Table("Versions and fingerprints", ("Of", "Value"), facts, folded=True, text_columns=2))
     for arm, run in runs.items():
         blocks += resolved_config(run, f"Resolved config: {arm}" if len(runs) > 1 else "Resolved config")
-    return (
-        Section("Config", blocks, "Every key in use. `fedvul run --cfg config.yaml` repeats a run.") if blocks else None
-    )
+    lead = "Every key in use. `fedvul run --cfg config.yaml` repeats a run."
+    return Section("Config", blocks, lead) if blocks else None
 
 
 def resolved_config(run: Run, title: str) -> list[Code]:

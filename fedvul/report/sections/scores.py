@@ -18,6 +18,10 @@ from fedvul.report.wording import UNDEFINED, capital, count, direction, figure, 
 MOST_CWES = 15
 _MOST_CLASSES = 20
 _RECALLS = np.linspace(0.005, 1, 200)
+_SUMMED_SCORE = (
+    " The score is the sum of the CWEs' probabilities, which is also high where the model is unsure,"
+    " so a weak model can lie below guessing."
+)
 
 
 def scores(runs: Runs) -> Section | None:
@@ -34,9 +38,8 @@ def scores(runs: Runs) -> Section | None:
     metrics = sorted(run.test, key=lambda metric: metric != run.metric)  # a phone shows the first few
     cells = [(name, *(figure(own.get(metric)) for metric in metrics)) for name, own in rows.items()]
     lower = [run.title(metric) for metric in run.test if direction(metric) < 0]
-    caption = f"Lower is better for {listed(lower)}. " * bool(lower) + "n/a is undefined." * any(
-        UNDEFINED in row for row in cells
-    )
+    caption = f"Lower is better for {listed(lower)}. " * bool(lower)
+    caption += "n/a is undefined." * any(UNDEFINED in row for row in cells)
     blocks = [Table("Test figures", ("Model", *map(run.title, metrics)), cells, caption)]
     if pairs := {arm: each.summary["pairs"] for arm, each in tested.items() if each.summary.get("pairs")}:
         outcomes = [name for name in next(iter(pairs.values())) if name != "count"]
@@ -81,6 +84,7 @@ def mistake_charts(runs: Runs) -> Iterator[Chart]:
         if series:
             svg = charts.curves(series, "recall", "precision", reference=("guessing", share), square=True)
             caption = "Vulnerable against safe, at every threshold."
+            caption += _SUMMED_SCORE * (run.task == "cwe")
             caption += " A ring marks the exported threshold." * any(one.marked for one in series)
             caption += " Alone is the clients' mean, in a band from the worst to the best." * any(
                 one.low is not None for one in series
