@@ -21,6 +21,8 @@ def on(event: type, *, order: int = 0) -> Callable[[F], F]:
 
     A notice reaches its handlers by rising `order`, and those of equal order as their methods are listed.
     """
+    if not isinstance(event, type):
+        raise InputError(f"@on takes the class of an event or a payload, as in @on(events.StepGlobal), not {event!r}.")
 
     def mark(handler: Any) -> Any:
         handler.handles = getattr(handler, "handles", {}) | {event: order}

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
+from fedvul.core.errors import InputError
+
 Side = Literal["server", "client"]
 
 
@@ -42,22 +44,30 @@ def section(name: str) -> Any:
 
 def server_state(factory: Callable[[], Any] = lambda: None) -> Any:
     """Something that a method remembers on the server between rounds."""
-    return field(default_factory=factory, init=False, repr=False, metadata={"state": "server"})
+    return _working_field(factory, state="server")
 
 
 def client_state(factory: Callable[[], Any] = lambda: None) -> Any:
     """Something that a method remembers on each client, through the rounds that it sits out."""
-    return field(default_factory=factory, init=False, repr=False, metadata={"state": "client"})
+    return _working_field(factory, state="client")
 
 
 def client_secret(factory: Callable[[], Any] = lambda: None) -> Any:
     """Like `client_state`, but kept in memory alone: it is never in a checkpoint, and a restart loses it."""
-    return field(default_factory=factory, init=False, repr=False, metadata={"state": "secret"})
+    return _working_field(factory, state="secret")
 
 
 def scratch(factory: Callable[[], Any] = lambda: None) -> Any:
     """A working value that lasts for one round on the server or one task on a client, and is never saved."""
-    return field(default_factory=factory, init=False, repr=False)
+    return _working_field(factory)
+
+
+def _working_field(factory: Callable[[], Any], **metadata: str) -> Any:
+    if not callable(factory):
+        raise InputError(
+            f"A state or scratch field takes a function that gives its start. Write `lambda: {factory!r}`."
+        )
+    return field(default_factory=factory, init=False, repr=False, metadata=metadata)
 
 
 def state_of(plugin: Any, side: Side | Literal["secret"]) -> dict[str, Any]:

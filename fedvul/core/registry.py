@@ -32,9 +32,13 @@ class Registry(Generic[P]):
         self._entries: dict[str, type[P]] = {}
 
     def register(self, name: str) -> Callable[[C], C]:
+        if not isinstance(name, str):
+            raise InputError(f'A {self.kind} is registered under a name. Give the decorator one, such as ("mine").')
         name = name.lower()
 
         def add(plugin: Any) -> Any:
+            if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
+                raise InputError(f"The {self.kind} {name!r} must subclass fedvul's base class for a {self.kind}.")
             if not plugin.__module__.startswith("fedvul."):
                 self._import_home()  # so that a clash is blamed on the newcomer
             # An optional task loads after the user's plug-ins, and leaves them their names.

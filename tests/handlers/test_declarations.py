@@ -4,6 +4,7 @@ import pytest
 
 import fedvul
 from fedvul.handlers.method import check_composition
+from tests.handlers.bowl import federate
 
 
 class SetUpLate(fedvul.Method):
@@ -44,3 +45,37 @@ def test_a_lone_need_is_refused():
 
     with pytest.raises(fedvul.InputError, match=r"Lone\.needs must be a set"):
         check_composition([Lone()])
+
+
+@pytest.mark.parametrize(
+    ("slip", "remedy"),
+    [
+        (lambda: fedvul.on("StepGlobal"), "takes the class of an event"),
+        (lambda: fedvul.register_method(Sound), "under a name"),
+        (lambda: fedvul.register_method("baseless")(type("Baseless", (), {})), "must subclass"),
+        (lambda: fedvul.server_state({}), "lambda: {}"),
+    ],
+)
+def test_a_misused_decorator_or_field_says_how_it_is_written(slip, remedy):
+    with pytest.raises(fedvul.InputError, match=remedy):
+        slip()
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda model: None,
+        lambda model: {name: tensor.add_(1) for name, tensor in model.items()},
+        lambda model: model.update(x=model["x"] + 1) or model,
+    ],
+)
+def test_a_step_must_give_a_new_model(step):
+    class Careless(fedvul.Method):
+        name = "careless"
+
+        @fedvul.on(fedvul.events.StepGlobal)
+        def move(self, event):
+            return step(event.server.model)
+
+    with pytest.raises(fedvul.RunError, match="StepGlobal must return a dict of tensors"):
+        federate([1.0], plugins=[Careless])

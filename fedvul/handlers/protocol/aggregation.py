@@ -44,8 +44,9 @@ class Aggregation:
 
     def step(self, server: Server) -> dict[str, Any]:
         """Returns the round's record."""
-        delta = server.ask(events.Aggregate(server, self._updates, self._deltas))
-        previous, stepped = server.model, server.ask(events.StepGlobal(server, delta))
+        previous = server.model
+        delta = _new_tensors(server, events.Aggregate(server, self._updates, self._deltas))
+        stepped = _new_tensors(server, events.StepGlobal(server, delta))
         if broken := non_finite(stepped):
             raise RunError(f"Round {server.round} made {broken} non-finite. Lower the server's learning rate.")
         server.model, server.buffers = stepped, self._buffers.result()
@@ -72,3 +73,17 @@ class Aggregation:
             record["rejected"] = self.rejections
         server.tell(events.ModelStepped(server, previous, delta, record))
         return record
+
+
+def _new_tensors(server: Server, question: events.Aggregate | events.StepGlobal) -> Tensors:
+    """The best round and the open tasks hold the same model, so a change in place would spoil them in silence."""
+
+    def versions() -> list[tuple[int, int]]:
+        return [(id(tensor), tensor._version) for tensor in server.model.values()]
+
+    before, answer = versions(), server.ask(question)
+    if not isinstance(answer, dict) or versions() != before:
+        raise RunError(
+            f"The handler of {type(question).__name__} must return a dict of tensors, and leave server.model as it is."
+        )
+    return answer
