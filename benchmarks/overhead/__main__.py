@@ -37,10 +37,8 @@ def compare(clients: int, rounds: int, flower: bool) -> dict:
     bare, _, ours, *peers = rows.values()
     print(f"\n| {clients:,} clients | ms a task | Tasks/s | Times the bare loop | Peak GB |\n|---|--:|--:|--:|--:|")
     for name, row in rows.items():
-        task = row["task"]
-        print(
-            f"| {name} | {1e3 * task:.2f} | {1 / task:,.0f} | {task / bare['task']:.2f} | {row['memory'] / 1e9:.2f} |"
-        )
+        task, memory = row["task"], row["memory"] / 1e9
+        print(f"| {name} | {1e3 * task:.2f} | {1 / task:,.0f} | {task / bare['task']:.2f} | {memory:.2f} |")
     if peers:
         best = min(peer["task"] for peer in peers)
         print(f"\nAt its defaults, fedvul is {best / ours['task']:.1f} times as fast as Flower's better setting.")

@@ -6,8 +6,6 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
-import numpy as np
-
 import fedvul
 from benchmarks.overhead import workload
 
@@ -22,7 +20,7 @@ class Teacher(fedvul.DataSet):
         inputs, labels = workload.examples(clients)
         splits = ["train"] * workload.TRAIN + ["val"] * workload.VAL + ["test"] * workload.TEST
         owners = [f"client-{client:06}" for client in range(clients) for _ in splits]
-        return fedvul.Items(np.concatenate(inputs), labels.ravel(), owners, splits * clients)
+        return fedvul.Items(inputs.reshape(-1, workload.FEATURES), labels.ravel(), owners, splits * clients)
 
 
 RECIPE = {

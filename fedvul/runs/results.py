@@ -14,6 +14,7 @@ from fedvul.metrics.fairness import aligned, gap, mean_figures
 from fedvul.metrics.figures import Figures
 from fedvul.problems.assessment import Assessment, CountedAssessment, fairness, unseen_gap
 from fedvul.runs.holdings import holdings
+from fedvul.runtime.machine import torch_settings
 
 Results = tuple[dict[str, Any], pa.Table]
 #: What is to be said of each client's own model, if it has one.
@@ -27,9 +28,10 @@ def pooled(experiment: Experiment, assessment: Assessment | CountedAssessment, c
     test_rows = experiment.samples.rows_of("test")
     positions = {client: np.searchsorted(test_rows, share.test) for client, share in experiment.shares.items()}
     owners, figures = np.zeros(len(test_rows), np.int64), {}
-    for client, rows in positions.items():
-        owners[rows] = client
-        figures[client] = replace(assessment, problem=experiment.problem_for(client)).figures(rows)
+    with torch_settings(threads=1):  # for a client's few rows, more would only wait for each other
+        for client, rows in positions.items():
+            owners[rows] = client
+            figures[client] = replace(assessment, problem=experiment.problem_for(client)).figures(rows)
     clients = _client_entries(experiment, figures, choices)
     seen = [entry for entry in clients if not entry["unseen"]]
     results = {
