@@ -34,7 +34,7 @@ def _keys_page() -> Iterator[str]:
     groups: dict[str, list[Key]] = {}
     for prefix, settings in sorted(sections().items()):
         groups.setdefault(prefix.partition(".")[0] or "General", []).extend(keys_of(settings, prefix))
-    choices = CHOICES | {"data.splitter": SPLITTERS, "eval.metrics": METRICS}
+    choices: dict[str, Registry[Any]] = {**CHOICES, "data.splitter": SPLITTERS, "eval.metrics": METRICS}
     yield from ("# Config keys", _NOTICE, _KEYS_INTRODUCTION)
     yield f"Sections: {_contents(groups)}"
     yield f"Plug-ins: {_contents(choices)}"

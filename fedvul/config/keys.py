@@ -115,7 +115,8 @@ def key_named(name: str, keys: Mapping[str, Key]) -> Key:
 
 def sections() -> dict[str, type]:
     """`SECTIONS`, and those that methods declare by asking for them: `rules: RuleSettings = section("aggregator")`."""
-    asked = (pair for method in METHODS.entries().values() for pair in sections_of(method).items())
+    methods: list[type] = list(METHODS.entries().values())
+    asked = (pair for method in methods for pair in sections_of(method).items())
     return SECTIONS | {name: kind for name, kind in asked if name not in SECTIONS}
 
 

@@ -39,7 +39,8 @@ def marked_members(cls: type, mark: str) -> list[tuple[str, Any]]:
 
 
 def handles(owner: object, event: type) -> bool:
-    return event in _routes((type(owner),))
+    kind: type = type(owner)
+    return event in _routes((kind,))
 
 
 def label_of(owner: object) -> str:

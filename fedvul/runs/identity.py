@@ -66,7 +66,8 @@ def terms_of(federation: Federation) -> dict[str, str]:
     """What makes one party's update mean the same to another. It holds no path, and nothing from any data."""
     config, learner, keys = federation.config, federation.learner, catalogue()
     switches = {key for method in federation.methods for key in method.switches}
-    own_sections = {name for method in federation.methods for name in sections_of(type(method))} - SECTIONS.keys()
+    kinds: list[type] = list(map(type, federation.methods))
+    own_sections = {name for kind in kinds for name in sections_of(kind)} - SECTIONS.keys()
     shared = {
         key: value
         for key, value in config.values.items()

@@ -70,7 +70,7 @@ class ServerRounds:
         if self._poll and awaited == self._poll.round:
             late = sorted(self._poll.awaited)
         else:
-            late = [self._open[awaited].task.client] if awaited in self._open else []
+            late = [self._open[awaited].task.client] if isinstance(awaited, tuple) and awaited in self._open else []
         for client in late:
             self._give_up(server, client, f"it missed federate.round_deadline, {server.settings.round_deadline:g} s")
 
