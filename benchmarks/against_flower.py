@@ -1,14 +1,13 @@
 """The reference workload on fedvul and on Flower: samples a second, peak memory, and the ratio."""
 
 import argparse
-import json
 import sys
 import tempfile
 from pathlib import Path
 
 from benchmarks.arithmetic import operations_a_sample, product_rates
 from benchmarks.measure import peak_memory, run_fedvul
-from benchmarks.workload import fedvul_overrides, training_rows, workload_named, write_sample
+from benchmarks.workload import fedvul_overrides, sites_by_round, training_rows, workload_named, write_sample
 from fedvul.runtime.machine import usable_cores
 
 # Imported by name, not run as __main__, so that Ray's actors import it too and keep their cached model.
@@ -17,21 +16,21 @@ PEER = [sys.executable, "-c", "from benchmarks.flower_peer import main; main()"]
 
 def compare(name: str, given: argparse.Namespace, folder: Path) -> None:
     work, cores = workload_named(name), usable_cores()
-    sample, result = folder / "sample.jsonl", folder / "flower.txt"
+    sample, run, result = folder / "sample.jsonl", folder / "run", folder / "flower.txt"
     write_sample(given.devign, work.samples_a_client, sample)
     print(f"\n{work.model}, peft.method {work.scheme}, {work.samples_a_client} samples a client, {cores} cores")
 
     before = product_rates()
-    summary, memory = run_fedvul(fedvul_overrides(work, sample, folder / "run"))  # and fetches the model
+    summary, memory = run_fedvul(fedvul_overrides(work, sample, run))  # and fetches the model
     limits = {library: (rate + before[library]) / 2 for library, rate in product_rates().items()}
     ours, best = summary["train_samples_per_s"], 0.0
     report("fedvul", ours, memory)
-    if operations := operations_a_sample(work, timed_functions(sample, folder / "run")):
+    if operations := operations_a_sample(work, timed_functions(sample, run)):
         shares = (f"{ours * operations / rate:.0%} of {library}'s {rate / 1e9:.0f}" for library, rate in limits.items())
         print(f"    {ours * operations / 1e9:.0f} GFLOP/s: {', '.join(shares)}", flush=True)
 
     for cores_an_actor in sorted({1, cores}):
-        memory = peak_memory([given.wrapper, *PEER, *map(str, (name, sample, cores, cores_an_actor, result))])
+        memory = peak_memory([given.wrapper, *PEER, *map(str, (name, sample, run, cores, cores_an_actor, result))])
         rate = float(result.read_text())
         report(f"Flower, {cores // cores_an_actor} x {cores_an_actor} cores", rate, memory)
         best = max(best, rate)
@@ -43,8 +42,7 @@ def compare(name: str, given: argparse.Namespace, folder: Path) -> None:
 
 
 def timed_functions(sample: Path, run: Path) -> list[str]:
-    rounds = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-    sites = [f"site-{client - 1}" for record in rounds[1:] for client in record["clients"]]
+    sites = [site for drawn in sites_by_round(run)[1:] for site in drawn]
     return [row["code"] for site in sites for row in training_rows(sample) if row["client"] == site]
 
 

@@ -18,15 +18,14 @@ from benchmarks.workload import BATCH_SIZE, fedvul_overrides, training_rows, wor
 from fedvul.config.loading import load_config
 from fedvul.data.features import featurize
 from fedvul.learner import Learner
-from fedvul.runtime.machine import keep_freed_memory, usable_cores
+from fedvul.runtime.machine import keep_freed_memory
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.examples import Examples
 from fedvul.trainer.host import snapshot
 from fedvul.trainer.trainer import Trainer
 
 SCHEMES = ("none", "ptuning_v1", "ptuning_v2", "lora", "loha", "ia3")
-#: In this order, two at a time, the two that need ten gigabytes do not meet.
-CASES = ["base:none", "tiny:none", "tiny", *(f"minilm:{scheme}" for scheme in SCHEMES), "t5", "gpt2"]
+CASES = ["tiny:none", "tiny", *(f"minilm:{scheme}" for scheme in SCHEMES), "base:none", "t5", "gpt2"]
 
 
 def compare(sample: Path, device: torch.device, case: str) -> str:
@@ -38,7 +37,7 @@ def compare(sample: Path, device: torch.device, case: str) -> str:
     learner = Learner(load_config(fedvul_overrides(work, sample, Path())), ("safe", "vulnerable"), device)
     features = featurize([row["code"] for row in rows], learner.representation, learner.encoder)
     data = Examples(features, np.array([row["label"] for row in rows]), np.arange(len(rows)))
-    host, model, start = learner.host, stock.load_model(work).to(device), snapshot(learner.host.trainable)
+    host, model, start = learner.host, stock.placed(stock.load_model(work), device), snapshot(learner.host.trainable)
 
     def train(data: Examples) -> np.ndarray:
         settings, census = learner.config.section("train"), learner.problem.census(data)
@@ -76,9 +75,6 @@ if __name__ == "__main__":
     parser.add_argument("devign", type=Path, help="the folder that holds Devign")
     parser.add_argument("--cases", nargs="+", help=workload_named.__doc__)
     parser.add_argument("--gpu", action="store_true")
-    parser.add_argument(
-        "--at-once", type=int, help="cases that run side by side; the default is up to two, or one on a GPU"
-    )
     given = parser.parse_args()
     if given.gpu and not torch.cuda.is_available():
         parser.error("torch sees no CUDA GPU")
@@ -87,10 +83,9 @@ if __name__ == "__main__":
     print("| Model | Scheme | Functions | Training | Stock | Ratio | Evaluation | Stock | Ratio |")
     print("|---|---|--:|--:|--:|--:|--:|--:|--:|", flush=True)
     cases = given.cases or [*CASES, *["base"] * given.gpu]
-    at_once = given.at_once or (1 if given.gpu else min(2, usable_cores()))
     with (
         tempfile.TemporaryDirectory() as scratch,
-        ProcessPoolExecutor(at_once, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool,
     ):
         write_sample(given.devign, 96, sample := Path(scratch, "sample.jsonl"))
         for row in pool.map(partial(compare, sample, torch.device("cuda" if given.gpu else "cpu")), cases):

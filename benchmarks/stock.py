@@ -37,6 +37,20 @@ def load_model(work: Workload) -> Any:
     return peft.get_peft_model(model, configs[work.scheme])
 
 
+def placed(model: Any, device: torch.device) -> Any:
+    """On a GPU, frozen dense layers are stored as autocast would use them, so that no step converts them again."""
+    from transformers.pytorch_utils import Conv1D
+
+    for module in model.modules() if _halves(device) else ():
+        if isinstance(module, torch.nn.Linear | Conv1D) and not module.weight.requires_grad:
+            module.bfloat16()
+    return model.to(device)
+
+
+def _halves(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(False)  # as train.precision auto does
+
+
 def trainable(model: Any) -> dict[str, torch.Tensor]:
     return {name: tensor for name, tensor in model.named_parameters() if tensor.requires_grad}
 
@@ -65,7 +79,6 @@ def _logits(model: Any, sequences: Any) -> torch.Tensor:
     ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, sequences)), batch_first=True, padding_value=pad)
     ids = ids.to(model.device, non_blocking=True)
     mask = ids != pad
-    halved = ids.is_cuda and torch.cuda.is_bf16_supported(False)  # as train.precision auto does
-    with torch.autocast(ids.device.type, torch.bfloat16, enabled=halved):
+    with torch.autocast(ids.device.type, torch.bfloat16, enabled=_halves(ids.device)):
         logits = model(input_ids=ids, attention_mask=mask.long()).logits.float()
     return logits if logits.dim() == 2 else (logits * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)

@@ -55,6 +55,11 @@ def training_rows(sample: Path) -> list[dict]:
     return [row for row in map(json.loads, sample.read_text().splitlines()) if row["split"] == "train"]
 
 
+def sites_by_round(run: Path) -> list[list[str]]:
+    rounds = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return [[f"site-{client - 1}" for client in record["clients"]] for record in rounds]
+
+
 def fedvul_overrides(workload: Workload, sample: Path, outdir: Path) -> dict[str, object]:
     lora = {"lora.r": LORA_RANK, "lora.alpha": LORA_ALPHA, "lora.dropout": LORA_DROPOUT}
     return (lora if workload.scheme == "lora" else {}) | {

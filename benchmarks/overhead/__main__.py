@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 import tempfile
+from operator import itemgetter
 from pathlib import Path
 from statistics import median
 
@@ -23,15 +24,22 @@ def play(contender: str, clients: int, *arguments: int) -> dict:
     return result | {"task": median(result["rounds"]) / clients}
 
 
-def compare(clients: int, rounds: int, flower: bool) -> dict:
+def in_turns(contenders: dict[str, tuple], turns: int) -> dict[str, dict]:
+    """Each one's median run. They take turns, since the machine's speed drifts."""
+    runs = [{name: play(*arguments) for name, arguments in contenders.items()} for _ in range(turns)]
+    return {name: sorted((run[name] for run in runs), key=itemgetter("task"))[turns // 2] for name in contenders}
+
+
+def compare(clients: int, rounds: int, turns: int, flower: bool) -> dict:
     """Returns fedvul's result at its defaults."""
     from fedvul.runtime.machine import usable_cores
 
-    rows = {
-        "bare loop, one core": play("bare", clients, rounds),
-        "fedvul, one process": play("ours", clients, rounds, 1),
-        "fedvul, its defaults": play("ours", clients, rounds, 0),
+    contenders = {
+        "bare loop, one core": ("bare", clients, rounds),
+        "fedvul, one process": ("ours", clients, rounds, 1),
+        "fedvul, its defaults": ("ours", clients, rounds, 0),
     }
+    rows = in_turns(contenders, turns)
     for cores in sorted({1, usable_cores()}) if flower else ():
         rows[f"Flower, {usable_cores() // cores} x {cores} cores"] = play("flower", clients, 1, cores)
     bare, _, ours, *peers = rows.values()
@@ -55,9 +63,11 @@ def show_growth(results: dict[int, dict]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clients", type=int, default=1000)
-    parser.add_argument("--rounds", type=int, default=7, help="timed; Flower gets one, and ten times the clients two")
+    parser.add_argument("--rounds", type=int, default=3, help="timed; Flower gets one")
+    parser.add_argument("--turns", type=int, default=5, help="runs of the bare loop and of fedvul")
     parser.add_argument("--no-flower", action="store_true")
     given = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     few, many = given.clients, 10 * given.clients
-    show_growth({few: compare(few, given.rounds, not given.no_flower), many: play("ours", many, 2, 0)})
+    ours = compare(few, given.rounds, given.turns, not given.no_flower)
+    show_growth({few: ours, many: play("ours", many, given.rounds, 0)})

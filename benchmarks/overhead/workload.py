@@ -31,13 +31,14 @@ def resident_model() -> tuple[nn.Module, list[nn.Parameter], torch.optim.Optimiz
 
 def train(client: int, clients: int) -> float:
     """One epoch of the resident model on a client's examples. Returns the mean loss."""
-    model, _, optimizer = resident_model()
+    model, weights, optimizer = resident_model()
     inputs, labels = (torch.from_numpy(part[client]) for part in examples(clients))
     total = 0.0
     for batch in torch.randperm(TRAIN).split(BATCH_SIZE):
         loss = nn.functional.cross_entropy(model(inputs[batch]), labels[batch])
         loss.backward()
         optimizer.step()
-        optimizer.zero_grad()
+        for weight in weights:  # as fedvul does, since zero_grad's bookkeeping counts at this size
+            weight.grad = None
         total += loss.item() * len(batch)
     return total / TRAIN
