@@ -130,6 +130,22 @@ def test_client_state_survives_skipped_rounds_and_stays_its_own():
         assert rounds == [record["round"] for record in run.records if record["clients"] == [client]]
 
 
+def test_a_part_keeps_its_clients_values_while_the_rest_of_a_bundle_trains():
+    class Weights(fedvul.Method):
+        name = "weights"
+
+        @fedvul.on(events.TaskPrepared)
+        def expect(self, event):
+            event.expected["weights"] = event.task.base
+
+        @fedvul.hook("on_fit_end")
+        def hand_back(self, ctx):
+            ctx.outputs["weights"] = {name: tensor.detach() for name, tensor in ctx.trainable.items()}
+
+    [updates] = federate(range(40), plugins=[Weights]).updates
+    assert [xy(update.parts["weights"])[0] for update in updates] == [centre / 2 for centre in range(40)]
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [

@@ -58,7 +58,8 @@ class ClientRounds:
         except RunError as error:
             raise RunError(f"Client {client.address}, round {client.round}: {error}") from error
         client.private = {name: trained[name] for name in client.private}
-        parts = ctx.outputs | {
+        # Copied, since a hook may hand back the host's tensors, and the next task can run before this one is read.
+        parts = {name: snapshot(part) for name, part in ctx.outputs.items()} | {
             "delta": {name: trained[name].sub_(start[name]) for name in order.model},
             "buffers": {name: trained[name] for name in order.buffers},
         }
