@@ -146,6 +146,21 @@ def test_a_part_keeps_its_clients_values_while_the_rest_of_a_bundle_trains():
     assert [xy(update.parts["weights"])[0] for update in updates] == [centre / 2 for centre in range(40)]
 
 
+@pytest.mark.parametrize("pick", [lambda event: event.idle, lambda event: event.server.clients])
+def test_a_sampler_may_reorder_the_clients_in_place(pick):
+    class HighestFirst(fedvul.Method):
+        name = "highest_first"
+
+        @fedvul.on(events.SelectClients)
+        def choose(self, event):
+            (clients := pick(event)).sort(reverse=True)
+            return clients[: event.count]
+
+    run = federate([1, 2, 3, 4], {"federate.total_round_num": 3, "federate.sample_client_num": 2}, plugins=[HighestFirst])
+    assert [record["clients"] for record in run.records] == [[4, 3]] * 3
+    assert sorted(run.server.clients) == [1, 2, 3, 4]
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [

@@ -16,11 +16,12 @@ class Attendance:
         #: The sum of the members' own.
         self.census: Counts = {}
         self._accounted: set[int] = set()
+        self._present: set[int] = set()  # `server.clients` as a set, since every message asks
 
     def admit(self, server: Server, client: int, join: Join) -> bool:
         self._accounted.add(client)
         try:
-            if not _among(server.roster, client) or _among(server.clients, client):
+            if not _on_roster(server, client) or client in self._present:
                 raise Refused("it is unknown, or has joined already")
             if not 0 < join.samples <= MOST_SAMPLES:
                 raise Refused(f"it declares {join.samples} training samples")
@@ -38,8 +39,14 @@ class Attendance:
 
     def mark(self, server: Server, client: int, present: bool) -> None:
         self._accounted.add(client)
-        if client in server.members and present != _among(server.clients, client):
-            insort(server.clients, client) if present else server.clients.remove(client)
+        if client not in server.members or present == (client in self._present):
+            return
+        if present:
+            self._present.add(client)
+            insort(server.clients, client)
+        else:
+            self._present.remove(client)
+            server.clients.remove(client)
 
     def ready(self, server: Server) -> bool:
         """Whether to begin: everyone has joined or has been waited for long enough, and there is a quorum."""
@@ -48,14 +55,14 @@ class Attendance:
 
     def require_quorum(self, server: Server) -> None:
         if len(server.clients) < (needed := server.settings.quorum_of(len(server.roster))):
-            missing = ", ".join(server.name_of(client) for client in server.roster if client not in server.clients)
+            missing = ", ".join(server.name_of(client) for client in server.roster if client not in self._present)
             raise RunError(
                 f"The quorum is lost: {len(server.clients)} of {len(server.roster)} clients are present, and "
                 f"federate.quorum needs {needed}. Missing: {missing}."
             )
 
 
-def _among(ordered: list[int], client: int) -> bool:
-    """By bisection, since it is asked for every message of every client."""
-    place = bisect_left(ordered, client)
-    return ordered[place : place + 1] == [client]
+def _on_roster(server: Server, client: int) -> bool:
+    """By bisection, or joining would be quadratic in the clients."""
+    place = bisect_left(server.roster, client)
+    return server.roster[place : place + 1] == [client]

@@ -174,7 +174,8 @@ class ServerRounds:
 
     def _open_round(self, server: Server) -> None:
         self._order = InTaskOrder(self.spill_folder)
-        self._start_tasks(server, server.settings.clients_a_round(len(server.roster)), server.clients)
+        idle = list(server.clients)  # a sampler may shuffle it
+        self._start_tasks(server, server.settings.clients_a_round(len(server.roster)), idle)
 
     def _start_tasks(self, server: Server, count: int, idle: list[int]) -> None:
         selection = events.SelectClients(server, min(count, len(idle)), idle, self._rng)
