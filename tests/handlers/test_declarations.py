@@ -1,6 +1,7 @@
 from dataclasses import dataclass, field
 
 import pytest
+import torch
 
 import fedvul
 from fedvul.handlers.method import check_composition
@@ -79,3 +80,15 @@ def test_a_step_must_give_a_new_model(step):
 
     with pytest.raises(fedvul.RunError, match="StepGlobal must return a dict of tensors"):
         federate([1.0], plugins=[Careless])
+
+
+def test_a_step_may_run_in_inference_mode():
+    class Doubling(fedvul.Method):
+        name = "doubling"
+
+        @fedvul.on(fedvul.events.StepGlobal)
+        @torch.inference_mode()
+        def move(self, event):
+            return {name: tensor + 2 * event.delta[name] for name, tensor in event.server.model.items()}
+
+    assert federate([4.0], {"federate.total_round_num": 2}, plugins=[Doubling]).x == [4.0, 4.0]

@@ -79,7 +79,8 @@ def _new_tensors(server: Server, question: events.Aggregate | events.StepGlobal)
     """The best round and the open tasks hold the same model, so a change in place would spoil them in silence."""
 
     def versions() -> list[tuple[int, int]]:
-        return [(id(tensor), tensor._version) for tensor in server.model.values()]
+        # A tensor made under torch.inference_mode counts no versions.
+        return [(id(tensor), 0 if tensor.is_inference() else tensor._version) for tensor in server.model.values()]
 
     before, answer = versions(), server.ask(question)
     if not isinstance(answer, dict) or versions() != before:
