@@ -48,7 +48,9 @@ class LocalCommunicator:
         self._tasks: dict[int, list[tuple[int, Message]]] = defaultdict(list)  # a client does one at a time
         self._ready: list[tuple[tuple[int, int], int]] = []  # (priority, client)
         self._running: dict[int, int] = {}  # each task's client
-        self._bundles = 0
+        self._bundles = 0  # under way
+        # The latest record, since a task can leave a far larger one than it brought. The first tasks go singly.
+        self._record_bytes = _BUNDLE_BYTES
         self._replies = Spool(spill_folder)
         self._secrets: dict[int, bytes] = {}  # apart from the records, which rest on disk
 
@@ -109,6 +111,7 @@ class LocalCommunicator:
     def _finish(self, client: int, done: Done) -> None:
         if done.record is not None:
             self._records[client] = done.record
+        self._record_bytes = len(done.record or b"")
         self._secrets[client] = done.secrets
         self._tasks[client].pop(0)
         if self._tasks[client]:
@@ -130,5 +133,5 @@ class LocalCommunicator:
             self._running[key] = client
             jobs.append(Job(key, message, self._records.get(client, b""), self._secrets.get(client, b"")))
             examples += self._sizes[client]
-            size += payload_bytes(message) + len(jobs[-1].record)
+            size += payload_bytes(message) + max(len(jobs[-1].record), self._record_bytes)
         return jobs

@@ -7,6 +7,7 @@ from pytest import approx
 
 import fedvul
 from fedvul import InputError, RunError, events
+from fedvul.runtime.local import LocalCommunicator
 from fedvul.trainer.problem import add_counts
 from tests.handlers.bowl import federate, tampering, with_update, xy
 
@@ -159,6 +160,28 @@ def test_a_sampler_may_reorder_the_clients_in_place(pick):
     run = federate([1, 2, 3, 4], {"federate.total_round_num": 3, "federate.sample_client_num": 2}, plugins=[HighestFirst])
     assert [record["clients"] for record in run.records] == [[4, 3]] * 3
     assert sorted(run.server.clients) == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(("numbers", "largest"), [(1, 4), (1 << 18, 1)])
+def test_clients_that_start_with_a_large_record_are_not_bundled(numbers, largest):
+    bundles = []
+
+    @dataclass
+    class Hoard(fedvul.Method):
+        name = "hoard"
+        kept: torch.Tensor = fedvul.client_state()
+
+        @fedvul.on(events.Joining)
+        def fill(self, event):
+            self.kept = torch.zeros(numbers)
+
+    def counting(pool, *arguments):
+        submit = pool.submit
+        pool.submit = lambda jobs: bundles.append(len(jobs)) or submit(jobs)
+        return LocalCommunicator(pool, *arguments)
+
+    federate(range(32), plugins=[Hoard], communicator=counting)
+    assert max(bundles) == largest
 
 
 @pytest.mark.parametrize(
