@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from functools import partial
+from itertools import count
 
 import numpy as np
 import psutil
@@ -46,12 +47,29 @@ def test_the_hash_depends_on_the_seed_and_not_on_the_processes(small_run, small_
     assert small_run(recipe | {"seed": 1}).model_sha256 != hashes[0]
 
 
-def test_tasks_that_travel_in_bundles_keep_their_own_state(small_run, monkeypatch):
-    recipe = {"federate.method": "scaffold", "train.optimizer.type": "SGD", "ngram.bits": 8, "eval.freq": 0}
-    recipe |= {"data.splitter": "iid", "federate.client_num": 64, "federate.total_round_num": 2}
-    bundled = small_run(recipe | {"federate.process_num": 2})
+@pytest.mark.parametrize("deadline", [{}, {"federate.round_deadline": 0.2, "clock.slow_clients_rate": 0.25}])
+def test_bundles_change_no_bit_even_if_a_worker_dies_within_one(small_run, tmp_path, monkeypatch, deadline):
+    name, fuse = f"dying_{len(deadline)}", tmp_path / "fuse"
+
+    @fedvul.register_method(name)
+    class Dying(fedvul.Method):
+        @fedvul.on(fedvul.events.UpdateReady)
+        def die(self, event):
+            if event.client.round == 2 and fuse.exists() and next(tasks) == 5:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    recipe = {"federate.method": ["scaffold", name], "train.optimizer.type": "SGD", "ngram.bits": 8, "eval.freq": 0}
+    recipe |= {"data.splitter": "iid", "federate.client_num": 64, "federate.total_round_num": 2} | deadline
+    tasks = count()
+    fuse.touch()
+    with pytest.raises(RunError, match=r"worker process ended.*Rounds 1 to 1 are saved"):
+        small_run(recipe | {"federate.process_num": 2, "outdir": tmp_path / "bundled"})
+    fuse.unlink()
+    bundled = fedvul.resume(tmp_path / "bundled")
     monkeypatch.setattr(local, "_BUNDLE_TASKS", 1)
-    assert bundled.model_sha256 == small_run(recipe).model_sha256
+    single = small_run(recipe)
+    assert bundled.model_sha256 == single.model_sha256
+    assert len(single.history[0].get("rejected", ())) == (16 if deadline else 0)
 
 
 @pytest.mark.slow
