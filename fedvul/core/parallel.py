@@ -56,12 +56,17 @@ def _prepare(function: Callable[[Any], Any]) -> None:
     global _function
     _function = function
     os.environ["TOKENIZERS_PARALLELISM"] = "false"  # a tokenizer's threads do not survive a fork
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    follow_parent()
 
 
 def _call(item: Any) -> Any:
     return _function(item)
+
+
+def follow_parent() -> None:
+    """In a worker: Ctrl-C is for the parent, and however the parent ends, this process does too."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
 def exit_with_parent() -> None:

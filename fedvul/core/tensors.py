@@ -27,6 +27,11 @@ def dot(left: Tensors, right: Tensors) -> float:
     return sum(float(tensor.double().flatten() @ right[name].double().flatten()) for name, tensor in left.items())
 
 
+def norm(tensors: Tensors) -> float:
+    """The L2 norm of all entries together."""
+    return math.sqrt(dot(tensors, tensors))
+
+
 def size_in_bytes(tensors: Tensors) -> int:
     return sum(tensor.nbytes for tensor in tensors.values())
 

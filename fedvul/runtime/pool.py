@@ -1,8 +1,6 @@
 """Where a client's message is handled: in this process, or in one of several."""
 
 import multiprocessing
-import signal
-import threading
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +13,7 @@ import torch
 from fedvul.core.codec import decode, encode
 from fedvul.core.errors import FedvulError, InputError, RunError
 from fedvul.core.messages import Communicator, Message
-from fedvul.core.parallel import exit_with_parent
+from fedvul.core.parallel import follow_parent
 from fedvul.runtime.machine import Parallelism, keep_freed_memory
 from fedvul.workers.client import Client
 
@@ -154,8 +152,7 @@ class ProcessPool:
 
 
 def _work(pipe: Connection, prepare: Callable[[int], MakeClient], number: int, threads: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends us
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    follow_parent()
     keep_freed_memory(all_of_it=True)
     if threads == 1:
         _serve(pipe, prepare, number, threads)

@@ -44,10 +44,6 @@ def minimum_cut(series: dict[int, Sequence[float]]) -> list[list[int]]:
     return sorted(map(sorted, networkx.stoer_wagner(graph)[1]))
 
 
-def _norm(delta: Tensors) -> float:
-    return math.sqrt(tensors.dot(delta, delta))
-
-
 @register_method("gcflplus")
 @dataclass
 class GcflPlus(Personal):
@@ -102,7 +98,7 @@ class GcflPlus(Personal):
         server, was_one = event.server, len(self.clusters) == 1
         for update in event.updates:
             history = self.norms.get(update.task.client, [])
-            self.norms[update.task.client] = [*history, _norm(update.delta)][-self.seq_length :]
+            self.norms[update.task.client] = [*history, tensors.norm(update.delta)][-self.seq_length :]
         before, self.clusters, self.models, self.measured = zip(self.clusters, self.models, strict=True), [], [], []
         for members, model in before:
             updates = [update for update in event.updates if update.task.client in members]
@@ -131,7 +127,7 @@ class GcflPlus(Personal):
     def _divide(self, members: list[int], updates: list[Contribution], round: int) -> list[list[int]]:
         if not updates:
             return [members]
-        mean = _norm(tensors.mean((update.delta, update.weight) for update in updates))
+        mean = tensors.norm(tensors.mean((update.delta, update.weight) for update in updates))
         largest = max(self.norms[update.task.client][-1] for update in updates)
         self.measured.append((mean, largest))
         known = all(len(self.norms.get(client, ())) == self.seq_length for client in members)

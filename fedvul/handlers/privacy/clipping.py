@@ -19,7 +19,7 @@ from fedvul.workers.server import Server
 
 
 def clipped(delta: Tensors, bound: float) -> Tensors:
-    scale = bound / max(bound, tensors.dot(delta, delta) ** 0.5)
+    scale = bound / max(bound, tensors.norm(delta))
     return {name: tensor * scale for name, tensor in delta.items()}
 
 

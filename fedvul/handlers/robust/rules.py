@@ -209,7 +209,7 @@ class NormBounding(Robust):
     @on(UpdateArrived, order=1)  # once it is unpacked
     def bound(self, event: UpdateArrived) -> None:
         delta, bound = event.parts["delta"], self.arguments.normbounding_norm_bound or math.inf
-        norm = self.norms[event.task.client] = math.sqrt(tensors.dot(delta, delta))
+        norm = self.norms[event.task.client] = tensors.norm(delta)
         if norm > bound:
             event.parts["delta"] = {name: tensor * (bound / norm) for name, tensor in delta.items()}
 
