@@ -1,4 +1,4 @@
-"""A federation with its data, dealt to clients. Nothing below this, `intake` and `federation` sees a config."""
+"""A federation with its data, dealt to clients."""
 
 import hashlib
 from collections.abc import Callable

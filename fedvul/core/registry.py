@@ -56,9 +56,10 @@ class Registry(Generic[P]):
     def get(self, name: str, key: str = "") -> type[P]:
         """The plug-in called `name`, in any letter case. `key` is the config key to blame when there is none."""
         self._import_home()
-        if name.lower() not in (entries := self._entries):
-            raise InputError(f"{key + ': ' if key else ''}There is no {self.kind} {name!r}. {suggest(name, entries)}")
-        return entries[name.lower()]
+        if name.lower() not in self._entries:
+            blame = f"{key}: " if key else ""
+            raise InputError(f"{blame}There is no {self.kind} {name!r}. {suggest(name, self._entries)}")
+        return self._entries[name.lower()]
 
     def entries(self) -> dict[str, type[P]]:
         self._import_home()

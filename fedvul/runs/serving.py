@@ -113,12 +113,8 @@ def _conclude(
         if own
     ]
     spread = fairness([site["test"] for site in sites], [site["test_samples"] for site in sites]) if sites else {}
-    results = chosen_round(best, outcome.model_sha256) | {
-        "test": test,
-        "baselines": baselines,
-        "per_cwe": {},
-        "pairs": None,
-    }
+    results = chosen_round(best, outcome.model_sha256)
+    results |= {"test": test, "baselines": baselines, "per_cwe": {}, "pairs": None}
     results |= {"fairness": spread, "unseen": None, "clients": sites, "data_sha256": None, "data": data}
     if federation.personal:
         results |= {"threshold": None, "val": None, "own_models": "pooled"}

@@ -1,4 +1,4 @@
-"""Clients on Ray actors. An actor holds no client's state, so a task is simply redone when its actor dies."""
+"""Clients on Ray actors. An actor holds no client's state, so its tasks are simply redone when its actor dies."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from fedvul.runtime.pool import Done, Job, MakeClient, handle_packed, pack, unpa
 from fedvul.runtime.settings import RaySettings
 
 
-class _Task(NamedTuple):
+class _Bundle(NamedTuple):
     packed: list[bytes]
     failures: int = 0
 
@@ -53,16 +53,16 @@ class RayPool:
         self._ray, self.size, self._retries = ray, actors or min(room, tasks), settings.retries
         kind = ray.remote(num_cpus=cpus, num_gpus=gpus, scheduling_strategy="SPREAD")(ClientActor)
         self._new_actor = partial(kind.remote, prepare, threads)
-        # A task goes only to an actor that is up, since a busy or shrunken cluster may never place another.
+        # A bundle goes only to an actor that is up, since a busy or shrunken cluster may never place another.
         self._idle: list[Any] = []
-        self._busy: dict[Any, tuple[Any, _Task | None]] = {}  # with no task while the actor starts
-        self._waiting: deque[_Task] = deque()
+        self._busy: dict[Any, tuple[Any, _Bundle | None]] = {}  # with no bundle while the actor starts
+        self._waiting: deque[_Bundle] = deque()
         self._failed_starts = 0
         for _ in range(self.size):
             self._start_actor()
 
     def submit(self, jobs: Sequence[Job]) -> None:
-        self._waiting.append(_Task(pack(jobs)))
+        self._waiting.append(_Bundle(pack(jobs)))
         self._assign()
 
     def collect(self) -> dict[int, Done]:
@@ -71,7 +71,7 @@ class RayPool:
             done, _ = self._ray.wait(list(self._busy), timeout=QUIET_INTERVAL)
             if done and (result := self._take(done[0])):
                 return result
-            if not (done or self._idle or any(task for _, task in self._busy.values())):
+            if not (done or self._idle or any(bundle for _, bundle in self._busy.values())):
                 log.info("Waiting for Ray to start an actor. `ray status` shows what the cluster has free.")
 
     def close(self) -> None:
@@ -84,29 +84,29 @@ class RayPool:
 
     def _assign(self) -> None:
         while self._waiting and self._idle:
-            actor, task = self._idle.pop(0), self._waiting.popleft()
-            self._busy[actor.handle.remote(task.packed)] = actor, task
+            actor, bundle = self._idle.pop(0), self._waiting.popleft()
+            self._busy[actor.handle.remote(bundle.packed)] = actor, bundle
 
     def _take(self, reference: Any) -> dict[int, Done] | None:
-        actor, task = self._busy.pop(reference)
+        actor, bundle = self._busy.pop(reference)
         try:
             result = self._ray.get(reference)
         except self._ray.exceptions.RayError as error:
-            self._replace(actor, task, error)
+            self._replace(actor, bundle, error)
             return None
         self._idle.append(actor)
         self._failed_starts = 0
-        return unpack(result) if task else None
+        return unpack(result) if bundle else None
 
-    def _replace(self, actor: Any, task: _Task | None, error: Exception) -> None:
+    def _replace(self, actor: Any, bundle: _Bundle | None, error: Exception) -> None:
         self._ray.kill(actor)
-        self._failed_starts += not task
-        if (task.failures if task else self._failed_starts // (self.size + 1)) >= self._retries:
+        self._failed_starts += not bundle
+        if (bundle.failures if bundle else self._failed_starts // (self.size + 1)) >= self._retries:
             raise RunError(
                 f"A Ray actor failed, and so did any replacements ({first_line(error)}). Check that each node has "
                 "this release of fedvul and enough memory, or raise ray.retries."
             ) from error
-        log.warning("A Ray actor has died. Starting another%s.", ", and doing its task again" if task else "")
+        log.warning("A Ray actor has died. Starting another%s.", ", and doing its task again" if bundle else "")
         self._start_actor()
-        if task:
-            self._waiting.appendleft(task._replace(failures=task.failures + 1))
+        if bundle:
+            self._waiting.appendleft(bundle._replace(failures=bundle.failures + 1))
