@@ -132,6 +132,8 @@ def test_client_state_survives_skipped_rounds_and_stays_its_own():
 
 
 def test_a_part_keeps_its_clients_values_while_the_rest_of_a_bundle_trains():
+    seen = []
+
     class Weights(fedvul.Method):
         name = "weights"
 
@@ -143,8 +145,12 @@ def test_a_part_keeps_its_clients_values_while_the_rest_of_a_bundle_trains():
         def hand_back(self, ctx):
             ctx.outputs["weights"] = {name: tensor.detach() for name, tensor in ctx.trainable.items()}
 
-    [updates] = federate(range(40), plugins=[Weights]).updates
-    assert [xy(update.parts["weights"])[0] for update in updates] == [centre / 2 for centre in range(40)]
+        @fedvul.on(events.UpdateReceived)
+        def read(self, event):
+            seen.append(event.update.parts["weights"]["x"].item())
+
+    federate(range(40), plugins=[Weights])
+    assert seen == [centre / 2 for centre in range(40)]
 
 
 @pytest.mark.parametrize("pick", [lambda event: event.idle, lambda event: event.server.clients])
@@ -157,7 +163,9 @@ def test_a_sampler_may_reorder_the_clients_in_place(pick):
             (clients := pick(event)).sort(reverse=True)
             return clients[: event.count]
 
-    run = federate([1, 2, 3, 4], {"federate.total_round_num": 3, "federate.sample_client_num": 2}, plugins=[HighestFirst])
+    run = federate(
+        [1, 2, 3, 4], {"federate.total_round_num": 3, "federate.sample_client_num": 2}, plugins=[HighestFirst]
+    )
     assert [record["clients"] for record in run.records] == [[4, 3]] * 3
     assert sorted(run.server.clients) == [1, 2, 3, 4]
 

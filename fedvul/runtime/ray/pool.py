@@ -1,4 +1,4 @@
-"""Clients on Ray actors. An actor holds no client's state, so its tasks are simply redone when its actor dies."""
+"""Clients on Ray actors. An actor holds no client's state, so its tasks are simply redone if it dies."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
