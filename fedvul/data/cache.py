@@ -11,26 +11,32 @@ from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 
-from fedvul.core.storage import cache_folder, remove
+from fedvul.core.storage import cache_folder
 
 _PACKAGE = Path(__file__).parents[1]
 _PARSERS = ("tree-sitter", "tree-sitter-c", "tree-sitter-cpp")
 _DAY = 86_400
 _DAYS_KEPT = 30
-#: Entries, and what a killed process left of one. FEDVUL_CACHE may name a folder that holds other files too.
-_ENTRY = re.compile(r"\.?[0-9a-f-]{32,}\.(arrow|sqlite)(\.\d+\.partial)?")
+#: Starts an entry's name, since FEDVUL_CACHE may name a folder where other programs keep files under digests too.
+_MARK = "fedvul-"
+#: Entries, and what a killed process left of one.
+_ENTRY = re.compile(rf"\.?{_MARK}[0-9a-f-]{{32,}}\.(arrow|sqlite)(-journal|\.\d+\.partial)?")
 
 
 def cache_entry(kind: str, name: str) -> Path:
     """Its path. It counts as used today, and the entries of its kind that have long gone unused are deleted."""
-    path, now = cache_folder(kind) / name, time.time()
-    for entry in path.parent.glob("*"):
+    path, now = cache_folder(kind) / f"{_MARK}{name}", time.time()
+    try:
+        entries = [entry for entry in path.parent.iterdir() if _ENTRY.fullmatch(entry.name)]
+    except OSError:  # not there yet, or out of reach, which whoever uses the entry reports
+        return path
+    for entry in entries:
         with suppress(OSError):  # another process is at the same task, or the cache is read-only
             days = (now - entry.stat().st_mtime) / _DAY
             if entry == path and days > 1:
                 os.utime(entry)
-            elif days > _DAYS_KEPT and _ENTRY.fullmatch(entry.name):
-                remove(entry)
+            elif days > _DAYS_KEPT:
+                entry.unlink()
     return path
 
 

@@ -30,7 +30,7 @@ def cached_samples(root: Path, reader: Reader | None, columns: dict[str, str]) -
     with _held_warnings() as warnings, open_files(root) as files, replacing(path) as side:
         source = Source(root, files, columns)
         _write(side, reader or _detect(source), source, warnings)
-    for stale in set(path.parent.glob(f"{slot}-*.arrow")) - {path}:
+    for stale in set(path.parent.glob(f"*{slot}-*.arrow")) - {path}:
         remove(stale)
     return _mapped(path)
 

@@ -1,11 +1,13 @@
 import os
 import time
+import uuid
 
 from fedvul.data.features import cached_features
 from fedvul.data.loading import read_samples
 from fedvul.data.representations import Raw
 from fedvul.data.settings import DataSettings
 from fedvul.models.hashing import HashedNgrams
+from fedvul.scan.cache import Cache
 
 
 def test_entries_that_go_unused_for_a_month_are_deleted(tmp_path, monkeypatch):
@@ -29,3 +31,20 @@ def test_entries_that_go_unused_for_a_month_are_deleted(tmp_path, monkeypatch):
     wait(20)
     use("a")
     assert set(tmp_path.glob("*/*")) == {*wanted, own}
+
+
+def test_other_programs_files_are_kept_however_old(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEDVUL_CACHE", str(tmp_path))
+    names = [f"{uuid.uuid4()}.sqlite", f"{uuid.uuid4().hex}.sqlite", f"{'0' * 64}.arrow/part-0"]
+    for path in (others := [tmp_path / "scan" / name for name in names]):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    for path in tmp_path.glob("*/*"):
+        os.utime(path, (0, 0))
+    Cache("any")
+    assert all(path.exists() for path in others)
+
+
+def test_a_scan_goes_on_when_the_cache_is_out_of_reach(tmp_path, monkeypatch):
+    monkeypatch.setenv("FEDVUL_CACHE", str(tmp_path / ("x" * 300)))  # as without permission, but for root too
+    assert Cache("any").fetch("length", ["abc"], lambda texts: map(len, texts)) == [3]
