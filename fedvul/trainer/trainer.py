@@ -106,8 +106,11 @@ class MiniBatchDescent:
     def step(self, ctx: TrainContext) -> None:
         if ctx.ends_step:
             ctx.optimizer.step()
-            for group in ctx.optimizer.param_groups:
-                _drop_gradients(group["params"])
+            if type(ctx.optimizer).zero_grad is torch.optim.Optimizer.zero_grad:
+                for group in ctx.optimizer.param_groups:
+                    _drop_gradients(group["params"])
+            else:  # a plug-in's optimiser may have more to clear
+                ctx.optimizer.zero_grad()
             ctx.steps += 1
 
     @hook("on_epoch_end")

@@ -132,3 +132,19 @@ def test_inference_leaves_training_mode_and_its_random_stream_alone(detector):
     built.host.infer(examples(built, FUNCTIONS[:3]))
     assert built.host.network.training
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def test_a_plug_ins_optimiser_clears_its_own_gradients(detector):
+    class Counting(torch.optim.SGD):
+        cleared = 0
+
+        def zero_grad(self):
+            super().zero_grad()
+            self.cleared += 1
+
+    class Own:
+        @hook("on_fit_start", instead_of="make_optimizer")
+        def make(self, ctx):
+            ctx.optimizer = Counting(ctx.trainable.values())
+
+    assert fitted(detector("ngram", overrides={"dataloader.batch_size": 4}), 10, [Own()]).optimizer.cleared == 3
