@@ -35,6 +35,16 @@ def test_a_product_and_its_gradients_are_torchs(library, count, transposed):
     torch.testing.assert_close(ours, expected, atol=1e-4, rtol=1e-4)
 
 
+def test_a_products_second_derivatives_are_torchs(library):
+    def curvature(linear):
+        slopes = torch.cat(torch.autograd.grad(linear(*inputs).sin().sum(), inputs, create_graph=True))
+        return torch.autograd.grad(slopes.square().sum(), inputs)
+
+    torch.manual_seed(0)
+    inputs = [torch.randn(count, 4, requires_grad=True) for count in (5, 3)]
+    torch.testing.assert_close(curvature(products.linear), curvature(torch.nn.functional.linear), atol=1e-4, rtol=1e-4)
+
+
 def test_the_chosen_library_does_the_work_except_under_autocast(library):
     def operators():
         with torch.profiler.profile() as profile:
@@ -71,6 +81,18 @@ def test_loha_never_writes_its_update_out(detector, monkeypatch):
     assert counter.get_total_flops() == 2 * 100 * (32 * 32 + 2 * 4 * 32)
 
 
+def test_a_small_loha_update_of_high_rank_survives_bfloat16(detector):
+    layer = detector("bert", "loha", {"train.precision": "bfloat16"}).host.network.family.layers[0].attention.self.key
+    layer.base_layer.weight.copy_(torch.tensor([1.0, -1.0]).repeat(32, 16))  # which cancel
+    layer.base_layer.bias.zero_()
+    for tensor in layer.parameters():
+        if tensor.requires_grad:
+            tensor.data.fill_(1 / 16)
+    with torch.autocast("cpu", torch.bfloat16):
+        for output in dense(layer, torch.ones(1, 32)), layer(torch.ones(1, 32)):
+            assert output.unique().tolist() == [32 * (8 / 16**2) ** 2]
+
+
 def test_both_libraries_give_one_model_and_one_count_of_flops(detector, monkeypatch):
     built, found = detector("gpt2"), []
     for choice in (lambda: False, lambda: True):
@@ -86,6 +108,14 @@ def test_a_plug_ins_hook_on_a_layer_still_fires(detector):
     layer = detector("bert").host.network.family.layers[0].output.dense
     layer.register_forward_hook(lambda _, __, output: torch.zeros_like(output))
     assert not dense(layer, torch.ones(3, 48)).any()
+
+
+@pytest.mark.parametrize("register", ["register_full_backward_hook", "register_full_backward_pre_hook"])
+def test_a_plug_ins_backward_hook_on_a_layer_still_fires(detector, register):
+    layer, rows = detector("bert").host.network.family.layers[0].output.dense, torch.ones(3, 48, requires_grad=True)
+    getattr(layer, register)(lambda _, gradients, *__: (torch.zeros_like(gradients[0]),))
+    dense(layer, rows).sum().backward()
+    assert not rows.grad.any()
 
 
 @pytest.mark.parametrize("scheme", ["none", "lora", "loha", "ia3"])

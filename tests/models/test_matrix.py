@@ -39,6 +39,17 @@ def test_fast_and_stock_agree_in_logits_and_gradients(detector, model, scheme):
     )
 
 
+@pytest.mark.parametrize(("model", "scheme"), slow_but([("bert", "lora"), ("bert", "loha"), ("opt", "ia3")], PAIRS))
+def test_fast_and_stock_agree_in_bfloat16(detector, model, scheme):
+    found = []
+    for fast in (True, False):
+        randomize(built := detector(model, scheme, {"model.fast_path": fast, "train.precision": "bfloat16"}))
+        logits, gradients = logits_and_gradients(built, MIXED_LENGTHS)
+        found.append((logits, torch.cat([gradient.flatten() for gradient in gradients.values()])))
+    for ours, stock in zip(*found, strict=True):
+        assert (ours - stock).norm() < 0.1 * stock.norm()
+
+
 @pytest.mark.parametrize(("model", "scheme"), slow_but(DIAGONAL + LIGHT, PAIRS + LIGHT))
 def test_every_tensor_learns_and_the_model_overfits(detector, model, scheme):
     class Watch:

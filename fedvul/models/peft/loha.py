@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from fedvul.core.fields import option
@@ -15,7 +16,10 @@ def _affine(layer: Any, rows: Tensor) -> Affine:
     """The element-wise product of two matrices of rank r has rank r ** 2, so for a small r it is not written out."""
     base = affine(layer.base_layer, rows)
     if layer.r["default"] ** 2 * sum(base.weight.shape) >= base.weight.numel():
-        return base._replace(weight=base.weight + layer.get_delta_weight("default"))
+        update = layer.get_delta_weight("default")
+        if base.weight.dtype == torch.bfloat16:  # a small update would be rounded out of the sum
+            return base._replace(low_rank=(rows, update))
+        return base._replace(weight=base.weight + update)
     up = (layer.hada_w1_a.default[:, :, None] * layer.hada_w2_a.default[:, None]).flatten(1)
     down = (layer.hada_w1_b.default[:, None] * layer.hada_w2_b.default).flatten(0, 1)
     return base._replace(low_rank=(linear(rows, down), up * layer.scaling["default"]))

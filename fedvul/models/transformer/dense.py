@@ -40,7 +40,11 @@ def dense(layer: nn.Module, rows: Tensor) -> Tensor:
 def is_affine(layer: nn.Module) -> bool:
     """Whether `affine` says all that the layer does. A plug-in's hooks, for one, fire only in the layer's own call."""
     known = type(layer) is nn.Linear or is_transposed(layer) or hasattr(layer, "affine")
-    return known and not any(part._forward_hooks or part._forward_pre_hooks for part in layer.modules())
+    return known and not any(map(_has_hooks, layer.modules()))
+
+
+def _has_hooks(module: nn.Module) -> bool:
+    return any((module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks))
 
 
 def affine(layer: Any, rows: Tensor) -> Affine:

@@ -72,10 +72,10 @@ class _Linear(torch.autograd.Function):
         return multiply(rows, weight.T)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        """In terms of itself, so that a gradient can be differentiated again."""
         (rows, weight), gradient = ctx.saved_tensors, gradient.contiguous()
         return (
-            multiply(gradient, weight) if ctx.needs_input_grad[0] else None,
-            multiply(gradient.T, rows) if ctx.needs_input_grad[1] else None,
+            _Linear.apply(gradient, weight.T) if ctx.needs_input_grad[0] else None,
+            _Linear.apply(gradient.T, rows.T) if ctx.needs_input_grad[1] else None,
         )
