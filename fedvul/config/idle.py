@@ -4,10 +4,11 @@ A plug-in's own options are not listed here: loading a config warns of those.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import fields
 from fnmatch import fnmatchcase
 from typing import Any
 
-from fedvul.config.keys import CHOICES, catalogue
+from fedvul.config.keys import catalogue, plugins_in
 from fedvul.config.resolved import Config
 from fedvul.core.progress import log
 
@@ -64,11 +65,12 @@ def warn_of_idle_keys(config: Config) -> None:
         log.warning("%s has no effect without %s.", name, remedy)
 
 
-def idle_keys(config: Config) -> dict[str, str]:
-    """For each key that has left its default and that no client reads, what would put it to use."""
-    views = [config.values, *(config.for_client(client).values for client in config.clients)]
+def idle_keys(*configs: Config) -> dict[str, str]:
+    """For each key that has left its default and that no client of these runs reads, what would put it to use."""
+    views = [own.values for config in configs for own in (config, *map(config.for_client, config.clients))]
+    exempt = tuple({f"{section}." for view in views for section in _asked_for_by_users(view)})
     idle: dict[str, str] = {}
-    for name in sorted(set(_changed(config))):
+    for name in sorted({name for config in configs for name in _changed(config) if not name.startswith(exempt)}):
         for pattern, condition in READ_WITH.items():
             if fnmatchcase(name, pattern) and name not in condition and not any(_holds(condition, v) for v in views):
                 key, values = next(iter(condition.items()))  # the usual way
@@ -76,21 +78,26 @@ def idle_keys(config: Config) -> dict[str, str]:
     return idle
 
 
+def _asked_for_by_users(values: Mapping[str, Any]) -> Iterator[str]:
+    """`READ_WITH` knows fedvul's own plug-ins. Any other may read every key of the sections that it asks for."""
+    for plugin in plugins_in(values).values():
+        if not plugin.__module__.startswith("fedvul."):
+            yield from (item.metadata["section"] for item in fields(plugin) if "section" in item.metadata)
+
+
 def _changed(config: Config) -> Iterator[str]:
     """A saved config.yaml gives every key, so being given says nothing."""
     defaults = {name: [key.default] for name, key in catalogue().items()}
-    for chooser, registry in CHOICES.items():
-        for plugin in filter(None, map(registry.entries().get, _as_tuple(config[chooser]))):
-            for name, value in plugin.defaults.items():
-                defaults.setdefault(name, []).append(value)
+    for plugin in plugins_in(config.values).values():
+        for name, value in plugin.defaults.items():
+            defaults.setdefault(name, []).append(value)
     for values in (config.values, *config.clients.values()):
         yield from (name for name, value in values.items() if value not in defaults[name])
 
 
 def _holds(condition: Condition, values: Mapping[str, Any]) -> bool:
-    return any(
-        set(wanted).intersection(_as_tuple(values[key])) if wanted else values[key] for key, wanted in condition.items()
-    )
+    found = ((values.get(key), wanted) for key, wanted in condition.items())
+    return any(set(wanted).intersection(_as_tuple(value)) if wanted else value for value, wanted in found)
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:

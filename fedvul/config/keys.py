@@ -13,7 +13,7 @@ from fedvul.data.partitions import SPLITTERS
 from fedvul.data.readers import READERS
 from fedvul.data.representations import REPRESENTATIONS
 from fedvul.data.settings import DataSettings
-from fedvul.handlers.method import METHODS
+from fedvul.handlers.method import METHODS, methods_in
 from fedvul.handlers.protocol.asynchronous import AsyncSettings
 from fedvul.metrics.figures import METRICS
 from fedvul.models.base import MODELS, ModelSettings
@@ -111,6 +111,16 @@ def key_named(name: str, keys: Mapping[str, Key]) -> Key:
     alike = [key for key in shared if stem in key.rpartition(".")[2].split("_")][:3]
     hint = f"Did you mean {' or '.join(map(repr, alike))}?" if alike else suggest(name, keys)
     raise InputError(f"There is no config key {name!r}. {hint}")
+
+
+def plugins_in(values: Mapping[str, Any]) -> dict[tuple[str, str], Any]:
+    """The classes that a config chooses, in the order of `CHOICES`, each under its key and its name."""
+    return {
+        (chooser, name): plugin
+        for chooser, registry in CHOICES.items()
+        for name in (methods_in(values) if registry is METHODS else [values[chooser]])
+        if (plugin := registry.entries().get(name))
+    }
 
 
 def sections() -> dict[str, type]:

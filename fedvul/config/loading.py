@@ -8,7 +8,7 @@ from typing import Any, get_origin
 
 from fedvul.config.arms import checked_arms
 from fedvul.config.federatedscope import translated
-from fedvul.config.keys import CHOICES, Key, RunSettings, catalogue, key_named, keys_of
+from fedvul.config.keys import CHOICES, Key, RunSettings, catalogue, key_named, keys_of, plugins_in
 from fedvul.config.plugins import import_contrib, import_plugins
 from fedvul.config.resolved import Config
 from fedvul.config.trees import Pairs, leaves, split_client
@@ -19,7 +19,7 @@ from fedvul.core.progress import log
 from fedvul.core.storage import user_path
 from fedvul.data.items import DataSet
 from fedvul.data.readers import READERS
-from fedvul.handlers.method import METHODS, methods_in
+from fedvul.handlers.method import METHODS
 
 Source = str | PathLike[str] | Mapping[str, Any] | None
 Overrides = Mapping[str, Any] | Sequence[Any] | None
@@ -142,25 +142,20 @@ def _canonical(key: str, value: Any) -> Any:
     return "auto" if (key, value.lower()) == ("data.type", "auto") else CHOICES[key].get(value, key).name
 
 
-def _choices(key: str, values: Mapping[str, Any]) -> tuple[str, ...]:
-    return methods_in(values) if key == "federate.method" else (values[key],)
-
-
 def _with_defaults(given: dict[str, Any], keys: dict[str, Key]) -> dict[str, Any]:
     base = {name: key.default for name, key in keys.items()}
     values = base | given
     for _ in range(2):  # twice, since a default can choose a plug-in that has defaults of its own
         suited: dict[str, Any] = {}
-        for chooser, registry in CHOICES.items():
-            for plugin in filter(None, map(registry.entries().get, _choices(chooser, values))):
-                for name, value in plugin.defaults.items():
-                    _assign(suited, name, value, keys)
+        for plugin in plugins_in(values).values():
+            for name, value in plugin.defaults.items():
+                _assign(suited, name, value, keys)
         values = base | suited | given
     return values
 
 
 def _of_plugins_not_chosen(views: list[dict[str, Any]], keys: dict[str, Key]) -> set[str]:
-    chosen = {(chooser, name) for view in views for chooser in CHOICES for name in _choices(chooser, view)}
+    chosen = {choice for view in views for choice in plugins_in(view)}
     return {name for name, key in keys.items() if key.chosen_by and key.chosen_by not in chosen}
 
 

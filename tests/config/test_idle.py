@@ -3,6 +3,7 @@ from typing import get_args
 
 import pytest
 
+import fedvul
 from fedvul.config.idle import READ_WITH, idle_keys
 from fedvul.config.keys import catalogue
 from fedvul.config.loading import load_config
@@ -24,6 +25,16 @@ from fedvul.handlers.method import METHODS
 def test_a_key_is_idle_until_something_reads_it(key, value, beside, used_by):
     assert list(idle_keys(load_config(beside | {key: value}))) == [key.removeprefix("client_2.")]
     assert not idle_keys(load_config(beside | {key: value} | used_by))
+
+
+@fedvul.register_method("idle_personal")
+class OwnPersonal(fedvul.Personal):
+    """Inherits the section `personalization`."""
+
+
+def test_a_users_plugin_may_read_any_key_of_a_section_that_it_asks_for():
+    keys = {"federate.method": "idle_personal", "personalization.lr": 0.1, "secure.min_clients": 3}
+    assert list(idle_keys(load_config(keys))) == ["secure.min_clients"]
 
 
 def test_a_saved_config_sets_nothing_by_giving_every_key():
