@@ -12,6 +12,7 @@ from fedvul.config.loading import Overrides, Source, load_config, override_pairs
 from fedvul.config.resolved import Config
 from fedvul.config.yaml_text import read_yaml
 from fedvul.core.errors import InputError
+from fedvul.core.progress import log
 from fedvul.core.storage import user_path
 from fedvul.core.streams import stream
 from fedvul.federation import check
@@ -92,6 +93,7 @@ class Recipe:
     def _read_space(self, source: Source) -> None:
         self.space = read_space(path := named_file("hpo.ss", self.settings.ss, source), self._keys)
         fixed = self.base.section("hpo.fedex").factors if self.base["hpo.fedex.use"] else []
+        probes: list[Config] = []
         try:
             for key, dimension in self.space.items():
                 if self._decides_the_splits(key):
@@ -100,17 +102,19 @@ class Recipe:
                     raise InputError(f"{key} is not a setting of one trial. Drop it.")
                 if any(key in arms[0] for arms in fixed):
                     raise InputError(f"{key} is set by FedEx's arms too. Drop it from one of the two.")
-                for value in dimension.extremes:
-                    self._probe(key, value)
+                probes += (self._probe(key, value) for value in dimension.extremes)
                 if self.settings.scheduler == "fedex" and not (self._draws_arms and self._is_for_arms(key)):
                     raise InputError(f"hpo.scheduler fedex cannot vary {key}. Drop it, or use rs, sha or wrap_sha.")
             if self._draws_arms and not any(map(self._is_for_arms, self.space)):
                 raise InputError("FedEx can vary none of these keys. Add one such as train.optimizer.lr.")
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
+        for key, remedy in idle_keys(*probes).items():  # not refused, or a search that has begun could not go on
+            if key in self.space and not key.startswith("hpo.fedex."):
+                log.warning("%s has no effect in any trial, since none has %s.", key, remedy)
 
-    def _probe(self, key: str, value: Any) -> None:
-        """Refuses a value that is of no use, whatever else is chosen."""
+    def _probe(self, key: str, value: Any) -> Config:
+        """A trial that could have this value. Refuses a value that is of no use, whatever else is chosen."""
         faults = []
         for others in self._surroundings(key):
             try:
@@ -120,10 +124,10 @@ class Recipe:
                 continue
             if key in self._keys and key not in config.values:
                 faults.append(InputError(self._keys[key].why_unused))
-            elif (remedy := idle_keys(config).get(key)) and not (self._draws_arms and key.startswith("hpo.fedex.")):
-                faults.append(InputError(f"{key} has no effect without {remedy}."))
+            elif key.startswith("hpo.fedex.") and not (config["hpo.fedex.use"] or self._draws_arms):
+                faults.append(InputError(f"{key} has no effect without hpo.fedex.use."))
             else:
-                return
+                return config
         raise faults[0]
 
     def _surroundings(self, key: str) -> Iterator[Values]:

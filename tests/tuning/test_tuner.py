@@ -116,6 +116,20 @@ def test_a_key_counts_if_another_choice_gives_it_a_use(tune_in, tmp_path):
     assert good["train.optimizer.type"] == "SGD" and "momentum needs" in bad["error"]
 
 
+def test_a_shared_key_that_no_trial_reads_is_warned_of_and_the_search_runs(tune_in, tmp_path, caplog):
+    space = {
+        "criterion.gamma": [3],
+        "asyn.min_received_num": [3],  # read only where both of the next two suit it
+        "asyn.use": [False, True],
+        "asyn.aggregator": ["time_up", "goal_achieved"],
+    }
+    text = "".join(f"{key}: {{type: cate, choices: {choices}}}\n" for key, choices in space.items())
+    keys = {"hpo.init_cand_num": 1, "federate.total_round_num": 1, "asyn.aggregator": "time_up", "asyn.time_budget": 9}
+    assert len(tune_in(tmp_path / "search", keys, text).trials) == 1
+    warnings = [record.getMessage() for record in caplog.records if "no effect" in record.getMessage()]
+    assert warnings == ["criterion.gamma has no effect in any trial, since none has criterion.type FocalLoss."]
+
+
 @pytest.mark.parametrize(
     ("space", "keys", "message"),
     [
@@ -131,7 +145,7 @@ def test_a_key_counts_if_another_choice_gives_it_a_use(tune_in, tmp_path):
         ("fedprox.mu: {type: cate, choices: [1, 2]}", {}, "no effect without federate.method fedprox"),
         ("data.splitter_args.alfa: {type: cate, choices: [1]}", {"data.splitter": "lda"}, "alfa"),
         ("seed: {type: int, lower: 1, upper: 9}", {}, "validated on"),
-        ("criterion.gamma: {type: float, lower: 1, upper: 3}", {}, "no effect without criterion.type FocalLoss"),
+        ("hpo.fedex.gamma: {type: cate, choices: [0.5]}", {}, "no effect without hpo.fedex.use"),
         ("toy.noise: {type: float, lower: 0.1, upper: 1}", {}, "validated on"),
         ("cwe.min_count: {type: int, lower: 1, upper: 9}", {"data.type": "demo", "data.task": "cwe"}, "validated on"),
         ("federate.quorum: {type: cate, choices: [1]}", {"hpo.scheduler": "wrap_rs"}, "none of these keys"),
