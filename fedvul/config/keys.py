@@ -95,11 +95,15 @@ class Key:
     chosen_by: tuple[str, str] | None
 
     @property
-    def why_unused(self) -> str:
+    def used_with(self) -> str:
+        """What a user writes to put a plug-in's option to use."""
         assert self.chosen_by
         chooser, plugin = self.chosen_by
-        remedy = METHODS.get(plugin).asked_for_by() if chooser == "federate.method" else f"{chooser} {plugin}"
-        return f"{self.name} has no effect without {remedy}."
+        return METHODS.get(plugin).asked_for_by() if chooser == "federate.method" else f"{chooser} {plugin}"
+
+    @property
+    def why_unused(self) -> str:
+        return f"{self.name} has no effect without {self.used_with}."
 
 
 def key_named(name: str, keys: Mapping[str, Key]) -> Key:

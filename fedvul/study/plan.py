@@ -40,7 +40,7 @@ class Cell:
         return describe(self.part, self.labels, self.seed)
 
 
-def plan(study: Study, overrides: Values, need_data: bool = True) -> list[Cell]:
+def plan(study: Study, overrides: Values, need_data: bool, on_ray: bool) -> list[Cell]:
     """The cells seed by seed, so that a study that is stopped early has whole tables of fewer seeds."""
     count = len(study.seeds) * sum(math.prod(map(len, part.axes.values())) for part in study.parts)
     if count > MOST_RUNS:
@@ -48,7 +48,7 @@ def plan(study: Study, overrides: Values, need_data: bool = True) -> list[Cell]:
     points = [(part, *point) for part in study.parts for point in _points(part, overrides)]
     configs = [_checked(part, labels, values) for part, labels, values in track(points, "Checking", len(points))]
     keys = catalogue()
-    _warn_of_idle_keys([values for _, _, values in points], configs, keys)
+    _warn_of_idle_keys([values for _, _, values in points], configs, keys, on_ray)
     contents = cache(lambda name: _content(name, need_data))
     cells = []
     for (part, labels, values), config in zip(points, configs, strict=True):
@@ -91,18 +91,12 @@ def _checked(part: Part, labels: dict[str, str], values: Values) -> Config:
     return config
 
 
-def _warn_of_idle_keys(given: list[Values], configs: list[Config], keys: dict[str, Key]) -> None:
+def _warn_of_idle_keys(given: list[Values], configs: list[Config], keys: dict[str, Key], on_ray: bool) -> None:
     used = {name for values, config in zip(given, configs, strict=True) for name in values if name in config.values}
-    for name in sorted({name for values in given for name in values if name in keys} - used):
-        log.warning("%s has no effect in any run, since none has %s %s.", name, *keys[name].chosen_by or ())
-    idle = list(map(idle_keys, configs))
-    for name, remedy in {name: remedy for own in idle for name, remedy in own.items()}.items():
-        if all(name in own for own, config in zip(idle, configs, strict=True) if _changes(config, keys[name])):
+    unused = {name: keys[name].used_with for values in given for name in values if name in keys and name not in used}
+    for name, remedy in sorted((unused | idle_keys(*configs)).items()):
+        if not (on_ray and name.startswith("ray.")):  # the study reads those itself
             log.warning("%s has no effect in any run, since none has %s.", name, remedy)
-
-
-def _changes(config: Config, key: Key) -> bool:
-    return any(own.get(key.name, key.default) != key.default for own in (config.values, *config.clients.values()))
 
 
 def _files(config: Config, contents: Callable[[str], str]) -> dict[str, Any]:

@@ -55,7 +55,7 @@ class Campaign:
         names = [part.name for part in self.study.parts]
         if odd := [name for name in options.parts if name not in names]:
             raise InputError(f"--part: {path} has no part {odd[0]!r}. {suggest(odd[0], names)}")
-        self.cells = plan(self.study, flattened(dict(override_pairs(overrides)).items()), need_data)
+        self.cells = plan(self.study, flattened(dict(override_pairs(overrides)).items()), need_data, options.ray)
         self.runs: dict[str, Cell] = {}
         for cell in self.cells:
             if cell.part in (options.parts or names):

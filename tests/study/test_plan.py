@@ -83,6 +83,17 @@ def test_an_axis_that_nothing_reads_is_warned_of(campaign, caplog, losses, warne
     assert caplog.text.count("criterion.gamma has no effect in any run") == warned
 
 
+@pytest.mark.parametrize("on_ray", [False, True])
+def test_a_study_on_ray_reads_the_ray_keys_itself(campaign, caplog, on_ray):
+    campaign({"ray.cpus_per_actor": 1}, {"ray": on_ray}, grid=METHODS)
+    assert ("ray.cpus_per_actor has no effect" in caplog.text) != on_ray
+
+
+def test_an_option_of_a_companion_is_said_to_need_its_switch(campaign, caplog):
+    campaign({"faulty.factor": 2}, grid=METHODS)
+    assert "faulty.factor has no effect in any run, since none has faulty.clients." in caplog.text
+
+
 def test_a_key_that_no_run_uses_is_warned_of_once(campaign, caplog):
     campaign(base=BASE | {"moon.mu": 5, "fedprox.mu": 1}, grid=METHODS)
     assert [record.getMessage().split()[0] for record in caplog.records] == ["moon.mu"]
