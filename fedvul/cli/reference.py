@@ -39,14 +39,14 @@ def show_keys(
 ) -> None:
     """Show config keys with their defaults and help."""
     from fedvul.cli.tables import print_table
-    from fedvul.config.keys import catalogue
+    from fedvul.config.keys import catalogue, no_such_key
 
     import_all(plugins)
     keys, wanted = catalogue(), (key or "").lower()
     shown = [item for name, item in keys.items() if not wanted or f"{name.lower()}.".startswith(f"{wanted}.")]
     its_defaults = next((defaults for name, defaults in _plugin_defaults() if name == wanted), None)
     if not shown and its_defaults is None:
-        raise InputError(f"There is no config key {key!r}. {suggest(wanted, keys)}")
+        raise no_such_key(wanted, keys)
     if shown:
         print_table(("key", "default", ""), key_rows(shown), numeric=False)
     else:

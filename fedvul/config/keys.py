@@ -107,14 +107,18 @@ class Key:
 
 
 def key_named(name: str, keys: Mapping[str, Key]) -> Key:
-    if name in keys:
-        return keys[name]
+    if name not in keys:
+        raise no_such_key(name, keys)
+    return keys[name]
+
+
+def no_such_key(name: str, keys: Mapping[str, Key]) -> InputError:
     # A bare word such as `rounds` or `lr` is spelt like no whole key, but like a word of one.
     stem = name.removesuffix("s")
     shared = (key.name for key in keys.values() if not key.chosen_by)
     alike = [key for key in shared if stem in key.rpartition(".")[2].split("_")][:3]
     hint = f"Did you mean {' or '.join(map(repr, alike))}?" if alike else suggest(name, keys)
-    raise InputError(f"There is no config key {name!r}. {hint}")
+    return InputError(f"There is no config key {name!r}. {hint}")
 
 
 def plugins_in(values: Mapping[str, Any]) -> dict[tuple[str, str], Any]:

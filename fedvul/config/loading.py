@@ -29,7 +29,7 @@ _OF_A_STUDY = {"base", "grid", "parts", "seeds"}
 
 
 def load_config(source: Source = None, overrides: Overrides = None, client_source: Source = None) -> Config:
-    from_file, per_client = _tree(source), _tree(client_source)
+    from_file, per_client = tree_of(source), tree_of(client_source)
     if len(_OF_A_STUDY & from_file.keys()) > 1:
         raise InputError("This is a study's file, and not a config. Run it with `fedvul study FILE`.")
     for name in per_client:
@@ -73,7 +73,7 @@ def override_pairs(overrides: Overrides) -> Pairs:
     return pairs
 
 
-def _tree(source: Source) -> Mapping[str, Any]:
+def tree_of(source: Source) -> Mapping[str, Any]:
     return source if isinstance(source, Mapping) else {} if source is None else read_yaml(user_path(source))
 
 

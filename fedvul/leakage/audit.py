@@ -8,9 +8,8 @@ from typing import Any
 import torch
 
 from fedvul.config.keys import catalogue
-from fedvul.config.loading import Overrides, load_config, override_pairs
+from fedvul.config.loading import Overrides, load_config, override_pairs, tree_of
 from fedvul.config.resolved import Config
-from fedvul.config.yaml_text import read_yaml
 from fedvul.core.errors import InputError, Interrupted, suggest
 from fedvul.core.progress import log, show_logs
 from fedvul.core.storage import read_versioned_json, user_path, write_json
@@ -64,7 +63,7 @@ def audit(
     earlier = before.get("runs", {}) if before.get("effort") == asdict(effort) else {}
     content: dict[str, Any] = {"format_version": FORMAT_VERSION, "effort": asdict(effort), "runs": {}}
     try:
-        written = [pair for file in (cfg, client_cfg) if file for pair in read_yaml(user_path(file)).items()]
+        written = [*tree_of(cfg).items(), *tree_of(client_cfg).items()]
         results = {"defended": _finished(folder, config, dict(written + override_pairs(overrides)))}
         config = load_config(RunFolder(folder).config)
         if _defences(config):

@@ -1,19 +1,16 @@
 """What the user asked for, from which each trial's config is made."""
 
 from collections.abc import Iterator
-from os import PathLike
 from typing import Any
 
 from fedvul.config.arms import can_vary_by_task, named_file
 from fedvul.config.hpo import SEARCH_SECTIONS, SearchSettings
 from fedvul.config.idle import idle_keys
 from fedvul.config.keys import catalogue
-from fedvul.config.loading import Overrides, Source, load_config, override_pairs
+from fedvul.config.loading import Overrides, Source, load_config, override_pairs, tree_of
 from fedvul.config.resolved import Config
-from fedvul.config.yaml_text import read_yaml
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
-from fedvul.core.storage import user_path
 from fedvul.core.streams import stream
 from fedvul.federation import check
 from fedvul.study.quiet import quiet
@@ -35,7 +32,7 @@ class Recipe:
         self.base, self._keys = load_config(source, given, client_source), catalogue()
         self.settings: SearchSettings = self.base.section("hpo")
         # Files are read once, so that editing one does not change a search under way.
-        self._tree, self._clients = (_content(file) for file in (source, client_source))
+        self._tree, self._clients = tree_of(source), tree_of(client_source)
         self._search_keys = {name for name in self._keys if name.rpartition(".")[0] in SEARCH_SECTIONS}
         self._given = given | {name: self._keys[name].default for name in self._search_keys}
         self._given |= {name: self.base[name] for name in ("hpo.fedex.ss", "hpo.fedex.arms", "hpo.fedex.grid")}
@@ -136,7 +133,3 @@ class Recipe:
         for other, dimension in self.space.items():
             if other != key:
                 yield from (plain | {other: choice} for choice in dimension.extremes)
-
-
-def _content(source: Source) -> Source:
-    return read_yaml(user_path(source)) if isinstance(source, str | PathLike) else source

@@ -104,6 +104,8 @@ def test_list_and_config():
     assert "model.pretrained openai-community/gpt2" in output("config", "gpt2")
     with pytest.raises(InputError, match=r"Did you mean 'federate\.method'"):
         output("config", "federate.metod")
+    with pytest.raises(InputError, match=r"Did you mean 'federate\.total_round_num'"):
+        output("config", "rounds")
 
 
 @pytest.fixture
