@@ -40,10 +40,10 @@ def prose(page):
     return _FENCED.sub(lambda found: " " * len(found[0]), read(page))
 
 
-def mentions(page):
+def mentions(page, program="fedvul "):
     """What the sentences quote of the command line, which may be a part of a command."""
     spans = ((" ".join(found[1].split()), found.start()) for found in re.finditer(r"`([^`]+)`", prose(page)))
-    return [Command(text, start) for text, start in spans if text.startswith("fedvul ")]
+    return [Command(text, start) for text, start in spans if text.startswith(program)]
 
 
 def commands(page):

@@ -13,6 +13,7 @@ import typer
 from typer.testing import CliRunner
 
 from fedvul.cli.app import app
+from fedvul.config.idle import idle_keys
 from fedvul.config.loading import load_config
 from fedvul.federation import check
 from tests.checkpoints import POSITIONS
@@ -37,6 +38,7 @@ SHRINK = dict.fromkeys(("demo", "run", "server", "client"), _BRIEF) | {
     "hpo.grid_points 2 hpo.init_cand_num 3 hpo.sha.budgets 1,3",
 }
 LANGUAGES = {".yaml": "yaml", ".c": "c", ".py": "python"}
+_BENCHMARK = re.compile(r"(?:benchmarks/loopback-only )?python (?:-m )?(benchmarks[./]\w+)")
 
 
 def resolved(words):
@@ -46,6 +48,13 @@ def resolved(words):
         assert words[0] in command.commands, f"fedvul has no command {words[0]}"
         command, words = command.commands[words[0]], words[1:]
     return command, words
+
+
+def check_benchmark(line):
+    """Timings need real data and an idle machine, so the script and its flags are all that is checked."""
+    name = _BENCHMARK.match(line)[1].replace(".", "/")
+    source = read(f"{name}/__main__.py" if (ROOT / name).is_dir() else f"{name}.py")
+    assert all(f'"{word}"' in source for word in shlex.split(line) if word.startswith("--")), line
 
 
 class Reader:
@@ -104,7 +113,8 @@ class Reader:
         given = command.make_context(words[0], list(rest)).params
         self.caplog.clear()
         if "cfg" in given or words[0] == "demo":
-            check(load_config(given.get("cfg"), given["overrides"], given.get("client_cfg")))
+            check(config := load_config(given.get("cfg"), given["overrides"], given.get("client_cfg")))
+            assert not idle_keys(config), "has no effect"
         elif words[0] == "study" and skipped:
             self._invoke([*words, "--dry-run", "--no-estimate"])
         assert "has no effect" not in self.caplog.text
@@ -121,9 +131,8 @@ class Reader:
         elif found := re.fullmatch(r"pip install '?(?:\.|fedvul)(?:\[(.*)\])?'?", line):
             (setup := configparser.ConfigParser()).read(ROOT / "setup.cfg")
             assert not found[1] or set(found[1].split(",")) <= set(setup["options.extras_require"])
-        elif found := re.match(r"python (?:-m )?benchmarks[./](\w+)", line):  # timings, on an idle machine's real data
-            assert all(f'"{word}"' in read(f"benchmarks/{found[1]}.py") for word in words if word.startswith("--"))
-            assert (ROOT / f"benchmarks/{found[1]}.py").is_file()
+        elif _BENCHMARK.match(line):
+            check_benchmark(line)
         elif line.startswith("python examples/"):
             wait_until(lambda: all(Path(word).exists() for word in words[1:]))
             subprocess.run([sys.executable, *words[1:]], check=True, timeout=120)
@@ -173,6 +182,26 @@ def test_the_long_commands_run_too(follow, page):
     follow(page, thorough=True)
 
 
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("fedvul run --rounds 2", "no option --rounds"),
+        ("fedvul run data.type demo federate.rounds 2", "no config key"),
+        ("fedvul run data.type demo fedprox.mu 1", "has no effect"),
+        ("fedvul run data.type demo criterion.gamma 1", "has no effect"),
+        ("fedvul evaluate data/devign --model runs/never-made", "never-made"),
+        ("fedvul scan src --model RUN --threshold 0 --fail-on any", "assert 1 == 0"),
+        ("python -m benchmarks.absent", "absent.py"),
+        ("make absent", "absent"),
+        ("frobnicate", "No test covers"),
+    ],
+)
+def test_a_wrong_command_is_noticed(follow, tmp_path, line, complaint):
+    (page := tmp_path / "wrong.md").write_text(f"```sh\n{line}\n```\n")
+    with pytest.raises((Exception, pytest.fail.Exception), match=complaint):
+        follow(page)
+
+
 def test_three_companies_get_from_nothing_to_a_model(follow):
     reader = follow("docs/deployment.md")
     models = [path.read_bytes() for path in Path().glob("runs/*/model/weights.safetensors")]
@@ -184,6 +213,9 @@ def test_three_companies_get_from_nothing_to_a_model(follow):
 @pytest.mark.parametrize("page", PAGES)
 def test_sentences_and_synopses_name_commands_and_flags_that_exist(page):
     synopses = [line for block in fenced(page) if block.language == "text" for line in block.text.splitlines()]
+    for mention in mentions(page, "python "):
+        if _BENCHMARK.match(mention.text):
+            check_benchmark(mention.text)
     for line in [mention.text for mention in mentions(page)] + synopses:
         if line.startswith("fedvul ") and not line.startswith("fedvul COMMAND"):
             command, rest = resolved(line.partition("#")[0].split()[1:])

@@ -1,9 +1,10 @@
 import re
 from collections import Counter
+from importlib import import_module
 
 import pytest
 
-from tests.docs.pages import PAGES, ROOT, prose
+from tests.docs.pages import PAGES, ROOT, prose, read
 
 
 def links(page):
@@ -27,6 +28,18 @@ def leads_somewhere(page, link):
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
     assert [link for link in links(page) if not leads_somewhere(page, link)] == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_files_that_a_page_names_exist(page):
+    paths = re.findall(r"(?<![\w/.~-])(?:fedvul|tests|configs|benchmarks|examples)/[\w./-]*[\w/]", read(page))
+    assert [path for path in paths if "NAME" not in path and not (ROOT / path).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_what_the_examples_import_exists(page):
+    for module, names in re.findall(r"^from ((?:fedvul|tests)[\w.]*) import (.+)", read(page), re.M):
+        assert [name for name in names.split(", ") if not hasattr(import_module(module), name)] == []
 
 
 def test_the_readme_lists_every_page():
