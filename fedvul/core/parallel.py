@@ -66,10 +66,10 @@ def _call(item: Any) -> Any:
 def follow_parent() -> None:
     """In a worker: Ctrl-C is for the parent, and however the parent ends, this process does too."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def exit_with_parent() -> None:
+def _exit_with_parent() -> None:
     parent = multiprocessing.parent_process()
     assert parent is not None
     parent.join()

@@ -2,8 +2,6 @@
 
 import multiprocessing
 import os
-import signal
-import threading
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -15,7 +13,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 import torch
 
 from fedvul.core.errors import FedvulError, first_line
-from fedvul.core.parallel import exit_with_parent
+from fedvul.core.parallel import follow_parent
 from fedvul.core.progress import QUIET_INTERVAL
 from fedvul.runtime import machine
 
@@ -112,8 +110,7 @@ class ProcessWorkers:
 
 
 def _work(pipe: Connection, gpu: str | None) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent, which then ends us
-    threading.Thread(target=exit_with_parent, daemon=True).start()
+    follow_parent()
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     # OpenMP's team belongs to a thread, and the one inherited through a fork has lost its members.

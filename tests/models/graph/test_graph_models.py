@@ -19,8 +19,9 @@ from tests.models.training import MIXED_LENGTHS, context, examples, randomize
 ALGORITHMS = [
     name
     for name, method in METHODS.entries().items()
-    if method.__module__.rpartition(".")[0] == "fedvul.handlers" and not method.is_companion and name != "ridge"
+    if method.__module__.startswith(("fedvul.handlers.fedavg", "fedvul.handlers.algorithms.")) and name != "ridge"
 ]
+assert {"fedavg", "moon", "fedcross"} <= {*ALGORITHMS}, "the methods have moved"
 
 
 @pytest.mark.parametrize("model", GRAPH_MODELS)
