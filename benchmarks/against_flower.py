@@ -25,9 +25,9 @@ def compare(name: str, given: argparse.Namespace, folder: Path) -> None:
     limits = {library: (rate + before[library]) / 2 for library, rate in product_rates().items()}
     ours, best = summary["train_samples_per_s"], 0.0
     report("fedvul", ours, memory)
-    if operations := operations_a_sample(work, timed_functions(sample, run)):
+    for count, operations in operations_a_sample(work, timed_functions(sample, run)).items():
         shares = (f"{ours * operations / rate:.0%} of {library}'s {rate / 1e9:.0f}" for library, rate in limits.items())
-        print(f"    {ours * operations / 1e9:.0f} GFLOP/s: {', '.join(shares)}", flush=True)
+        print(f"    {ours * operations / 1e9:.0f} GFLOP/s {count}: {', '.join(shares)}", flush=True)
 
     for cores_an_actor in sorted({1, cores}):
         memory = peak_memory([given.wrapper, *PEER, *map(str, (name, sample, run, cores, cores_an_actor, result))])

@@ -25,19 +25,21 @@ def product_rates(size: int = 2048, seconds: float = 2.0) -> dict[str, float]:
     return {"torch": rate(lambda: left @ right), "NumPy": rate(lambda: left.numpy() @ right.numpy())}
 
 
-def operations_a_sample(work: Workload, functions: list[str]) -> float | None:
-    """Of the products that a LoRA step of a BERT or RoBERTa cannot do without, on real tokens.
+def operations_a_sample(work: Workload, functions: list[str]) -> dict[str, float]:
+    """Of the products in a LoRA step of a BERT or RoBERTa, on real tokens.
 
-    The fast path all but skips the last layer, so that is left out: this is below the usual four a weight and token.
+    `nominal` is the usual count: four a weight and token, and attention. `executed` leaves out what the fast path
+    skips, which is nearly all of the last layer, and the gradients below the first adapter.
     """
     from transformers import AutoConfig, AutoTokenizer
 
     config = AutoConfig.from_pretrained(work.model)
     if work.scheme != "lora" or config.model_type not in ("bert", "roberta"):
-        return None
+        return {}
     ids = AutoTokenizer.from_pretrained(work.model)(functions, truncation=True, max_length=MAX_TOKENS)["input_ids"]
     tokens, width = np.array(list(map(len, ids))), config.hidden_size
     projection, attention = 2 * tokens * width**2, 2 * tokens**2 * width  # one product of each kind
     layer = 2 * (4 + 2 * config.intermediate_size / width) * projection + 6 * attention
     below_the_first_adapter = 3 * projection + attention
-    return float(np.mean((config.num_hidden_layers - 1) * layer - below_the_first_adapter))
+    nominal = config.num_hidden_layers * layer
+    return {"nominal": nominal.mean(), "executed": (nominal - layer - below_the_first_adapter).mean()}
