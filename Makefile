@@ -1,7 +1,7 @@
 PYTHON ?= python3
 DEVIGN ?= ../shared/data/devign
 BIN := .venv/bin
-PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadfile
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # Many tests start a new Python, which would compile the package again each time.
 unexport PYTHONDONTWRITEBYTECODE
