@@ -9,7 +9,7 @@ from fedvul.data.samples import SPLITS
 from fedvul.experiment import Experiment
 from fedvul.federation import Federation, data_set_of
 from fedvul.handlers.method import methods_in
-from fedvul.runtime.machine import Parallelism
+from fedvul.runtime.machine import Parallelism, emulates_bfloat16
 
 _MOST_NAMES = 8
 
@@ -40,6 +40,8 @@ def announce_model(federation: Federation) -> None:
         100 * host.trainable_count / host.parameter_count, host.precision, host.device,
         f", forward pass: {host.network.forward_path}" if host.network.forward_path else "",
     )  # fmt: skip
+    if host.precision == "bfloat16" and emulates_bfloat16(host.device):
+        log.warning("This processor has no bfloat16 instructions, so train.precision float32 can be many times faster.")
     if federation.personal and (private := sorted(federation.private_names(host))):
         more = f", and {len(private) - _MOST_NAMES} more" * (len(private) > _MOST_NAMES)
         log.info("Private to each client: %s%s.", ", ".join(private[:_MOST_NAMES]), more)

@@ -29,6 +29,10 @@ def choose_device(use_gpu: bool | None, name: str) -> torch.device:
     return torch.device("cpu")
 
 
+def emulates_bfloat16(device: torch.device) -> bool:
+    return device.type == "cpu" and not any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16", "bf16")))
+
+
 def usable_cores() -> int:
     from joblib import cpu_count  # unlike os.cpu_count, it respects affinity and a container's quota
 

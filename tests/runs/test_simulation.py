@@ -7,6 +7,7 @@ import sys
 import time
 from functools import partial
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -264,3 +265,9 @@ def test_an_absent_gpu_warns_and_uses_the_cpu(small_run, caplog):
 )
 def test_the_plan_keeps_the_cores_busy(situation, plan):
     assert tuple(vars(plan_parallelism(**{"most_processes": 99} | situation)).values()) == plan
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the processor's flags from /proc")
+def test_bfloat16_is_warned_of_where_the_processor_lacks_it(small_run, caplog):
+    small_run({"train.precision": "bfloat16", "federate.total_round_num": 1})
+    assert ("no bfloat16 instructions" in caplog.text) == ("bf16" not in Path("/proc/cpuinfo").read_text())
