@@ -66,6 +66,7 @@ def test_a_client_that_misses_the_deadline_is_left_out_and_comes_back(deployment
     slow, gate = deployment.hold(3, 1), deployment.hold(1, 2)
     server, *sites = deployment.server({"federate.round_deadline": 8}), *map(deployment.site, (1, 2, 3))
     server.wait_for("site-3: it missed federate.round_deadline")
+    wait_until(lambda: (1, 2) in deployment.tasks_begun())  # a site that is back sooner takes part in round 2
     slow.unlink()
     server.wait_for("site-3: it is stale")
     gate.unlink()
