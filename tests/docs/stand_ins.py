@@ -51,6 +51,8 @@ def furnish(folder, page, originals, checkpoint):
     shutil.copytree(originals, folder, dirs_exist_ok=True)
     for name in ("configs", "examples", "docs"):
         shutil.copytree(ROOT / name, folder / name)
+    for study in (folder / "configs/studies").rglob("*.yaml"):  # no override may set a key that an axis sets
+        study.write_text(re.sub(r"subsample: [\d.]+", "subsample: 1", study.read_text()))
     for name, architecture in HUB_MODELS.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).symlink_to(checkpoint(architecture))

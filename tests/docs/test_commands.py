@@ -33,7 +33,7 @@ _BRIEF = f"{_LITTLE} federate.total_round_num 2 report.html false"
 #: Appended to a command, by its name. A later override wins.
 SHRINK = dict.fromkeys(("demo", "run", "server", "client"), _BRIEF) | {
     "leakage": f"{_BRIEF} data.subsample 1 --samples 8 --trials 8",
-    "study": f"{_BRIEF} data.subsample 1 cwe.min_count 5 --seeds 0 --jobs 1 --no-estimate",
+    "study": f"{_BRIEF} cwe.min_count 5 --seeds 0 --jobs 1 --no-estimate",
     "tune": f"{_LITTLE} federate.client_num 2 federate.sample_client_num 2 federate.total_round_num 3 "
     "hpo.grid_points 2 hpo.init_cand_num 3 hpo.sha.budgets 1,3",
 }
