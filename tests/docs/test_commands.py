@@ -16,6 +16,7 @@ from fedvul.cli.app import app
 from fedvul.config.idle import idle_keys
 from fedvul.config.loading import load_config
 from fedvul.federation import check
+from fedvul.study.file import read_study
 from tests.checkpoints import POSITIONS
 from tests.docs import stand_ins
 from tests.docs.pages import PAGES, ROOT, commands, fenced, mentions, read, words_of
@@ -48,6 +49,16 @@ def resolved(words):
         assert words[0] in command.commands, f"fedvul has no command {words[0]}"
         command, words = command.commands[words[0]], words[1:]
     return command, words
+
+
+def shrinking(words):
+    """What makes the command's work small, less the keys of a study's axes, which cannot be overridden."""
+    added = "--runs 2 --repeats 1" if "--compare" in words else SHRINK.get(words[0], "")
+    if words[0] == "study":
+        axes = (axis for part in read_study(Path(words[1])).parts for axis in part.axes.values())
+        for key in {key for axis in axes for keys in axis.values() for key in keys}:
+            added = re.sub(rf"(?<!\S){re.escape(key)} \S+", "", added)
+    return shlex.split(added)
 
 
 def check_benchmark(line):
@@ -94,7 +105,7 @@ class Reader:
             words = [
                 "127.0.0.1" if flag == "--host" else word for flag, word in zip(["", *words], words, strict=False)
             ] + ["--port", str(free_port())]
-        words += shlex.split("--runs 2 --repeats 1" if "--compare" in words else SHRINK.get(words[0], ""))
+        words += shrinking(words)
         words += ["model.max_length", str(POSITIONS)] * ("bert_tiny" in line)  # all that its stand-in has
         if words[0] not in ("server", "client"):
             self._wait()
