@@ -6,7 +6,7 @@ PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
 # Many tests start a new Python, which would compile the package again each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-slow test-installs test-oldest lint reference benchmark gpu
+.PHONY: install demo test test-integration test-slow test-installs test-oldest lint reference benchmark gpu
 
 install: .venv/installed
 
@@ -16,6 +16,9 @@ demo: install
 test: install
 	$(BIN)/pytest $(PARALLEL)
 
+test-integration: install
+	$(BIN)/pytest $(PARALLEL) -m "integration and not slow"
+
 test-slow: install
 	$(BIN)/pytest -m slow
 
@@ -23,7 +26,7 @@ test-installs: install
 	$(BIN)/pytest -m installs
 
 test-oldest: .venv-oldest/installed
-	.venv-oldest/bin/pytest $(PARALLEL)
+	.venv-oldest/bin/pytest $(PARALLEL) -m "not slow and not installs"
 
 lint: install
 	$(BIN)/ruff check .
