@@ -7,11 +7,24 @@ from pathlib import Path
 import pytest
 
 gc.set_threshold(50_000)  # by default, the collector walks the libraries' million objects again and again
+# Before NumPy and SciPy load. Their threads spin after every small fit, on a core that another test could use.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def slow_but(quick, cases):
     """`cases` as parameters, of which all but the `quick` ones are left to the slow tests."""
     return [pytest.param(*case, marks=() if case in quick else pytest.mark.slow) for case in cases]
+
+
+def integration_but(quick, cases):
+    """`cases` as parameters, of which all but the `quick` ones are left to the integration tests."""
+    return [
+        pytest.param(
+            *case if isinstance(case, tuple) else [case], marks=() if case in quick else pytest.mark.integration
+        )
+        for case in cases
+    ]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -91,6 +104,8 @@ SMALL_RUN = {
     "verbose": False,
     "report.html": False,
 }
+#: Half of that corpus, for a costly model in a test that needs it to move and not to learn.
+FEW_ROWS = {"data.subsample": 0.5}
 
 
 @pytest.fixture
@@ -102,6 +117,14 @@ def small_run(tmp_path):
     return lambda overrides=(), **options: fedvul.run(
         SMALL_RUN | {"outdir": tmp_path / f"run-{next(numbers)}"}, dict(overrides), **options
     )
+
+
+@pytest.fixture(scope="session")
+def plain_run(tmp_path_factory):
+    """The small run with no key changed, made once. Tests that change its folder take a copy."""
+    import fedvul
+
+    return fedvul.run(SMALL_RUN | {"outdir": tmp_path_factory.mktemp("plain") / "run"})
 
 
 @pytest.fixture

@@ -34,6 +34,7 @@ def test_help_imports_nothing_heavy():
     assert not {"torch", "numpy", "pyarrow", "transformers"} & set(re.findall(r"\| +(\w+)$", done.stderr, re.M))
 
 
+@pytest.mark.integration
 def test_the_demo_tells_its_story_with_no_download(tmp_path):
     done = process("demo", "--out", tmp_path, HF_HUB_OFFLINE="1", PYTHONPROFILEIMPORTTIME="1")
     assert done.returncode == 0, done.stderr[-2000:]
@@ -52,6 +53,15 @@ def test_the_demo_tells_its_story_with_no_download(tmp_path):
     assert not re.search(r"\| +transformers$", done.stderr, re.M)
 
 
+def test_a_small_demo_ends_with_its_table_a_scan_and_a_page(tmp_path):
+    keys = SMALL_RUN | {"federate.total_round_num": 1, "ngram.bits": 12, "report.html": True}
+    printed = output("demo", "--out", tmp_path, *(f"{key}={value}" for key, value in keys.items()))
+    federated = json.loads((tmp_path / "federated" / "summary.json").read_text())["test"]["roc_auc"]
+    assert re.search(rf"federated \(fedavg\) .* {federated:.3f} ", printed)
+    assert "synthetic" in printed and "always vulnerable" in printed and (tmp_path / "examples" / "session.c").exists()
+    assert printed.endswith(f"{tmp_path / 'report.html'}\n")
+
+
 def test_the_demo_takes_a_file_and_keeps_its_method_from_the_baselines(tmp_path, caplog):
     (file := tmp_path / "a.yaml").write_text("federate: {method: fedavgm, total_round_num: 9}\nfedavgm: {beta: 0.7}")
     results = run_demo(tmp_path, SMALL_RUN | {"federate.total_round_num": 1}, file)
@@ -61,12 +71,14 @@ def test_the_demo_takes_a_file_and_keeps_its_method_from_the_baselines(tmp_path,
     assert "no effect" not in caplog.text
 
 
+@pytest.mark.integration
 def test_bad_input_is_one_line_and_status_two():
     done = process("run", "data.type", "demo", "federate.metod", "fedavg")
     assert (done.returncode, done.stdout) == (2, "")
     assert done.stderr == "Error: There is no config key 'federate.metod'. Did you mean 'federate.method'?\n"
 
 
+@pytest.mark.integration
 def test_a_failed_run_is_one_line_and_status_one(tmp_path):
     done = process(
         "run", "data.type=demo", "train.optimizer.lr=1e30", "verbose=no", "grad.grad_clip", -1, "outdir", tmp_path
@@ -75,6 +87,7 @@ def test_a_failed_run_is_one_line_and_status_one(tmp_path):
     assert re.fullmatch(r"Error: Client \d+, round 1: .*train\.optimizer\.lr.*\n", done.stderr)
 
 
+@pytest.mark.integration
 def test_a_model_that_the_hub_refuses_is_one_line(tmp_path):
     class Refuse(BaseHTTPRequestHandler):
         def do_HEAD(self):

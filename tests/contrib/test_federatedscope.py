@@ -165,6 +165,7 @@ def test_the_mean_mode_stops_only_below_the_recent_mean():
     assert stops == [False, False, False, False, True]
 
 
+@pytest.mark.integration
 def test_the_main_job_loads_no_contrib_task_and_each_name_loads_its_own():
     script = """
 import json, sys
@@ -191,6 +192,7 @@ def test_an_override_can_go_back_to_everything():
     assert (config["femnist.writers"], config["federate.sample_client_num"]) == (1, 0)
 
 
+@pytest.mark.integration
 def test_a_users_plugin_keeps_a_name_that_a_task_or_federatedscope_has_too():
     script = """
 from dataclasses import dataclass

@@ -131,6 +131,7 @@ def test_clients_with_different_sets_share_only_the_middle_layers(run, sets):
     assert {name.partition(".")[0] for name in shared} == {"gnn", "linear"}
 
 
+@pytest.mark.integration
 def test_sites_with_different_sets_give_the_same_model_over_grpc(run, sets):
     keys = sets | {
         "tu.names": "pairs,trios",
@@ -192,6 +193,7 @@ def test_fedsage_uses_its_peers_advice_and_resumes_in_the_middle_of_it(run, cora
     assert generator(fedvul.resume(half.outdir, {"federate.total_round_num": 5})) == generator(whole)
 
 
+@pytest.mark.integration
 def test_fedsage_gives_the_same_model_over_grpc(run, cora):
     keys = cora | FEDSAGE | {"federate.client_num": 2, "federate.total_round_num": 4}
     assert run(keys | {"federate.mode": "distributed"}).model_sha256 == run(keys).model_sha256

@@ -115,6 +115,7 @@ class Hub(BaseHTTPRequestHandler):
         pass
 
 
+@pytest.mark.integration
 def test_devign_is_downloaded_once(tmp_path):
     script = """
 from fedvul.core.errors import InputError

@@ -12,6 +12,7 @@ from fedvul.core.codec import decode
 from fedvul.handlers.algorithms.clusamp import CluSamp, urns_by_similarity, urns_by_size
 from fedvul.handlers.algorithms.fedcross import FedCross
 from fedvul.handlers.algorithms.moon import contrastive_loss
+from tests.conftest import FEW_ROWS
 from tests.handlers.bowl import federate, tampering, with_update, xy
 
 CENTRES, UNEVEN = [1.0, 4.0, 7.0, -3.0], {"sizes": [1, 2, 5, 3], "curvatures": [1.0, 0.5, 1.5, 0.7]}
@@ -125,7 +126,14 @@ def test_moons_worked_values():
 def test_moon_uses_the_received_model_and_the_clients_previous_one(small_run, small_bert):
     def hashes(method, mu, rounds):
         return small_run(
-            small_bert | {"federate.method": method, "moon.mu": mu, "federate.total_round_num": rounds}
+            small_bert
+            | FEW_ROWS
+            | {
+                "dataloader.batch_size": 16,
+                "federate.method": method,
+                "moon.mu": mu,
+                "federate.total_round_num": rounds,
+            }
         ).model_sha256
 
     assert hashes("moon", 0, 2) == hashes("fedavg", 0, 2) != hashes("moon", 1, 2)

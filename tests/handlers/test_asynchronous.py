@@ -149,6 +149,7 @@ def test_bad_updates_are_rejected_and_cannot_keep_a_run_going_for_ever():
 def test_a_real_run_is_repeatable_validated_every_round_and_resumable(small_run):
     keys = {"asyn.use": True, "asyn.staleness_toleration": 5, "clock.slow_clients_rate": 0.25}
     keys |= {"federate.total_round_num": 8, "federate.method": "moon,fedadam", "federate.sampler": "group"}
+    keys |= {"ngram.bits": 10}
     first, second = small_run(keys), small_run(keys | {"federate.process_num": 2})
     assert first.model_sha256 == second.model_sha256
     assert all("val_roc_auc" in line and "val_round" not in line for line in first.history)

@@ -18,7 +18,7 @@ from fedvul.models.base import Stage
 from fedvul.models.ngram import Ngram, NgramNetwork
 from fedvul.runtime.checkpoint import Checkpoint
 from fedvul.trainer.examples import Examples
-from tests.conftest import slow_but
+from tests.conftest import FEW_ROWS, slow_but
 
 ALGORITHMS = "fedavg fedprox clusamp fedcross moon fedmut scaffold fedavgm fedadam fedyogi fedadagrad local global"
 
@@ -65,7 +65,8 @@ def spy():
 def test_a_run_cut_off_mid_round_resumes_to_the_same_model(
     small_run, small_bert, tmp_path, monkeypatch, method, setting, options
 ):
-    recipe = {"ngram.bits": 10} if setting == "ngram" else small_bert | {"peft.method": setting, "model.max_length": 24}
+    transformer = small_bert | FEW_ROWS | {"peft.method": setting, "model.max_length": 24}
+    recipe = {"ngram.bits": 10} if setting == "ngram" else transformer
     recipe |= {"federate.method": method, "federate.sample_client_num": 3, "federate.total_round_num": 4} | options
     whole, commit = small_run(recipe), Checkpoint.commit
 
@@ -94,7 +95,7 @@ def test_every_client_starts_from_the_same_model(small_run, small_bert, spy):
         def look(self, ctx):
             starts.append(sha256([ctx.trainable]))
 
-    small_run(small_bert | {"federate.method": "spy,onlooker", "federate.total_round_num": 2})
+    small_run(small_bert | FEW_ROWS | {"federate.method": "spy,onlooker", "federate.total_round_num": 2})
     assert starts == [starts[0]] * 4 + [sha256(spy.steps[:1])] * 4
 
 
@@ -130,7 +131,7 @@ def lora_run(small_run, small_bert):
         "federate.total_round_num": 2,
         "dataloader.batch_size": 8,
     }
-    return lambda overrides: small_run(small_bert | recipe | {"train.optimizer.lr": 0.02} | overrides)
+    return lambda overrides: small_run(small_bert | FEW_ROWS | recipe | {"train.optimizer.lr": 0.02} | overrides)
 
 
 def test_the_logged_error_is_that_of_the_factor_mean(lora_run, spy):

@@ -1,9 +1,11 @@
-"""Every pair of built-in plug-ins runs, or is refused before any training, just as docs/combining.md says.
+"""Every pair of built-in plug-ins runs, or is refused before any training, just as docs/methods.md says.
 
 The pairs come from the registry, so a new method is tried beside every other without a word here, unless it needs keys.
+The quick tests check every pair's config and train a covering set. `-m ""` trains them all.
 """
 
 import re
+from collections import Counter
 from functools import cache
 from itertools import combinations, product
 from pathlib import Path
@@ -64,18 +66,11 @@ def merged(one, other):
     return first | second | {"federate.method": listed or ["fedavg"], "federate.total_round_num": 2}
 
 
-def pairs():
-    for pair in combinations(PLUGINS, 2):
-        if asked := merged(*pair):
-            yield pytest.param(*pair, marks=pytest.mark.slow if "model.type" in asked or ALIKE & {*pair} else ())
-
-
-@cache
 def documented():
-    """The page's first table names groups, and its second has a row for each kind of refusal."""
-    rows = [
-        line.split("|")[1:-1] for line in (Path(__file__).parents[2] / "docs/combining.md").read_text().splitlines()
-    ]
+    """The section's first table names groups, and its second has a row for each kind of refusal."""
+    page = (Path(__file__).parents[2] / "docs/methods.md").read_text("utf-8")
+    section = page.split("\n## Combining methods\n")[1].split("\n## ")[0]
+    rows = [line.split("|")[1:-1] for line in section.splitlines()]
     groups = {row[0].strip(" *"): row[1] for row in rows if len(row) == 2}
     by_key = {METHODS.get(name).asked_for_by(): name for name in BUILT_IN}
     by_key |= {"asyn.use": "asyn", "compress.*": "compression", "peft.method lora": "factor_error"}
@@ -94,6 +89,23 @@ def documented():
             others |= {name for name in BUILT_IN if "federate.method" in PLUGINS[name]}
         refused |= set(map(frozenset, product(named(left), others)))
     return refused
+
+
+PAIRS, REFUSED = [pair for pair in combinations(PLUGINS, 2) if merged(*pair)], documented()
+ALLOWED = [pair for pair in PAIRS if frozenset(pair) not in REFUSED]
+
+
+def trained_pairs():
+    """Each plug-in that runs on the bowl trains in two quick pairs or more, with the partners that have had fewest."""
+    on_bowl = [pair for pair in ALLOWED if "model.type" not in merged(*pair)]
+    quick, turns = set(), Counter()
+    for name in [*PLUGINS] * 2:
+        if turns[name] < 2 and (left := [pair for pair in on_bowl if name in pair and pair not in quick]):
+            quick.add(chosen := min(left, key=lambda pair: turns[pair[0]] + turns[pair[1]]))
+            turns.update(chosen)
+    for pair in ALLOWED:
+        later = pytest.mark.integration if pair in on_bowl and not ALIKE & {*pair} else pytest.mark.slow
+        yield pytest.param(*pair, marks=() if pair in quick else later)
 
 
 class Layered(Network):
@@ -125,12 +137,15 @@ def tasks(monkeypatch):
     return begun
 
 
+def backbone(asked, checkpoint):
+    return {"model.pretrained": checkpoint("bert")} if asked.get("model.type") == "transformer" else {}
+
+
 def run(asked, outdir, checkpoint):
     """Returns each round's record."""
     if "model.type" in asked:
-        backbone = {"model.pretrained": checkpoint("bert")} if asked["model.type"] == "transformer" else {}
         small = {"data.subsample": 0.25, "federate.client_num": 3, "outdir": outdir / "run"}
-        return fedvul.run(SMALL_RUN | small | backbone | asked).history
+        return fedvul.run(SMALL_RUN | small | backbone(asked, checkpoint) | asked).history
     asked |= {"outdir": outdir}
     federation.check(loading.load_config(asked))
     centres = [1.0, 2.0, 4.0, 3.0, 5.0, 1.5, 2.5][: asked.get("federate.client_num", 3)]
@@ -140,20 +155,28 @@ def run(asked, outdir, checkpoint):
     return log.records
 
 
-@pytest.mark.parametrize(("one", "other"), list(pairs()))
-def test_runs_or_is_refused_before_training(one, other, tasks, tmp_path, checkpoint):
-    if frozenset((one, other)) in documented():
-        by_name = "|".join(name if name == "asyn" else METHODS.get(name).asked_for_by() for name in (one, other))
-        with pytest.raises(InputError, match=f"{by_name}|lora.aggregation svd"):
-            run(merged(one, other), tmp_path, checkpoint)
-        assert not tasks
-    else:
-        records = run(merged(one, other), tmp_path, checkpoint)
-        assert [record["round"] for record in records] == [1, 2]
-        assert all(record["clients"] and "rejected" not in record for record in records)
+@pytest.mark.parametrize(("one", "other"), [pair for pair in PAIRS if frozenset(pair) in REFUSED])
+def test_a_listed_pair_is_refused_before_training(one, other, tasks, tmp_path, checkpoint):
+    by_name = "|".join(name if name == "asyn" else METHODS.get(name).asked_for_by() for name in (one, other))
+    with pytest.raises(InputError, match=f"{by_name}|lora.aggregation svd"):
+        run(merged(one, other), tmp_path, checkpoint)
+    assert not tasks
+
+
+@pytest.mark.parametrize(("one", "other"), ALLOWED)
+def test_any_other_pair_is_accepted(one, other, checkpoint):
+    asked = merged(one, other)
+    federation.check(loading.load_config(asked | backbone(asked, checkpoint)))
+
+
+@pytest.mark.parametrize(("one", "other"), list(trained_pairs()))
+def test_an_accepted_pair_trains(one, other, tmp_path, checkpoint):
+    records = run(merged(one, other), tmp_path, checkpoint)
+    assert [record["round"] for record in records] == [1, 2]
+    assert all(record["clients"] and "rejected" not in record for record in records)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_the_keys_above_do_bring_each_plugin(name, checkpoint):
-    backbone = {"model.pretrained": checkpoint("bert")} if PLUGINS[name].get("model.type") == "transformer" else {}
-    assert name in [method.name for method in federation.build_methods(loading.load_config(PLUGINS[name] | backbone))]
+    config = loading.load_config(PLUGINS[name] | backbone(PLUGINS[name], checkpoint))
+    assert name in [method.name for method in federation.build_methods(config)]

@@ -33,8 +33,8 @@ def test_the_exported_head_finds_flaw_lines_in_unseen_functions(trained):
     assert lead_in_top_1(trained.model_dir) > 0.25
 
 
-def test_the_function_model_is_the_same_with_a_head_and_without(trained, small_run):
-    plain, with_head = (fedvul.load(run.model_dir) for run in (small_run(), trained))
+def test_the_function_model_is_the_same_with_a_head_and_without(trained, plain_run):
+    plain, with_head = (fedvul.load(run.model_dir) for run in (plain_run, trained))
     assert torch.equal(plain.host.own["weight"], with_head.host.own["weight"])
     assert plain.line_method == "attribution" and not any(key.startswith("lines.") for key in plain.card["config"])
     with pytest.raises(fedvul.InputError, match="no trained line head"):

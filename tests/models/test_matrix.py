@@ -111,6 +111,7 @@ print(json.dumps([fedvul.load(folder, device="cpu").score(functions).tolist() fo
 """
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("pairs", [DIAGONAL, pytest.param(PAIRS, marks=pytest.mark.slow)], ids=["diagonal", "all"])
 def test_every_export_scores_the_same_in_a_new_process(checkpoint, tmp_path, pairs):
     cases = [(model, {"peft.method": scheme}) for model, scheme in pairs]

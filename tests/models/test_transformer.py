@@ -1,4 +1,5 @@
 import shutil
+from itertools import cycle, product
 
 import numpy as np
 import pytest
@@ -16,9 +17,11 @@ from fedvul.models.transformer import packed
 from fedvul.models.transformer.attention import attend_padded
 from fedvul.models.transformer.tokens import SubwordEncoder
 from tests.checkpoints import ARCHITECTURES, FUNCTIONS, POSITIONS
+from tests.conftest import FEW_ROWS, integration_but
 from tests.models.training import MIXED_LENGTHS, batch_of, logits_and_gradients, randomize
 
 SHORT = ["int f(void) { return 0; }", "free(p); g(p);"]
+EXPORTED, ADAPTERS = (*ARCHITECTURES, "bert-without-pooler"), ("lora", "ia3")
 
 
 def plain_logits(model, ids):
@@ -35,12 +38,14 @@ def test_logits_are_those_of_transformers_own_classifier(detector, model):
     np.testing.assert_allclose(built.logits(SHORT), torch.cat(expected), atol=1e-5)
 
 
-@pytest.mark.parametrize("scheme", ["lora", "ia3"])
-@pytest.mark.parametrize("model", [*ARCHITECTURES, "bert-without-pooler"])
+@pytest.mark.parametrize(
+    ("model", "scheme"), integration_but(list(zip(EXPORTED, cycle(ADAPTERS))), product(EXPORTED, ADAPTERS))
+)
 def test_plain_peft_loads_the_export(small_run, checkpoint, model, scheme):
     result = small_run(
         {"model.type": "transformer", "model.pretrained": checkpoint(model), "peft.method": scheme}
-        | {"federate.total_round_num": 1, "train.optimizer.lr": 0.02, "dataloader.batch_size": 20}
+        | FEW_ROWS
+        | {"federate.total_round_num": 1, "train.optimizer.lr": 0.02, "dataloader.batch_size": 10}
     )
     loader = hf.AutoModelForTokenClassification if "t5" in model else hf.AutoModelForSequenceClassification
     plain = PeftModel.from_pretrained(loader.from_pretrained(checkpoint(model)), result.model_dir / "peft")

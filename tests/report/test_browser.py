@@ -6,6 +6,8 @@ import pytest
 
 from fedvul.report import write_report
 
+pytestmark = pytest.mark.integration
+
 NO_NETWORK = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync"),

@@ -1,9 +1,12 @@
 import json
 
+import pytest
+
 from tests.report.reading import sound_page
 from tests.runs.conftest import deployment  # noqa: F401
 
 
+@pytest.mark.integration
 def test_a_server_and_a_site_each_report_what_they_know(deployment):  # noqa: F811
     server = deployment.server({"report.html": True})
     sites = [deployment.site(number, {"report.html": number == 1}) for number in (1, 2, 3)]

@@ -137,6 +137,7 @@ def test_each_kind_of_run_gets_the_sections_that_it_has_data_for(small_run, keys
         assert "fedvul demo" not in page.text and "real code" not in page.text
 
 
+@pytest.mark.integration
 def test_the_command_names_the_page_and_imports_no_torch(demo, tmp_path):
     folder = copy_of(demo / "pooled", tmp_path / "run")
     command = [sys.executable, "-X", "importtime", "-m", "fedvul", "report", folder]

@@ -1,13 +1,13 @@
 """Real servers and sites on loopback, and a wire between them that can be cut."""
 
 import json
-import multiprocessing
+import multiprocessing.forkserver
 import os
 import socket
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import chdir, suppress
 from pathlib import Path
 
 from fedvul.runtime.kits.provisioning import Wishes, fulfil
@@ -15,7 +15,7 @@ from tests.conftest import SMALL_RUN
 
 # Forked from a process that has imported torch and has never used it, so that a party starts at once.
 _FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["fedvul.runs", "fedvul.cli.tables", "fedvul.config.keys", "torch._dynamo", __name__])
+_FORKS.set_forkserver_preload([__name__, f"{__package__}.preloaded"])
 
 RECIPE = SMALL_RUN | {"federate.client_num": 3, "ngram.bits": 12, "verbose": True, "distribute.heartbeat": 1}
 WITNESS = {"plugins": str(Path(__file__).with_name("witness.py")), "federate.method": "moon,witness"}
@@ -55,6 +55,8 @@ class Party:
         self.start()
 
     def start(self):
+        with chdir(Path(__file__).parents[2]):  # the fork server finds `tests` by its working folder alone
+            multiprocessing.forkserver.ensure_running()
         self.process = _FORKS.Process(target=_command, args=self._arguments)
         self.process.start()
 

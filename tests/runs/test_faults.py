@@ -9,6 +9,8 @@ import pytest
 
 from tests.runs.parties import WITNESS, wait_until
 
+pytestmark = pytest.mark.integration
+
 EVERY_TASK_ONCE = sorted(product((1, 2, 3), (1, 2, 3)))
 
 

@@ -18,6 +18,7 @@ def on_disk(wire_name, folder):
     return any(wire_name in path.read_bytes() for path in folder.rglob("*.safetensors"))
 
 
+@pytest.mark.integration
 def test_ditto_fedbn_fedadam_clipping_and_masking_give_one_model_in_every_mode(deployment, undisturbed, small_run):
     deployment.recipe = {key: value for key, value in RECIPE.items() if not key.startswith(("ngram", "demo"))} | FIVE
     server, *sites = deployment.server(), *map(deployment.site, (1, 2, 3))
@@ -36,6 +37,7 @@ def test_ditto_fedbn_fedadam_clipping_and_masking_give_one_model_in_every_mode(d
         assert [list(payload["update"]["parts"]) for payload in payloads if "update" in payload] == [["hidden"]] * 3
 
 
+@pytest.mark.integration
 def test_a_site_killed_between_its_keys_and_its_update_misses_that_round_alone(deployment):
     deployment.recipe |= WITNESS | {"federate.method": "masking,witness"}
     (deployment.folder / "kill-2-2").touch()

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 
 import fedvul
 from fedvul.core.codec import decode
+from tests.conftest import integration_but
 from tests.runs.parties import RECIPE, WITNESS
 
 ROOT = Path(__file__).parents[2]
@@ -38,7 +40,7 @@ def heard(history):
     return [line.get("heard") for line in history]
 
 
-@pytest.mark.parametrize("case", CONTRACT)
+@pytest.mark.parametrize("case", integration_but(["fedavg", "messages of its own"], CONTRACT))
 def test_sites_over_grpc_reach_the_simulations_model(deployment, undisturbed, case):
     deployment.recipe = without_unused(RECIPE | CONTRACT[case])
     server, *sites = deployment.server({"data.type": "auto", "data.root": "none"}), *map(deployment.site, (1, 2, 3))
@@ -55,6 +57,7 @@ def test_sites_over_grpc_reach_the_simulations_model(deployment, undisturbed, ca
         assert weights == (simulated.model_dir / "weights.safetensors").read_bytes()
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("thorough", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_ray_on_two_nodes_reaches_it_too_and_replaces_a_killed_actor(
     small_run, small_bert, tmp_path, monkeypatch, thorough
@@ -74,6 +77,7 @@ def test_ray_on_two_nodes_reaches_it_too_and_replaces_a_killed_actor(
     assert "room for 0 actors of 1 CPUs and 0.5 GPUs" in found["refusal"]
 
 
+@pytest.mark.integration
 def test_a_private_ray_binds_loopback_and_asks_no_metadata_service(tmp_path):
     found = on_ray(tmp_path, "private", [])
     assert found["listening"] == ["127.0.0.1"]
@@ -87,6 +91,7 @@ def on_ray(folder, scenario, cases):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+@pytest.mark.integration
 def test_a_rehearsal_is_a_simulation_with_real_processes(small_run):
     keys = {"federate.client_num": 3, "federate.unseen_clients_rate": 0.3, "federate.method": "moon"}
     rehearsed, simulated = small_run(keys | {"federate.mode": "distributed"}), small_run(keys)
@@ -95,6 +100,7 @@ def test_a_rehearsal_is_a_simulation_with_real_processes(small_run):
     assert all(line["wire_bytes_up"] > line["bytes_up"] for line in rehearsed.history)
 
 
+@pytest.mark.integration
 def test_federatedscopes_keys_work_in_plaintext_on_loopback(deployment, undisturbed):
     keys = {"federate.mode": "distributed", "distribute.use": True, "distribute.server_host": "127.0.0.1"}
     keys |= {"distribute.server_port": deployment.port, "distribute.grpc_compression": "gzip"}
@@ -130,14 +136,15 @@ def test_a_site_logs_all_that_leaves_it_and_its_code_stays(deployment):
     assert fedvul.load(site.outdir).score("int f() { return a1; }") > 0.5
 
 
-def test_a_folder_serves_one_run_and_one_role(deployment, small_run):
+@pytest.mark.integration
+def test_a_folder_serves_one_run_and_one_role(deployment, plain_run):
     server, *sites = deployment.server(), *map(deployment.site, (1, 2, 3))
     assert {party.status() for party in (server, *sites)} == {0}
     deployment.party("server", "another", {"distribute.kit": deployment.kits / "server"})
     for keys, reason in (
         ({}, "its folder belongs to another run"),
         ({"seed": 1}, "seed has changed from 0 to 1"),
-        ({"outdir": small_run().outdir}, "already holds a run"),
+        ({"outdir": shutil.copytree(plain_run.outdir, deployment.folder / "simulated")}, "already holds a run"),
     ):
         site = deployment.site(1, keys)
         assert site.status() == 2 and reason in site.log

@@ -18,6 +18,7 @@ runpy.run_path({str(EXAMPLE)!r}, run_name="__main__")
 """
 
 
+@pytest.mark.integration
 def test_a_numpy_site_federates_with_pytorch_sites(deployment):
     deployment.recipe = {"data.type": "toy", "federate.client_num": 3, "federate.total_round_num": 12}
     deployment.recipe |= {"model.input_shape": 5, "model.out_channels": 1, "report.html": False, "use_gpu": False}

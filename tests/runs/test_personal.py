@@ -15,7 +15,7 @@ import fedvul
 from fedvul.cli.tables import print_result
 from fedvul.config.loading import load_config
 from fedvul.experiment import Experiment
-from tests.conftest import SMALL_RUN
+from tests.conftest import FEW_ROWS, SMALL_RUN
 
 LIGHT = {"ngram.bits": 10, "federate.client_num": 3, "federate.total_round_num": 2}
 LSTM = {"model.type": "bilstm", "bilstm.buckets": 128, "bilstm.width": 4, "bilstm.hidden": 4, "model.max_length": 16}
@@ -121,7 +121,7 @@ def test_fedbn_keeps_exactly_the_normalisation_layers(keys, tmp_path):
 
 
 def test_fedbn_finds_a_transformer_s_layer_norms_and_is_refused_where_they_are_frozen(small_run, small_bert):
-    keys = small_bert | {"federate.method": "fedbn", "federate.total_round_num": 1, "model.max_length": 16}
+    keys = small_bert | FEW_ROWS | {"federate.method": "fedbn", "federate.total_round_num": 1, "model.max_length": 16}
     result = small_run(keys)
     assert differing(result) == {name for name in weights(result, 1) if "LayerNorm" in name}
     with pytest.raises(fedvul.InputError, match="train no normalisation layer"):
@@ -139,7 +139,7 @@ def test_fedbn_finds_a_transformer_s_layer_norms_and_is_refused_where_they_are_f
 )
 def test_with_lora_only_adapters_and_heads_are_personal(keys, private, small_run, small_bert):
     brief = {"peft.method": "lora", "federate.client_num": 2, "federate.total_round_num": 2, "model.max_length": 16}
-    result = small_run(small_bert | brief | keys | {"eval.freq": 0})
+    result = small_run(small_bert | FEW_ROWS | brief | keys | {"eval.freq": 0})
     own = weights(result, 1)
     assert differing(result) == {name for name in own if private in name}
     assert all(any(part in name for part in ("lora_", "classifier", "pooler", "shares")) for name in own)
@@ -149,7 +149,7 @@ def test_with_lora_only_adapters_and_heads_are_personal(keys, private, small_run
 @pytest.mark.parametrize("method", ["fedrep", "fedem"])
 def test_a_client_can_have_a_lower_rank(method, small_run, small_bert):
     keys = {"peft.method": "lora", "lora.aggregation": "svd", "client_2.lora.r": 2, "model.max_length": 16}
-    result = small_run(small_bert | keys | {"federate.method": method, "federate.total_round_num": 1})
+    result = small_run(small_bert | FEW_ROWS | keys | {"federate.method": method, "federate.total_round_num": 1})
     assert result.history[0]["clients"] == [1, 2, 3, 4]
 
 

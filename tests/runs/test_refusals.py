@@ -82,6 +82,7 @@ def test_every_kind_of_bad_update_is_refused_by_name_and_changes_nothing(deploym
     assert result == honest_result() and {site.weights for site in sites} == {server.weights}
 
 
+@pytest.mark.integration
 def test_a_site_that_never_gives_its_update_is_not_waited_for(deployment, honest_result):
     server, *_ = deployment.server(), deployment.site(1), deployment.site(2)
     rogue = Rogue(deployment)
@@ -95,6 +96,7 @@ def test_a_site_that_never_gives_its_update_is_not_waited_for(deployment, honest
     assert result == honest_result()
 
 
+@pytest.mark.integration
 def test_sites_that_never_join_properly_do_not_hold_up_the_start(deployment):
     deployment.provision(sites=["mute"])
     sites = [deployment.site(1), deployment.site(2)]
@@ -108,6 +110,7 @@ def test_sites_that_never_join_properly_do_not_hold_up_the_start(deployment):
     mute.leave(), boaster.leave()
 
 
+@pytest.mark.integration
 def test_a_flood_of_connections_holds_nobody_up(deployment, undisturbed):
     server = deployment.server()
     server.wait_for("Listening")
@@ -164,6 +167,7 @@ def test_each_reason_for_not_getting_in_has_its_own_message(deployment):
     assert second.status() == 2 and "the port is taken" in second.log
 
 
+@pytest.mark.integration
 def test_a_server_that_cannot_be_trusted_or_reached_is_explained(deployment):
     plain_port = {"distribute.server_port": free_port()}
     deployment.provision(hosts=["127.0.0.1"], days=-0.5)
@@ -175,6 +179,7 @@ def test_a_server_that_cannot_be_trusted_or_reached_is_explained(deployment):
     assert absent.status() == 1 and "stayed out of reach" in absent.log
 
 
+@pytest.mark.integration
 def test_another_backbone_is_explained(deployment, small_bert, tmp_path):
     from transformers import AutoModel
 
@@ -189,6 +194,7 @@ def test_another_backbone_is_explained(deployment, small_bert, tmp_path):
     assert site.status() == 2 and "same model: the backbone's fingerprint is" in site.log
 
 
+@pytest.mark.integration
 def test_a_site_revoked_mid_run_is_shut_out_at_once(deployment):
     deployment.recipe |= WITNESS
     gate = deployment.hold(1, 2)

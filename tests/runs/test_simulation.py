@@ -21,7 +21,7 @@ from fedvul.core.tensors import sha256
 from fedvul.runtime import local, machine
 from fedvul.runtime.machine import plan_parallelism
 from fedvul.runtime.run_folder import RunFolder
-from tests.conftest import SMALL_RUN
+from tests.conftest import FEW_ROWS, SMALL_RUN
 
 STATEFUL = {"federate.method": "moon,fedadam,clusamp", "data.splitter": "quantity", "federate.sample_client_num": 3}
 
@@ -42,7 +42,7 @@ def wait_for_rounds(process, folder, rounds):
 
 
 def test_the_hash_depends_on_the_seed_and_not_on_the_processes(small_run, small_bert):
-    recipe = small_bert | STATEFUL | {"peft.method": "lora", "federate.total_round_num": 2}
+    recipe = small_bert | FEW_ROWS | STATEFUL | {"peft.method": "lora", "federate.total_round_num": 2}
     hashes = [small_run(recipe | {"federate.process_num": processes}).model_sha256 for processes in (1, 1, 2, 3)]
     assert len(set(hashes)) == 1
     assert small_run(recipe | {"seed": 1}).model_sha256 != hashes[0]
@@ -87,12 +87,14 @@ def test_forked_workers_can_use_threads_after_the_parent_has(small_run):
     assert small_run(recipe).model_sha256 == small_run(recipe | {"federate.process_num": 2}).model_sha256
 
 
+@pytest.mark.integration
 def test_spawned_workers_give_the_same_model(small_run, monkeypatch):
     expected = small_run(STATEFUL).model_sha256
     monkeypatch.setattr(machine, "can_fork", lambda device: False)  # as on a GPU, macOS or Windows
     assert small_run(STATEFUL | {"federate.process_num": 2}).model_sha256 == expected
 
 
+@pytest.mark.integration
 def test_sigkill_and_ctrl_c_both_leave_a_run_that_resumes(small_run, tmp_path):
     recipe = SMALL_RUN | STATEFUL | {"federate.total_round_num": 16, "federate.process_num": 2}
     expected, folder = small_run(recipe), tmp_path / "killed"
@@ -135,8 +137,8 @@ def test_a_crash_at_every_write_is_survived(small_run, tmp_path, monkeypatch):
 
 
 def test_a_finished_run_extends_and_its_config_reproduces_it(small_run, tmp_path, monkeypatch):
-    longer = small_run(STATEFUL | {"federate.total_round_num": 5, "client_2.train.optimizer.lr": 0.3})
-    shorter = small_run(STATEFUL | {"client_2.train.optimizer.lr": 0.3})
+    recipe = STATEFUL | {"client_2.train.optimizer.lr": 0.3, "ngram.bits": 10}
+    longer, shorter = small_run(recipe | {"federate.total_round_num": 5}), small_run(recipe)
     assert fedvul.resume(shorter.outdir).summary == shorter.summary
     assert fedvul.resume(shorter.outdir, ["federate.total_round_num", "5"]).model_sha256 == longer.model_sha256
     monkeypatch.chdir(tmp_path)
@@ -191,6 +193,7 @@ def test_the_run_folder_keeps_the_contract(small_run):
     assert "**synthetic**" in (result.model_dir / "README.md").read_text()
 
 
+@pytest.mark.integration
 def test_a_run_is_never_overwritten_or_shared(small_run):
     folder = small_run().outdir
     with pytest.raises(InputError, match=r"already holds a run.*fedvul resume"):
@@ -226,7 +229,8 @@ def test_divergence_names_the_client_and_the_remedy(small_run, processes):
 
 @pytest.mark.skipif(not os.access("/dev/full", os.W_OK), reason="needs /dev/full")
 def test_a_full_disk_loses_nothing(small_run):
-    expected, folder = small_run({"federate.total_round_num": 5}), small_run().outdir
+    recipe = {"ngram.bits": 10}
+    expected, folder = small_run(recipe | {"federate.total_round_num": 5}), small_run(recipe).outdir
     (folder / "checkpoint" / f".server-round-4.safetensors.{os.getpid()}.partial").symlink_to("/dev/full")
     with pytest.raises(RunError, match=r"No space left on device\. Free some space.*Rounds 1 to 3 are saved"):
         fedvul.resume(folder, {"federate.total_round_num": 5})

@@ -6,6 +6,7 @@ import safetensors.torch
 
 import fedvul
 from fedvul import InputError
+from tests.conftest import FEW_ROWS
 
 
 def edit(folder, change):
@@ -29,23 +30,23 @@ def edit(folder, change):
         (lambda folder: edit(folder, lambda about: about["classes"].append("more")), "do not fit"),
     ],
 )
-def test_damage_is_named(small_run, damage, message):
-    folder = small_run().model_dir
+def test_damage_is_named(plain_run, tmp_path, damage, message):
+    folder = shutil.copytree(plain_run.model_dir, tmp_path / "model")
     damage(folder)
     with pytest.raises(InputError, match=message):
         fedvul.load(folder)
 
 
-def test_loading_imports_no_plugin_that_the_folder_names(small_run, tmp_path):
-    result = small_run()
+def test_loading_imports_no_plugin_that_the_folder_names(plain_run, tmp_path):
+    folder = shutil.copytree(plain_run.outdir, tmp_path / "run")
     (tmp_path / "plugin.py").write_text("raise SystemExit")
-    edit(result.model_dir, lambda about: about["config"].update(plugins=[str(tmp_path / "plugin.py")]))
-    assert fedvul.load(result.outdir).threshold == result.summary["threshold"]
+    edit(folder / "model", lambda about: about["config"].update(plugins=[str(tmp_path / "plugin.py")]))
+    assert fedvul.load(folder).threshold == plain_run.summary["threshold"]
 
 
 def test_a_backbone_can_move_but_not_change(small_run, checkpoint, tmp_path):
     first = shutil.copytree(checkpoint("bert"), tmp_path / "first")
-    folder = small_run({"model.type": "bert", "model.pretrained": first, "peft.method": "ia3"}).model_dir
+    folder = small_run(FEW_ROWS | {"model.type": "bert", "model.pretrained": first, "peft.method": "ia3"}).model_dir
     expected = fedvul.load(folder).score("int f();")
     moved = first.rename(tmp_path / "moved")
     assert fedvul.load(folder, pretrained=str(moved)).score("int f();") == expected

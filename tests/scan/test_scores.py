@@ -58,6 +58,7 @@ def test_a_flaw_on_the_last_line_of_a_long_function_is_found_in_a_window(write, 
     write({"data.jsonl": "\n".join(map(json.dumps, rows))})
     recipe = {"data.root": "data.jsonl", "model.type": "bilstm", "model.max_length": 32, "federate.method": "global"}
     small = {"federate.total_round_num": 10, "eval.freq": 0, "eval.threshold": "half", "report.html": False}
+    small |= {"federate.threads_per_client": 1}
     detector = fedvul.load(fedvul.run(recipe | small | {"outdir": tmp_path / "run", "verbose": False}).outdir)
     long = [code(n, ["n++;"] * 120 + [calls[n]]) for n in (0, 1)]  # more than the eight windows of training hold
     write({"safe.c": long[0], "flawed.c": long[1]})

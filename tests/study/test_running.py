@@ -50,6 +50,7 @@ def test_a_cell_is_the_run_that_its_keys_describe(campaign, tmp_path):
     assert [path.parent for path in made.folder.path.rglob("report.html")] == [made.folder.path]
 
 
+@pytest.mark.integration
 def test_a_killed_study_goes_on_to_the_same_tables_and_repeats_nothing_finished(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     clients = {"federate.client_num": [2, 3, 4]}  # only the last cell has a client 4, at which the study is held

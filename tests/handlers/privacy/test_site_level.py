@@ -36,8 +36,8 @@ def test_clipping_shortens_a_long_update_and_leaves_a_short_one(bowls):
     assert np.allclose([xy(update.delta) for update in log.updates[0]], [[1.2, 1.6], [0.3, 0.4]])
 
 
-def test_a_clip_that_never_binds_is_fedavg(small_run):
-    assert small_run({"federate.method": "clipping", "clipping.clip": 1e9}).model_sha256 == small_run().model_sha256
+def test_a_clip_that_never_binds_is_fedavg(small_run, plain_run):
+    assert small_run({"federate.method": "clipping", "clipping.clip": 1e9}).model_sha256 == plain_run.model_sha256
 
 
 @pytest.mark.parametrize(("method", "sensitivity", "terms"), [("local_dp", 2 * 0.5, 4), ("central_dp", 0.5 / 4, 1)])

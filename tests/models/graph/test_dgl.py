@@ -9,6 +9,7 @@ import fedvul
 from fedvul.config.loading import load_config
 from fedvul.models.graph.dgl_model import DglModel, to_dgl
 from tests.checkpoints import FUNCTIONS
+from tests.conftest import FEW_ROWS
 from tests.models.graph.building import batch_of, build, random_graph, small
 from tests.models.training import randomize
 
@@ -57,7 +58,7 @@ def test_dgls_ggnn_gives_the_built_in_ones_outputs_and_gradients(plugin):
 
 @needs_dgl
 def test_a_dgl_model_trains_in_any_number_of_processes_and_reloads(small_run, plugin):
-    chosen = small("dgl_ggnn") | plugin | {"federate.method": "moon", "federate.total_round_num": 2}
+    chosen = small("dgl_ggnn") | plugin | FEW_ROWS | {"federate.method": "moon", "federate.total_round_num": 2}
     one, two = (small_run(chosen | {"federate.process_num": count}) for count in (1, 2))
     assert one.model_sha256 == two.model_sha256
     assert len(set(fedvul.load(one.model_dir).score(FUNCTIONS[:3]))) == 3

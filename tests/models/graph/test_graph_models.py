@@ -13,6 +13,7 @@ from fedvul.federation import build_methods, check
 from fedvul.handlers.method import METHODS
 from fedvul.trainer.trainer import Trainer
 from tests.checkpoints import FUNCTIONS
+from tests.conftest import FEW_ROWS, integration_but
 from tests.models.graph.building import GRAPH_MODELS, batch_of, build, random_graph, small
 from tests.models.training import MIXED_LENGTHS, context, examples, randomize
 
@@ -64,16 +65,16 @@ def test_bfloat16_trains_and_stays_close(model):
 
 @pytest.mark.parametrize("model", GRAPH_MODELS)
 def test_an_export_reloads_with_the_same_scores(small_run, model):
-    result = small_run(small(model) | {"federate.total_round_num": 2})
+    result = small_run(small(model) | FEW_ROWS | {"federate.total_round_num": 2})
     predictions = pq.read_table(result.outdir / "predictions.parquet").to_pydict()
     code = {sample.id: sample.code for sample in generate(20, 0)}
     scores = fedvul.load(result.model_dir).score([code[name] for name in predictions["id"]])
     np.testing.assert_allclose(scores, predictions["score"], atol=1e-6)
 
 
-@pytest.mark.parametrize("model", ["devign", "reveal", "vdbfl"])
+@pytest.mark.parametrize("model", integration_but(["reveal"], ["devign", "reveal", "vdbfl"]))
 def test_the_number_of_processes_changes_no_bit(small_run, model):
-    one, two = (small_run(small(model) | {"federate.process_num": count}) for count in (1, 2))
+    one, two = (small_run(small(model) | FEW_ROWS | {"federate.process_num": count}) for count in (1, 2))
     assert one.model_sha256 == two.model_sha256
 
 
@@ -90,7 +91,7 @@ def combinations():
 def test_runs_under_each_algorithm(small_run, model, algorithm):
     rounds = 8 if model == "reveal" else 2  # two or more a stage, for the algorithms that remember the last
     result = small_run(
-        small(model) | {"federate.method": algorithm, "federate.total_round_num": rounds, "eval.freq": 0}
+        small(model) | FEW_ROWS | {"federate.method": algorithm, "federate.total_round_num": rounds, "eval.freq": 0}
     )
     assert len({line["train_avg_loss"] for line in result.history}) == rounds
     assert 0 <= result.test["roc_auc"] <= 1
@@ -110,6 +111,7 @@ def test_refusals(overrides, message):
         check(load_config(overrides))
 
 
+@pytest.mark.integration
 def test_listing_the_models_imports_no_graph_library():
     code = (
         "from fedvul.config.keys import *; import sys; catalogue(); print({'dgl', 'torch_geometric'} & {*sys.modules})"
