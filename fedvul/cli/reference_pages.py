@@ -1,4 +1,4 @@
-"""Writes keys.md and commands.md into the folder given. `make reference` does so for docs/."""
+"""Writes keys.md, commands.md and api.md into the folder given. `make reference` does so for docs/."""
 
 import re
 import sys
@@ -8,6 +8,7 @@ from typing import Any
 
 import typer
 
+from fedvul.cli.api_page import api_sections
 from fedvul.cli.app import app
 from fedvul.cli.reference import as_words, import_all, key_rows, summary
 from fedvul.config.keys import CHOICES, Key, catalogue, keys_of, sections
@@ -24,8 +25,12 @@ it is chosen, and what it *sets* are defaults, which your own values override.""
 
 
 def write_pages(folder: Path) -> None:
-    for name, page in {"keys.md": _keys_page, "commands.md": _commands_page}.items():
+    for name, page in {"keys.md": _keys_page, "commands.md": _commands_page, "api.md": _api_page}.items():
         (folder / name).write_text("\n\n".join(page()) + "\n", encoding="utf-8")
+
+
+def _api_page() -> Iterator[str]:
+    yield from ("# Python API", _NOTICE.replace("help texts", "docstrings"), *api_sections())
 
 
 def _keys_page() -> Iterator[str]:
