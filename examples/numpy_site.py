@@ -1,8 +1,53 @@
-"""A site that trains a linear regression with NumPy. It imports neither PyTorch nor fedvul: see docs/wire.md.
+"""A site that trains a linear regression with NumPy. It imports neither PyTorch nor fedvul.
 
     python numpy_site.py KIT DEPLOYMENT_JSON DATA_CSV
 
 The server runs `model.type lr` on a regression. Each line of the CSV has an example's inputs and then its target.
+Unlike a full site, this one does not reconnect or keep a journal. The rest of this text specifies the protocol.
+
+The stream
+----------
+A site opens one bidirectional gRPC stream, `/fedvul.Federation/Session`, under mutual TLS with its kit. The stream
+carries raw bytes, with no protocol buffers. Each item is a frame: the byte `H` or `D`, the CRC-32 of the content in
+four little-endian bytes, and the content. A transfer is an `H` frame with a JSON header, whose `size` is the length of
+the body, followed by the body in `D` frames. Every `D` frame but the last holds exactly 256 KiB.
+
+- The site first sends a hello, with no body. Its header has `protocol` (1), `name`, `run` (empty for a site that
+  remembers nothing) and `terms`. The terms must equal those that the server writes to deployment.json. By sending
+  them, the site says that it trains that model on data prepared that way.
+- The server sends orders, one at a time. An order's header has `run`, `session`, `resumed_from`, `committed`,
+  `sequence`, `sender`, `receiver` and `round`, and its body is one payload. The server's address is 0.
+- The site sends one answer for each order. Its header has the order's `sequence`. Its body is a list, which may be
+  empty, of `message` records with `sender`, `receiver`, `round`, `time` and `payload`.
+
+The server ends the stream when the run is over.
+
+A body
+------
+A body is one safetensors blob. Its metadata entry `tree` is JSON, in which numbers, text, booleans, null and lists
+stand for themselves. Anything else is an object with one entry:
+
+    {"tensor": NAME}                           that tensor of the blob, as part of a model
+    {"array": NAME}                            the same, as counts
+    {"bytes": NAME}                            the same, as raw bytes
+    {"dict": [[KEY, VALUE], ...]}              a mapping
+    {"tuple": [...]}                           a tuple
+    {"record": [WIRE_NAME, {FIELD: VALUE}]}    a payload
+
+The payloads
+------------
+- `start` is answered by `join_in`, with `samples`, `census` (the class counts, if the task has classes) and `facts`.
+- `train` has `slot`, `draw`, `model`, `buffers`, `census` and `parts`. It is answered by `update`, with `slot`,
+  `parts`, `weight`, `samples`, `steps` and `loss_sum`. The parts are `delta` (the trained model minus the received one,
+  in float32) and `buffers`.
+- `evaluate` has `model`. It is answered by `metrics`, whose `counts` have the form of the task's `blank_tally` or are
+  empty.
+- `next_stage` has `stage` and `kept`. Its answer is an empty list.
+- `outcome` has `best` (the chosen round with its `model`), `model_sha256`, `train_samples` and `synthetic`. It is
+  answered by `test_counts`, whose `counts` may be empty.
+
+Methods can add parts and payloads of their own. Ignore fields that you do not know. FederatedScope's `model_para` is
+`train` or `update` here, its `finish` is `outcome`, and a site's kit replaces `assign_client_id`.
 """
 
 import json

@@ -1,27 +1,41 @@
-"""Runs the examples of docs/extending.md as they are printed."""
+"""Runs the manual's plug-ins as they are printed, and those in examples/plugins."""
 
 import json
 import os
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
+import torch
 
 import fedvul
 from tests.conftest import SMALL_RUN
-from tests.docs.pages import read
-from tests.handlers.bowl import federate
+from tests.docs.pages import ROOT, blocks, read
 
 PAGE = read("docs/extending.md")
+PRINTED = [*blocks("docs/tutorials.md", "python"), *blocks("docs/extending.md", "python")]
+FILES = sorted(ROOT.glob("examples/plugins/*.py"))
+#: The first line of each example gives its file's name and the keys that run it.
 EXAMPLES = {
-    name: (code, words.split())
-    for code, name, words in re.findall(r"```python\n(# (\w+)\.py: (.*?)\n.*?)```", PAGE, re.S)
+    found[1]: (found.string, found[2].split())
+    for found in (re.match(r"# (\w+)\.py: (.*)", code) for code in [*PRINTED, *(path.read_text() for path in FILES)])
 }
 
 
 def exported(result):
     return fedvul.load(result.model_dir, device="cpu")
+
+
+def own_models(result):
+    return [fedvul.load(result.model_dir / f"client_{number}", device="cpu").host.own for number in (1, 2)]
+
+
+def differing(result):
+    """The names of the tensors in which the first two clients' exported models differ."""
+    first, second = own_models(result)
+    return {name for name in first if not torch.equal(first[name], second[name])}
 
 
 EFFECTS = {
@@ -40,7 +54,14 @@ EFFECTS = {
     ),
     "wine": lambda run, _: (run.summary["data"]["test"], run.summary["classes"]) == (18, ["0", "1", "2"]),
     "fpr": lambda run, _: run.summary["baselines"]["always_vulnerable"]["fpr"] == 1 and "val_fpr" in run.history[0],
+    "own_head": lambda run, _: "classifier.weight" in differing(run),
+    "blend": lambda run, plain: run.model_sha256 == plain.model_sha256 and differing(run) == {"weight", "bias"},
+    "suffixes": lambda run, _: sum(run.summary["data"][split] for split in ("train", "val", "test")) == 80,
+    "lottery": lambda run, _: len({client["train_samples"] for client in run.summary["clients"]}) > 1,
+    "dgl_module": lambda run, _: "module.ggnn.gru.weight_ih" in exported(run).host.own,
 }
+MARKS = {"dgl_module": [pytest.mark.integration, pytest.mark.skipif(not find_spec("dgl"), reason="needs DGL")]}
+SMALLER = {"own_head": {"bilstm.buckets": 64, "bilstm.hidden": 8, "model.max_length": 16}}
 
 
 @pytest.fixture(scope="module")
@@ -48,46 +69,70 @@ def folder(tmp_path_factory):
     path = tmp_path_factory.mktemp("plugins")
     for name, (code, _) in EXAMPLES.items():
         (path / f"{name}.py").write_text(code)
+    (path / "functions").mkdir()
+    for number in range(80):
+        (path / f"functions/{number}.{'bad' if number % 2 else 'good'}").write_text(f"int f() {{ return {number}; }}")
     return path
+
+
+@pytest.fixture
+def run_example(small_run, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("DGLBACKEND", "pytorch")
+
+    def run(name, overrides=()):
+        words = EXAMPLES[name][1]
+        keys = dict(zip(words[::2], words[1::2], strict=True))
+        return small_run(keys | {"plugins": folder / f"{name}.py", "federate.process_num": 2} | dict(overrides))
+
+    return run
 
 
 def test_every_example_is_checked_and_short():
     assert EXAMPLES.keys() == EFFECTS.keys()
-    assert PAGE.count("```python") == len(EXAMPLES)
     assert max(len(code.splitlines()) for code, _ in EXAMPLES.values()) < 40
+    assert [path.name for path in FILES if path.name not in PAGE + read("docs/models.md")] == []
 
 
-def test_events_and_their_objects_have_what_the_tables_say():
-    log = federate([1.0])
-    update = log.updates[0][0]
-    objects = {"server": log.server, "client": log.make_client(1, None), "task": update.task, "update": update}
-    tables = PAGE.partition("### What a handler is given")[2].partition("\n### ")[0]
-    rows = re.findall(r"^\| `(\w+)`.*?\|(.*?)\|", tables, re.M)
-    assert len(rows) > 10
-    for name, has in rows:
-        owner = fedvul.TrainContext if name == "ctx" else objects.get(name) or getattr(fedvul.events, name)
-        named = re.findall(r"`(\w+)", re.sub(r" \(.*?\)", "", has))
-        assert set(named) <= {*dir(owner), *getattr(owner, "__dataclass_fields__", ())}, name
+def test_the_attributes_that_the_page_names_are_in_the_api_reference():
+    described = set(re.findall(r"^- `(\w+)", read("docs/api.md"), re.M))
+    named = {name for path in re.findall(r"`(?:ctx|host|event)\.([\w.]+)", PAGE) for name in path.split(".")}
+    assert {"pooled", "labels"} <= named <= described
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
-def test_through_the_plugins_key(small_run, folder, name):
-    words = EXAMPLES[name][1]
-    own = dict(zip(words[::2], words[1::2], strict=True)) | {
-        "plugins": folder / f"{name}.py",
-        "federate.process_num": 2,
-    }
-    assert EFFECTS[name](small_run(own), small_run())
+@pytest.mark.parametrize("name", [pytest.param(name, marks=MARKS.get(name, ())) for name in EXAMPLES])
+def test_through_the_plugins_key(small_run, run_example, name):
+    assert EFFECTS[name](run_example(name, SMALLER.get(name, {})), small_run())
 
 
+def test_the_personal_method_shares_all_but_the_head_and_pulls_from_the_second_round(run_example):
+    small = SMALLER["own_head"] | {"federate.process_num": 1, "federate.total_round_num": 2}
+    small["eval.freq"] = 0  # so that every client exports the last round
+    pulled, free = run_example("own_head", small), run_example("own_head", small | {"own_head.pull": 0})
+    assert differing(pulled) == {"classifier.weight", "classifier.bias"}
+    assert pulled.history[0]["train_avg_loss"] == free.history[0]["train_avg_loss"]
+    assert pulled.model_sha256 != free.model_sha256
+
+
+@pytest.mark.parametrize(
+    ("overrides", "complaint"),
+    [({"model.type": "ngram"}, "found no classifier"), ({"federate.method": "own_head,dpsgd"}, "own_head rules out")],
+)
+def test_the_personal_method_is_refused_where_it_would_be_wrong(run_example, overrides, complaint):
+    with pytest.raises(fedvul.InputError, match=complaint):
+        run_example("own_head", overrides)
+
+
+@pytest.mark.integration
 def test_through_entry_points(folder, tmp_path):
     metadata = tmp_path / "examples-1.0.dist-info"
     metadata.mkdir()
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: examples\nVersion: 1.0\n")
     group = re.search(r'entry-points\."(.*)"', PAGE)[1]
-    (metadata / "entry_points.txt").write_text("\n".join([f"[{group}]", *(f"{name} = {name}" for name in EXAMPLES)]))
+    names = ["signsgd", "step_size", "in_turn", "warm_up", "no_numbers", "byte_cnn", "fpr"]
+    (metadata / "entry_points.txt").write_text("\n".join([f"[{group}]", *(f"{name} = {name}" for name in names)]))
     words = [f"{key}={value}" for key, value in SMALL_RUN.items()]
-    words += [word for name, (_, own) in EXAMPLES.items() if name != "wine" for word in own]
+    words += [word for name in names for word in EXAMPLES[name][1]]
     words += ["federate.method", "signsgd,step_size,in_turn,warm_up", "outdir", str(tmp_path / "run")]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), str(tmp_path)])}
     done = subprocess.run(

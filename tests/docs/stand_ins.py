@@ -9,13 +9,11 @@ import numpy as np
 
 import fedvul
 from fedvul.data.synthetic.corpus import generate
-from fedvul.runtime.kits.provisioning import Wishes, fulfil
 from tests.cli.test_mine import Scratch
 from tests.conftest import SMALL_RUN
 from tests.contrib.conftest import _write_citations
 from tests.contrib.test_graphs import write_tu
 from tests.docs.pages import ROOT
-from tests.runs.parties import free_port
 
 #: A folder of a hub model's name is used in its place.
 HUB_MODELS = {
@@ -23,31 +21,30 @@ HUB_MODELS = {
     "google-bert/bert-base-uncased": "bert",
     "openai-community/gpt2": "gpt2",
 }
-#: What the manual's placeholders stand for, and where a page means something else by one.
-PLACEHOLDERS = {"PATH": "data/devign", "DEVIGN": "data/devign", "PATH/TO": "data", "FOLDER": "RUN"}
-PLACEHOLDERS |= dict.fromkeys(("runs/RUN", "runs/mine", "runs/my-run"), "RUN")
-OWN_PLACEHOLDERS = {"docs/contrib.md": {"FOLDER": "graphs"}}
+#: What the manual's placeholders stand for.
+PLACEHOLDERS = {"PATH": "data/devign", "DEVIGN": "data/devign", "PATH/TO": "data"}
 
 
 def write_originals(folder):
     """What takes time to make, and is shared by all pages."""
     samples = list(generate(20, 0))
     _write_data_sets(folder / "data", samples)
-    _write_csv(folder / "other/data.csv", [{"code": s.code, "label": s.label} for s in samples])
     for number, company in enumerate(("acme", "brix", "corv")):
         _write_lines(folder / f"{company}.jsonl", [{"code": s.code, "label": s.label} for s in samples[number::3]])
+    fixes = [{"code": s.code, "label": s.label, "project": s.project, "pair": ""} for s in samples]
+    _write_lines(folder / "data/fixes.jsonl", fixes)
     inputs = np.random.default_rng(0).normal(size=(100, 5))
     np.savetxt(folder / "rows.csv", np.column_stack([inputs, inputs.sum(1)]), delimiter=",")
     shutil.copytree(ROOT / "fedvul/scan/examples", folder / "src")
-    _write_citations(folder / "graphs/cora/raw")
+    _write_citations(folder / "data/graphs/cora/raw")
     for name in ("MUTAG", "PROTEINS"):
-        write_tu(folder / "graphs", name, 2)
+        write_tu(folder / "data/graphs", name, 2)
     _write_repository(folder, samples)
     fedvul.run(SMALL_RUN | {"ngram.bits": 10, "federate.total_round_num": 2, "outdir": folder / "RUN"})
 
 
-def furnish(folder, page, originals, checkpoint):
-    """Makes `folder` look like the checkout of someone who follows the page."""
+def furnish(folder, originals, checkpoint):
+    """Makes `folder` look like the checkout of someone who follows the manual."""
     shutil.copytree(originals, folder, dirs_exist_ok=True)
     for name in ("configs", "examples", "docs"):
         shutil.copytree(ROOT / name, folder / name)
@@ -56,14 +53,11 @@ def furnish(folder, page, originals, checkpoint):
     for name, architecture in HUB_MODELS.items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).symlink_to(checkpoint(architecture))
-    if page == "docs/wire.md":
-        fulfil(folder / "kits", Wishes(["127.0.0.1"], free_port(), ["north"], [], [], False, 1))
 
 
-def filled_in(line, page):
-    meanings = PLACEHOLDERS | OWN_PLACEHOLDERS.get(page, {})
-    names = "|".join(sorted(meanings, key=len, reverse=True))
-    return re.sub(rf"(?<= )({names})(?![\w-])", lambda found: meanings[found[0]], line)
+def filled_in(line):
+    names = "|".join(sorted(PLACEHOLDERS, key=len, reverse=True))
+    return re.sub(rf"(?<= )({names})(?![\w-])", lambda found: PLACEHOLDERS[found[0]], line)
 
 
 def _write_data_sets(folder, samples):

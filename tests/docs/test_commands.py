@@ -22,12 +22,12 @@ from tests.docs import stand_ins
 from tests.docs.pages import PAGES, ROOT, commands, fenced, mentions, read, words_of
 from tests.runs.parties import Party, free_port, wait_until
 
-#: Run by the slow tests. The quick ones check their flags and configs.
+#: Run by the slow tests. The integration tests check their flags and configs.
 SLOW = re.compile(r"fedvul (study configs/(contrib|studies/rq[23])|tables .*rq2|.*(federate.mode ray|--ray|,gan))")
 #: Need machines that a test does not have, so their flags and configs are all that is checked.
 ELSEWHERE = re.compile(r"fedvul .*(ray\.address|distribute\.server_host)")
 #: Other programs' business.
-NOT_OURS = re.compile(r"source \.venv/bin/activate|pip install flawfinder|tensorboard --logdir runs|apt-get source ")
+NOT_OURS = re.compile(r"source \.venv/bin/activate|pip install flawfinder|apt-get source ")
 
 _LITTLE = "demo.functions 20 ngram.bits 10 federate.process_num 1 federate.threads_per_client 1 use_gpu false"
 _BRIEF = f"{_LITTLE} federate.total_round_num 2 report.html false"
@@ -38,6 +38,8 @@ SHRINK = dict.fromkeys(("demo", "run", "server", "client"), _BRIEF) | {
     "tune": f"{_LITTLE} federate.client_num 2 federate.sample_client_num 2 federate.total_round_num 3 "
     "hpo.grid_points 2 hpo.init_cand_num 3 hpo.sha.budgets 1,3",
 }
+#: These have tests of their own, which also check what the page promises.
+TESTED_APART = ("docs/deployment.md", "docs/tutorials.md")
 LANGUAGES = {".yaml": "yaml", ".c": "c", ".py": "python"}
 _BENCHMARK = re.compile(r"(?:benchmarks/loopback-only )?python (?:-m )?(benchmarks[./]\w+)")
 
@@ -73,12 +75,12 @@ class Reader:
 
     def __init__(self, page, thorough, caplog):
         self.page, self.thorough, self.caplog = page, thorough, caplog
-        self.parties, self.printed = [], ""
+        self.parties, self.printed, self.outputs = [], "", []
 
     def follow(self):
         for command in commands(self.page):
             print("$", command.text)
-            line = stand_ins.filled_in(command.text, self.page)
+            line = stand_ins.filled_in(command.text)
             if line.startswith("fedvul "):
                 self._save_examples(line, command.start)
                 self._fedvul(line)
@@ -88,11 +90,12 @@ class Reader:
         self._wait()
 
     def _save_examples(self, line, position):
-        """A file that a command names and nothing has made is the page's nearest block in its language."""
+        """A file that a command names and nothing has made is the block headed by its name, or else the nearest."""
         for path in map(Path, re.findall(r"(?<= )\w+\.\w+(?= |$)", line)):
             if path.suffix in LANGUAGES and not path.exists():
-                suitable = (block for block in fenced(self.page) if block.language == LANGUAGES[path.suffix])
-                path.write_text(min(suitable, key=lambda block: abs(block.start - position)).text)
+                suitable = [block for block in fenced(self.page) if block.language == LANGUAGES[path.suffix]]
+                named = [block for block in suitable if block.text.startswith(f"# {path.name}")]
+                path.write_text(min(named or suitable, key=lambda block: abs(block.start - position)).text)
 
     def _fedvul(self, line):
         words, pipeline = words_of(line)
@@ -134,6 +137,7 @@ class Reader:
         result = CliRunner().invoke(app, words, catch_exceptions=False)
         assert result.exit_code == 0, result.output
         self.printed = result.stdout
+        self.outputs.append(result.stdout)
 
     def _other(self, line):
         words = shlex.split(line)
@@ -144,6 +148,8 @@ class Reader:
             assert not found[1] or set(found[1].split(",")) <= set(setup["options.extras_require"])
         elif _BENCHMARK.match(line):
             check_benchmark(line)
+        elif line.startswith("python examples/against_length.py"):
+            subprocess.run([sys.executable, *words[1:], *_BRIEF.split()], check=True)
         elif line.startswith("python examples/"):
             wait_until(lambda: all(Path(word).exists() for word in words[1:]))
             subprocess.run([sys.executable, *words[1:]], check=True, timeout=120)
@@ -169,7 +175,7 @@ def follow(originals, checkpoint, tmp_path, monkeypatch, caplog):
     readers = []
 
     def follow(page, thorough=False):
-        stand_ins.furnish(tmp_path, page, originals, checkpoint)
+        stand_ins.furnish(tmp_path, originals, checkpoint)
         readers.append(reader := Reader(page, thorough, caplog))
         reader.follow()
         return reader
@@ -182,7 +188,8 @@ def follow(originals, checkpoint, tmp_path, monkeypatch, caplog):
         party.kill()
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and page != "docs/deployment.md"])
+@pytest.mark.integration
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page) and page not in TESTED_APART])
 def test_the_commands_run(follow, page):
     follow(page)
 
@@ -193,6 +200,7 @@ def test_the_long_commands_run_too(follow, page):
     follow(page, thorough=True)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("line", "complaint"),
     [
@@ -213,12 +221,23 @@ def test_a_wrong_command_is_noticed(follow, tmp_path, line, complaint):
         follow(page)
 
 
+@pytest.mark.integration
 def test_three_companies_get_from_nothing_to_a_model(follow):
     reader = follow("docs/deployment.md")
     models = [path.read_bytes() for path in Path().glob("runs/*/model/weights.safetensors")]
     assert len(models) == 4 and len(set(models)) == 1
     assert not Path("kits/sites/corv/key.pem").exists()
-    assert "2 brix (revoked)" in reader.printed
+    assert any("2 brix (revoked)" in output for output in reader.outputs)
+
+
+@pytest.mark.integration
+def test_the_tutorials_give_what_they_promise(follow):
+    follow("docs/tutorials.md")
+    assert Path("runs/together/summary.json").exists() and Path("runs/compare/tables.md").exists()
+    assert len(list(Path("runs/rehearsal/sites").glob("*/sent.jsonl"))) == 2
+    words = shlex.split("run data.type demo plugins signsgd.py federate.method signsgd,fedadam")
+    refused = Party(Path.cwd(), "refused", words)
+    assert refused.status() == 2 and "both decide StepGlobal" in refused.log
 
 
 @pytest.mark.parametrize("page", PAGES)
