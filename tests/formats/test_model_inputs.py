@@ -1,18 +1,21 @@
 """An export stores weights, and not the code that makes their inputs. So that code must go on giving these.
 
-A change that is meant needs a version among `Learner.fingerprints`, so that older exports are refused.
+A change that is meant needs a version among a detector's `fingerprints`, so that older exports are refused.
 """
 
 import hashlib
 import json
+import math
 from dataclasses import asdict, is_dataclass
+from pathlib import Path
 
 import pytest
 
-from fedvul.analysis import vocabulary
-from fedvul.data.representations import Ast, Cfg, Cpg, Gadget, Raw, Renamed, Sevc
-from fedvul.lines.listing import Listing
-from fedvul.lines.traits import traits_of
+import fedvul
+from tests.formats.comparing import assert_keeps, read
+from tests.released.surface import built_in
+
+V1 = Path(__file__).with_name("v1")
 
 FUNCTIONS = [
     r"""static av_cold int read_name(struct peer *peer, char __user *out, size_t size) {
@@ -44,28 +47,38 @@ def digest(value):
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
+@pytest.fixture(scope="module")
+def line_head():
+    return fedvul.load(V1 / "models" / "line-head", device="cpu")
+
+
+@pytest.mark.usefixtures("line_head")  # loading a model registers the representations
 @pytest.mark.parametrize(
-    ("representation", "pinned"),
+    ("name", "options", "pinned"),
     [
-        (Raw(), "ea01dc368a85"),
-        (Renamed(), "2a3b65a40750"),
-        (Gadget(), "1e072c873c5a"),
-        (Sevc(), "548aca8fcd73"),
-        (Ast(), "4405580d7988"),
-        (Cfg(), "e478e8624f4d"),
-        (Cpg(), "e1391b78ed62"),
-        (Cpg(level="syntax"), "2e360ce618f5"),
+        ("raw", {}, "ea01dc368a85"),
+        ("renamed", {}, "2a3b65a40750"),
+        ("gadget", {}, "1e072c873c5a"),
+        ("sevc", {}, "548aca8fcd73"),
+        ("ast", {}, "4405580d7988"),
+        ("cfg", {}, "e478e8624f4d"),
+        ("cpg", {}, "e1391b78ed62"),
+        ("cpg", {"level": "syntax"}, "2e360ce618f5"),
     ],
-    ids=repr,
 )
-def test_a_representation_gives_what_stored_models_were_trained_on(representation, pinned):
+def test_a_representation_gives_what_stored_models_were_trained_on(name, options, pinned):
+    representation = built_in(fedvul.Representation)[name](**options)
     assert digest([representation.render(code) for code in FUNCTIONS]) == pinned
 
 
-def test_the_line_head_sees_what_stored_heads_saw():
-    assert digest([traits_of(Listing.of(code), 18) for code in FUNCTIONS]) == "9fe1d99b3d50"
+def test_the_line_head_sees_what_stored_heads_saw(line_head):
+    """The stored head has so few weights that all are trained, so a change to any of a line's features shows."""
+    scores = [[float(one) if math.isfinite(one) else None for one in own] for own in line_head.line_scores(FUNCTIONS)]
+    assert_keeps(scores, read(V1 / "expected.json")["line_head"])
 
 
 def test_the_names_with_a_meaning_of_their_own_are_the_same():
+    from fedvul.analysis import vocabulary  # internal, but no public call would show a name that was added
+
     lists = ("KEYWORDS", "LIBRARY_NAMES", "LIBRARY_FUNCTIONS", "NO_RETURN", "RISKY_CALLS", "INPUT_CALLS")
     assert digest([sorted(getattr(vocabulary, name)) for name in lists]) == "b573eb36f287"
