@@ -80,9 +80,8 @@ def test_bad_input_is_one_line_and_status_two():
 
 @pytest.mark.integration
 def test_a_failed_run_is_one_line_and_status_one(tmp_path):
-    done = process(
-        "run", "data.type=demo", "train.optimizer.lr=1e30", "verbose=no", "grad.grad_clip", -1, "outdir", tmp_path
-    )
+    words = ["run", "data.type=demo", "demo.functions=20", "dataloader.batch_size=4", "train.optimizer.lr=1e30"]
+    done = process(*words, "verbose=no", "grad.grad_clip", -1, "outdir", tmp_path)
     assert done.returncode == 1
     assert re.fullmatch(r"Error: Client \d+, round 1: .*train\.optimizer\.lr.*\n", done.stderr)
 
@@ -97,7 +96,7 @@ def test_a_model_that_the_hub_refuses_is_one_line(tmp_path):
 
     with HTTPServer(("127.0.0.1", 0), Refuse) as hub:
         threading.Thread(target=hub.serve_forever, daemon=True).start()
-        words = ["run", "data.type=demo", "model.type=codebert", "outdir", tmp_path / "run"]
+        words = ["run", "data.type=demo", "demo.functions=20", "model.type=codebert", "outdir", tmp_path / "run"]
         done = process(
             *words, HF_ENDPOINT=f"http://127.0.0.1:{hub.server_port}", HF_HOME=str(tmp_path), HF_HUB_OFFLINE="0"
         )

@@ -8,16 +8,18 @@ from pathlib import Path
 import psutil
 
 import fedvul
+from fedvul.runtime.ray import pool
 from fedvul.runtime.ray.session import ray_session
 
 
 def two_nodes(cases):
     from ray.cluster_utils import Cluster
 
+    pool.QUIET_INTERVAL = 0.05  # so that the wait for the first actor is long enough to be spoken of
     cluster = Cluster()
     for _ in range(2):
         cluster.add_node(num_cpus=1, include_dashboard=False, object_store_memory=100 << 20)
-    keys = {"federate.mode": "ray", "ray.address": cluster.address, "federate.process_num": 2, "verbose": False}
+    keys = {"federate.mode": "ray", "ray.address": cluster.address, "federate.process_num": 2}
     try:
         runs = [fedvul.run(case, keys | {"outdir": f"ray-{number}"}) for number, case in enumerate(cases)]
         try:

@@ -12,6 +12,8 @@ import pytest
 
 import fedvul
 from fedvul.core.codec import decode
+from fedvul.runtime import recorder
+from fedvul.runtime.grpc import communicator
 from tests.conftest import integration_but
 from tests.runs.parties import RECIPE, WITNESS
 
@@ -75,6 +77,7 @@ def test_ray_on_two_nodes_reaches_it_too_and_replaces_a_killed_actor(
     simulated = [small_run(case) for case in cases]
     assert found["runs"] == [[run.model_sha256, heard(run.history)] for run in simulated]
     assert "room for 0 actors of 1 CPUs and 0.5 GPUs" in found["refusal"]
+    assert "Waiting for Ray to start an actor" in found["log"]
 
 
 @pytest.mark.integration
@@ -88,16 +91,19 @@ def on_ray(folder, scenario, cases):
     command = [ROOT / "benchmarks" / "loopback-only", sys.executable, Path(__file__).with_name("on_ray.py"), scenario]
     done = subprocess.run([*command, json.dumps(cases)], cwd=folder, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
+    return json.loads(done.stdout.splitlines()[-1]) | {"log": done.stderr}
 
 
 @pytest.mark.integration
-def test_a_rehearsal_is_a_simulation_with_real_processes(small_run):
+def test_a_rehearsal_is_a_simulation_with_real_processes(small_run, monkeypatch, caplog):
+    for module in (communicator, recorder):
+        monkeypatch.setattr(module, "QUIET_INTERVAL", 0)  # so that any wait is long enough to be spoken of
     keys = {"federate.client_num": 3, "federate.unseen_clients_rate": 0.3, "federate.method": "moon"}
-    rehearsed, simulated = small_run(keys | {"federate.mode": "distributed"}), small_run(keys)
+    rehearsed, simulated = small_run(keys | {"federate.mode": "distributed", "verbose": True}), small_run(keys)
     assert (rehearsed.model_sha256, rehearsed.test) == (simulated.model_sha256, simulated.test)
     assert len(list(rehearsed.outdir.glob("sites/*/sent.jsonl"))) == 2
     assert all(line["wire_bytes_up"] > line["bytes_up"] for line in rehearsed.history)
+    assert "Waiting. Not connected: client-" in caplog.text and "is done (training: 2 updates in)" in caplog.text
 
 
 @pytest.mark.integration

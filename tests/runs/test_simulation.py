@@ -22,6 +22,7 @@ from fedvul.runtime import local, machine
 from fedvul.runtime.machine import plan_parallelism
 from fedvul.runtime.run_folder import RunFolder
 from tests.conftest import FEW_ROWS, SMALL_RUN
+from tests.runs.parties import WITNESS
 
 STATEFUL = {"federate.method": "moon,fedadam,clusamp", "data.splitter": "quantity", "federate.sample_client_num": 3}
 
@@ -95,23 +96,35 @@ def test_spawned_workers_give_the_same_model(small_run, monkeypatch):
 
 
 @pytest.mark.integration
-def test_sigkill_and_ctrl_c_both_leave_a_run_that_resumes(small_run, tmp_path):
-    recipe = SMALL_RUN | STATEFUL | {"federate.total_round_num": 16, "federate.process_num": 2}
+def test_sigkill_and_ctrl_c_both_leave_a_run_that_resumes(small_run, tmp_path, monkeypatch):
+    def stop_at(round):
+        """So that the run cannot get much further, however late the signal comes."""
+        for flag in tmp_path.glob("hold-*"):
+            flag.unlink()
+        for client in (1, 2, 3, 4):
+            (tmp_path / f"hold-{client}-{round}").touch()
+
+    monkeypatch.chdir(tmp_path)
+    recipe = SMALL_RUN | WITNESS | STATEFUL | {"federate.total_round_num": 8, "federate.process_num": 2}
+    recipe["federate.method"] += ",witness"
     expected, folder = small_run(recipe), tmp_path / "killed"
+    stop_at(4)
     process = start(recipe | {"outdir": folder}, "run")
     wait_for_rounds(process, folder, 2)
     workers = psutil.Process(process.pid).children()
     process.kill()
     process.communicate(timeout=30)  # returns only when the workers have gone too, since they hold the pipe
     assert len(workers) == 2
+    stop_at(8)
     process = start({}, "resume", folder)
-    wait_for_rounds(process, folder, 8)
+    wait_for_rounds(process, folder, 6)
     os.killpg(process.pid, signal.SIGINT)
     assert process.communicate(timeout=30)[1].endswith(f"Interrupted. Continue with `fedvul resume {folder}`.\n")
     assert process.returncode == 130
+    stop_at(None)
     resumed = fedvul.resume(folder)
     assert (resumed.model_sha256, resumed.test) == (expected.model_sha256, expected.test)
-    assert [line["round"] for line in resumed.history] == list(range(1, 17))
+    assert [line["round"] for line in resumed.history] == list(range(1, 9))
 
 
 def test_a_crash_at_every_write_is_survived(small_run, tmp_path, monkeypatch):

@@ -4,8 +4,10 @@ import shutil
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import fedvul
+from fedvul.cli.app import app
 from fedvul.config.hpo import TimeSettings
 from fedvul.runtime.run_folder import RunFolder
 from fedvul.study.folder import StudyFolder
@@ -56,6 +58,13 @@ def test_given_time_every_searcher_finds_the_grids_best(grid, keys):
     for found in result.found.values():
         assert (np.diff(found) <= 0).all() and (found >= grid.score).all()
         assert keys or (found[:, -1] == grid.score).all()
+
+
+def test_the_command_prints_the_comparison(grid):
+    words = ["tune", "--compare", str(grid.folder), "--repeats", "2"]
+    printed = CliRunner().invoke(app, words, catch_exceptions=False).stdout
+    assert "Means of 2 searches" in printed and "random forest" not in printed
+    assert "The best of the 8 points" in printed and printed.endswith(f": {grid.score:.4f}\n")
 
 
 def test_a_stage_runs_on_to_a_round_that_was_validated(tune_in, tmp_path):
