@@ -17,11 +17,11 @@ from benchmarks import stock
 from benchmarks.workload import BATCH_SIZE, fedvul_overrides, training_rows, workload_named, write_sample
 from fedvul.config.loading import load_config
 from fedvul.data.features import featurize
-from fedvul.learner import Learner
+from fedvul.models.batch import Examples
+from fedvul.models.host import snapshot
+from fedvul.models.learner import Learner
 from fedvul.runtime.machine import keep_freed_memory
 from fedvul.trainer.context import TrainContext
-from fedvul.trainer.examples import Examples
-from fedvul.trainer.host import snapshot
 from fedvul.trainer.trainer import Trainer
 
 SCHEMES = ("none", "ptuning_v1", "ptuning_v2", "lora", "loha", "ia3")

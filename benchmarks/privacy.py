@@ -10,7 +10,7 @@ import numpy as np
 
 import fedvul
 from fedvul.config.yaml_text import read_yaml
-from fedvul.leakage.audit import Effort, attacks_on
+from fedvul.study.leakage.audit import Effort, attacks_on
 
 RECIPE = read_yaml(Path(__file__).parents[1] / "configs" / "devign_dpsgd.yaml")
 del RECIPE["dpsgd"]

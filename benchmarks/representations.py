@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import islice
 
 from fedvul.analysis.flow import Flow, row_flows
-from fedvul.core.parallel import parallel_map
+from fedvul.core.pool import parallel_map
 from fedvul.core.progress import show_logs, track
 from fedvul.data.loading import read_samples
 from fedvul.data.representations import Ast, Cfg, Cpg, Gadget, Renamed, Sevc

@@ -4,7 +4,7 @@ import torch
 
 from benchmarks.against_stock import SCHEMES
 from fedvul.config.loading import load_config
-from fedvul.learner import Learner
+from fedvul.models.learner import Learner
 
 MODELS = {
     "BERT": {"model.type": "bert"},

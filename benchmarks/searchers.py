@@ -4,8 +4,8 @@ import argparse
 import time
 from pathlib import Path
 
-from fedvul.metrics.intervals import interval
-from fedvul.tuning import tune
+from fedvul.results.metrics.intervals import interval
+from fedvul.study.tuning import tune
 
 CONFIG = Path(__file__).parents[1] / "configs" / "tune_devign.yaml"
 BUDGET = 90

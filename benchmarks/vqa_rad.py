@@ -10,8 +10,8 @@ import torch
 
 import fedvul
 from fedvul.config.loading import load_config
-from fedvul.experiment import Experiment
-from fedvul.trainer.examples import Examples
+from fedvul.models.batch import Examples
+from fedvul.runtime.experiment import Experiment
 
 CONFIG = "configs/contrib/vqa_rad.yaml"
 

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from fedvul.analysis.bitsets import MAX_SOURCES, reversed_edges
-from fedvul.analysis.effects import Call
+from fedvul.analysis.c.effects import Call
 from fedvul.analysis.flow import Flow
 from fedvul.analysis.variables import Use
 

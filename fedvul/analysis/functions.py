@@ -9,11 +9,11 @@ from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from fedvul.analysis import heads
-from fedvul.analysis.directives import DIRECTIVE, NEVER
-from fedvul.analysis.lexer import token_spans
+from fedvul.analysis.c import heads
+from fedvul.analysis.c.directives import DIRECTIVE, NEVER
+from fedvul.analysis.c.lexer import token_spans
+from fedvul.analysis.c.vocabulary import is_macro, is_word
 from fedvul.analysis.sources import source_text
-from fedvul.analysis.vocabulary import is_macro, is_word
 
 #: Limits that keep the time linear. Real scopes are far shallower.
 _MAX_SCOPES = 64

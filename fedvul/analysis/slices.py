@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from fedvul.analysis.c.renaming import rename
+from fedvul.analysis.c.vocabulary import INPUT_CALLS, RISKY_CALLS, matches
 from fedvul.analysis.dependence import MAX_PLACES, Dependences, Place, place_of
 from fedvul.analysis.flow import Flow
-from fedvul.analysis.renaming import rename
-from fedvul.analysis.vocabulary import INPUT_CALLS, RISKY_CALLS, matches
 
 #: Seeds tried for each slice that may be kept. It bounds the time spent on seeds whose slices are all alike.
 _TRIES = 8

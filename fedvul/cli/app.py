@@ -44,7 +44,7 @@ def demo(
     """Ten synthetic organisations train alone, federated and pooled, then scan. Needs no download."""
     from fedvul.cli.tables import print_comparison
     from fedvul.core.progress import printable
-    from fedvul.demo import report_on, run_demo, scan_examples
+    from fedvul.study.demo import report_on, run_demo, scan_examples
 
     results = run_demo(out, overrides, cfg)
     print_comparison(results)

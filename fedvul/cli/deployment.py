@@ -7,8 +7,7 @@ import typer
 
 import fedvul
 from fedvul.cli.arguments import Cfg, ClientCfg, Words
-from fedvul.core.errors import InputError
-from fedvul.core.extras import require
+from fedvul.core.errors import InputError, require
 
 KitOption = Annotated[Path | None, typer.Option(help="From `fedvul provision`; without one, plaintext on loopback.")]
 Names = list[str] | None
@@ -28,8 +27,8 @@ def provision(
     """Make the certificates and kits of a deployment, add sites to it, or revoke one."""
     require("grpc", "fedvul provision", "cryptography")
     from fedvul.core.progress import printable
-    from fedvul.runtime.kits.authority import make_request
-    from fedvul.runtime.kits.provisioning import Wishes, fulfil
+    from fedvul.runtime.deployment.kits.authority import make_request
+    from fedvul.runtime.deployment.kits.provisioning import Wishes, fulfil
 
     wishes = Wishes(_split(host), port, _split(site), sign or [], _split(revoke), renew, days)
     if request is None:

@@ -12,8 +12,8 @@ from fedvul.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from fedvul.data.samples import Samples
-    from fedvul.detector import Detector
-    from fedvul.problems.assessment import Assessment
+    from fedvul.models.tasks.assessment import Assessment
+    from fedvul.scan.detector import Detector
 
 _SPLITS = ("auto", "all", "train", "val", "test")
 _LINES = ("auto", "all", "none")
@@ -49,7 +49,7 @@ def evaluate(
     from fedvul.config.loading import load_config, override_pairs
     from fedvul.core.progress import log
     from fedvul.data.loading import in_languages, read_samples
-    from fedvul.detector import load
+    from fedvul.scan.detector import load
 
     for flag, value, known in (("--split", split, _SPLITS), ("--lines", lines, _LINES)):
         if value not in known:
@@ -108,7 +108,7 @@ def _likeness_to_training_data(detector: "Detector", samples: "Samples") -> str 
     """A model does not record its training rows, so only signs of them can be seen."""
     from fedvul.data.readers import READERS
     from fedvul.data.samples import SPLITS
-    from fedvul.problems.detection import LEFT_OUT
+    from fedvul.models.tasks.detection import LEFT_OUT
 
     trained_on = detector.card.get("trained_on", {})
     usable = int((detector.problem.labels(samples) != LEFT_OUT).sum())
@@ -123,7 +123,7 @@ def _likeness_to_training_data(detector: "Detector", samples: "Samples") -> str 
 
 
 def _calibration(detector: "Detector", assessment: "Assessment") -> dict[str, Any] | None:
-    from fedvul.metrics.calibration import calibration_figures
+    from fedvul.results.metrics.calibration import calibration_figures
 
     if not detector.calibration:
         return None
@@ -132,16 +132,16 @@ def _calibration(detector: "Detector", assessment: "Assessment") -> dict[str, An
 
 
 def _budget(assessment: "Assessment", max_fpr: float, threshold: float) -> dict[str, Any]:
-    from fedvul.metrics.calibration import OperatingPoint
-    from fedvul.metrics.figures import confusion_matrix
+    from fedvul.results.metrics.calibration import OperatingPoint
+    from fedvul.results.metrics.figures import confusion_matrix
 
     confusion = confusion_matrix(assessment.labels > 0, assessment.scores >= threshold, 2)
     return {"max_fpr": max_fpr} | OperatingPoint.of(threshold, confusion)._asdict()
 
 
 def _lines(detector: "Detector", assessment: "Assessment", which: str) -> dict[str, Any] | None:
-    from fedvul.lines.evaluation import rank_lines
-    from fedvul.lines.listing import marked_rows
+    from fedvul.data.lines import marked_rows
+    from fedvul.scan.evaluation import rank_lines
 
     if which == "none" or not marked_rows(assessment.samples).any():
         return None

@@ -20,8 +20,8 @@ def leakage(
     """Measure what a curious server or client learns from a simulated run, with and without its defences."""
     from fedvul.cli.tables import print_table
     from fedvul.core.progress import printable
-    from fedvul.leakage.audit import Effort, audit
-    from fedvul.report import PAGE, leakage_file
+    from fedvul.results.report import PAGE, leakage_file
+    from fedvul.study.leakage.audit import Effort, audit
 
     names = [name.strip().lower() for given in attack or () for name in given.split(",")]
     folder, content = audit(cfg, overrides, client_cfg, names, Effort(samples, trials))

@@ -56,7 +56,7 @@ def show_keys(
 
 
 def import_all(plugins: Iterable[str] | None = None) -> None:
-    from fedvul.config.plugins import import_contrib, import_plugins
+    from fedvul.core.plugins import import_contrib, import_plugins
 
     import_plugins(plugins or ())
     import_contrib()

@@ -12,9 +12,9 @@ from fedvul.cli.api_page import api_sections
 from fedvul.cli.app import app
 from fedvul.cli.reference import as_words, import_all, key_rows, summary
 from fedvul.config.keys import CHOICES, Key, catalogue, keys_of, sections
-from fedvul.core.registry import Registry
+from fedvul.core.plugins import Registry
 from fedvul.data.partitions import SPLITTERS
-from fedvul.metrics.figures import METRICS
+from fedvul.results.metrics.figures import METRICS
 
 _NOTICE = "<!-- Written from the code by `make reference`. Change the help texts there, and not this page. -->"
 

@@ -53,8 +53,8 @@ def scan(
     from fedvul.core.progress import log
     from fedvul.core.storage import user_path, write_bytes
     from fedvul.scan import scanner
+    from fedvul.scan.formats.sarif import MOST_RESULTS
     from fedvul.scan.options import ScanOptions
-    from fedvul.scan.sarif import MOST_RESULTS
 
     if form is None:
         form = output.suffix[1:] if output and output.suffix[1:].lower() in _FORMATS else "text"
@@ -127,8 +127,8 @@ def _open(
     from importlib.metadata import entry_points
 
     import fedvul
-    from fedvul.config.plugins import ENTRY_POINT_GROUP, import_plugins
-    from fedvul.runtime import model_folder
+    from fedvul.core.plugins import ENTRY_POINT_GROUP, import_plugins
+    from fedvul.results import model_folder
     from fedvul.scan.model import ScanModel
 
     folder = model_folder.find_model(path)

@@ -20,9 +20,8 @@ def show(
     function: Annotated[str, typer.Option(help="Show only the functions of this name.")] = "",
 ) -> None:
     """Show what a model would see: slices with their lines, or graphs for Graphviz."""
-    from fedvul.analysis.dot import to_dot
     from fedvul.analysis.flow import file_flows
-    from fedvul.analysis.graph import EDGE_TYPES, GRAPH_VERSION
+    from fedvul.analysis.graph import EDGE_TYPES, GRAPH_VERSION, to_dot
     from fedvul.analysis.sources import source_text
     from fedvul.core.progress import log, printable
     from fedvul.data.representations import Gadget

@@ -10,10 +10,10 @@ from rich.table import Table
 from rich.text import Text
 
 from fedvul.core.progress import printable
-from fedvul.metrics.breakdowns import UNKNOWN_CWE
-from fedvul.metrics.fairness import aligned
-from fedvul.metrics.figures import STANDARD, Figures
-from fedvul.runs import Result
+from fedvul.results.metrics.breakdowns import UNKNOWN_CWE
+from fedvul.results.metrics.fairness import aligned
+from fedvul.results.metrics.figures import STANDARD, Figures
+from fedvul.runtime.lifecycle import Result
 
 #: Longer lists are left to summary.json.
 _MOST_ROWS = 30

@@ -9,8 +9,8 @@ from fedvul.cli.arguments import Cfg, ClientCfg, Words
 from fedvul.core.errors import InputError
 
 if TYPE_CHECKING:
-    from fedvul.tuning import Tuned
-    from fedvul.tuning.comparison import Comparison
+    from fedvul.study.tuning import Tuned
+    from fedvul.study.tuning.comparison import Comparison
 
 _MOST_ROWS = 10
 
@@ -33,7 +33,7 @@ def tune(
         raise InputError(f"--{min(options)} is for --compare. A search takes hpo.* keys; `fedvul config hpo` has them.")
     if client_cfg and compare:
         raise InputError("--compare trains nothing, so --client_cfg has no use. Drop one.")
-    from fedvul import tuning
+    from fedvul.study import tuning
 
     if compare:
         _print_comparison(tuning.compare(compare, cfg, overrides, **options))
@@ -60,7 +60,7 @@ def _print_search(tuned: "Tuned") -> None:
 def _print_comparison(comparison: "Comparison") -> None:
     from fedvul.cli.tables import print_table
     from fedvul.core.progress import printable
-    from fedvul.tuning.comparison import MARKS
+    from fedvul.study.tuning.comparison import MARKS
 
     def summed_up(scores: Any) -> str:
         text = f"{scores.mean():.4f}" + (f" ± {scores.std(ddof=1) / len(scores) ** 0.5:.4f}" if len(scores) > 1 else "")

@@ -5,23 +5,23 @@ from dataclasses import MISSING, dataclass, fields, is_dataclass
 from functools import cache
 from typing import Any, get_type_hints
 
-from fedvul.config.hpo import SEARCH_SECTIONS
+from fedvul.config.search import SEARCH_SECTIONS
+from fedvul.config.sections import DistributeSettings, RaySettings, ReportSettings
 from fedvul.core.errors import InputError, suggest
 from fedvul.core.fields import Bounds, option
-from fedvul.core.registry import Plugin, Registry
+from fedvul.core.plugins import Plugin, Registry
 from fedvul.data.partitions import SPLITTERS
 from fedvul.data.readers import READERS
 from fedvul.data.representations import REPRESENTATIONS
 from fedvul.data.settings import DataSettings
 from fedvul.handlers.method import METHODS, methods_in
 from fedvul.handlers.protocol.asynchronous import AsyncSettings
-from fedvul.metrics.figures import METRICS
 from fedvul.models.base import MODELS, ModelSettings
 from fedvul.models.peft.base import SCHEMES, PeftSettings
-from fedvul.problems.settings import CriterionSettings, EvalSettings
-from fedvul.runtime.clock import ClockSettings
-from fedvul.runtime.settings import DistributeSettings, RaySettings, ReportSettings
-from fedvul.trainer.problem import PROBLEMS
+from fedvul.models.tasks.classification import CriterionSettings, EvalSettings
+from fedvul.models.tasks.problem import PROBLEMS
+from fedvul.results.metrics.figures import METRICS
+from fedvul.runtime.simulation.clock import ClockSettings
 from fedvul.trainer.settings import DataloaderSettings, GradSettings, OptimizerSettings, TrainSettings
 from fedvul.workers.server import EarlyStopSettings, FederationSettings
 

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any, get_origin
 
-from fedvul.config.arms import checked_arms
 from fedvul.config.federatedscope import translated
+from fedvul.config.fedex import checked_arms
 from fedvul.config.keys import CHOICES, Key, RunSettings, catalogue, key_named, keys_of, plugins_in
-from fedvul.config.plugins import import_contrib, import_plugins
 from fedvul.config.resolved import Config
 from fedvul.config.trees import Pairs, leaves, split_client
 from fedvul.config.values import coerce
 from fedvul.config.yaml_text import read_yaml
 from fedvul.core.errors import InputError
+from fedvul.core.plugins import import_contrib, import_plugins
 from fedvul.core.progress import log
 from fedvul.core.storage import user_path
 from fedvul.data.items import DataSet

@@ -9,7 +9,7 @@ from yacs.config import CfgNode
 
 from fedvul.config.keys import CHOICES, SECTIONS, sections
 from fedvul.core.errors import InputError, suggest
-from fedvul.core.registry import Registry
+from fedvul.core.plugins import Registry
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import safetensors.torch
 import torch
 
 from fedvul.core.errors import InputError, Refused, first_line
-from fedvul.core.schema import misfit
 from fedvul.core.tensors import Tensors
+from fedvul.core.validation import misfit
 
 C = TypeVar("C", bound=type)
 

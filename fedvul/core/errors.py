@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 
 class FedvulError(Exception):
@@ -41,3 +42,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def first_line(error: BaseException) -> str:
     """The gist of a library's exception, for quoting inside one of our messages."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+def require(extra: str, purpose: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise InputError(f"{purpose} needs the {extra} extra: pip install 'fedvul[{extra}]'")

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from rich.console import Console
@@ -52,3 +53,33 @@ def show_logs(verbose: bool = True) -> None:
     log.setLevel(logging.INFO if verbose else logging.WARNING)
     if not log.hasHandlers():
         log.addHandler(ConsoleHandler())
+
+
+@contextmanager
+def sparing_logs() -> Iterator[None]:
+    """Lets a line through now and then, to show that a long trial is alive."""
+    spoke = time.monotonic()
+
+    def passes(record: logging.LogRecord) -> bool:
+        nonlocal spoke
+        if time.monotonic() - spoke < QUIET_INTERVAL:
+            return False
+        spoke = time.monotonic()
+        return True
+
+    log.addFilter(passes)
+    try:
+        yield
+    finally:
+        log.removeFilter(passes)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Lets errors alone through."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)

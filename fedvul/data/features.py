@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
-from fedvul.core.parallel import parallel_map
+from fedvul.core.cache import cache_entry, code_digest, digest
+from fedvul.core.pool import parallel_map
 from fedvul.core.progress import log, track
 from fedvul.core.storage import replacing
-from fedvul.data.cache import cache_entry, code_digest, digest
 from fedvul.data.readers import READERS
 from fedvul.data.representations import Representation
 from fedvul.data.samples import Samples

@@ -8,8 +8,8 @@ import numpy as np
 
 from fedvul.core.errors import InputError, suggest
 from fedvul.core.fields import Bounds
+from fedvul.core.plugins import Plugin, Registry
 from fedvul.core.progress import log
-from fedvul.core.registry import Plugin, Registry
 from fedvul.core.streams import stream
 from fedvul.data.samples import SPLITS, Samples
 from fedvul.data.settings import DataSettings

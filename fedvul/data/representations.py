@@ -4,15 +4,15 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from fedvul.analysis.c.lexer import token_texts
+from fedvul.analysis.c.renaming import rename
+from fedvul.analysis.c.vocabulary import INPUT_CALLS, RISKY_CALLS
 from fedvul.analysis.flow import Flow, row_flows
 from fedvul.analysis.graph import Graph, Parse
 from fedvul.analysis.graphs import statement_graph, syntax_graph
-from fedvul.analysis.lexer import token_texts
-from fedvul.analysis.renaming import rename
 from fedvul.analysis.slices import Slicer, Slices
-from fedvul.analysis.vocabulary import INPUT_CALLS, RISKY_CALLS
 from fedvul.core.fields import option
-from fedvul.core.registry import Plugin, Registry
+from fedvul.core.plugins import Plugin, Registry
 
 
 @dataclass

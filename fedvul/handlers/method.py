@@ -1,7 +1,7 @@
 """What a federated method is, and which methods can run together."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
 from enum import Enum
 from itertools import permutations
 from typing import Any, ClassVar
@@ -10,12 +10,12 @@ import numpy as np
 
 from fedvul.core.errors import InputError
 from fedvul.core.events import handles, refuse_rival_answers
-from fedvul.core.registry import Plugin, Registry
+from fedvul.core.plugins import Plugin, Registry
+from fedvul.core.progress import log
 from fedvul.data.features import Features
-from fedvul.handlers.declarations import check_declarations
 from fedvul.handlers.protocol.events import UpdateArrived, UpdateReceived
-from fedvul.trainer.examples import Examples
-from fedvul.trainer.host import ModelHost
+from fedvul.models.batch import Examples
+from fedvul.models.host import ModelHost
 from fedvul.trainer.trainer import Trainer
 
 #: Gives the features of some rows, after a change to each one's code.
@@ -131,3 +131,25 @@ def check_composition(methods: Sequence[Method]) -> None:
             raise InputError(f"{one.label} needs {need.value}, which {other.label} rules out. Drop one of them.")
     refuse_rival_answers(methods)
     Trainer(methods)
+
+
+def check_declarations(method: Any) -> None:
+    kind, declared = type(method), {item.name: item for item in fields(method)}
+    for name in ("needs", "denies"):
+        if name in declared or not isinstance(getattr(method, name), set | frozenset):
+            raise InputError(f"{kind.__name__}.{name} must be a set, with no annotation: {name} = {{Needs.SOME}}.")
+    # What starts empty and has no help text is taken to be something that the method means to remember.
+    options = {name for name, item in declared.items() if item.init and item.default_factory is not MISSING}
+    suspects = {name for name in options if not declared[name].metadata} | (vars(method).keys() - declared.keys())
+    suspects |= {name for name in vars(kind).keys() - declared.keys() if isinstance(vars(kind)[name], dict | list)}
+    for name in sorted(suspects - {"defaults", "switches"}):
+        if not name.startswith("_") and _is_blank(getattr(method, name)):
+            log.warning(
+                "%s.%s is not kept for each party from round to round. Declare it as a server_state, client_state or "
+                "scratch field, or start its name with _.",
+                *(kind.__name__, name),
+            )
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (type(value) in (dict, list, int, float) and not value)

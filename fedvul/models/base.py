@@ -9,7 +9,7 @@ from torch import nn
 
 from fedvul.core.errors import InputError
 from fedvul.core.fields import option, section
-from fedvul.core.registry import Plugin, Registry
+from fedvul.core.plugins import Plugin, Registry
 from fedvul.data.features import Encoder
 from fedvul.models.batch import Batch
 from fedvul.models.peft.base import FullTuning, Scheme

@@ -7,6 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from fedvul.data.features import Features
+from fedvul.data.items import ItemFeatures
+
 
 def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """From pinned memory on a GPU, so that the copy does not make the host wait."""
@@ -65,3 +68,35 @@ class Batch:
         members = self.tensor(starts[:, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1))
         suspicion = (logits[:, 1:].logsumexp(-1) - logits[:, 0]).detach()
         return members.gather(1, suspicion[members].argmax(1, keepdim=True)).squeeze(1)
+
+
+@dataclass(frozen=True)
+class Examples:
+    """A view of the shared features: nothing is copied for a client."""
+
+    features: Features | ItemFeatures
+    all_labels: np.ndarray
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.all_labels[self.rows]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.features.lengths[self.rows]
+
+    @property
+    def inputs(self) -> list[Any]:
+        """Of data that is not source code."""
+        return [self.features.sequences(row)[0] for row in self.rows.tolist()]
+
+    def take(self, indices: np.ndarray) -> "Examples":
+        return Examples(self.features, self.all_labels, self.rows[indices])
+
+    def batch(self, indices: np.ndarray, device: torch.device) -> Batch:
+        rows = self.rows[indices]
+        return Batch([self.features.sequences(row) for row in rows.tolist()], self.all_labels[rows], device)

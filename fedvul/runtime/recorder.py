@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from rich.filesize import decimal
@@ -20,10 +20,11 @@ from rich.text import Text
 
 from fedvul.core.events import on
 from fedvul.core.progress import QUIET_INTERVAL, console, log
+from fedvul.core.storage import remove, writing
 from fedvul.handlers.protocol.events import ModelStepped, RoundFinished, RoundStarted, UpdateReceived
+from fedvul.models.host import WorkMeter
+from fedvul.results.run_folder import RunFolder
 from fedvul.runtime.checkpoint import Checkpoint
-from fedvul.runtime.run_folder import RunFolder
-from fedvul.trainer.host import WorkMeter
 
 
 class Recorder:
@@ -107,3 +108,30 @@ class Display(ProgressColumn):
     def _enter(self, phase: str) -> None:
         self._phase, self._updates, self._counted = phase, 0, self._meter.cell.value if self._meter else 0
         self._since = self._spoke = time.monotonic()
+
+
+class TensorBoardLog:
+    def __init__(self, folder: RunFolder, stack: ExitStack) -> None:
+        """Starts afresh from metrics.jsonl, so a resumed run has each round once. `stack` closes the log."""
+        from torch.utils.tensorboard import SummaryWriter
+
+        self._path = folder.path / "tensorboard"
+        for earlier in self._path.glob("events.out.tfevents.*"):
+            remove(earlier)
+        with writing(self._path):
+            self._writer = stack.enter_context(SummaryWriter(str(self._path)))
+        for record in folder.history() if folder.metrics.exists() else ():
+            self._add(record)
+
+    @on(RoundFinished)
+    def log_round(self, event: RoundFinished) -> None:
+        self._add(event.record)
+
+    def _add(self, record: dict[str, Any]) -> None:
+        with writing(self._path):
+            for key, value in record.items():
+                if key != "round" and isinstance(value, int | float):
+                    group, _, name = key.partition("_")
+                    tag = f"{group}/{name}" if group in ("train", "val", "bytes") else key
+                    self._writer.add_scalar(tag, value, record["round"])
+            self._writer.flush()

@@ -11,10 +11,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
+from fedvul.core.cache import cache_entry, digest
 from fedvul.core.errors import first_line
 from fedvul.core.progress import log
 from fedvul.core.storage import remove
-from fedvul.data.cache import cache_entry, digest
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
+from fedvul.analysis.c.lexer import token_texts
 from fedvul.analysis.functions import extract_functions
-from fedvul.analysis.lexer import token_texts
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.data.mining.repository import Repository

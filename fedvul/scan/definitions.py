@@ -7,8 +7,8 @@ from collections import Counter
 from itertools import takewhile
 from typing import NamedTuple
 
+from fedvul.analysis.c.lexer import token_spans
 from fedvul.analysis.functions import function_spans
-from fedvul.analysis.lexer import token_spans
 
 _SUPPRESSION = re.compile(r"\bfedvul:\s*ignore\b", re.IGNORECASE)
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")

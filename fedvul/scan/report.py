@@ -8,8 +8,8 @@ import fedvul
 from fedvul.core.errors import InputError, first_line
 from fedvul.core.progress import log
 from fedvul.scan.findings import Results
-from fedvul.scan.sarif import FINGERPRINT, to_sarif
-from fedvul.scan.text import spelt, to_text
+from fedvul.scan.formats.sarif import FINGERPRINT, to_sarif
+from fedvul.scan.formats.text import spelt, to_text
 
 FORMAT_VERSION = 1
 _REMEDY = "Make one with `fedvul scan --format json --output FILE`."

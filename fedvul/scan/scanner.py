@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from typing import NamedTuple
 
-from fedvul.core.parallel import parallel_map
+from fedvul.core.pool import parallel_map
 from fedvul.core.progress import log, track
 from fedvul.core.storage import user_path
 from fedvul.scan.cache import Cache

@@ -9,16 +9,15 @@ import numpy as np
 import torch
 
 from fedvul.core import tensors
-from fedvul.data.cache import code_digest
+from fedvul.core.cache import code_digest
 from fedvul.data.readers import READERS
 from fedvul.data.representations import Gadget
-from fedvul.models.peft.merging import merged_adapters
-from fedvul.problems.detection import vulnerability_scores
-from fedvul.scan.cwes import cwe_names
+from fedvul.models.host import ModelHost
+from fedvul.models.peft.adapters import merged_adapters
+from fedvul.models.tasks.detection import vulnerability_scores
 from fedvul.scan.model import Reading, ScanModel
 from fedvul.scan.options import ScanOptions
-from fedvul.scan.statement import Statement, describe
-from fedvul.trainer.host import ModelHost
+from fedvul.scan.statement import Statement, cwe_names, describe
 
 
 class Detector(Protocol):

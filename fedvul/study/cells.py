@@ -10,13 +10,12 @@ from fedvul.config.keys import Key
 from fedvul.config.loading import load_config
 from fedvul.config.resolved import Config
 from fedvul.core.errors import InputError
-from fedvul.core.progress import console
+from fedvul.core.progress import console, quiet
 from fedvul.core.storage import remove, writing
 from fedvul.data.files import disk_files
-from fedvul.federation import check
-from fedvul.runs import Result, resume, run
-from fedvul.runtime.run_folder import RunFolder
-from fedvul.study.quiet import quiet
+from fedvul.results.run_folder import RunFolder
+from fedvul.runtime.federation import check
+from fedvul.runtime.lifecycle import Result, resume, run
 
 Keep = Literal["all", "model", "results"]
 

@@ -13,17 +13,16 @@ import psutil
 from fedvul.config.keys import catalogue
 from fedvul.config.resolved import Config
 from fedvul.core.codec import decode, encode
-from fedvul.core.progress import log
-from fedvul.experiment import Experiment
-from fedvul.federation import build_methods
-from fedvul.report.wording import counted, duration
+from fedvul.core.progress import log, quiet
+from fedvul.models.host import snapshot
+from fedvul.results.report.wording import counted, duration
 from fedvul.runtime import machine
+from fedvul.runtime.experiment import Experiment
+from fedvul.runtime.federation import build_methods
 from fedvul.study.cells import checked, digest
 from fedvul.study.plan import Cell
-from fedvul.study.quiet import quiet
 from fedvul.study.workers import Failure, Workers
 from fedvul.trainer.context import TrainContext
-from fedvul.trainer.host import snapshot
 from fedvul.trainer.trainer import Trainer
 
 _PACE_KEYS = ("data.", "model.", "peft.", "dataloader.", "train.precision", "federate.threads_per_client")

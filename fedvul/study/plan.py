@@ -14,8 +14,8 @@ from fedvul.config.resolved import Config
 from fedvul.core.errors import InputError, suggest
 from fedvul.core.progress import log, track
 from fedvul.core.storage import user_path
-from fedvul.metrics.figures import STANDARD
-from fedvul.problems.detection import Detection
+from fedvul.models.tasks.detection import Detection
+from fedvul.results.metrics.figures import STANDARD
 from fedvul.study.cells import checked, content_digest, digest, distinctive
 from fedvul.study.file import Part, Study, Values
 from fedvul.study.results import COSTS, describe

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fedvul.core.storage import read_versioned_json
-from fedvul.metrics.intervals import interval
-from fedvul.runtime.run_folder import FORMAT_VERSION, RunFolder
+from fedvul.results.metrics.intervals import interval
+from fedvul.results.run_folder import FORMAT_VERSION, RunFolder
 
 Row = dict[str, Any]
 

@@ -13,19 +13,18 @@ from fedvul.config.loading import Overrides, override_pairs
 from fedvul.core.errors import InputError, Interrupted, suggest
 from fedvul.core.progress import log, show_logs
 from fedvul.core.storage import user_path
-from fedvul.report import write_report_or_warn
-from fedvul.report.wording import counted, duration
+from fedvul.results.report import write_report_or_warn
+from fedvul.results.report.wording import counted, duration
+from fedvul.results.run_folder import RunFolder
 from fedvul.runtime import machine
-from fedvul.runtime.run_folder import RunFolder
 from fedvul.study.cells import Job, do_job
 from fedvul.study.estimate import estimate
 from fedvul.study.file import flattened, read_study
 from fedvul.study.folder import StudyFolder
-from fedvul.study.on_ray import ray_workers
 from fedvul.study.output import write_tables
 from fedvul.study.plan import Cell, plan
 from fedvul.study.tables import Table
-from fedvul.study.workers import Failure, Workers, workers
+from fedvul.study.workers import Failure, Workers, ray_workers, workers
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
-from fedvul.metrics.fairness import lower_is_better
-from fedvul.metrics.figures import STANDARD
-from fedvul.report.wording import capital, label_title, metric_title
+from fedvul.results.metrics.fairness import lower_is_better
+from fedvul.results.metrics.figures import STANDARD
+from fedvul.results.report.wording import capital, label_title, metric_title
 from fedvul.study.results import COSTS, DETECTION_RATE, Row, describe
 
 CWE, METRIC = "cwe", "metric"

@@ -8,10 +8,9 @@ import torch
 
 from fedvul.core.tensors import Tensors
 from fedvul.models.base import Output
-from fedvul.models.batch import Batch
-from fedvul.trainer.examples import Examples
-from fedvul.trainer.host import ModelHost
-from fedvul.trainer.problem import Counts, Problem
+from fedvul.models.batch import Batch, Examples
+from fedvul.models.host import ModelHost
+from fedvul.models.tasks.problem import Counts, Problem
 from fedvul.trainer.settings import TrainSettings
 
 

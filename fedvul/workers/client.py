@@ -4,10 +4,10 @@ from typing import Any
 
 from fedvul.core.messages import Communicator, Message
 from fedvul.core.tensors import Tensors
-from fedvul.lines.head import Flaws
-from fedvul.trainer.examples import Examples
-from fedvul.trainer.host import ModelHost
-from fedvul.trainer.problem import Problem
+from fedvul.models.batch import Examples
+from fedvul.models.host import ModelHost
+from fedvul.models.lines.head import Flaws
+from fedvul.models.tasks.problem import Problem
 from fedvul.trainer.settings import TrainSettings
 from fedvul.workers.worker import Worker
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from fedvul.core.fields import option, section
 from fedvul.core.messages import SERVER, Communicator, Message
 from fedvul.core.tensors import Tensors
-from fedvul.trainer.problem import Counts, Problem
+from fedvul.models.tasks.problem import Counts, Problem
 from fedvul.workers.worker import Worker
 
 

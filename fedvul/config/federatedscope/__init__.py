@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from fedvul.config.federatedscope.file import File
 from fedvul.config.federatedscope.names import NEEDLESS, RENAMED
-from fedvul.config.federatedscope.rules import RULES, switched_methods, translate
+from fedvul.config.federatedscope.rules import RULES, File, switched_methods, translate
 from fedvul.config.trees import Pairs, leaves, split_client
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log

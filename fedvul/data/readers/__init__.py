@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from fedvul.core.errors import InputError
-from fedvul.core.registry import Plugin, Registry
+from fedvul.core.plugins import Plugin, Registry
 from fedvul.data.files import File
 from fedvul.data.samples import Rejected, Sample
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
+from fedvul.analysis.c.lexer import token_spans, tokenize
 from fedvul.analysis.functions import extract_functions
-from fedvul.analysis.lexer import token_spans, tokenize
 from fedvul.analysis.sources import language_of
 from fedvul.core.errors import InputError
 from fedvul.core.fields import option

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+from fedvul.analysis.c.lexer import token_texts
 from fedvul.analysis.functions import Function, extract_functions
-from fedvul.analysis.lexer import token_texts
 from fedvul.analysis.sources import language_of
 from fedvul.core.errors import InputError
 from fedvul.data.files import File

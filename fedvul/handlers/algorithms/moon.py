@@ -8,10 +8,10 @@ from fedvul.core.errors import InputError
 from fedvul.core.fields import client_state, option, scratch, section
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.method import Method, Needs, register_method
+from fedvul.models.host import snapshot
 from fedvul.models.peft.base import PeftSettings
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
-from fedvul.trainer.host import snapshot
 
 
 def contrastive_loss(own: torch.Tensor, received: torch.Tensor, previous: torch.Tensor, tau: float) -> torch.Tensor:

@@ -8,9 +8,9 @@ from fedvul.core.fields import client_state, scratch, server_state
 from fedvul.core.tensors import RunningMean, Tensors
 from fedvul.handlers.method import Method, Needs, register_method
 from fedvul.handlers.protocol.events import RoundStarted, TaskPrepared, TaskReceived, UpdateReceived
+from fedvul.models.host import snapshot
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
-from fedvul.trainer.host import snapshot
 from fedvul.workers.server import Server
 
 

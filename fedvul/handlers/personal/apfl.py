@@ -8,10 +8,10 @@ from fedvul.handlers.method import Needs, register_method
 from fedvul.handlers.personal.aside import with_rate
 from fedvul.handlers.personal.base import OwnTraining
 from fedvul.models.batch import Batch
+from fedvul.models.host import snapshot
+from fedvul.models.tasks.problem import Counts
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
-from fedvul.trainer.host import snapshot
-from fedvul.trainer.problem import Counts
 
 
 @register_method("apfl")

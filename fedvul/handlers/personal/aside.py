@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from fedvul.core.errors import RunError
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.protocol.client_side import task_seed
+from fedvul.models.host import ModelHost, snapshot
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
-from fedvul.trainer.host import ModelHost, snapshot
 from fedvul.trainer.settings import TrainSettings
 from fedvul.trainer.trainer import Trainer
 from fedvul.workers.client import Client

@@ -1,15 +1,64 @@
 """What the personal methods share."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from fedvul.core.events import on
-from fedvul.core.fields import client_state, section
+from fedvul.core.fields import client_state, option, section
+from fedvul.core.messages import SERVER, Message
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.method import Method, Needs
-from fedvul.handlers.personal.settings import PersonalizationSettings
+from fedvul.handlers.protocol.client_side import ClientRounds
 from fedvul.handlers.protocol.events import OwnModel, Validated
+from fedvul.handlers.protocol.messages import Train, Validate
 from fedvul.handlers.protocol.selection import BestRound
+from fedvul.workers.client import Client
 from fedvul.workers.server import EarlyStopSettings
+
+
+@dataclass(frozen=True)
+class PersonalizationSettings:
+    local_param: tuple[str, ...] = option(
+        (), "Tensors with any of these in their name stay at each client; `bn` and `norms` also mean every norm layer."
+    )
+    share_non_trainable_para: bool = option(True, "Average running statistics; off, they stay at each client.")
+    lr: float = option(
+        0.0, "ditto, pfedme, apfl: the own model's learning rate; 0 or less is train.optimizer.lr.", per_client=True
+    )
+    local_update_steps: int = option(
+        0, "ditto: the personal model's work in a task; 0 or less is train.local_update_steps.", per_client=True
+    )
+    regular_weight: float = option(
+        0.1, "ditto, pfedme: the pull of a personal model toward the shared one.", at_least=0, per_client=True
+    )
+    K: int = option(5, "pfedme: the personal model's steps on each batch.", at_least=1, per_client=True)
+    beta: float = option(1.0, "pfedme: the share of the mean update that the shared model takes.", at_least=0)
+    lr_linear: float = option(
+        0.0, "fedrep: the head's learning rate; 0 is train.optimizer.lr.", at_least=0, per_client=True
+    )
+    lr_feature: float = option(0.0, "fedrep: the body's, likewise.", at_least=0, per_client=True)
+    epoch_linear: int = option(2, "fedrep: the head's epochs in a task.", at_least=0, per_client=True)
+    epoch_feature: int | None = option(
+        None, "fedrep: the body's epochs in a task; unset, train.local_update_steps.", at_least=0, per_client=True
+    )
+
+
+@dataclass(frozen=True)
+class FinetuneOptimizerSettings:
+    type: Literal["AdamW", "Adam", "SGD"] | None = option(None, "Unset, train.optimizer's.", per_client=True)
+    lr: float | None = option(None, "Unset, train.optimizer's.", above=0, per_client=True)
+    weight_decay: float | None = option(None, "Unset, train.optimizer's.", at_least=0, per_client=True)
+    momentum: float | None = option(None, "Unset, train.optimizer's.", at_least=0, below=1, per_client=True)
+
+
+@dataclass(frozen=True)
+class FinetuneSettings:
+    before_eval: bool = option(False, "Each client tunes a copy on its training data, and validates and keeps that.")
+    local_update_steps: int = option(1, "The tuning, in epochs or optimiser steps.", at_least=0, per_client=True)
+    batch_or_epoch: Literal["epoch", "batch"] = option("epoch", "The unit of local_update_steps.", per_client=True)
+    freeze_param: tuple[str, ...] = option((), "Tensors with any of these in their name are not tuned.")
+    optimizer: FinetuneOptimizerSettings = section("finetune.optimizer")
 
 
 @dataclass
@@ -43,3 +92,45 @@ class OwnTraining(Personal):
     def own_tensors(self, shared: Tensors) -> Tensors:
         """Where the client's own model differs from `shared`; nowhere, before its first task."""
         return {}
+
+
+def personal_methods(methods: Iterable[object]) -> list[Personal]:
+    return [method for method in methods if isinstance(method, Personal)]
+
+
+def own_model(client: Client, shared: BestRound, alternatives: Sequence[Tensors] = ()) -> BestRound:
+    """The best that the client has validated.
+
+    One that has validated nothing is a newcomer. It does one task from the server's chosen model, or from each of the
+    `alternatives`, and validates the outcome. None of that is sent.
+    """
+    methods = personal_methods(client.methods)
+    if not methods[0].best.round:
+        offline = _offline(client, methods)
+        for model in [shared.model | other for other in alternatives] or [shared.model]:
+            for payload in (Train(0, 0, model, {}, {}, {}), Validate(model)):
+                offline.receive(Message(SERVER, client.address, shared.round, client.time, payload))
+    return methods[0].best
+
+
+class _Nowhere:
+    def send(self, message: Message) -> None:
+        pass
+
+
+def _offline(client: Client, methods: Sequence[Personal]) -> Client:
+    """The same client, without the methods that expect a server."""
+    twin = Client(
+        client.address,
+        _Nowhere(),
+        [ClientRounds()],
+        methods,
+        seed=client.seed,
+        settings=client.settings,
+        problem=client.problem,
+        host=client.host,
+        data=client.data,
+        initial_private=client.initial_private,
+    )
+    twin.restore({"own": client.state().get("own", {})})
+    return twin

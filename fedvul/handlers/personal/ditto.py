@@ -8,7 +8,7 @@ from fedvul.handlers.method import Needs, register_method
 from fedvul.handlers.personal.aside import train_aside, with_rate
 from fedvul.handlers.personal.base import OwnTraining
 from fedvul.handlers.protocol.events import TaskReceived
-from fedvul.lines.head import HEAD_TENSOR
+from fedvul.models.lines.head import HEAD_TENSOR
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
 

@@ -10,10 +10,10 @@ from fedvul.handlers.method import Needs, register_method
 from fedvul.handlers.personal.base import OwnTraining
 from fedvul.handlers.protocol.events import TaskReceived
 from fedvul.models.base import Network, Output
+from fedvul.models.host import ModelHost
 from fedvul.models.mixture import Mixture
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
-from fedvul.trainer.host import ModelHost
 from fedvul.workers.client import Client
 
 _SHARES = "shares"

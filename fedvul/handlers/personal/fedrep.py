@@ -7,9 +7,9 @@ from fedvul.handlers.personal import layers
 from fedvul.handlers.personal.aside import Still, train_aside, with_rate
 from fedvul.handlers.personal.base import OwnTraining
 from fedvul.handlers.protocol.events import TaskReceived
+from fedvul.models.host import ModelHost
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
-from fedvul.trainer.host import ModelHost
 
 
 @register_method("fedrep")

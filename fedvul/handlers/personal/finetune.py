@@ -6,10 +6,9 @@ from fedvul.core.fields import section
 from fedvul.handlers.method import register_method
 from fedvul.handlers.personal import layers
 from fedvul.handlers.personal.aside import train_aside
-from fedvul.handlers.personal.base import Personal
-from fedvul.handlers.personal.settings import FinetuneOptimizerSettings, FinetuneSettings
+from fedvul.handlers.personal.base import FinetuneOptimizerSettings, FinetuneSettings, Personal
 from fedvul.handlers.protocol.events import Validating
-from fedvul.trainer.host import ModelHost
+from fedvul.models.host import ModelHost
 from fedvul.trainer.settings import OptimizerSettings
 
 

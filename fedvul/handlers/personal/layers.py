@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from torch import nn
 
 from fedvul.core.errors import InputError
-from fedvul.lines.head import HEAD_TENSOR
-from fedvul.trainer.host import ModelHost
+from fedvul.models.host import ModelHost
+from fedvul.models.lines.head import HEAD_TENSOR
 
 #: FederatedScope's files select normalisation layers by these words, whatever a model calls them.
 _NORM_WORDS = ("bn", "norms")

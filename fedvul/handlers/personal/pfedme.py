@@ -7,9 +7,9 @@ from fedvul.handlers.algorithms.fedprox import pull_toward
 from fedvul.handlers.method import Needs, register_method
 from fedvul.handlers.personal.aside import with_rate
 from fedvul.handlers.personal.base import OwnTraining
+from fedvul.models.host import snapshot
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
-from fedvul.trainer.host import snapshot
 from fedvul.trainer.settings import OptimizerSettings
 
 

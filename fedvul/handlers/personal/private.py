@@ -4,7 +4,7 @@ from fedvul.core.errors import InputError
 from fedvul.handlers.method import Needs, register_method
 from fedvul.handlers.personal import layers
 from fedvul.handlers.personal.base import Personal
-from fedvul.trainer.host import ModelHost
+from fedvul.models.host import ModelHost
 
 
 @register_method("private_layers")

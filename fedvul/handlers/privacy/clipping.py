@@ -4,15 +4,14 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from fedvul.core import tensors
-from fedvul.core.errors import InputError, RunError
+from fedvul.core.errors import InputError, RunError, require
 from fedvul.core.events import on
-from fedvul.core.extras import require
 from fedvul.core.fields import option, scratch, section, server_state
 from fedvul.core.tensors import Tensors
-from fedvul.handlers.companions.compression import CompressSettings
 from fedvul.handlers.method import Method, Needs, register_method
 from fedvul.handlers.privacy.accounted import Accounted, AccountedBySite
 from fedvul.handlers.privacy.ledger import Ledger, Terms
+from fedvul.handlers.protocol.compression import CompressSettings
 from fedvul.handlers.protocol.events import Aggregate, Joining, Outgoing, RoundStarted, UpdateReady, UpdateReceived
 from fedvul.workers.client import Client
 from fedvul.workers.server import Server

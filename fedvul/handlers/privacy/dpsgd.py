@@ -7,9 +7,8 @@ import torch
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from fedvul.core import tensors
-from fedvul.core.errors import InputError, RunError
+from fedvul.core.errors import InputError, RunError, require
 from fedvul.core.events import marked_members, on
-from fedvul.core.extras import require
 from fedvul.core.fields import option, scratch
 from fedvul.core.progress import log
 from fedvul.core.tensors import RunningMean

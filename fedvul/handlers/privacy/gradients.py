@@ -16,7 +16,7 @@ from fedvul.core import tensors
 from fedvul.core.errors import RunError
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.privacy.accountant import opacus
-from fedvul.models.ngram import NgramNetwork
+from fedvul.models.light.ngram import NgramNetwork
 from fedvul.models.transformer.classifier import Classifier
 from fedvul.trainer.context import TrainContext
 

@@ -7,7 +7,7 @@ from fedvul.core.errors import Refused, RunError
 from fedvul.core.progress import log
 from fedvul.handlers.protocol.checks import MOST_SAMPLES, check_counts
 from fedvul.handlers.protocol.messages import Join
-from fedvul.trainer.problem import Counts, add_counts
+from fedvul.models.tasks.problem import Counts, add_counts
 from fedvul.workers.server import Member, Server
 
 

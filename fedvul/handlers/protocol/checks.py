@@ -10,7 +10,7 @@ import torch
 from fedvul.core.errors import Refused
 from fedvul.core.tensors import extent
 from fedvul.handlers.protocol.messages import Parts, Update
-from fedvul.trainer.problem import Counts
+from fedvul.models.tasks.problem import Counts
 
 #: Beyond this, a finite value could still overflow float32 once it is weighted, summed or squared.
 LARGEST = 1e18

@@ -7,8 +7,8 @@ from fedvul.core.streams import stream_seed
 from fedvul.core.tensors import Tensors, non_finite
 from fedvul.handlers.protocol import events
 from fedvul.handlers.protocol.messages import Declined, Join, NextStage, Train, Update, Validate, Validation
+from fedvul.models.host import snapshot
 from fedvul.trainer.context import TrainContext
-from fedvul.trainer.host import snapshot
 from fedvul.trainer.trainer import Trainer
 from fedvul.workers.client import Client
 from fedvul.workers.worker import Received

@@ -8,7 +8,7 @@ from fedvul.core.messages import Lost, Silence
 from fedvul.core.progress import log
 from fedvul.handlers.protocol.messages import Join, Outcome, Scored
 from fedvul.handlers.protocol.poll import usable_counts
-from fedvul.trainer.problem import Counts
+from fedvul.models.tasks.problem import Counts
 from fedvul.workers.server import Server
 from fedvul.workers.worker import Received
 

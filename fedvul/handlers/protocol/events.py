@@ -10,8 +10,8 @@ from fedvul.core import tensors
 from fedvul.core.events import Question
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.protocol.messages import Parts, Train
+from fedvul.models.tasks.problem import Counts
 from fedvul.trainer.context import TrainContext
-from fedvul.trainer.problem import Counts
 from fedvul.workers.client import Client
 from fedvul.workers.server import Server
 

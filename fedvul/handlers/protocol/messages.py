@@ -6,7 +6,7 @@ from typing import Any
 from fedvul.core.codec import wire_type
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.protocol.selection import BestRound
-from fedvul.trainer.problem import Counts
+from fedvul.models.tasks.problem import Counts
 
 Parts = dict[str, Tensors]
 

@@ -6,7 +6,7 @@ from fedvul.core.errors import Refused
 from fedvul.core.progress import log
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.protocol.checks import check_counts
-from fedvul.trainer.problem import Counts, add_counts
+from fedvul.models.tasks.problem import Counts, add_counts
 from fedvul.workers.server import Server
 
 

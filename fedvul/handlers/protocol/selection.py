@@ -5,7 +5,7 @@ from typing import Any
 
 from fedvul.core.codec import wire_type
 from fedvul.core.tensors import Tensors
-from fedvul.trainer.problem import Verdict
+from fedvul.models.tasks.problem import Verdict
 from fedvul.workers.server import EarlyStopSettings
 
 

@@ -14,7 +14,7 @@ from fedvul.core.fields import option, section
 from fedvul.data.features import Features
 from fedvul.handlers.method import Method, Needs, Rewrite, register_method
 from fedvul.handlers.protocol.events import ModelStepped, Outgoing, RoundStarted, UpdateReady
-from fedvul.trainer.examples import Examples
+from fedvul.models.batch import Examples
 
 
 def planted(code: str, trigger: str) -> str:

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from fedvul.core.errors import Refused
-from fedvul.core.extras import require
+from fedvul.core.errors import Refused, require
 from fedvul.core.fields import scratch
 from fedvul.handlers.method import register_method
 from fedvul.handlers.secure.fixed_point import Layout

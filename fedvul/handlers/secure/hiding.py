@@ -7,9 +7,8 @@ import numpy as np
 import torch
 
 from fedvul.core.codec import decode_untrusted, wire_type
-from fedvul.core.errors import Refused
+from fedvul.core.errors import Refused, require
 from fedvul.core.events import on
-from fedvul.core.extras import require
 from fedvul.core.fields import client_secret, option, scratch, section
 from fedvul.core.messages import SERVER
 from fedvul.handlers.method import Method, Needs

@@ -10,7 +10,7 @@ from torch import nn
 from fedvul.core.fields import option
 from fedvul.data.features import Encoder
 from fedvul.models.base import Model, Network
-from fedvul.models.batch import Batch
+from fedvul.models.batch import Batch, to_device
 from fedvul.models.dropout import CheapDropout
 from fedvul.models.graph.packing import KIND_BUCKETS, RELATIONS, HashedGraphs, unpack
 from fedvul.models.peft.base import Scheme
@@ -95,3 +95,15 @@ def untyped_edges(graphs: "Graphs") -> torch.Tensor:
     from torch_geometric.utils import coalesce
 
     return coalesce(graphs.edge_index, num_nodes=len(graphs.x))
+
+
+def first_of_each(slots: np.ndarray, counts: np.ndarray, device: torch.device) -> torch.Tensor:
+    """The places of the first `counts` entries of each slot, for slots of these lengths laid end to end."""
+    gaps = slots - counts
+    return to_device(np.arange(counts.sum()) + np.repeat(gaps.cumsum() - gaps, counts), device)
+
+
+def lay_out(nodes: torch.Tensor, sizes: np.ndarray, slots: np.ndarray) -> torch.Tensor:
+    """As [channels, places]: each graph's nodes at the start of its slot, and zeros after them."""
+    line = nodes.new_zeros(int(slots.sum()), nodes.shape[1])
+    return line.index_copy(0, first_of_each(slots, sizes, nodes.device), nodes).T

@@ -8,9 +8,8 @@ from torch import nn
 
 from fedvul.models.base import Network, Output, register_model
 from fedvul.models.batch import Batch, to_device
-from fedvul.models.graph.base import GraphNetwork, pool
+from fedvul.models.graph.base import GraphNetwork, first_of_each, lay_out, pool
 from fedvul.models.graph.ggnn import GgnnModel
-from fedvul.models.graph.line import first_of_each, lay_out
 from fedvul.models.peft.base import Scheme
 
 # One output position of a branch covers this many nodes, and the next starts this many further on.

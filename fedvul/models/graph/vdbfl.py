@@ -8,8 +8,7 @@ from torch import nn
 from fedvul.core.fields import option
 from fedvul.models.base import Network, Output, register_model
 from fedvul.models.batch import Batch
-from fedvul.models.graph.base import GraphModel, GraphNetwork, pool, untyped_edges
-from fedvul.models.graph.line import first_of_each, lay_out
+from fedvul.models.graph.base import GraphModel, GraphNetwork, first_of_each, lay_out, pool, untyped_edges
 from fedvul.models.peft.base import Scheme
 
 

@@ -1,6 +1,8 @@
 """Putting peft's adapter layers into a classifier."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
 from torch import Tensor, nn
@@ -62,3 +64,18 @@ def untranspose(network: Classifier) -> None:
             module.weight.data = module.weight.data.T.contiguous()
             linear.weight, linear.bias = module.weight, module.bias
             network.model.set_submodule(name, linear)
+
+
+@contextmanager
+def merged_adapters(network: nn.Module) -> Iterator[None]:
+    """Merged copies stand in for a while. peft's own unmerging would leave rounding errors in the backbone."""
+    adapted: dict[str, Any] = {name: layer for name, layer in network.named_modules() if hasattr(layer, "merge")}
+    try:
+        for name, layer in adapted.items():
+            stand_in = deepcopy(layer)
+            stand_in.merge()
+            network.set_submodule(name, stand_in.get_base_layer())
+        yield
+    finally:
+        for name, layer in adapted.items():
+            network.set_submodule(name, layer)

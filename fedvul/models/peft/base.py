@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fedvul.core.fields import option
-from fedvul.core.registry import Plugin, Registry
+from fedvul.core.plugins import Plugin, Registry
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """A pretrained transformer with a classification head."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.torch
 import torch
 from torch import Tensor, nn
 
@@ -13,7 +15,6 @@ from fedvul.core.errors import InputError
 from fedvul.models.base import Network, Output
 from fedvul.models.batch import Batch
 from fedvul.models.transformer import packed, padded
-from fedvul.models.transformer.adapter_export import export_adapter
 from fedvul.models.transformer.families import Family, family_of
 
 
@@ -117,3 +118,21 @@ class Classifier(Network):
         with self.last_linear.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0])):
             logits = self.model(input_ids=ids, attention_mask=mask.long()).logits
         return Output(logits, read[0] if read[0].dim() == 2 else padded.last_states(read[0], mask))
+
+
+def export_adapter(model: Any, adapter_config: Any, new_modules: list[str], task: str, folder: Path) -> None:
+    config = deepcopy(adapter_config)
+    config.task_type = task
+    config.base_model_name_or_path = model.name_or_path
+    config.inference_mode = True
+    # peft saves whole modules, and a head's layers go with the head.
+    config.modules_to_save = [
+        name for name in new_modules if not any(name.startswith(f"{outer}.") for outer in new_modules)
+    ]
+    config.save_pretrained(str(folder))
+    tensors = {
+        f"base_model.model.{name.replace('.default', '')}": tensor.detach().float().cpu().contiguous()
+        for name, tensor in model.named_parameters()
+        if ".default" in name or name.startswith(tuple(f"{module}." for module in new_modules))
+    }
+    (folder / "adapter_model.safetensors").write_bytes(safetensors.torch.save(tensors, {"format": "pt"}))

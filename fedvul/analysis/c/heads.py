@@ -1,0 +1,148 @@
+"""What a `{` opens, judged by its head: the tokens since the last declaration.
+
+tree-sitter reads a head that is valid C++. Macros make many invalid, and those are read by their outline.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+import tree_sitter
+import tree_sitter_cpp
+
+from fedvul.analysis.c.lexer import token_texts
+from fedvul.analysis.c.vocabulary import BASIC_TYPES, is_macro, is_word
+
+#: In tokens. It keeps the time linear, and real heads are far shorter.
+MAX_HEAD = 2000
+#: The start of `f ( a , b ) int a ; ...`, with its tokens one space apart.
+OLD_STYLE = re.compile(r".*\w \( \w+(?: , \w+)* \)(?= \w+ [\w*(]| \w+ \[)", re.DOTALL)
+CONTROL = frozenset(("if", "else", "for", "while", "do", "switch", "case", "return", "catch"))
+_SCOPES = frozenset(("namespace", "class", "struct", "union"))
+#: Words that take parentheses in a head without being its name.
+_SPECIFIERS = frozenset(
+    ("__attribute__", "__attribute", "__declspec", "alignas", "_Alignas", "asm", "__asm__", "decltype", "typeof")
+) | {"__typeof__", "noexcept", "throw", "requires", "explicit", "_Pragma", "__pragma"}
+_TYPES = BASIC_TYPES | {"const"}
+_OPERATOR = re.compile(r"operator\W*")
+_DECLARATORS = ("_declarator", "identifier", "operator_name")
+_SPACING = re.compile(r"(?<!\w) | (?!\w)")
+
+
+def outline(head: Sequence[str]) -> list[str]:
+    """The head with each bracketed group as one item: `()`, `[]` or `<>`. An unclosed group ends it with `(`."""
+    items: list[str] = []
+    depth = angles = 0
+    for index, token in enumerate(head):
+        previous = items[-1] if items else ""
+        if token in ("(", "["):
+            # In `void (*handler(int))(int)`, the name is inside the group.
+            wraps_name = token == "(" and previous in (*_TYPES, "*") and head[index + 1 : index + 2] == ["*"]
+            depth += 0 if wraps_name and not depth else 1
+        elif depth:
+            depth -= token in (")", "]")
+            if not depth and not angles:
+                items.append("()" if token == ")" else "[]")
+        elif token == "<" and (angles or (is_word(previous) and previous != "operator")):
+            angles += 1
+        elif angles:
+            angles = max(0, angles - len(token)) if token in (">", ">>") else angles
+            if not angles:
+                items.append("<>")
+        elif _OPERATOR.fullmatch(previous) and not is_word(token):
+            items[-1] += token
+        else:
+            items.append(token)
+    return [*items, "("] if depth else items
+
+
+def continues(items: list[str]) -> bool:
+    """Whether a `{` after this outline is still part of the head, as in `Point() : x{0} {`."""
+    last = items[-1] if items else ""
+    initialises = "()" in items and ":" in items[items.index("()") :] and not _SCOPES.intersection(items)
+    constrains = last == "requires" or items[-3:] == ["requires", "requires", "()"]
+    return last == "(" or constrains or (initialises and (is_word(last) or last == "<>"))
+
+
+def scope_name(items: list[str]) -> str | None:
+    """The name of the namespace or class that this outline opens: empty if it has none, and None if it is neither."""
+    start = max((index for index, item in enumerate(items) if item in _SCOPES), default=None)
+    if start is None or "=" in items[start:]:
+        return None
+    rest = [item for item in items[start + 1 :] if item != "<>"]
+    rest = rest[: rest.index(":")] if ":" in rest else rest
+    calls = [index for index in range(len(rest)) if rest[index] == "()" and rest[index - 1] not in _SPECIFIERS]
+    if calls and (calls[0] == 0 or (items[start] != "namespace" and calls[-1] > 1)):
+        return None  # a function that returns a struct
+    words = [index for index, item in enumerate(rest) if is_word(item) and item != "final"]
+    words = [index for index in words if rest[index + 1 : index + 2] != ["()"]]
+    names = [index for index in words if not is_macro(rest[index])] or words
+    return _qualified(rest, names[-1]) if names else ""
+
+
+def function_name(head: Sequence[str], items: list[str]) -> str | None:
+    """The name, as written but less template arguments, of the function that this head opens, if it opens one."""
+    if "(" not in head or "=" in items or CONTROL.intersection(items) or head[-1] == ",":
+        return None
+    definition = _parsed(head)
+    return _declared_name(definition) if definition else _outlined_name(items)
+
+
+@cache
+def _grammar() -> tree_sitter.Language:
+    return tree_sitter.Language(tree_sitter_cpp.language())
+
+
+def _parsed(head: Sequence[str]) -> tree_sitter.Node | None:
+    """The definition that the head makes with an empty body, if it is valid."""
+    text = " ".join(head).replace("[ ]", "[]").replace("( )", "()")  # single tokens, after `operator`
+    root = tree_sitter.Parser(_grammar()).parse(f"{text} {{}}".encode(errors="replace")).root_node
+    if root.has_error or root.child_count != 1:
+        return None
+    node = root.children[0]
+    while node.type == "template_declaration":
+        node = node.children[-1]
+    # The grammar keeps the parameters of a conversion operator inside its name.
+    return node if node.type == "function_definition" and "operator_cast" not in str(node) else None
+
+
+def _declared_name(definition: tree_sitter.Node) -> str | None:
+    node, kind = definition.child_by_field_name("declarator"), ""
+    while node and node.type.endswith("_declarator"):
+        # The innermost declarator decides: `(*callback)(int) {nullptr}` is a pointer, with its initial value.
+        kind = kind if node.type in ("parenthesized_declarator", "attributed_declarator") else node.type
+        inner = (child for child in node.named_children if child.type.endswith(_DECLARATORS))
+        node = node.child_by_field_name("declarator") or next(inner, None)
+    return (
+        _spelt(outline(token_texts(node.text.decode())))
+        if node and node.text and kind == "function_declarator"
+        else None
+    )
+
+
+def _outlined_name(items: list[str]) -> str | None:
+    items = [item for item in items if item != "<>"]
+    items = items[: items.index(":")] if ":" in items else items  # the rest initialises members
+    for start, item in enumerate(items):
+        if _OPERATOR.fullmatch(item) and "()" in items[start:]:
+            end = items.index("()", start + 1 + (items[start + 1 : start + 3] == ["()", "()"]))
+            return _spelt([_qualified(items, start), *items[start + 1 : end]])
+    calls = [index for index in range(len(items) - 1) if items[index + 1] == "()" and is_word(items[index])]
+    calls = [index for index in calls if items[index] not in _SPECIFIERS | _TYPES]
+    if plain := [index for index in calls if not is_macro(items[index])]:
+        return _qualified(items, plain[-1])
+    # Every candidate looks like a macro. Attributes follow the name's parameters directly.
+    unattached = [index for index in calls if index == 0 or items[index - 1] not in ("()", "const")]
+    return _qualified(items, (unattached or calls)[-1]) if calls else None
+
+
+def _qualified(items: list[str], index: int) -> str:
+    """The name at `index`, with the `~` and the `Outer::` that precede it."""
+    start = index - (items[index - 1 : index] == ["~"])
+    while start >= 2 and items[start - 1] == "::" and items[start - 2] not in _TYPES:
+        start -= 2
+    return _spelt(items[start : index + 1])
+
+
+def _spelt(items: Sequence[str]) -> str:
+    return _SPACING.sub("", " ".join(item for item in items if item != "<>"))

@@ -1,0 +1,30 @@
+"""A project's own names replaced by numbered ones, as in VulDeePecker (Li et al., 2018)."""
+
+import re
+from collections.abc import Iterable
+from itertools import pairwise
+
+from fedvul.analysis.c.vocabulary import LIBRARY_FUNCTIONS, LIBRARY_NAMES, is_name
+
+_OPEN_STRING = re.compile(r'(?:u8|[uUL])?"(?:\\.|[^"\\])*+')
+_LITERAL_PREFIXES = ("L", "u8")  # the public slice files set them apart from their quotes
+
+
+def rename(tokens: Iterable[str]) -> list[str]:
+    """Called names become FUN1, FUN2... and other names VAR1, VAR2..., by first appearance. Library names stay."""
+    functions: dict[str, str] = {}
+    variables: dict[str, str] = {}
+    renamed = []
+    # Stray quotes and open strings would swallow their neighbours once the tokens stand on one line.
+    for token, following in pairwise([*(token for token in tokens if token not in ("'", "\\")), ""]):
+        if not is_name(token):
+            if '"' in token or token[-1] == "'":
+                token = token.encode("ascii", "replace").decode() + '"' * bool(_OPEN_STRING.fullmatch(token))
+        elif token in LIBRARY_NAMES or (token in _LITERAL_PREFIXES and following.startswith(("'", '"'))):
+            pass
+        elif following != "(":
+            token = functions.get(token) or variables.setdefault(token, f"VAR{len(variables) + 1}")
+        elif token not in LIBRARY_FUNCTIONS:
+            token = variables.get(token) or functions.setdefault(token, f"FUN{len(functions) + 1}")
+        renamed.append(token)
+    return renamed

@@ -1,0 +1,245 @@
+"""A function as nested statements, found by keywords and brackets alone, in one pass and with no recursion.
+
+Any text has such an outline. What a statement says is left to the parser, so a macro that it cannot read spoils one
+statement and not the function.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fedvul.analysis.c import heads
+from fedvul.analysis.c.directives import without_directives
+from fedvul.analysis.c.lexer import OPENERS, tokenize
+from fedvul.analysis.c.vocabulary import is_macro, is_name, is_word
+from fedvul.analysis.sources import source_text
+
+#: What lies beyond either limit is cut, which bounds the time of everything that is built on an outline.
+MAX_STATEMENTS = 5000
+MAX_TOKENS = 100_000
+
+_HEADED = frozenset(("if", "while", "for", "switch", "catch"))
+_JUMPS = {"return": "return", "co_return": "return"} | {word: word for word in ("break", "continue", "goto", "throw")}
+_STARTERS = heads.CONTROL | {"break", "continue", "goto", "try"}
+_TAGS = frozenset(("struct", "union", "enum", "class"))
+_FOREACH = re.compile(r"for_?each", re.IGNORECASE)
+
+
+@dataclass(slots=True)
+class Statement:
+    """The three clauses of a `for` are three statements with one `span`."""
+
+    kind: str  # its keyword, `function`, `label`, `foreach`, `do_while`, `exit` or `simple`
+    positions: Sequence[int]  # of its own tokens: `if ( a )` without its body
+    span: range  # the tokens to quote for it
+    parent: int
+    scope: int  # an index into `Outline.scope_ends`
+    body: list[int] = field(default_factory=list)
+    tail: list[int] = field(default_factory=list)  # the else branch, a for's step, a do's test, or a try's catches
+
+
+@dataclass
+class Outline:
+    tokens: list[str]
+    lines: list[int]  # of each token
+    statements: list[Statement]  # in source order, from the `function` itself to its `exit`
+    scope_ends: list[int]  # for each scope, the first statement after it
+    repaired: bool  # whether a bracket, a head or a statement's end had to be supplied or ignored
+    cut: bool
+
+    def texts(self, positions: Sequence[int]) -> list[str]:
+        return [self.tokens[position] for position in positions]
+
+    def lines_of(self, positions: Sequence[int]) -> list[int]:
+        return sorted({self.lines[position] for position in positions})
+
+
+def outline(code: str | bytes, first_line: int = 1) -> Outline:
+    tokens = tokenize(without_directives(source_text(code)))
+    kept = tokens[:MAX_TOKENS]
+    reader = _Reader([token.text for token in kept])
+    reader.read()
+    lines = [token.line + first_line - 1 for token in kept]
+    return Outline(reader.tokens, lines, reader.statements, reader.scope_ends, reader.repaired, reader.at < len(tokens))
+
+
+@dataclass(slots=True)
+class _Open:
+    """A place that is waiting for one statement or, if `braced`, for any number and then a `}`."""
+
+    owner: int
+    into: list[int]
+    scope: int
+    braced: bool = False
+
+
+class _Reader:
+    def __init__(self, tokens: list[str]) -> None:
+        self.tokens = tokens
+        self._closers = _matched_brackets(tokens)
+        self.at = self._head_end()
+        self.repaired = not self.at
+        self.statements = [Statement("function", range(self.at), range(self.at), -1, 0)]
+        self.scope_ends = [MAX_STATEMENTS * 2]
+        self._open = [_Open(0, self.statements[0].body, 0, braced=True)]
+
+    def read(self) -> None:
+        while self.at < len(self.tokens) and len(self.statements) < MAX_STATEMENTS:
+            token = self.tokens[self.at]
+            self.repaired |= len(self._open) == 1 and len(self.statements) > 1  # code after the last brace
+            if token == "{":
+                self.at += 1
+                self._wait(self._open[-1].owner, self._open[-1].into, braced=True)
+            elif token == "}":
+                self._close_block()
+            elif token in (";", "else"):
+                self.at += 1
+                self.repaired |= token == "else"
+                self._finish()
+            elif token in _HEADED and self._token(self.at + 1) in ("(", "constexpr"):
+                self._add_headed(token)
+            elif token in ("do", "try"):
+                self._add_compound(token, self.at + 1)
+            elif token == "case" or (self._token(self.at + 1) == ":" and is_word(token)):
+                self._add(token if token in ("case", "default") else "label", self._label_end())
+            else:
+                self._add_simple(token)
+        self.repaired |= len(self._open) > 1
+        self.statements.append(Statement("exit", (), range(0), 0, 0))
+
+    def _token(self, position: int) -> str:
+        return self.tokens[position] if position < len(self.tokens) else ""
+
+    def _head_end(self) -> int:
+        """Where the body starts; 0 for statements that have no head."""
+        for position, token in enumerate(self.tokens[: heads.MAX_HEAD]):
+            if token in ("{", "try"):
+                items = heads.outline(self.tokens[:position])
+                declares = ";" not in items or heads.OLD_STYLE.match(" ".join(self.tokens[:position]))
+                if not declares or "=" in items or heads.CONTROL.intersection(items):
+                    break
+                if not heads.continues(items):
+                    return position
+        return 0
+
+    def _add(self, kind: str, end: int, positions: Sequence[int] | None = None) -> int:
+        """Adds the statement that runs from here to `end`, and moves past it."""
+        place, span = self._open[-1], range(self.at, end)
+        place.into.append(len(self.statements))
+        self.statements.append(Statement(kind, positions or span, span, place.owner, place.scope))
+        self.at = end
+        return place.into[-1]
+
+    def _add_compound(self, kind: str, end: int) -> None:
+        index = self._add(kind, end)
+        self._wait(index, self.statements[index].body)
+        self.statements[index].scope = self._open[-1].scope  # what its head declares ends with it
+
+    def _add_headed(self, keyword: str) -> None:
+        start, bracket = self.at, self.at + 1 + (self.tokens[self.at + 1] != "(")
+        if bracket not in self._closers:
+            self.repaired = True
+            return self._add_compound(keyword, self._stop(bracket, ("{", ";", "}")))
+        last = self._closers[bracket]
+        first_stop = self._stop(bracket + 1, (";",), last)
+        second_stop = self._stop(first_stop + 1, (";",), last)
+        if keyword != "for" or second_stop >= last:
+            return self._add_compound("foreach" if keyword == "for" else keyword, last + 1)
+
+        self._wait(self._open[-1].owner, self._open[-1].into)  # the scope of the first clause
+        if first_stop > bracket + 1:
+            self._add("simple", last + 1, range(bracket + 1, first_stop + 1))
+            self.at = start
+        index = self._add("for", last + 1, [start, bracket, *range(first_stop, second_stop + 1), last])
+        loop = self.statements[index]
+        if second_stop + 1 < last:
+            loop.tail.append(index + 1)
+            self.statements.append(Statement("simple", range(second_stop + 1, last), loop.span, index, loop.scope))
+        self._wait(index, loop.body)
+
+    def _add_simple(self, first: str) -> None:
+        end = self._closers.get(self.at + 1, -1) + 1 if is_name(first) and self._token(self.at + 1) == "(" else 0
+        following = self._token(end) if end else ""
+        if following == "{" or (is_word(following) and _FOREACH.search(first)):
+            return self._add_compound("foreach", end)
+        if not (is_word(following) and is_macro(first)):  # which is a macro that needs no semicolon
+            end = self._simple_end(first)
+        self.repaired |= self._token(end) != ";"
+        self._add(_JUMPS.get(first, "simple"), end + (self._token(end) == ";"))
+        self._finish()
+
+    def _simple_end(self, first: str) -> int:
+        """The semicolon or, where there is none, the start of what must be another statement."""
+        position, is_value = self.at, first in _JUMPS or first in _TAGS
+        while (token := self._token(position)) not in (";", "}", ""):
+            if token == "{":
+                opens_block = not is_value and (position == self.at + 1 or self.tokens[position - 1] == ")")
+                if opens_block or position not in self._closers:
+                    break
+            elif position > self.at and token in _STARTERS:
+                break
+            is_value |= token in ("=", "[")
+            position = self._closers.get(position, position) + 1
+        return position
+
+    def _label_end(self) -> int:
+        end = self._stop(self.at + 1, (":", ";", "{", "}"))
+        return end + (self._token(end) == ":")
+
+    def _stop(self, position: int, stops: tuple[str, ...], limit: int | None = None) -> int:
+        """The next of `stops` outside brackets, or the limit."""
+        limit = len(self.tokens) if limit is None else limit
+        while position < limit and self.tokens[position] not in stops:
+            position = self._closers.get(position, position) + 1
+        return min(position, limit)
+
+    def _wait(self, owner: int, into: list[int], braced: bool = False) -> None:
+        self._open.append(_Open(owner, into, len(self.scope_ends), braced))
+        self.scope_ends.append(self.scope_ends[0])
+
+    def _leave(self) -> _Open:
+        place = self._open.pop()
+        self.scope_ends[place.scope] = len(self.statements)
+        return place
+
+    def _close_block(self) -> None:
+        self.at += 1
+        self.repaired |= len(self._open) == 1 or not self._open[-1].braced
+        while not self._open[-1].braced:
+            self._leave()
+        if len(self._open) > 1:
+            self._leave()
+            self._finish()
+
+    def _finish(self) -> None:
+        """A statement has ended, and with it every one that was waiting for just that."""
+        while not (place := self._open[-1]).braced:
+            owner, following = self.statements[place.owner], self._token(self.at)
+            in_body = place.into is owner.body and place.scope == owner.scope
+            if owner.kind == "if" and in_body and following == "else":
+                self.at += 1
+                place.into = owner.tail
+                return
+            if owner.kind == "try" and place.scope == owner.scope and following == "catch":
+                place.into = owner.tail
+                return
+            if owner.kind == "do" and in_body and following == "while" and self.at + 1 in self._closers:
+                place.into = owner.tail
+                self._add("do_while", self._closers[self.at + 1] + 1)
+                self.at += self._token(self.at) == ";"
+            self._leave()
+
+
+def _matched_brackets(tokens: list[str]) -> dict[int, int]:
+    """Where each bracket closes, if it does. A brace closes over any other bracket that was left open."""
+    closers: dict[int, int] = {}
+    opened: list[int] = []
+    for position, token in enumerate(tokens):
+        if token in ("(", "[", "{"):
+            opened.append(position)
+        elif token in OPENERS:
+            while token == "}" and opened and tokens[opened[-1]] != "{":
+                opened.pop()
+            if opened and tokens[opened[-1]] == OPENERS[token]:
+                closers[opened.pop()] = position
+    return closers

@@ -1,0 +1,113 @@
+"""The syntax tree of one statement, from tree-sitter.
+
+The parser sees only the statement's shape, in which every name is `a`. So neither names nor layout can change a tree,
+any encoding parses, and most statements have been seen before.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+import tree_sitter
+import tree_sitter_c
+import tree_sitter_cpp
+
+from fedvul.analysis.c.repairs import Shape, repairs
+from fedvul.analysis.c.vocabulary import INTEGER_TYPES, is_name
+from fedvul.analysis.graph import Parse
+
+#: A longer statement is read as bare tokens: the parser's recovery from errors is slow.
+MAX_STATEMENT_TOKENS = 1000
+
+#: The code before and after a statement that makes it a whole file.
+_FRAMES = {"function": ("", "{}"), "switch": ("void a(){", "{}}"), "catch": ("void a(){try{}", "{}}")}
+_PLAIN_FRAME = ("void a(){", ";}")
+#: The C grammar would accept some statements with these, and misread them.
+_CPP = frozenset(("::", "delete", "throw", "catch", "auto", "using", "template", "operator", "co_return")) | {
+    f"{kind}_cast" for kind in ("static", "const", "dynamic", "reinterpret")
+}
+_WHOLE = ("_statement", "declaration", "_definition", "catch_clause", "for_range_loop")
+_TRANSPARENT = frozenset(("translation_unit", "ERROR", "condition_clause", "character", "string_content"))
+
+
+class Node(NamedTuple):
+    kind: str  # tree-sitter's
+    role: str  # the field of its parent that it fills, such as `left`
+    parent: int
+    start: int  # its tokens, counted within the statement
+    end: int
+
+
+class Tree(NamedTuple):
+    nodes: list[Node]  # in source order; the first is the statement itself
+    parse: Parse
+
+
+@lru_cache(maxsize=1 << 16)
+def shape_of(token: str) -> str:
+    if token in INTEGER_TYPES:
+        return "int"
+    if is_name(token):
+        return "a"
+    if '"' in token and token[-1] != "'":
+        return '""'
+    if len(token) > 1 and token[-1] == "'":
+        return "'c'"
+    if token.lstrip(".")[:1].isdigit():
+        return "0"
+    return token if token.isascii() and token.isprintable() and token not in "'\\#" else "@"
+
+
+def parse_statement(kind: str, shape: Shape) -> Tree:
+    """`kind` is that of the outline. A statement that no repair makes valid keeps what the parser made of it."""
+    if not shape or kind in ("do", "try"):
+        return Tree([Node(kind, "", -1, 0, len(shape))], "clean")
+    if len(shape) > MAX_STATEMENT_TOKENS:
+        names = [Node("identifier", "", 0, index, index + 1) for index, token in enumerate(shape) if token == "a"]
+        return Tree([Node(kind, "", -1, 0, len(shape)), *names], "tokens")
+    before, after = _FRAMES.get(kind, _PLAIN_FRAME)
+    languages = ("cpp", "c") if not _CPP.isdisjoint(shape) or shape[:2] == ("a", "<") else ("c", "cpp")
+    partial = None
+    for attempt in chain([shape], repairs(shape)):
+        text = f"{before} {' '.join(attempt)} {after}".encode()
+        for language in languages:
+            root = tree_sitter.Parser(_grammar(language)).parse(text).root_node
+            if not root.has_error:
+                return Tree(_flattened(root, attempt, len(before) + 1), "clean" if attempt is shape else "repaired")
+            partial = partial or root
+    assert partial is not None
+    return Tree(_flattened(partial, shape, len(before) + 1), "tokens")
+
+
+@cache
+def _grammar(language: str) -> tree_sitter.Language:
+    return tree_sitter.Language((tree_sitter_c if language == "c" else tree_sitter_cpp).language())
+
+
+def _flattened(root: tree_sitter.Node, shape: Sequence[str], offset: int) -> list[Node]:
+    """The named nodes inside the frame. Errors leave no node, since how code fails to parse gives labels away."""
+    starts = list(accumulate((len(token) + 1 for token in shape), initial=offset))
+    limit = starts.pop()
+    nodes = [Node("", "", -1, 0, len(shape))]
+    parents = [0]
+    cursor = root.walk()
+    while True:
+        node, parent = cursor.node, parents[-1]
+        assert node is not None
+        if node.is_named and offset <= node.start_byte < min(node.end_byte, limit) and node.type not in _TRANSPARENT:
+            start, end = bisect_left(starts, node.start_byte), bisect_left(starts, node.end_byte)
+            role = cursor.field_name or ""
+            if len(nodes) == 1 and node.type.endswith(_WHOLE) and not nodes[0].kind:
+                nodes[0] = nodes[0]._replace(kind=node.type)
+            elif start < end and (parent or role != "condition" or node.type != "parenthesized_expression"):
+                nodes.append(Node(node.type, role, parent, start, end))
+                parent = len(nodes) - 1
+        if cursor.goto_first_child():
+            parents.append(parent)
+            continue
+        while not cursor.goto_next_sibling():
+            if not cursor.goto_parent():
+                return nodes
+            parents.pop()

@@ -1,0 +1,129 @@
+"""Named plug-ins. A plug-in is a dataclass, and its fields are its config keys."""
+
+import hashlib
+import importlib
+import importlib.util
+import pkgutil
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from fedvul.core.errors import FedvulError, InputError, first_line, suggest
+from fedvul.core.storage import user_path
+
+
+@dataclass
+class Plugin:
+    """The base of everything that can be registered. The first line of the docstring is what `fedvul list` shows."""
+
+    name: ClassVar[str]
+    #: Config values that suit this plug-in; the user's own take precedence.
+    defaults: ClassVar[dict[str, Any]] = {}
+
+
+P = TypeVar("P", bound=Plugin)
+C = TypeVar("C", bound=type)
+
+
+class Registry(Generic[P]):
+    """The plug-ins of one kind. The built-in ones are found by importing `home`, a module or a whole package."""
+
+    def __init__(self, kind: str, home: str) -> None:
+        self.kind = kind
+        self._home = home
+        self._home_imported = False
+        self._entries: dict[str, type[P]] = {}
+
+    def register(self, name: str) -> Callable[[C], C]:
+        if not isinstance(name, str):
+            raise InputError(f'A {self.kind} is registered under a name. Give the decorator one, such as ("mine").')
+        name = name.lower()
+
+        def add(plugin: Any) -> Any:
+            if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
+                raise InputError(f"The {self.kind} {name!r} must subclass fedvul's base class for a {self.kind}.")
+            if not plugin.__module__.startswith("fedvul."):
+                self._import_home()  # so that a clash is blamed on the newcomer
+            # An optional task loads after the user's plug-ins, and leaves them their names.
+            if name in self._entries and not plugin.__module__.startswith("fedvul.contrib."):
+                owner = self._entries[name].__module__
+                raise InputError(f"A {self.kind} named {name!r} is already registered by {owner}. Choose another name.")
+            if "__dataclass_fields__" not in vars(plugin):
+                plugin = dataclass(plugin)
+            plugin.name = name
+            self._entries.setdefault(name, plugin)
+            return plugin
+
+        return add
+
+    def get(self, name: str, key: str = "") -> type[P]:
+        """The plug-in called `name`, in any letter case. `key` is the config key to blame when there is none."""
+        self._import_home()
+        if name.lower() not in self._entries:
+            blame = f"{key}: " if key else ""
+            raise InputError(f"{blame}There is no {self.kind} {name!r}. {suggest(name, self._entries)}")
+        return self._entries[name.lower()]
+
+    def entries(self) -> dict[str, type[P]]:
+        self._import_home()
+        return dict(sorted(self._entries.items()))
+
+    def _import_home(self) -> None:
+        if self._home_imported:
+            return
+        home = importlib.import_module(self._home)
+        for module in pkgutil.walk_packages(getattr(home, "__path__", []), f"{self._home}."):
+            importlib.import_module(module.name)
+        self._home_imported = True
+
+
+ENTRY_POINT_GROUP = "fedvul.plugins"
+
+
+def import_plugins(names: Iterable[str] = ()) -> tuple[str, ...]:
+    """Returns the names with files made absolute, so that a run resumes from any folder."""
+    resolved = tuple(str(user_path(name).resolve()) if name.endswith(".py") else name for name in names)
+    for name in (*_installed(), *resolved):
+        try:
+            _import_file(name) if name.endswith(".py") else importlib.import_module(name)
+        except FedvulError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"plugins: cannot import {name} ({_line(error)}{type(error).__name__}: {first_line(error)}). "
+                "Give a .py file or an installed module that imports cleanly."
+            ) from error
+    return resolved
+
+
+def import_contrib(names: Iterable[str] | None = None) -> None:
+    """Loads the optional tasks that any of `names` belongs to, or all of them."""
+    wanted = None if names is None else {name.lower() for name in names}
+    for package, provided in importlib.import_module("fedvul.contrib").PROVIDES.items():
+        if wanted is None or not wanted.isdisjoint(provided):
+            importlib.import_module(f"fedvul.contrib.{package}")
+
+
+def _line(error: Exception) -> str:
+    """Where the plug-in's own top level failed, since its author gets no traceback."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return next((f"line {frame.lineno}, " for frame in frames if frame.name == "<module>"), "")
+
+
+@cache
+def _installed() -> list[str]:
+    return [point.module for point in entry_points(group=ENTRY_POINT_GROUP)]
+
+
+@cache
+def _import_file(path: str) -> None:
+    name = f"fedvul_plugin_{Path(path).stem}_{hashlib.sha256(path.encode()).hexdigest()[:8]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[name])

@@ -1,0 +1,55 @@
+"""A function as its lines of code. Layout is no part of it: in public data, layout gives flaw lines away."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow.compute as pc
+
+from fedvul.analysis.c.lexer import tokenize
+from fedvul.data.samples import Samples
+
+
+@dataclass(frozen=True)
+class Listing:
+    text: str  # with line feeds alone
+    tokens: list[str]
+    numbers: np.ndarray  # of the lines on which a token starts, from 1
+    sizes: np.ndarray  # their tokens
+
+    @classmethod
+    def of(cls, text: str) -> "Listing":
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        tokens = tokenize(text)
+        numbers, sizes = np.unique(np.array([token.line for token in tokens], int), return_counts=True)
+        return cls(text, [token.text for token in tokens], numbers, sizes)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def lines(self) -> list[list[str]]:
+        return [self.tokens[start:end] for start, end in pairwise([0, *self.sizes.cumsum().tolist()])]
+
+    def among(self, numbers: Iterable[int]) -> np.ndarray:
+        return np.isin(self.numbers, list(numbers))
+
+    def in_place(self, scores: np.ndarray) -> np.ndarray:
+        """From a score for each line of code to one for each line of the text. The others rank last."""
+        placed = np.full(self.text.count("\n") + 1, -np.inf)
+        placed[self.numbers - 1] = scores
+        return placed
+
+
+def marked_rows(samples: Samples) -> np.ndarray:
+    """A mask of the vulnerable rows that name flaw lines."""
+    return (pc.list_value_length(samples.table["flaw_lines"]).to_numpy() > 0) & (samples.column("label") > 0)
+
+
+def flawed_listings(samples: Samples, keep: np.ndarray) -> Iterator[tuple[int, Listing, np.ndarray]]:
+    """Each kept row that has a flaw line with code on it: its index, its lines, and a mask of the flawed ones."""
+    chosen = samples.where(keep)
+    for row, code, numbers in zip(np.flatnonzero(keep), chosen.codes(), chosen.table["flaw_lines"], strict=True):
+        listing = Listing.of(code)
+        if (flawed := listing.among(numbers.as_py())).any():
+            yield int(row), listing, flawed

@@ -1,0 +1,113 @@
+"""The one resident model of a process. Clients and their models are tensors copied in and out of it."""
+
+import ctypes
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from fedvul.core.tensors import Tensors
+from fedvul.models.base import Network, Output
+from fedvul.models.batch import Batch, Examples
+from fedvul.models.transformer.dense import is_dense
+
+
+class WorkMeter:
+    """Counts the examples that all processes have put through a model, for the progress display alone."""
+
+    def __init__(self, cell: Any = None) -> None:
+        self.cell = cell if cell is not None else ctypes.c_longlong()
+
+    def add(self, examples: int) -> None:
+        self.cell.value += examples
+
+
+class ModelHost:
+    def __init__(self, network: Network, device: torch.device, precision: str = "float32", stages: int = 1) -> None:
+        if precision == "auto":
+            precision = "bfloat16" if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else "float32"
+        self.network, self.device, self.precision = network.to(device), device, precision
+        self.meter = WorkMeter()
+        saved = network.state_dict().keys()
+        #: Running statistics, which are exchanged but never optimised.
+        self.buffers = {
+            name: tensor for name, tensor in network.named_buffers() if name in saved and tensor.is_floating_point()
+        }
+        self._parameters, public = dict(network.named_parameters()), network.public_names()
+        self.trainable: dict[str, nn.Parameter] = {}
+        self.stage = -1
+        for stage in reversed(range(stages)):
+            self.enter_stage(stage)
+            public -= self.trainable.keys()
+        #: As in the public checkpoint throughout.
+        self.backbone = {name: tensor for name, tensor in self._parameters.items() if name in public}
+        #: Everything else, which an export must carry: trained in some stage, or random and fixed.
+        self.own = {name: tensor for name, tensor in self._parameters.items() if name not in public} | self.buffers
+        if precision == "bfloat16":
+            self._halve_backbone()
+
+    @property
+    def trainable_count(self) -> int:
+        return sum(tensor.numel() for tensor in self.trainable.values())
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(tensor.numel() for tensor in self.network.parameters())
+
+    def enter_stage(self, stage: int) -> None:
+        if stage != self.stage:
+            self.network.enter_stage(stage)
+            self.stage = stage
+            self.trainable = {name: tensor for name, tensor in self._parameters.items() if tensor.requires_grad}
+
+    def load(self, tensors: Tensors) -> None:
+        with torch.no_grad():
+            for name, tensor in tensors.items():
+                self.own[name].copy_(tensor)
+
+    def forward(self, batch: Batch) -> Output:
+        """One row of float32 output for each function."""
+        if self.precision == "bfloat16":
+            with torch.autocast(self.device.type, torch.bfloat16):
+                logits, pooled = self.network(batch)
+        else:
+            logits, pooled = self.network(batch)
+        if len(batch.sequences) > len(batch):
+            chosen = batch.most_suspicious(logits)
+            logits, pooled = logits[chosen], pooled[chosen]
+        self.meter.add(len(batch))
+        return Output(logits.float(), pooled.float())
+
+    @torch.no_grad()
+    def infer(self, data: Examples) -> Output:
+        """The output for at least one example, in evaluation mode, in the data's order and on the CPU."""
+        was_training = self.network.training
+        self.network.eval()
+        order = np.argsort(data.lengths, kind="stable")
+        outputs = [self.forward(data.batch(indices, self.device)) for indices in self._by_budget(order, data.lengths)]
+        self.network.train(was_training)
+        restore = torch.from_numpy(np.argsort(order))
+        return Output(*(torch.cat(parts).cpu()[restore] for parts in zip(*outputs, strict=True)))
+
+    def _by_budget(self, order: np.ndarray, lengths: np.ndarray) -> Iterator[np.ndarray]:
+        """Batches of about equal size in tokens; on a CPU, small enough for a transformer to stay in the cache."""
+        usual = 2048 if self.device.type == "cpu" and not self.network.is_light else 32768
+        budget = self.network.scoring_budget or usual
+        batch_of = lengths[order].cumsum() // budget
+        yield from np.split(order, np.flatnonzero(np.diff(batch_of)) + 1)
+
+    def _halve_backbone(self) -> None:
+        """Frozen dense layers are stored as autocast would use them. Norms and embeddings keep float32."""
+        frozen = {id(tensor) for tensor in self.backbone.values()}
+        for module in self.network.modules():
+            if is_dense(module):
+                for tensor in module.parameters(recurse=False):
+                    if id(tensor) in frozen:
+                        tensor.data = tensor.data.bfloat16()
+
+
+def snapshot(tensors: dict[str, Any]) -> Tensors:
+    """A copy on the CPU that later training cannot reach."""
+    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}

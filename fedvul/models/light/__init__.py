@@ -1,0 +1,1 @@
+"""These models train on a CPU in seconds, and need no download."""

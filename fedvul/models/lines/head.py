@@ -1,0 +1,92 @@
+"""A linear ranker of lines. It is one more trainable tensor of a network, and travels and is exported with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from fedvul.core.fields import option
+from fedvul.core.progress import log, track
+from fedvul.data.lines import Listing, flawed_listings, marked_rows
+from fedvul.data.samples import Samples
+from fedvul.models.batch import to_device
+from fedvul.models.lines.traits import Traits, traits_of
+
+#: The learning rate that suits the head, whatever suits the rest of the model.
+HEAD_RATE = 0.05
+HEAD_TENSOR = "line_head.weight"
+
+
+@dataclass(frozen=True)
+class LineSettings:
+    head: bool = option(False, "Also train a ranker of lines, on the functions whose flaw lines are known.")
+    bits: int = option(18, "The line head has 2 ** bits weights.", at_least=4, at_most=26)
+    gain: float = option(
+        0.0, f"Its learning rate over train.optimizer.lr; 0 makes its own rate {HEAD_RATE}.", at_least=0
+    )
+
+
+class Flaws(NamedTuple):
+    traits: Traits
+    flawed: np.ndarray  # a mask of the lines of code
+
+
+class LineHead(nn.Module):
+    """`gain` gives it a rate of its own under one optimiser, so that its deltas are on the scale of the others."""
+
+    def __init__(self, bits: int, gain: float) -> None:
+        super().__init__()
+        self.bits, self.gain = bits, gain
+        self.weight = nn.Parameter(torch.zeros(1 << bits))
+
+    def forward(self, functions: Sequence[Traits]) -> torch.Tensor:
+        """A logit for each line of code, one function after another."""
+        of_tokens, of_lines, sizes = map(np.concatenate, zip(*functions, strict=True))
+        owners = self._tensor(np.repeat(np.arange(len(sizes)), sizes))
+        sums = self.weight.new_zeros(len(sizes)).index_add(0, owners, self._sums(of_tokens))
+        return self.gain * (sums * self._tensor(sizes.astype(np.float32) ** -0.5) + self._sums(of_lines))
+
+    def loss(self, functions: Sequence[Flaws]) -> torch.Tensor:
+        """Summed over the functions: the cross-entropy between a softmax over the lines and the flaw lines."""
+        counts = np.array([len(function.flawed) for function in functions])
+        real = np.arange(counts.max()) < counts[:, None]
+        targets = np.zeros(real.shape, np.float32)
+        targets[real] = np.concatenate([function.flawed / function.flawed.sum() for function in functions])
+        logits, mask = self([function.traits for function in functions]), self._tensor(real)
+        padded = logits.new_full(real.shape, -1e30).masked_scatter(mask, logits)
+        return nn.functional.cross_entropy(padded, self._tensor(targets), reduction="sum") / self.gain
+
+    @torch.no_grad()
+    def shares(self, listing: Listing) -> np.ndarray:
+        """How the suspicion is shared among the lines of code."""
+        return self([traits_of(listing, self.bits)]).cpu().double().softmax(0).numpy()
+
+    def _sums(self, buckets: np.ndarray) -> torch.Tensor:
+        return self.weight.index_select(0, self._tensor(buckets.ravel())).view(buckets.shape).sum(1)
+
+    def _tensor(self, array: np.ndarray) -> torch.Tensor:
+        return to_device(array, self.weight.device)
+
+
+def add_head(network: nn.Module, settings: LineSettings, learning_rate: float) -> dict[str, float]:
+    """If the settings ask for one. Returns the values chosen for keys that were left open."""
+    if not settings.head:
+        if settings != LineSettings():
+            log.warning("lines.bits and lines.gain have no effect without lines.head.")
+        return {}
+    network.line_head = head = LineHead(settings.bits, settings.gain or HEAD_RATE / learning_rate)
+    return {"lines.gain": head.gain}
+
+
+def head_of(network: nn.Module) -> LineHead | None:
+    return getattr(network, "line_head", None)
+
+
+def training_flaws(samples: Samples, bits: int) -> dict[int, Flaws]:
+    """By row, for the training rows that have a flaw line."""
+    keep = marked_rows(samples) & (samples.column("split") == "train")
+    found = track(flawed_listings(samples, keep), "Reading flaw lines", int(keep.sum()))
+    return {row: Flaws(traits_of(listing, bits), flawed) for row, listing, flawed in found}

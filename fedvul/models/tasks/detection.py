@@ -1,0 +1,102 @@
+"""What the vulnerability tasks share. Class 0 is safe, and every other class is vulnerable."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+
+from fedvul.data.samples import Samples
+from fedvul.models.tasks.classification import Classification
+from fedvul.models.tasks.problem import Counts, Verdict, register_problem
+from fedvul.results.metrics.calibration import Calibration
+from fedvul.results.metrics.curves import Curve, histogram
+from fedvul.results.metrics.figures import Figures, Outcome, confusion_matrix, figures, ratio
+
+#: The label of a row that the task leaves out.
+LEFT_OUT = -1
+
+
+def log_odds(logits: torch.Tensor) -> torch.Tensor:
+    """Of any class but safe, in float64 so that confident scores stay distinct."""
+    logits = logits.double()
+    return logits[:, 1:].logsumexp(-1) - logits[:, 0]
+
+
+def vulnerability_scores(logits: torch.Tensor) -> np.ndarray:
+    return log_odds(logits).sigmoid().numpy()
+
+
+@dataclass
+class Detection(Classification):
+    #: A thresholded task decides by the score; any other by the likeliest class, and averages over classes.
+    thresholded: ClassVar[bool]
+
+    def find_classes(self, samples: Samples) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def agreed_classes(self) -> tuple[str, ...]:
+        return self.find_classes(Samples.of([]))
+
+    def labels(self, samples: Samples) -> np.ndarray:
+        """Each row's index into `classes`, or LEFT_OUT."""
+        raise NotImplementedError
+
+    def _tally(self, logits: torch.Tensor, labels: np.ndarray) -> Counts:
+        return {"scores": histogram(vulnerability_scores(logits), labels > 0)} | super()._tally(logits, labels)
+
+    def judge(self, counts: Counts) -> Verdict:
+        if not counts:
+            return Verdict(None, {}, 0.5 if self.thresholded else None)
+        threshold = None
+        if self.thresholded:
+            curve = Curve.of_histogram(counts["scores"])
+            threshold = curve.best_threshold(self.evaluation.threshold, self.evaluation.max_fpr)
+        loss = ratio(counts["loss"][0], counts["confusion"].sum())
+        found = self.counted_figures(counts, threshold) | {"avg_loss": loss}
+        merit = found["roc_auc" if self.thresholded else "f1"]
+        # Validation data of one class has no ROC-AUC in any round, so its rounds are compared by loss.
+        merit, fitted = -(loss or 0.0) if merit is None else merit, Calibration.fit(counts["scores"])
+        return Verdict(merit, found, threshold, fitted.as_json() if fitted else None)
+
+    def counted_figures(self, counts: Counts, threshold: float | None) -> Figures:
+        curve = Curve.of_histogram(counts["scores"])
+        found = self._figures(counts["confusion"] if threshold is None else curve.confusion(threshold), curve)
+        del found["vd_s"]  # it turns on single scores in the tail, which a histogram does not resolve
+        return found
+
+    def counted_baselines(self, counts: Counts) -> dict[str, Figures]:
+        return self.baselines(counts["confusion"].sum(axis=1))
+
+    def baselines(self, sizes: np.ndarray) -> dict[str, Figures]:
+        """What answering one class scores on classes of these sizes; among CWEs, "vulnerable" is the commonest."""
+        answers = {"always_vulnerable": 1 + int(sizes[1:].argmax()), "always_safe": 0}
+        flat = Curve.of_histogram(np.array([[sizes[0]], [sizes[1:].sum()]]), np.zeros(1))
+        columns = np.eye(len(sizes), dtype=np.int64)
+        return {name: self._figures(np.outer(sizes, columns[answer]), flat) for name, answer in answers.items()}
+
+    def predictions(self, logits: torch.Tensor, threshold: float | None) -> np.ndarray:
+        if threshold is None:
+            return logits.argmax(-1).numpy()
+        return (vulnerability_scores(logits) >= threshold).astype(np.int64)
+
+    def exact_figures(self, labels: np.ndarray, predictions: np.ndarray, scores: np.ndarray) -> Figures:
+        confusion = confusion_matrix(labels, predictions, len(self.classes))
+        return self._figures(confusion, Curve.of_scores(scores, labels > 0))
+
+    def _figures(self, confusion: np.ndarray, curve: Curve) -> Figures:
+        return figures(Outcome(confusion, curve, macro=not self.thresholded), self.evaluation.metrics)
+
+
+@register_problem("binary")
+@dataclass
+class Binary(Detection):
+    """Vulnerable or safe. Rounds are chosen by ROC-AUC."""
+
+    thresholded = True
+
+    def find_classes(self, samples: Samples) -> tuple[str, ...]:
+        return ("safe", "vulnerable")
+
+    def labels(self, samples: Samples) -> np.ndarray:
+        return samples.column("label").astype(np.int64)

@@ -1,0 +1,1 @@
+"""This package holds metrics, the stored results of runs, models and studies, and their report."""

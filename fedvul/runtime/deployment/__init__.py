@@ -1,0 +1,1 @@
+"""A deployment runs the server and each site as processes of their own, over gRPC."""

@@ -1,0 +1,75 @@
+"""Who is let into a run."""
+
+import re
+import threading
+from contextlib import suppress
+from pathlib import Path
+from secrets import token_hex
+
+from fedvul.core.errors import Refused
+from fedvul.core.storage import read_versioned_json, write_json
+from fedvul.runtime.deployment.grpc.frames import PROTOCOL, Hello
+from fedvul.runtime.deployment.kits.kit import SITES, Kit
+
+FORMAT_VERSION = 1
+
+
+class Door:
+    """With a kit, its list says who the sites are. Without one, the first `clients` names to come get the places."""
+
+    def __init__(self, kit: Kit | None, clients: int, terms: dict[str, str], file: Path) -> None:
+        self._kit, self._clients, self._terms, self._file = kit, clients, terms, file
+        saved = read_versioned_json(file, FORMAT_VERSION) if file.exists() else {}
+        self.run: str = saved.get("run") or token_hex(8)
+        self._numbers: dict[str, int] = saved.get("numbers", {})
+        self._numbering = threading.Lock()
+        self._listed = b""
+        self._save()
+
+    def roster(self) -> dict[int, str]:
+        if self._kit:
+            return self._kit.roster()
+        return {number: f"client {number}" for number in range(1, self._clients + 1)}
+
+    def has_changed(self) -> bool:
+        """Whether the list of sites has, since the last call."""
+        before = self._listed
+        with suppress(OSError):
+            self._listed = (self._kit.folder / SITES).read_bytes() if self._kit else b""
+        return self._listed != before
+
+    def number_of(self, name: str, certificate: str) -> int:
+        if self._kit:
+            return self._kit.number_of(name, certificate)
+        with self._numbering:
+            if name not in self._numbers:
+                free = [number for number in self.roster() if number not in self._numbers.values()]
+                wanted = [int(match[1])] if (match := re.fullmatch(r"client-([0-9]{1,9})", name)) else free
+                if not wanted or wanted[0] not in free:
+                    raise Refused(f"there is no place for it among the {self._clients} of federate.client_num")
+                self._numbers[name] = wanted[0]
+                self._save()
+            return self._numbers[name]
+
+    def check(self, hello: Hello) -> None:
+        if hello.protocol != PROTOCOL:
+            raise Refused(f"it speaks protocol {hello.protocol}, and the server {PROTOCOL}; install the same release")
+        if hello.run not in ("", self.run):
+            raise Refused("its folder belongs to another run; give it a new outdir")
+        if differences := explain_differences(self._terms, hello.terms):
+            raise Refused(f"it would not train the same model: {differences}; use the same config and backbone")
+
+    def _save(self) -> None:
+        """The terms are there for a site that is not fedvul, and so cannot work them out."""
+        content = {"run": self.run, "numbers": self._numbers, "terms": self._terms}
+        write_json(self._file, {"format_version": FORMAT_VERSION} | content)
+
+
+def explain_differences(server: dict[str, str], site: dict[str, str]) -> str:
+    """The keys come first among the terms, since they usually explain a fingerprint that differs."""
+    names = [name for name in server | site if server.get(name) != site.get(name)]
+    shown = [
+        f"{name[:60]} is {site.get(name, 'unset')[:80]} at the site and {server.get(name, 'unset')[:80]} at the server"
+        for name in names[:5]
+    ]
+    return "; ".join(shown) + (f"; and {len(names) - 5} more" if names[5:] else "")

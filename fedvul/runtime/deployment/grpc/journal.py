@@ -1,0 +1,111 @@
+"""A site's `checkpoint/`: its private state and its answers, kept until the server has saved their round.
+
+An answer is filed under the state and the message that it came from. So when a link drops, or either side restarts
+and the message comes again, the answer is sent again and nothing is trained twice. When a restarted server asks for
+something else, the site goes back to the state that the server's checkpoint knows of.
+"""
+
+import hashlib
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from fedvul.core.codec import describe, encode
+from fedvul.core.errors import InputError
+from fedvul.core.storage import append_json_line, read_versioned_json, remove, write_bytes, write_json
+from fedvul.runtime.deployment.grpc.frames import Order
+from fedvul.runtime.jobs import Done
+
+FORMAT_VERSION = 1
+
+
+class Journal:
+    def __init__(self, folder: Path) -> None:
+        self._folder, self._manifest = folder, folder / "journal.json"
+        saved = read_versioned_json(self._manifest, FORMAT_VERSION) if self._manifest.exists() else {}
+        self.run: str = saved.get("run", "")
+        #: What the site started on: its data and the agreed terms.
+        self.identity: dict[str, Any] = saved.get("identity", {})
+        self._steps: list[dict[str, Any]] = saved.get("steps", [])  # the state after each message
+        self._answers: dict[str, dict[str, Any]] = saved.get("answers", {})
+
+    def answer(self, order: Order, body: bytes, handle: Callable[[bytes], Done]) -> tuple[bytes, Any]:
+        """The encoded replies and their description. `handle` gets the record, unless the answer is on file."""
+        if any(step["record"] and step["committed"] > order.resumed_from for step in self._of_other_sessions(order)):
+            raise InputError(
+                f"The server has gone back to round {order.resumed_from}, and this site no longer has its state from "
+                "then. Restore the server's latest checkpoint, or join again with a new outdir."
+            )
+        steps = [step for step in self._steps if _stands(step, order)]
+        record = steps[-1]["record"] if steps else ""
+        key = _sha256(f"{record} {order.sender} {order.receiver} {order.round} {_sha256(body)}".encode())
+        if key in self._answers:
+            entry = self._answers[key]
+            blob = self._read(entry["replies"])
+        else:
+            replies, renewed, _ = handle(self._read(record))
+            blob = encode(replies)
+            record = record if renewed is None else self._write(renewed)
+            entry = {"replies": self._write(blob), "record": record, "content": describe(replies)}
+        stamp = {"session": order.session, "sequence": order.sequence, "committed": order.committed}
+        settled = sum(step["committed"] < order.committed for step in steps)
+        self._steps = [*steps[max(0, settled - 1) :], stamp | {"record": entry["record"]}]
+        self._answers = {key: old for key, old in self._answers.items() if old["committed"] >= order.committed}
+        self._answers[key] = entry | {"committed": order.committed}
+        self.run = order.run
+        self._save()
+        return blob, entry["content"]
+
+    def latest_record(self) -> bytes:
+        return self._read(self._steps[-1]["record"] if self._steps else "")
+
+    def _of_other_sessions(self, order: Order) -> list[dict[str, Any]]:
+        return [step for step in self._steps if step["session"] != order.session]
+
+    def _save(self) -> None:
+        content = {"run": self.run, "identity": self.identity, "steps": self._steps, "answers": self._answers}
+        write_json(self._manifest, {"format_version": FORMAT_VERSION} | content)
+        kept = {entry.get(part) for entry in (*self._steps, *self._answers.values()) for part in ("record", "replies")}
+        for path in self._folder.iterdir():
+            if path != self._manifest and path.stem not in kept:
+                remove(path)
+
+    def _write(self, blob: bytes) -> str:
+        if not blob:
+            return ""
+        write_bytes(self._folder / f"{(name := _sha256(blob))}.safetensors", blob)
+        return name
+
+    def _read(self, name: str) -> bytes:
+        if not name:
+            return b""
+        path = self._folder / f"{Path(name).name}.safetensors"
+        if not path.is_file() or _sha256(blob := path.read_bytes()) != name:
+            raise InputError(f"{path} is missing or damaged. Restore it from a copy, or join again with a new outdir.")
+        return blob
+
+
+def _stands(step: dict[str, Any], order: Order) -> bool:
+    """Whether the server that sent `order` counts the step as taken."""
+    if step["session"] == order.session:
+        return step["sequence"] < order.sequence
+    return step["committed"] < order.resumed_from
+
+
+def _sha256(blob: bytes) -> str:
+    return hashlib.sha256(blob).hexdigest()
+
+
+class SentLog:
+    def __init__(self, folder: Path, keep_bodies: bool) -> None:
+        self.path, self._bodies = folder / "sent.jsonl", folder / "sent" if keep_bodies else None
+
+    def note(self, to: str, header: Any, body: bytes = b"", content: Any = None) -> None:
+        line = {"time": datetime.now(UTC).isoformat(), "to": to, type(header).__name__.lower(): vars(header)}
+        if body:
+            digest = hashlib.sha256(body).hexdigest()
+            line |= {"bytes": len(body), "sha256": digest, "content": content}
+            if self._bodies:
+                write_bytes(self._bodies / f"{digest}.safetensors", body)
+        append_json_line(self.path, line)

@@ -1,0 +1,184 @@
+"""The server's port, and a thread for each stream on it. These threads move bytes, and never touch the model."""
+
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from queue import SimpleQueue
+from typing import IO, Any, NamedTuple
+
+import psutil
+
+from fedvul.core.errors import FedvulError, InputError, Refused, RunError
+from fedvul.core.progress import log
+from fedvul.core.storage import writing
+from fedvul.runtime.deployment.grpc.admission import Door
+from fedvul.runtime.deployment.grpc.endpoint import METHOD, SERVICE, WELCOME, Endpoint
+from fedvul.runtime.deployment.grpc.frames import CHUNK, Answer, Damaged, Hello, read_parcel, write_parcel
+from fedvul.runtime.deployment.grpc.session import Flooding, Seat, Stream
+from fedvul.runtime.deployment.kits.kit import fingerprint
+from fedvul.runtime.grpc.endpoint import grpc
+
+_SECONDS_TO_SAY_HELLO = 10.0
+_SECONDS_BETWEEN_REPEATS = 60.0
+
+
+class Connected(NamedTuple):
+    site: int
+    afresh: bool  # it remembers nothing of this run
+
+
+class Answered(NamedTuple):
+    site: int
+    body: IO[bytes]
+    clearances: int
+
+
+class Misbehaved(NamedTuple):
+    site: int
+
+
+class Listener:
+    def __init__(self, endpoint: Endpoint, door: Door, limit: int, spill_folder: Path) -> None:
+        self._kit, self._door, self._limit, self._spill_folder = endpoint.kit, door, limit, spill_folder
+        self.seats = {site: Seat() for site in door.roster()}
+        self.news: SimpleQueue[Connected | Answered | Misbehaved | RunError] = SimpleQueue()
+        self._traffic: Counter[str] = Counter()
+        self._counting = threading.Lock()
+        self._warned: dict[str, float] = {}
+        _allow_many_sockets()
+        streams = 4 * len(self.seats) + 256
+        handler = grpc.method_handlers_generic_handler(
+            SERVICE, {METHOD: grpc.stream_stream_rpc_method_handler(self._serve)}
+        )
+        self._server = grpc.server(
+            ThreadPoolExecutor(streams), [handler], options=endpoint.options, maximum_concurrent_rpcs=streams,
+            compression=endpoint.compression,
+        )  # fmt: skip
+        self.port = self._bind(endpoint)
+        self._server.start()
+
+    def take_traffic(self) -> dict[str, int]:
+        """The bytes of every frame since the last call."""
+        with self._counting:
+            return {name: self._traffic.pop(name, 0) for name in ("wire_bytes_up", "wire_bytes_down")}
+
+    def close(self, finished: bool) -> None:
+        """The sites of an unfinished run see a dropped link, and so wait for the server to come back."""
+        if finished:
+            for seat in list(self.seats.values()):
+                seat.dismiss("")
+        self._server.stop(5 if finished else 0).wait()
+
+    def _bind(self, endpoint: Endpoint) -> int:
+        try:
+            if not endpoint.kit:
+                return self._server.add_insecure_port(str(endpoint))
+            authority, key, certificate = endpoint.kit.credentials()
+            mutual = grpc.ssl_server_credentials([(key, certificate)], authority, require_client_auth=True)
+            return self._server.add_secure_port(str(endpoint), mutual)
+        except RuntimeError as error:
+            raise InputError(
+                f"Cannot listen on {endpoint}: the port is taken, or the address is not this machine's. Change "
+                "distribute.server_port or distribute.server_host."
+            ) from error
+
+    def _serve(self, frames: Iterator[bytes], context: Any) -> Iterator[bytes]:
+        stream, frames = Stream(context, *self._identity(context)), self._counted(frames, "wire_bytes_up")
+        try:
+            yield from self._counted(self._converse(self._admit(stream, frames), stream, frames), "wire_bytes_down")
+        except (grpc.RpcError, EOFError):
+            context.cancel()
+        except Refused as fault:
+            self._warn(f"Refused {stream.name[:64] or 'a connection'}: {fault}.")
+            passing = isinstance(fault, Damaged | Flooding)
+            context.abort(grpc.StatusCode.ABORTED if passing else grpc.StatusCode.PERMISSION_DENIED, str(fault))
+        except FedvulError as error:  # the fault is here, so the site tries again and is told nothing
+            self._warn(str(error)) if isinstance(error, InputError) else self.news.put(RunError(str(error)))
+            context.cancel()
+
+    def _identity(self, context: Any) -> tuple[str, str]:
+        if not self._kit:
+            return "", ""
+        known = context.auth_context()
+        return b"".join(known.get("x509_common_name", [])).decode(), fingerprint(known["x509_pem_cert"][0])
+
+    def _admit(self, stream: Stream, frames: Iterator[bytes]) -> int:
+        if self._kit:  # before anything that it says is read
+            self._seat_of(stream)[1].knock()
+        impatience = threading.Timer(_SECONDS_TO_SAY_HELLO, stream.context.cancel)
+        impatience.start()
+        try:
+            hello = read_parcel(frames, Hello)
+        finally:
+            impatience.cancel()
+        stream.name = stream.name or hello.name
+        self._door.check(hello)
+        site, seat = self._seat_of(stream)
+        if not self._kit:
+            seat.knock()
+        if not hello.run:
+            seat.clear()
+        stream.context.send_initial_metadata([WELCOME])
+        seat.take(stream)
+        if not stream.context.add_callback(lambda: seat.leave(stream)):
+            seat.leave(stream)
+        self.news.put(Connected(site, not hello.run))
+        return site
+
+    def _seat_of(self, stream: Stream) -> tuple[int, Seat]:
+        site = self._door.number_of(stream.name, stream.certificate)
+        return site, self.seats.setdefault(site, Seat())
+
+    def _converse(self, site: int, stream: Stream, frames: Iterator[bytes]) -> Iterator[bytes]:
+        seat = self.seats[site]
+        while letter := seat.next_letter(stream):
+            yield from write_parcel(letter.order, letter.body)
+            # On disk until its turn, so that memory does not grow with the number of sites that upload at once.
+            body: Any = tempfile.SpooledTemporaryFile(CHUNK, dir=str(self._spill_folder))  # noqa: SIM115 (handed on)
+            try:
+                with writing(self._spill_folder):
+                    answer = read_parcel(frames, Answer, body, self._limit)
+                if answer.sequence != letter.order.sequence:
+                    raise Refused(f"it is a replay: it answers message {answer.sequence}, not {letter.order.sequence}")
+                if seat.answered(stream, letter, partial(self._hand_on, site, body)):
+                    body = None
+            except Refused as fault:
+                if not isinstance(fault, Damaged):
+                    seat.leave(stream)
+                    self.news.put(Misbehaved(site))
+                raise
+            finally:
+                if body:
+                    body.close()
+            del letter  # which holds on to a model
+
+    def _hand_on(self, site: int, body: IO[bytes], clearances: int) -> None:
+        self.news.put(Answered(site, body, clearances))
+
+    def _counted(self, frames: Iterator[bytes], name: str) -> Iterator[bytes]:
+        for frame in frames:
+            with self._counting:
+                self._traffic[name] += len(frame)
+            yield frame
+
+    def _warn(self, text: str) -> None:
+        """A peer must not be able to fill the log."""
+        with self._counting:
+            now = time.monotonic()
+            self._warned = {old: at for old, at in self._warned.items() if now - at < _SECONDS_BETWEEN_REPEATS}
+            if text not in self._warned and len(self._warned) < 1000:
+                self._warned[text] = now
+                log.warning("%s", text)
+
+
+def _allow_many_sockets() -> None:
+    """So that idle strangers cannot use up the files that a checkpoint needs."""
+    with suppress(AttributeError, OSError, ValueError):  # not every system has such limits
+        _, most = psutil.Process().rlimit(psutil.RLIMIT_NOFILE)
+        psutil.Process().rlimit(psutil.RLIMIT_NOFILE, (most, most))

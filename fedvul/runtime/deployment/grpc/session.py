@@ -1,0 +1,109 @@
+"""What the server holds for one site, shared by its main thread and the thread of that site's stream."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fedvul.core.errors import Refused
+from fedvul.runtime.deployment.grpc.frames import Order
+
+#: A site that opens more streams than this within the window is turned away for a while.
+MOST_STREAMS, WINDOW = 20, 10.0
+
+
+class Flooding(Refused):
+    pass
+
+
+class Letter(NamedTuple):
+    order: Order
+    body: list[memoryview]
+
+
+@dataclass(eq=False)
+class Stream:
+    """One connection of a site."""
+
+    context: Any
+    name: str
+    certificate: str  # its fingerprint; empty without TLS
+    refusal: str = ""
+
+
+class Seat:
+    def __init__(self) -> None:
+        #: Whether the site has had its `Start`, and has not been declared lost since.
+        self.started = False
+        #: When the link went down; None while it is up, and once the site is lost.
+        self.away_since: float | None = time.monotonic()
+        self.stream: Stream | None = None
+        #: An answer from before the last of these no longer counts.
+        self.clearances = 0
+        self._letters: deque[Letter] = deque()  # the first stays until it is answered, however often the link drops
+        self._opened: deque[float] = deque(maxlen=MOST_STREAMS)
+        self._changed = threading.Condition()
+
+    @property
+    def owes_answer(self) -> bool:
+        return bool(self._letters)
+
+    def knock(self) -> None:
+        with self._changed:
+            if len(self._opened) == MOST_STREAMS and time.monotonic() - self._opened[0] < WINDOW:
+                raise Flooding(f"it is flooding the server, with over {MOST_STREAMS} connections in {WINDOW:g} s")
+            self._opened.append(time.monotonic())
+
+    def take(self, stream: Stream) -> None:
+        """The newest stream wins, since the last one may be dead without anyone knowing yet."""
+        with self._changed:
+            self.dismiss("another process has connected under the same name")
+            self.stream, self.away_since = stream, None
+
+    def leave(self, stream: Stream) -> None:
+        with self._changed:
+            if self.stream is stream:
+                self.stream, self.away_since = None, time.monotonic()
+            self._changed.notify_all()
+
+    def dismiss(self, reason: str) -> None:
+        """Ends the stream with a refusal, or with no reason as a finished run does."""
+        with self._changed:
+            if stream := self.stream:
+                stream.refusal = reason
+                if reason:  # its thread may be waiting for an answer that never comes
+                    timer = threading.Timer(1, stream.context.cancel)
+                    timer.daemon = True
+                    timer.start()
+                self.leave(stream)
+
+    def post(self, letter: Letter) -> None:
+        with self._changed:
+            self._letters.append(letter)
+            self._changed.notify_all()
+
+    def clear(self) -> None:
+        with self._changed:
+            self._letters.clear()
+            self.started = False
+            self.clearances += 1
+
+    def next_letter(self, stream: Stream) -> Letter | None:
+        """Waits. None when the run is over or the link is down."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._letters or self.stream is not stream)
+            if self.stream is stream:
+                return self._letters[0]
+            if stream.refusal:
+                raise Refused(stream.refusal)
+            return None
+
+    def answered(self, stream: Stream, letter: Letter, hand_on: Callable[[int], None]) -> bool:
+        """Whether this answer counts: a letter is answered once. It is owed until it has been handed on."""
+        with self._changed:
+            if counts := self.stream is stream and bool(self._letters) and self._letters[0] is letter:
+                hand_on(self.clearances)
+                self._letters.popleft()
+            return counts

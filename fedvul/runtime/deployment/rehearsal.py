@@ -1,0 +1,126 @@
+"""A deployment on one machine: the server here, a real process for each client, and mutual TLS between them."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from fedvul.config.resolved import Config
+from fedvul.core.errors import FedvulError, RunError
+from fedvul.core.progress import log
+from fedvul.results.run_folder import RunFolder
+from fedvul.runtime import machine
+from fedvul.runtime.conclusion import conclude
+from fedvul.runtime.deployment.grpc.endpoint import Endpoint
+from fedvul.runtime.deployment.grpc.journal import Journal
+from fedvul.runtime.deployment.kits.authority import Authority
+from fedvul.runtime.deployment.kits.kit import DEFAULT_PORT, Kit
+from fedvul.runtime.deployment.server import listening
+from fedvul.runtime.display import announce_simulation
+from fedvul.runtime.experiment import Experiment
+from fedvul.runtime.training import Training
+
+_HOST = "127.0.0.1"
+_CERTIFICATE_DAYS = 365
+
+
+def rehearse(config: Config, folder: RunFolder) -> dict[str, Any]:
+    """All the data is at hand, so the final figures are as exact as a simulation's."""
+    experiment = Experiment(config, machine.choose_device(config["use_gpu"], config["device"]))
+    threads = experiment.parallelism().threads
+    training = Training(experiment, folder, experiment.data_fingerprints(), {"federate.threads_per_client": threads})
+    announce_simulation(experiment, machine.Parallelism(len(experiment.clients), threads))
+    with ExitStack() as stack:
+        authority = _provision(Path(stack.enter_context(tempfile.TemporaryDirectory())), experiment)
+        settings = config.section("distribute")
+        endpoint = Endpoint(_HOST, settings.server_port, Kit.open(authority.server, "server"), settings)
+        stack.enter_context(machine.torch_settings(threads))
+        sites = {client: _SiteProcess(folder, authority, client) for client in experiment.clients}
+        for site in sites.values():
+            stack.callback(site.stop)
+        with listening(experiment, training, endpoint, folder) as deployment:
+            for site in sites.values():
+                site.start(deployment.port)
+                deployment.communicator.watchers.append(site.watch)
+            server, outcome = deployment.run()
+    records = {client: site.record() for client, site in sites.items() if experiment.personal}
+    return conclude(experiment, server, outcome.best, records, folder)
+
+
+def _provision(folder: Path, experiment: Experiment) -> Authority:
+    authority = Authority(folder)
+    authority.issue_server([_HOST], DEFAULT_PORT, _CERTIFICATE_DAYS)
+    for client in experiment.shares:
+        authority.issue_site(f"client-{client}", _CERTIFICATE_DAYS)
+    for client in experiment.unseen:
+        authority.revoke(f"client-{client}")
+    return authority
+
+
+class _SiteProcess:
+    _RESTARTS = 3
+
+    def __init__(self, run: RunFolder, authority: Authority, client: int) -> None:
+        self._name, self._config = f"client-{client}", run.config
+        self._log = run.path / "sites" / f"{self._name}.log"
+        self._own = {"distribute.role": "client", "distribute.kit": authority.kit_of(self._name)}
+        self._own |= {
+            "distribute.data_idx": client,
+            "distribute.server_host": _HOST,
+            "outdir": self._log.with_suffix(""),
+            "report.html": False,
+            "report.tensorboard": False,
+        }
+        self._process: subprocess.Popen[bytes] | None = None
+        self._starts = 0
+
+    def start(self, port: int) -> None:
+        self._port, self._starts = port, self._starts + 1
+        words = [f"{key}={value}" for key, value in (self._own | {"distribute.server_port": port}).items()]
+        self._log.parent.mkdir(exist_ok=True)
+        with self._log.open("ab") as file:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", __name__, str(self._config), *words],
+                stdin=subprocess.PIPE, stdout=file, stderr=file, start_new_session=True,
+            )  # fmt: skip
+
+    def watch(self) -> None:
+        """A site that was killed is started again, as its service manager would; one that failed ends the run."""
+        if not (self._process and (status := self._process.poll())):
+            return
+        if status > 0 or self._starts > self._RESTARTS:
+            last = self._log.read_text(errors="replace").strip().rpartition("\n")[2]
+            raise RunError(f"{self._name} ended with status {status}: {last} (from {self._log})")
+        log.warning("%s was killed. Starting it again.", self._name)
+        self.stop()
+        self.start(self._port)
+
+    def record(self) -> bytes:
+        return Journal(RunFolder(self._log.with_suffix("")).checkpoint).latest_record()
+
+    def stop(self) -> None:
+        if self._process:
+            self._process.kill()
+            self._process.communicate()
+
+
+def _play_site() -> None:
+    from fedvul.runtime.lifecycle import run
+
+    def exit_with_parent() -> None:
+        os.read(0, 1)  # returns only when the parent's end closes
+        os._exit(1)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+    try:
+        run(sys.argv[1], sys.argv[2:])
+    except FedvulError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    _play_site()

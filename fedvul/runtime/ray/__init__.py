@@ -1,1 +1,0 @@
-"""The pool of a simulation on a Ray cluster."""

@@ -1,0 +1,87 @@
+"""All that a Ray actor needs, sent through the object store, since its node may share no file with this one."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import fedvul
+from fedvul.config.loading import load_config
+from fedvul.config.yaml_text import parse_yaml
+from fedvul.core.errors import InputError
+from fedvul.core.progress import log
+from fedvul.core.storage import cache_folder, write_bytes
+from fedvul.models.transformer.checkpoint import local_files
+from fedvul.runtime.experiment import Experiment
+from fedvul.runtime.federation import Federation
+from fedvul.runtime.jobs import MakeClient
+
+
+@dataclass(frozen=True)
+class _Files:
+    """Some files of one folder."""
+
+    origin: Path
+    contents: dict[str, Any]  # references into the object store
+    sha256: str
+
+    @classmethod
+    def put(cls, ray: Any, paths: Iterable[Path]) -> "_Files":
+        contents, digest = {}, hashlib.sha256()
+        for path in sorted(paths):
+            digest.update(path.name.encode() + hashlib.sha256(content := path.read_bytes()).digest())
+            contents[path.name] = ray.put(content)
+        return cls(path.parent, contents, digest.hexdigest())
+
+    def fetch(self, ray: Any) -> Path:
+        folder = cache_folder("shipped") / self.sha256
+        for name, reference in self.contents.items():
+            if not (folder / name).exists():
+                write_bytes(folder / name, ray.get(reference))
+        return folder
+
+
+@dataclass(frozen=True)
+class _Shipment:
+    release: str
+    node: str
+    config_yaml: str
+    classes: tuple[str, ...]
+    clients: Any  # a reference; the actors of a node share the features' memory
+    plugins: list[str | _Files]
+    backbone: _Files | None
+
+    def __call__(self) -> MakeClient:
+        import ray
+
+        if fedvul.__version__ != self.release:
+            raise InputError(f"A Ray node has fedvul {fedvul.__version__}, not {self.release}. Install the same.")
+        log.setLevel(logging.ERROR)
+        at_home = ray.get_runtime_context().get_node_id() == self.node
+
+        def place(files: _Files) -> Path:
+            return files.origin if at_home else files.fetch(ray)
+
+        plugins = [one if isinstance(one, str) else str(place(one) / min(one.contents)) for one in self.plugins]
+        own = {"plugins": plugins} | ({"model.pretrained": str(place(self.backbone))} if self.backbone else {})
+        config = load_config(parse_yaml(self.config_yaml, "config"), own)
+        federation = Federation(config, self.classes, torch.device("cuda:0" if config["ray.gpus_per_actor"] else "cpu"))
+        clients = ray.get(self.clients)
+        return lambda address, communicator: federation.client_with(clients[address], address, communicator)
+
+
+def ship(ray: Any, experiment: Experiment) -> Callable[[], MakeClient]:
+    config = experiment.config
+    return _Shipment(
+        fedvul.__version__,
+        ray.get_runtime_context().get_node_id(),
+        config.as_node().dump(),
+        experiment.learner.classes,
+        ray.put(experiment.clients),
+        [_Files.put(ray, [Path(name)]) if name.endswith(".py") else name for name in config["plugins"]],
+        _Files.put(ray, local_files(config["model.pretrained"])) if config["model.pretrained"] else None,
+    )

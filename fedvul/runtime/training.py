@@ -1,0 +1,70 @@
+"""The server's side of a run, whichever communicator carries it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from fedvul.core.errors import RunError
+from fedvul.core.messages import Communicator
+from fedvul.core.progress import log
+from fedvul.handlers.method import Method
+from fedvul.handlers.protocol.asynchronous import AsyncRounds, AsyncSettings
+from fedvul.handlers.protocol.server_side import ServerRounds
+from fedvul.models.host import WorkMeter
+from fedvul.results.run_folder import RunFolder
+from fedvul.runtime import machine
+from fedvul.runtime.checkpoint import Checkpoint
+from fedvul.runtime.federation import Federation
+from fedvul.runtime.identity import identity_of, refuse_changes, save_config
+from fedvul.runtime.recorder import Display, Recorder, TensorBoardLog
+from fedvul.workers.server import Server
+
+
+def rounds_for(
+    methods: Sequence[Method], asyn: AsyncSettings, validate_every: int, spill_folder: Path | None = None
+) -> ServerRounds:
+    if asyn.use:
+        return AsyncRounds(validate_every, spill_folder, settings=asyn)
+    kind = next((method.server_rounds for method in methods if method.server_rounds), ServerRounds)
+    return kind(validate_every, spill_folder)
+
+
+class Training:
+    def __init__(
+        self, federation: Federation, folder: RunFolder, data: dict[str, str], planned: dict[str, int]
+    ) -> None:
+        """`data` has the fingerprints of any data, and `planned` the values chosen for keys left to the machine."""
+        self._federation, self._folder = federation, folder
+        self.checkpoint, config = Checkpoint(folder.checkpoint), federation.config
+        identity = identity_of(federation, data)
+        refuse_changes(self.checkpoint.identity, identity)
+        self.checkpoint.identity, self._saved = identity, self.checkpoint.server_state()
+        save_config(config.with_values(planned), folder)
+        folder.trim_to(done := self.checkpoint.round)
+        log.info("Run folder: %s%s", folder.path, f", resuming after round {done}" if done else "")
+        self.rounds = rounds_for(federation.methods, config.section("asyn"), config["eval.freq"], folder.path)
+
+    @contextmanager
+    def server(
+        self, communicator: Communicator, clients: Sequence[int], handlers: Sequence[Any], meter: WorkMeter | None
+    ) -> Iterator[Server]:
+        """Yields the server as the checkpoint left it, for the communicator to run."""
+        total = self._federation.settings.total_round_num
+        display = Display(meter, self.checkpoint.round, total)
+        protocol = [self.rounds, *handlers, Recorder(self._folder, self.checkpoint), display]
+        with ExitStack() as stack:
+            if self._federation.config["report.tensorboard"]:
+                protocol.append(TensorBoardLog(self._folder, stack))
+            server = self._federation.make_server(communicator, protocol, clients)
+            server.restore(self._saved)
+            self._saved = {}
+            machine.keep_freed_memory()
+            with display.shown():
+                yield server
+        if not self.rounds.finished:
+            raise RunError(f"Round {server.round} is waiting for a message that no handler sends. Check the plug-ins.")
+        if server.round < total:
+            log.info("Stopped early after round %d.", server.round)
+        if skipped := server.stages[server.stage + 1 :]:
+            log.warning("The run ended before its stage %s, so the model is that of the stage before.", skipped[0].name)

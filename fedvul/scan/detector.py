@@ -1,0 +1,176 @@
+"""A model with its pre-processing: what a run trains and exports, and what `fedvul.load` returns."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import torch
+
+from fedvul.analysis.sources import well_formed
+from fedvul.config.loading import load_config
+from fedvul.config.resolved import Config
+from fedvul.core.errors import InputError
+from fedvul.core.progress import log, track
+from fedvul.core.storage import user_path
+from fedvul.data.features import Features, cached_features, featurize
+from fedvul.data.items import ItemFeatures
+from fedvul.data.lines import Listing
+from fedvul.data.samples import Samples
+from fedvul.models.batch import Examples
+from fedvul.models.learner import Learner
+from fedvul.models.lines.locator import Locator
+from fedvul.models.tasks.assessment import Assessment
+from fedvul.models.tasks.detection import LEFT_OUT, Detection, vulnerability_scores
+from fedvul.results import model_folder
+from fedvul.results.metrics.calibration import Calibration
+from fedvul.runtime.machine import choose_device
+from fedvul.scan import scanner
+from fedvul.scan.options import ScanOptions
+from fedvul.scan.report import Report
+from fedvul.scan.scoring import Scorer
+
+_OTHER_RELEASE = "Use the releases of fedvul and any plug-ins that exported it."
+#: Limits that bound the cost of training, and how far `in_windows` raises them.
+_LIMITS, _LIMIT_FACTOR = (".max_windows", ".max_slices", ".max_nodes"), 8
+
+
+class Detector(Learner):
+    """Scores C and C++ functions, given as source text."""
+
+    problem: Detection
+
+    def __init__(self, config: Config, classes: Sequence[str], device: torch.device) -> None:
+        super().__init__(config, classes, device)
+        #: The content of model.json: what the model was trained on, and what it scored.
+        self.card: dict[str, Any] = {}
+        #: None if the export is older than calibration, or its validation data lacked a class.
+        self.calibration: Calibration | None = None
+
+    def logits(self, functions: str | Iterable[str]) -> np.ndarray:
+        """A row for each function, and a column for each of `classes`."""
+        return self.logits_and_cut(functions)[0]
+
+    def logits_and_cut(self, functions: str | Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+        """`logits`, and for each function whether part of it went unseen."""
+        features = featurize(_source_texts(functions), self.representation, self.encoder)
+        return self._logits(features, np.arange(len(features))).numpy(), features.cut
+
+    def score(self, functions: str | Iterable[str]) -> np.ndarray:
+        """For each function, how vulnerable the model finds it, from 0 to 1. `probability` says what that means."""
+        return vulnerability_scores(torch.from_numpy(self.logits(functions)))
+
+    def predict(self, functions: str | Iterable[str]) -> list[str]:
+        """For each function, one of `classes`."""
+        chosen = self.problem.predictions(torch.from_numpy(self.logits(functions)), self.threshold)
+        return [self.classes[index] for index in chosen]
+
+    def probability(self, scores: np.ndarray) -> np.ndarray:
+        """The chance that a function of each score is vulnerable, in code like the model's validation data."""
+        return self._calibrated().probability(scores)
+
+    def threshold_for(self, max_fpr: float) -> float:
+        """The score from which to flag, so that at most this share of the safe validation functions was flagged."""
+        calibration = self._calibrated()
+        point = calibration.within(max_fpr)
+        if max_fpr * calibration.safe < 1:
+            log.warning(
+                "The model was validated on %s safe functions, too few to vouch for a false-positive rate of %g.",
+                f"{calibration.safe:,}",
+                max_fpr,
+            )
+        return point.threshold
+
+    @property
+    def locator(self) -> Locator:
+        return Locator(self.host, self.representation, self.encoder)
+
+    @property
+    def line_method(self) -> str:
+        """What `line_scores` uses unless told otherwise: `head` or `attribution`."""
+        return self.locator.choose("auto")
+
+    def line_scores(self, functions: str | Iterable[str], method: str = "auto") -> list[np.ndarray]:
+        """For each function, how suspicious each line of its text is beside the others; -inf where there is no code."""
+        locator = self.locator
+        method, listings = locator.choose(method), map(Listing.of, _source_texts(functions))
+        return [listing.in_place(locator.scores(listing, method)) for listing in listings]
+
+    def in_windows(self) -> "Detector":
+        """The same network, reading all of a long function and scoring it by its worst window."""
+        limits = {key: value * _LIMIT_FACTOR for key, value in self.config.values.items() if key.endswith(_LIMITS)}
+        twin = copy(self)
+        twin.config = config = self.config.with_values(limits | {"model.long_functions": "windows"})
+        twin.representation = config.chosen("data.representation")
+        twin.encoder = config.chosen("model.type").encoder(config.chosen("peft.method"))
+        return twin
+
+    def scan(self, *paths: str | PathLike[str] | Iterable[str | PathLike[str]], **options: Any) -> Report:
+        """Findings in files and folders. The keywords are the options of `fedvul scan`, such as `max_fpr`."""
+        flat = [path for given in paths for path in ([given] if isinstance(given, str | PathLike) else given)]
+        chosen = ScanOptions(**options)
+        return scanner.scan(flat, chosen, lambda: Scorer(self).model(chosen))
+
+    def features(self, samples: Samples) -> Features:
+        return cached_features(samples, self.representation, self.encoder)
+
+    def assess(self, samples: Samples, features: Features | ItemFeatures, rows: np.ndarray) -> Assessment:
+        """Exact results on those of `rows` whose class this model knows."""
+        labels = self.problem.labels(samples)
+        keep = np.isin(np.arange(len(samples)), rows) & (labels != LEFT_OUT)
+        logits = self._logits(features, np.flatnonzero(keep))
+        predictions = self.problem.predictions(logits, self.threshold)
+        return Assessment(self.problem, samples.where(keep), labels[keep], predictions, vulnerability_scores(logits))
+
+    def _calibrated(self) -> Calibration:
+        if self.calibration is None:
+            raise InputError(
+                "This model is not calibrated: an earlier fedvul exported it, or its validation data lacked a class. "
+                "Train it again for probabilities and false-positive budgets."
+            )
+        return self.calibration
+
+    def _logits(self, features: Features | ItemFeatures, rows: np.ndarray) -> torch.Tensor:
+        examples = Examples(features, np.zeros(len(features), np.int64), rows)
+        starts = range(0, len(rows), 256)
+        steps = (np.arange(start, min(start + 256, len(rows))) for start in track(starts, "Scoring", len(starts)))
+        return torch.cat(
+            [torch.empty(0, len(self.classes)), *(self.host.infer(examples.take(step)).logits for step in steps)]
+        )
+
+
+def _source_texts(functions: object) -> Iterator[str]:
+    for text in (
+        functions if isinstance(functions, Iterable) and not isinstance(functions, str | bytes) else [functions]
+    ):
+        if not isinstance(text, str):
+            raise InputError(f"A detector takes each function as source text, not {type(text).__name__}. Pass a str.")
+        yield well_formed(text)
+
+
+def load(model_dir: str | PathLike[str], *, pretrained: str | None = None, device: str = "auto") -> Detector:
+    """Opens an exported model. `pretrained` says where its public backbone is, if that has moved."""
+    folder = model_folder.find_model(user_path(model_dir))
+    card = model_folder.read_description(folder)
+    weights = model_folder.read_weights(folder, card["weights_sha256"])
+    if card.get("detects") is False:
+        raise InputError(f"{folder} holds a {card['config'].get('data.task')} model, not a vulnerability detector.")
+    saved = {key: value for key, value in card["config"].items() if key != "plugins"}  # which would run code
+    config = load_config(saved, {"model.pretrained": pretrained} if pretrained else None)
+    detector = Detector(config, card["classes"], choose_device(None, device))
+    for part, fingerprint in detector.fingerprints().items():
+        if card["fingerprints"].get(part) != fingerprint:
+            remedy = "Point to the original with --pretrained." if config["model.pretrained"] else _OTHER_RELEASE
+            raise InputError(
+                f"The {part} of {config['model.pretrained'] or config['model.type']} is not the one that {folder} was "
+                f"trained with, so its scores would be wrong. {remedy}"
+            )
+    host = detector.host
+    if {name: tensor.shape for name, tensor in weights.items()} != {name: t.shape for name, t in host.own.items()}:
+        raise InputError(f"The weights in {folder} do not fit the model that its model.json describes. Restore both.")
+    host.enter_stage(card["stage"])
+    host.load(weights)
+    detector.threshold, detector.card = card["threshold"], card
+    detector.calibration = Calibration.of_card(card, folder)
+    return detector

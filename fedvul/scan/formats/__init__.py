@@ -1,0 +1,1 @@
+"""Each module here writes the findings of a scan in one format."""

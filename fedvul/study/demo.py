@@ -1,0 +1,66 @@
+"""The whole story on the built-in synthetic corpus: alone, federated and pooled, and then a scan."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from fedvul.config.loading import Overrides, load_config, override_pairs
+from fedvul.config.trees import leaves
+from fedvul.config.yaml_text import read_yaml
+from fedvul.core.progress import log, quiet, show_logs
+from fedvul.core.storage import user_path, write_bytes
+from fedvul.results.model_folder import read_description
+from fedvul.results.report import write_report_or_warn
+from fedvul.results.run_folder import RunFolder, fresh_path
+from fedvul.runtime.federation import check
+from fedvul.runtime.lifecycle import Result, run
+from fedvul.scan.detector import load
+from fedvul.scan.report import Report
+
+_NO_EXCHANGE = {"federate.mode": "standalone", "distribute.use": False, "asyn.use": False}
+
+
+def run_demo(out: Path | None, overrides: Overrides, cfg: Path | None = None) -> dict[str, Result]:
+    """`federate.method`, in the file or among the overrides, replaces FedAvg in the federated arm."""
+    show_logs()
+    given = dict(leaves(read_yaml(user_path(cfg)).items() if cfg else ())) | dict(override_pairs(overrides))
+    if given.get("data.type", "demo") == "demo":
+        given["data.type"] = "auto" if given.get("data.root") else "demo"
+    outdir = user_path(given.get("outdir") or fresh_path("demo"))
+    out = out or (fresh_path("demo") if RunFolder(outdir).has_config(cfg) else outdir)
+    with quiet():  # the run itself will warn
+        methods = load_config(None, given)["federate.method"]
+    # The federated method's own options mean nothing to the baselines.
+    baseline = {key: value for key, value in given.items() if key.partition(".")[0] not in methods} | _NO_EXCHANGE
+    arms = {
+        "alone": baseline | {"federate.method": "local"},
+        "federated": {"federate.method": "fedavg"} | given,
+        "pooled": baseline | {"federate.method": "global"},
+    }
+    arms = {arm: values | {"outdir": out / arm} for arm, values in arms.items()}
+    for arm, values in arms.items():  # all three, before any of them has taken time
+        with quiet():
+            check(load_config(None, values))
+        RunFolder(out / arm).refuse_if_used()
+    results = {}
+    for number, (arm, values) in enumerate(arms.items(), start=1):
+        log.info("\n%d of 3: %s", number, arm)
+        results[arm] = run(None, values)
+    return results
+
+
+def report_on(results: dict[str, Result]) -> Path | None:
+    """The page that compares the three runs, unless reports are turned off."""
+    federated = results["federated"]
+    return write_report_or_warn(federated.outdir.parent) if federated.report else None
+
+
+def scan_examples(result: Result) -> tuple[Path, Path, Report] | None:
+    """Puts the example files beside the run. Gives their folder, the model and its findings, if it is a detector."""
+    model = min(result.model_dir.rglob("model.json")).parent  # the first client's, where each has its own
+    if not read_description(model).get("detects", True):
+        return None
+    folder = result.outdir.parent / "examples"
+    for example in files("fedvul.scan").joinpath("examples").iterdir():
+        if not (folder / example.name).exists():
+            write_bytes(folder / example.name, example.read_bytes())
+    return folder, model, load(model, device=result.summary["device"]).scan(folder, lines=1, cache=False)

@@ -1,0 +1,224 @@
+"""Which candidates train, and for how long.
+
+A search follows from its seed and the scores alone. So it resumes by being replayed, and runs as well on a look-up
+table as on real training.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, count, product
+from typing import Any, NamedTuple
+
+import optuna
+
+from fedvul.config.search import SearchSettings
+from fedvul.core.errors import InputError
+from fedvul.core.streams import stream, stream_seed
+from fedvul.study.tuning.objective import Objective
+from fedvul.study.tuning.space import Space, Values
+
+ROUNDS, RATE = "federate.total_round_num", "federate.sample_client_rate"
+_MOST_TRIALS = 100_000
+#: Whole-number keys that can change in mid-run. Most others size the model.
+_SCHEDULABLE = ("train.", "dataloader.", "grad.", "federate.sample_client_")
+
+
+@dataclass(frozen=True)
+class Step:
+    """A stretch of one trial's training. Its scores are None until it is done, and when it failed."""
+
+    trial: int
+    values: Values
+    end: int  # the round to reach
+    start: int = 0
+    parent: int | None = None  # the trial whose checkpoint this one starts from
+    best: float | None = None  # of all its rounds so far
+    latest: float | None = None
+
+
+class Rung(NamedTuple):
+    trials: int
+    end: int
+    rate: float | None = None
+
+
+#: Carries out steps, and gives them back in the same order with their scores.
+Advance = Callable[[list[Step]], list[Step]]
+
+
+class Search:
+    def __init__(self, settings: SearchSettings, space: Space, objective: Objective, rounds: int, seed: int) -> None:
+        self.settings, self.space, self.objective, self.rounds, self.seed = settings, space, objective, rounds, seed
+        self.kind = settings.scheduler.removeprefix("wrap_")
+        #: A population is judged by the weights that it has now, since those are what is handed on.
+        self.judged_by = "latest" if self.kind == "pbt" else "best"
+        self._on_rate = settings.sha.resource == "sample_client_rate"
+        self._numbers = count(1)
+        self._refuse_nonsense()
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        own_seed = stream_seed(seed, "candidates") % 2**32
+        sampler: optuna.samplers.BaseSampler = optuna.samplers.RandomSampler(own_seed)
+        if self.kind == "tpe":  # the usual ten random trials would be most of a search here
+            sampler = optuna.samplers.TPESampler(seed=own_seed, n_startup_trials=max(4, len(space) + 1))
+        self._study = optuna.create_study(sampler=sampler)
+
+    def run(self, advance: Advance) -> list[Step]:
+        """The steps that went all the way, best first."""
+        if self.kind == "pbt":
+            finalists = self._evolve(advance)
+        elif self.kind == "tpe":
+            finalists = self._learn(advance)
+        elif self.kind in ("sha", "hb"):
+            finalists = [step for rungs in self.brackets() for step in self._halve(advance, rungs)]
+        else:
+            finalists = advance([self._whole(values) for values in self._candidates()])
+        return self._ranked(finalists)
+
+    def score(self, step: Step) -> float | None:
+        return getattr(step, self.judged_by)
+
+    def length(self, step: Step) -> int:
+        """The rounds of the trial's run, should it go all the way."""
+        if self.kind in ("sha", "hb"):
+            return max(rungs[-1].end for rungs in self.brackets())
+        return self.rounds if self.kind == "pbt" else step.end
+
+    def planned_rounds(self) -> int:
+        """At most: trials can fail or stop early."""
+        if self.kind in ("sha", "hb"):
+            stages = (pair for rungs in self.brackets() for pair in zip([Rung(0, 0), *rungs], rungs, strict=False))
+            return sum(rung.trials * (rung.end - before.end) for before, rung in stages)
+        if self.kind == "pbt":
+            return self.settings.init_cand_num * self.rounds
+        return self._trials() * (max(self.space[ROUNDS].extremes) if ROUNDS in self.space else self._trial_rounds())
+
+    def brackets(self) -> list[list[Rung]]:
+        sha, eta = self.settings.sha, self.settings.sha.elim_rate
+        full = 1 if self._on_rate else self.rounds
+        if self.kind == "sha":
+            sizes = [self.settings.init_cand_num]
+            while sizes[-1] > eta or len(sizes) < len(sha.budgets):
+                sizes.append(math.ceil(sizes[-1] / eta))
+            if not sha.budgets:
+                return [self._geometric(sizes, full)]
+            budgets = [*sha.budgets, *sha.budgets[-1:] * (len(sizes) - len(sha.budgets))]
+            return [self._rungs(sizes, budgets if self._on_rate else list(accumulate(budgets)))]
+        least, most = (sha.budgets[0], sha.budgets[-1]) if sha.budgets else (eta**-2 if self._on_rate else 1, full)
+        deepest = int(math.log(most / least, eta) + 1e-9)
+        brackets = []
+        for turn in range(sha.iter or deepest + 1):
+            depth = deepest - turn % (deepest + 1)
+            first = math.ceil((deepest + 1) * eta**depth / (depth + 1))
+            brackets.append(self._geometric([first // eta**stage for stage in range(depth + 1)], most))
+        return brackets
+
+    def _geometric(self, sizes: list[int], most: float) -> list[Rung]:
+        shrink = self.settings.sha.elim_rate
+        return self._rungs(sizes, [most / shrink**depth for depth in reversed(range(len(sizes)))])
+
+    def _rungs(self, sizes: list[int], budgets: Sequence[float]) -> list[Rung]:
+        """Budgets are rounds reached, or else rates, at which the stages share the rounds equally."""
+        rungs, end = [], 0
+        for stage, (size, budget) in enumerate(zip(sizes, budgets, strict=True), start=1):
+            end = max(end + 1, round(self.rounds * stage / len(sizes) if self._on_rate else budget))
+            rungs.append(Rung(size, end, budget if self._on_rate else None))
+        return rungs
+
+    def _halve(self, advance: Advance, rungs: list[Rung]) -> list[Step]:
+        steps = [Step(next(self._numbers), self._draw()[1], 0) for _ in range(rungs[0].trials)]
+        for rung in rungs:
+            rate = {} if rung.rate is None else {RATE: rung.rate}
+            survivors = steps[: rung.trials]
+            steps = self._ranked(advance([Step(s.trial, s.values | rate, rung.end, s.end) for s in survivors]))
+        return steps
+
+    def _learn(self, advance: Advance) -> list[Step]:
+        done: list[Step] = []
+        while left := self._trials() - len(done):
+            tickets, drawn = zip(*(self._draw() for _ in range(min(left, self.settings.num_workers or 1))), strict=True)
+            done += (steps := advance([self._whole(values) for values in drawn]))
+            for ticket, step in zip(tickets, steps, strict=True):
+                self._study.tell(ticket, self.objective.cost(step.best))
+        return done
+
+    def _evolve(self, advance: Advance) -> list[Step]:
+        """After each stage, the worst fifth make way for perturbed copies of the best fifth."""
+        size, goal = self.settings.init_cand_num, self.settings.pbt.perf_threshold
+        stages, fifth = min(self.settings.pbt.max_stage, self.rounds), max(1, size // 5)
+        members = [Step(next(self._numbers), self._draw()[1], 0) for _ in range(size)]
+        for stage in range(1, stages + 1):
+            end, rng = self.rounds * stage // stages, stream(self.seed, "population", stage)
+            ranked = self._ranked(advance([replace(member, end=end) for member in members]))
+            if not ranked or stage == stages:
+                break
+            if goal is not None and self.objective.cost(ranked[0].latest) <= self.objective.cost(goal):
+                break
+            members = [Step(kept.trial, kept.values, end, end) for kept in ranked[: size - fifth]]
+            while len(members) < size:
+                parent = ranked[rng.integers(min(fifth, len(ranked)))]
+                moved = {
+                    key: self.space[key].perturbed(parent.values[key], rng.random() < 0.5) for key in self._pliable
+                }
+                members.append(Step(next(self._numbers), parent.values | moved, end, end, parent.trial))
+        return ranked
+
+    @property
+    def _pliable(self) -> list[str]:
+        """The keys that can change under a model in training. A copy inherits the others."""
+        return [
+            key
+            for key, dimension in self.space.items()
+            if dimension.is_numeric
+            and not key.startswith(("data.", "federate.unseen"))
+            and (key.startswith(_SCHEDULABLE) or any(isinstance(value, float) for value in dimension.extremes))
+        ]
+
+    def _candidates(self) -> list[Values]:
+        if self.kind == "grid":
+            return [dict(zip(self.space, point, strict=True)) for point in product(*self._axes())]
+        return [self._draw()[1] for _ in range(self._trials())]
+
+    def _axes(self) -> list[list[Any]]:
+        return [dimension.points(self.settings.grid_points) for dimension in self.space.values()]
+
+    def _trials(self) -> int:
+        if self.kind == "grid":
+            return math.prod(map(len, self._axes()))
+        return (self.settings.sha.iter or self.settings.init_cand_num) if self.space and self.kind != "fedex" else 1
+
+    def _trial_rounds(self) -> int:
+        return int(self.settings.sha.budgets[-1]) if self.settings.sha.budgets else self.rounds
+
+    def _whole(self, values: Values) -> Step:
+        return Step(next(self._numbers), values, int(values.get(ROUNDS, self._trial_rounds())))
+
+    def _draw(self) -> tuple[optuna.Trial, Values]:
+        ticket = self._study.ask({key: dimension.distribution() for key, dimension in self.space.items()})
+        return ticket, {key: dimension.value(ticket.params[key]) for key, dimension in self.space.items()}
+
+    def _ranked(self, steps: list[Step]) -> list[Step]:
+        """Without those that failed."""
+        scored = (step for step in steps if self.score(step) is not None)
+        return sorted(scored, key=lambda step: (self.objective.cost(self.score(step)), step.trial))
+
+    def _refuse_nonsense(self) -> None:
+        scheduler, budgets = f"hpo.scheduler {self.settings.scheduler}", self.settings.sha.budgets
+        if self._on_rate and self.kind not in ("sha", "hb"):
+            raise InputError(f"hpo.sha.resource sample_client_rate is for sha and hb, not {scheduler}.")
+        if not all(budget <= 1 if self._on_rate else budget == int(budget) for budget in budgets):
+            wanted = "rates of at most 1" if self._on_rate else "whole rounds, unless hpo.sha.resource says otherwise"
+            raise InputError(f"hpo.sha.budgets must be {wanted}.")
+        if self.kind == "hb" and budgets and budgets[0] > budgets[-1]:
+            raise InputError(f"{scheduler} takes hpo.sha.budgets as [least, most]. Swap them.")
+        own_keys = [ROUNDS] if self.kind in ("sha", "hb", "pbt") else []
+        for key in [*own_keys, RATE, "federate.sample_client_num"] if self._on_rate else own_keys:
+            if key in self.space:
+                raise InputError(f"{scheduler} sets {key} itself. Drop that key from the search space.")
+        if self.kind == "pbt" and (self.settings.init_cand_num < 2 or not self._pliable):
+            raise InputError(
+                f"{scheduler} needs hpo.init_cand_num 2 or more, and a number in the search space that can change "
+                "during a run, such as train.optimizer.lr."
+            )
+        if self._trials() > _MOST_TRIALS:
+            raise InputError(f"{scheduler} would run {self._trials():,} trials. Ask for fewer candidates or values.")
