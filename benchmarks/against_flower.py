@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.arithmetic import operations_a_sample, product_rates
 from benchmarks.measure import peak_memory, run_fedvul
 from benchmarks.workload import fedvul_overrides, sites_by_round, training_rows, workload_named, write_sample
-from fedvul.runtime.machine import usable_cores
+from fedvul.core.pool import usable_cores
 
 # Imported by name, not run as __main__, so that Ray's actors import it too and keep their cached model.
 PEER = [sys.executable, "-c", "from benchmarks.flower_peer import main; main()"]

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import fedvul
-from fedvul.config.yaml_text import read_yaml
+from fedvul.config.trees import read_yaml
 from fedvul.study.leakage.audit import Effort, attacks_on
 
 RECIPE = read_yaml(Path(__file__).parents[1] / "configs" / "devign_dpsgd.yaml")

@@ -17,19 +17,18 @@ from statistics import median
 import numpy as np
 import psutil
 import torch
-from fedvul.runtime.grpc.endpoint import grpc
 
 import fedvul
 from fedvul.config.loading import load_config
 from fedvul.core.codec import pieces
 from fedvul.core.messages import SERVER, Message
 from fedvul.handlers.protocol.messages import Join, Scored, Update, Validation
-from fedvul.runtime.deployment.grpc.endpoint import METHOD, SERVICE
+from fedvul.runtime.deployment.grpc.endpoint import METHOD, SERVICE, grpc
 from fedvul.runtime.deployment.grpc.frames import PROTOCOL, Answer, Hello, Order, read_parcel, write_parcel
 from fedvul.runtime.deployment.kits.kit import Kit
 from fedvul.runtime.deployment.kits.provisioning import Wishes, fulfil
+from fedvul.runtime.deployment.terms import terms_of
 from fedvul.runtime.federation import Federation
-from fedvul.runtime.identity import terms_of
 
 SYNTHETIC = {"data.type": "demo", "data.splitter": "iid", "verbose": False, "use_gpu": False}
 SMALL = SYNTHETIC | {"model.type": "ngram", "federate.total_round_num": 4, "eval.freq": 0}

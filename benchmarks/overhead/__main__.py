@@ -32,7 +32,7 @@ def in_turns(contenders: dict[str, tuple], turns: int) -> dict[str, dict]:
 
 def compare(clients: int, rounds: int, turns: int, flower: bool) -> dict:
     """Returns fedvul's result at its defaults."""
-    from fedvul.runtime.machine import usable_cores
+    from fedvul.core.pool import usable_cores
 
     contenders = {
         "bare loop, one core": ("bare", clients, rounds),

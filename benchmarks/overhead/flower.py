@@ -16,7 +16,7 @@ from flwr.simulation import run_simulation
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from benchmarks.overhead.workload import TRAIN, resident_model, train
-from fedvul.runtime.machine import usable_cores
+from fedvul.core.pool import usable_cores
 
 WARM_UP = 10
 

@@ -70,7 +70,7 @@ def audit(
 
 def mapping_of(flag: str, text: str) -> dict[str, Any]:
     """As a config would read it. The braces may be left off."""
-    from fedvul.config.yaml_text import parse_yaml
+    from fedvul.core.yaml_text import parse_yaml
 
     mapping = parse_yaml(text if text.lstrip().startswith("{") else f"{{{text}}}", flag)
     if not isinstance(mapping, dict) or any(re.search("[:=]", str(name)) for name in mapping):

@@ -10,7 +10,7 @@ import typer
 from fedvul.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
-    from fedvul.config.keys import Key
+    from fedvul.core.settings import Key
 
 Plugins = Annotated[list[str] | None, typer.Option("--plugins", help="A Python file or module to import first.")]
 
@@ -88,9 +88,11 @@ def as_words(pairs: Iterable[tuple[str, Any]]) -> str:
 
 
 def _plugin_defaults() -> list[tuple[str, Mapping[str, Any]]]:
-    from fedvul.config.keys import CHOICES
+    from fedvul.config.resolved import Config
 
-    return [(name, plugin.defaults) for registry in CHOICES.values() for name, plugin in registry.entries().items()]
+    return [
+        (name, plugin.defaults) for registry in Config.choices.values() for name, plugin in registry.entries().items()
+    ]
 
 
 def _written(value: Any) -> str:

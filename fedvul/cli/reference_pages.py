@@ -11,8 +11,10 @@ import typer
 from fedvul.cli.api_page import api_sections
 from fedvul.cli.app import app
 from fedvul.cli.reference import as_words, import_all, key_rows, summary
-from fedvul.config.keys import CHOICES, Key, catalogue, keys_of, sections
+from fedvul.config.keys import catalogue, keys_of
+from fedvul.config.resolved import Config, all_sections
 from fedvul.core.plugins import Registry
+from fedvul.core.settings import Key
 from fedvul.data.partitions import SPLITTERS
 from fedvul.results.metrics.figures import METRICS
 
@@ -37,9 +39,9 @@ def _keys_page() -> Iterator[str]:
     import_all()
     keys = catalogue()
     groups: dict[str, list[Key]] = {}
-    for prefix, settings in sorted(sections().items()):
+    for prefix, settings in sorted(all_sections().items()):
         groups.setdefault(prefix.partition(".")[0] or "General", []).extend(keys_of(settings, prefix))
-    choices: dict[str, Registry[Any]] = {**CHOICES, "data.splitter": SPLITTERS, "eval.metrics": METRICS}
+    choices: dict[str, Registry[Any]] = {**Config.choices, "data.splitter": SPLITTERS, "eval.metrics": METRICS}
     yield from ("# Config keys", _NOTICE, _KEYS_INTRODUCTION)
     yield f"Sections: {_contents(groups)}"
     yield f"Plug-ins: {_contents(choices)}"

@@ -12,10 +12,7 @@ from fedvul.cli.reference import Plugins
 from fedvul.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
-    from fedvul.scan.model import ScanModel
-    from fedvul.scan.options import ScanOptions
     from fedvul.scan.report import Report
-    from fedvul.scan.scoring import Scorer
 
 _FORMATS = ("text", "json", "sarif")
 _TOP_ON_A_SCREEN = 20
@@ -54,6 +51,7 @@ def scan(
     from fedvul.core.storage import user_path, write_bytes
     from fedvul.scan import scanner
     from fedvul.scan.formats.sarif import MOST_RESULTS
+    from fedvul.scan.model import open_model
     from fedvul.scan.options import ScanOptions
 
     if form is None:
@@ -76,7 +74,9 @@ def scan(
         lines=lines,
         cache=cache,
     )
-    report = scanner.scan(paths, options, lambda: _open(user_path(model), pretrained, device, plugins, options))
+    report = scanner.scan(
+        paths, options, lambda: open_model(user_path(model), options, pretrained, device, plugins or ())
+    )
     color = not output and _wants_color()
     content = report.text(color) if form == "text" else report.json() if form == "json" else report.sarif()
     if output:
@@ -118,29 +118,3 @@ def _failing_strength(word: str) -> float:
     except ValueError:
         pass
     raise InputError(f"--fail-on takes any, never or a probability from 0 to 1, not {word!r}.")
-
-
-def _open(
-    path: Path, pretrained: str | None, device: str, plugins: list[str] | None, options: "ScanOptions"
-) -> "ScanModel":
-    """The folder is checked at once. Torch and the network take seconds, so they wait for a miss in the cache."""
-    from importlib.metadata import entry_points
-
-    import fedvul
-    from fedvul.core.plugins import ENTRY_POINT_GROUP, import_plugins
-    from fedvul.results import model_folder
-    from fedvul.scan.model import ScanModel
-
-    folder = model_folder.find_model(path)
-    card = model_folder.read_description(folder)
-    model_folder.checked_weights(folder, card["weights_sha256"])
-
-    def load() -> "Scorer":
-        from fedvul.scan.scoring import Scorer
-
-        import_plugins(plugins or ())
-        return Scorer(fedvul.load(folder, pretrained=pretrained, device=device))
-
-    if plugins or entry_points(group=ENTRY_POINT_GROUP):  # their code decides the scores too
-        return load().model(options)
-    return ScanModel(card, load, f"{device} {pretrained}", options)

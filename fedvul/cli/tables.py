@@ -13,7 +13,9 @@ from fedvul.core.progress import printable
 from fedvul.results.metrics.breakdowns import UNKNOWN_CWE
 from fedvul.results.metrics.fairness import aligned
 from fedvul.results.metrics.figures import STANDARD, Figures
+from fedvul.results.summary import Summary
 from fedvul.runtime.lifecycle import Result
+from fedvul.scan.evaluation import Evaluation
 
 #: Longer lists are left to summary.json.
 _MOST_ROWS = 30
@@ -32,72 +34,82 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric
 
 
 def print_result(result: Result) -> None:
-    summary = result.summary
-    alone, clients = summary["val"] is None, summary["clients"]
-    own = "own models, all clients" if summary.get("own_models") == "pooled" else "mean of own models"
-    title = summary.get("site") or (own if alone else "all clients")
-    rows = {title: summary["test"]} | _baselines(summary)
+    summary = Summary.model_validate(result.summary)
+    alone, clients = summary.val is None, summary.clients
+    own = "own models, all clients" if summary.own_models == "pooled" else "mean of own models"
+    title = summary.site or (own if alone else "all clients")
+    rows = {title: summary.test} | _spaced(summary.baselines)
     if len(clients) > 1:
-        rows["worst client"] = {name: spread["worst"] for name, spread in summary["fairness"].items()}
-    if summary["unseen"]:
-        rows |= {f"{group} clients": summary["unseen"][group] for group in ("seen", "unseen")}
+        rows["worst client"] = {name: spread["worst"] for name, spread in summary.fairness.items()}
+    if summary.unseen:
+        rows |= {f"{group} clients": summary.unseen[group] for group in ("seen", "unseen")}
     if 1 < len(clients) <= _MOST_ROWS:
-        rows |= {f"  {entry['name']}{' (unseen)' * entry['unseen']}": entry["test"] for entry in clients}
-    if summary["data"]["test"]:
+        rows |= {f"  {entry.name}{' (unseen)' if entry.unseen else ''}": entry.test for entry in clients}
+    if summary.data.test:
         _print_figures(_test_title(summary), rows)
     else:
         print("There are no test figures here: no site has any, or none shared its counts.")
     _print_breakdowns(summary)
-    _print_privacy(summary.get("privacy", []), "site" in summary)
-    chosen = "each client's best round" if alone else f"round {summary['best_round']} of {summary['rounds']}"
+    _print_privacy(summary.privacy, bool(summary.site))
+    chosen = "each client's best round" if alone else f"round {summary.best_round} of {summary.rounds}"
     if result.model_dir.exists():
         print(f"Exported {chosen}, chosen on validation, to {printable(result.model_dir)}")
     else:
         print("Each site has exported its own model. The server has none.")
     if result.report:
         print(f"Report: {printable(result.report)}")
-    if "site" in summary:
+    if summary.site:
         print(
             f"All that left this site is in {printable(result.outdir / 'sent.jsonl')}; model {result.model_sha256[:12]}"
         )
         return
-    if "simulated_seconds" in summary:
-        print(f"Simulated time: {summary['simulated_seconds']:,.1f} s")
+    if summary.simulated_seconds is not None:
+        print(f"Simulated time: {summary.simulated_seconds:,.1f} s")
     print(
-        f"{summary['train_steps']:,} optimiser steps at {summary['train_samples_per_s']:,.1f} samples/s; "
-        f"{decimal(summary['bytes_up'])} up, {decimal(summary['bytes_down'])} down; model {result.model_sha256[:12]}"
+        f"{summary.train_steps:,} optimiser steps at {summary.train_samples_per_s:,.1f} samples/s; "
+        f"{decimal(summary.bytes_up or 0)} up, {decimal(summary.bytes_down or 0)} down; "
+        f"model {result.model_sha256[:12]}"
     )
 
 
 def print_comparison(results: dict[str, Result]) -> None:
-    federated = results["federated"]
+    federated = Summary.model_validate(results["federated"].summary)
     titles = {arm: f"{arm} ({' + '.join(result.summary['method'])})" for arm, result in results.items()}
-    rows = {titles[arm]: result.test for arm, result in results.items()} | _baselines(federated.summary)
-    _print_figures(_test_title(federated.summary), rows)
+    rows = {titles[arm]: result.test for arm, result in results.items()} | _spaced(federated.baselines)
+    _print_figures(_test_title(federated), rows)
     print("`alone` is the mean over each organisation's own model. All are scored on the same test split.")
     print("Optimiser steps:", ", ".join(f"{arm} {result.summary['train_steps']:,}" for arm, result in results.items()))
-    if federated.summary["data"]["synthetic"]:
+    if federated.data.synthetic:
         print("The corpus is synthetic: it shows how fedvul works, not how well it does on real code.")
-    print(f"The three runs are in {printable(federated.outdir.parent)}")
+    print(f"The three runs are in {printable(results['federated'].outdir.parent)}")
 
 
-def print_evaluation(report: dict[str, Any]) -> None:
-    own = {name: report[name] for name in STANDARD}
-    _print_figures(f"{report['split']}: {report['rows']:,} functions", {"model": own} | _baselines(report))
-    _print_breakdowns(report)
-    print(f"{report['vulnerable']:,} are vulnerable; {report['cut_share']:.1%} were cut to the model's length.")
-    if report["unknown_class"]:
-        print(f"{report['unknown_class']:,} more were left out: the model does not know their CWE.")
-    if report["synthetic_model"]:
+def print_evaluation(evaluation: Evaluation) -> None:
+    own = {"model": {name: evaluation.figures[name] for name in STANDARD}}
+    _print_figures(f"{evaluation.split}: {evaluation.rows:,} functions", own | _spaced(evaluation.baselines))
+    _print_breakdowns(evaluation)
+    print(f"{evaluation.vulnerable:,} are vulnerable; {evaluation.cut_share:.1%} were cut to the model's length.")
+    if evaluation.unknown_class:
+        print(f"{evaluation.unknown_class:,} more were left out: the model does not know their CWE.")
+    if evaluation.synthetic_model:
         print("This model was trained on synthetic data.")
+    if evaluation.calibration:
+        title = f"calibration: {evaluation.vulnerable / evaluation.rows:.3f} are vulnerable"
+        _print_figures(title, evaluation.calibration)
+    if budget := dict(evaluation.budget or {}):
+        _print_figures("false-positive budget", {f"{budget.pop('max_fpr'):g}": budget})
+    if (lines := evaluation.lines) and lines["functions"]:
+        _print_figures(f"flaw lines: {lines['functions']:,} functions", _spaced(lines["rankings"]))
+    if lines and lines["left_out"]:
+        print(f"Functions with no code on any flaw line, and so in no line figure: {lines['left_out']:,}.")
 
 
-def _test_title(summary: dict[str, Any]) -> str:
-    return f"test: {summary['data']['test']:,}{' synthetic' * summary['data']['synthetic']}"
+def _test_title(summary: Summary) -> str:
+    return f"test: {summary.data.test:,}{' synthetic' if summary.data.synthetic else ''}"
 
 
-def _baselines(summary: dict[str, Any]) -> dict[str, Figures]:
-    return {name.replace("_", " "): figures for name, figures in summary["baselines"].items()}
+def _spaced(rows: dict[str, Figures]) -> dict[str, Figures]:
+    return {name.replace("_", " "): figures for name, figures in rows.items()}
 
 
 def _print_figures(title: str, rows: dict[str, Figures]) -> None:
@@ -105,12 +117,12 @@ def _print_figures(title: str, rows: dict[str, Figures]) -> None:
     print_table((title, *full[0]), [(label, *row.values()) for label, row in zip(rows, full, strict=True)])
 
 
-def _print_breakdowns(summary: dict[str, Any]) -> None:
-    if summary["per_cwe"].keys() - {UNKNOWN_CWE}:
-        rows = [(cwe, round(entry["count"]), entry["rate"]) for cwe, entry in summary["per_cwe"].items()]
+def _print_breakdowns(summary: Summary | Evaluation) -> None:
+    if summary.per_cwe.keys() - {UNKNOWN_CWE}:
+        rows = [(cwe, round(entry["count"]), entry["rate"]) for cwe, entry in summary.per_cwe.items()]
         title = "first CWE" + (f" ({_MOST_ROWS} largest of {len(rows)})" if len(rows) > _MOST_ROWS else "")
         print_table((title, "vulnerable", "detected"), rows[:_MOST_ROWS])
-    if pairs := summary["pairs"]:
+    if pairs := summary.pairs:
         outcomes = {name.replace("_", " "): share for name, share in pairs.items() if name != "count"}
         print_table(("flaw and fix pairs", *outcomes), [(round(pairs["count"]), *outcomes.values())])
 

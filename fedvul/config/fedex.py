@@ -6,10 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from fedvul.config.keys import Key, key_named
-from fedvul.config.values import coerce
-from fedvul.config.yaml_text import read_yaml
+from fedvul.config.keys import key_named
+from fedvul.config.trees import read_yaml
 from fedvul.core.errors import InputError
+from fedvul.core.settings import Key
 from fedvul.core.storage import user_path
 
 _ARMS, _GRID, _FILE = "hpo.fedex.arms", "hpo.fedex.grid", "hpo.fedex.ss"
@@ -49,7 +49,7 @@ def checked_arms(values: Mapping[str, Any], keys: Mapping[str, Key], source: obj
             raise InputError(f"FedEx cannot vary {name} from task to task. Search for it with hpo.ss.")
         if name == "train.optimizer.momentum" and values[_OPTIMIZER] != "SGD" and _OPTIMIZER not in varied:
             raise InputError(f"{name} needs {_OPTIMIZER} SGD.")
-        return coerce(key, value)
+        return key.coerce(value)
 
     try:
         if any(arm.keys() != arms[0].keys() for arm in arms):

@@ -8,17 +8,15 @@ from typing import Any, get_origin
 
 from fedvul.config.federatedscope import translated
 from fedvul.config.fedex import checked_arms
-from fedvul.config.keys import CHOICES, Key, RunSettings, catalogue, key_named, keys_of, plugins_in
+from fedvul.config.keys import catalogue, key_named, keys_of, plugins_in
 from fedvul.config.resolved import Config
-from fedvul.config.trees import Pairs, leaves, split_client
-from fedvul.config.values import coerce
-from fedvul.config.yaml_text import read_yaml
+from fedvul.config.sections import RunSettings
+from fedvul.config.trees import Pairs, leaves, read_yaml, split_client
 from fedvul.core.errors import InputError
 from fedvul.core.plugins import import_contrib, import_plugins
 from fedvul.core.progress import log
+from fedvul.core.settings import Key
 from fedvul.core.storage import user_path
-from fedvul.data.items import DataSet
-from fedvul.data.readers import READERS
 from fedvul.handlers.method import METHODS
 
 Source = str | PathLike[str] | Mapping[str, Any] | None
@@ -37,7 +35,7 @@ def load_config(source: Source = None, overrides: Overrides = None, client_sourc
             raise InputError(f"--client_cfg has the section {name!r}. Its sections are client_1, client_2 and so on.")
     trees = [*from_file.items(), *per_client.items(), *override_pairs(overrides)]
     plugins_key = next(key for key in keys_of(RunSettings, "") if key.name == "plugins")
-    plugins = import_plugins(coerce(plugins_key, dict(trees).get("plugins")))
+    plugins = import_plugins(plugins_key.coerce(dict(trees).get("plugins")))
     _import_named_tasks(trees)
     trees = translated(trees)
     keys = catalogue()
@@ -50,7 +48,7 @@ def load_config(source: Source = None, overrides: Overrides = None, client_sourc
     for name in sorted(unused & set(given).union(*clients.values())):
         _warn_of_unused(keys[name])
     values = {name: value for name, value in values.items() if name not in unused}
-    return _with_layout(Config(_with_absolute_paths(values | checked_arms(values, keys, source)), clients))
+    return _with_layout(Config(_with_absolute_paths(values | checked_arms(values, keys, source)), clients=clients))
 
 
 def override_pairs(overrides: Overrides) -> Pairs:
@@ -81,7 +79,9 @@ def _import_named_tasks(trees: Pairs) -> None:
     """Those that the config names, and then those that the defaults of its plug-ins do."""
     names = {word.lower() for name, tree in trees for word in _plugin_names(str(name), tree)}
     import_contrib(names)
-    chosen = (plugin for registry in CHOICES.values() for name, plugin in registry.entries().items() if name in names)
+    chosen = (
+        plugin for registry in Config.choices.values() for name, plugin in registry.entries().items() if name in names
+    )
     import_contrib(word for plugin in chosen for pair in plugin.defaults.items() for word in _plugin_names(*pair))
 
 
@@ -90,11 +90,11 @@ def _plugin_names(name: str, tree: Any) -> list[str]:
     if isinstance(tree, Mapping) and "." not in name:
         return [word for child, value in tree.items() for word in _plugin_names(f"{name}.{child}", value)]
     words = tree if isinstance(tree, list | tuple) else [tree]
-    texts = [word for word in words if isinstance(word, str)] if name in (*CHOICES, "data.splitter") else []
+    texts = [word for word in words if isinstance(word, str)] if name in (*Config.choices, "data.splitter") else []
     return re.findall(r"[\w+]+", " ".join(texts))
 
 
-def _assignments(trees: Pairs, keys: dict[str, Key]) -> Iterator[tuple[str, Any]]:
+def _assignments(trees: Pairs, keys: Mapping[str, Key]) -> Iterator[tuple[str, Any]]:
     """Each key with its value, which can itself be a mapping."""
 
     def is_section(name: str) -> bool:
@@ -112,7 +112,7 @@ def _assignments(trees: Pairs, keys: dict[str, Key]) -> Iterator[tuple[str, Any]
             raise InputError(f"{name} is a section, and takes no value. Set a key in it, such as {example}.")
 
 
-def _typed(trees: Pairs, keys: dict[str, Key]) -> tuple[dict[str, Any], dict[int, dict[str, Any]]]:
+def _typed(trees: Pairs, keys: Mapping[str, Key]) -> tuple[dict[str, Any], dict[int, dict[str, Any]]]:
     """The values for all clients, and those for single ones."""
     given: dict[str, Any] = {}
     clients: dict[int, dict[str, Any]] = {}
@@ -126,23 +126,23 @@ def _typed(trees: Pairs, keys: dict[str, Key]) -> tuple[dict[str, Any], dict[int
     return given, clients
 
 
-def _assign(values: dict[str, Any], name: str, value: Any, keys: dict[str, Key]) -> None:
+def _assign(values: dict[str, Any], name: str, value: Any, keys: Mapping[str, Key]) -> None:
     parents = (name[:at] for at, character in enumerate(name) if character == ".")  # an entry's name can have dots
     if parent := next((one for one in parents if one in keys and get_origin(keys[one].type) is dict), None):
-        values[parent] = values.get(parent, {}) | coerce(keys[parent], {name.removeprefix(f"{parent}."): value})
+        values[parent] = values.get(parent, {}) | keys[parent].coerce({name.removeprefix(f"{parent}."): value})
     else:
-        values[name] = coerce(key_named(name, keys), value)
-    if name in CHOICES:
+        values[name] = key_named(name, keys).coerce(value)
+    if name in Config.choices:
         values[name] = _canonical(name, values[name])
 
 
 def _canonical(key: str, value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(_canonical(key, name) for name in value or ("",))
-    return "auto" if (key, value.lower()) == ("data.type", "auto") else CHOICES[key].get(value, key).name
+    return "auto" if (key, value.lower()) == ("data.type", "auto") else Config.choices[key].get(value, key).name
 
 
-def _with_defaults(given: dict[str, Any], keys: dict[str, Key]) -> dict[str, Any]:
+def _with_defaults(given: dict[str, Any], keys: Mapping[str, Key]) -> dict[str, Any]:
     base = {name: key.default for name, key in keys.items()}
     values = base | given
     for _ in range(2):  # twice, since a default can choose a plug-in that has defaults of its own
@@ -154,7 +154,7 @@ def _with_defaults(given: dict[str, Any], keys: dict[str, Key]) -> dict[str, Any
     return values
 
 
-def _of_plugins_not_chosen(views: list[dict[str, Any]], keys: dict[str, Key]) -> set[str]:
+def _of_plugins_not_chosen(views: list[dict[str, Any]], keys: Mapping[str, Key]) -> set[str]:
     chosen = {choice for view in views for choice in plugins_in(view)}
     return {name for name, key in keys.items() if key.chosen_by and key.chosen_by not in chosen}
 
@@ -167,10 +167,9 @@ def _warn_of_unused(key: Key) -> None:
 
 def _with_layout(config: Config) -> Config:
     """A server has no data to take the model's layout from."""
-    kind = READERS.entries().get(config["data.type"])
-    if config["distribute.role"] != "server" or not (kind and issubclass(kind, DataSet)):
+    if config.distribute.role != "server" or not (data_set := config.make_data_set()):
         return config
-    layout = config.chosen("data.type").known_layout()
+    layout = data_set.known_layout()
     known = {f"model.{name}": value for name, value in layout._asdict().items()} if layout else {}
     return config.with_values({key: config[key] or value for key, value in known.items()})
 

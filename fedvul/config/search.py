@@ -56,12 +56,3 @@ class SearchSettings:
     pbt: PopulationSettings = section("hpo.pbt")
     table: ArmSettings = section("hpo.table")
     time: TimeSettings = section("hpo.time")
-
-
-SEARCH_SECTIONS: dict[str, type] = {
-    "hpo": SearchSettings,
-    "hpo.sha": HalvingSettings,
-    "hpo.pbt": PopulationSettings,
-    "hpo.table": ArmSettings,
-    "hpo.time": TimeSettings,
-}

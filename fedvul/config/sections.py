@@ -1,9 +1,33 @@
-"""The `distribute.*`, `ray.*` and `report.*` keys. They are here so that reading a config needs no extra."""
+"""These settings say where and how a run is carried out. They are here so that reading a config needs no extra."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from fedvul.core.fields import option
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    outdir: str = option("", "The run folder; empty is runs/<expname>-<time>. An existing run is never overwritten.")
+    expname: str = option("", "The name of a default run folder; empty is the method and the model.")
+    seed: int = option(0, "Decides the splits, the partition, the initial model and every later draw.", at_least=0)
+    use_gpu: bool | None = option(None, "Unset, a GPU is used when there is one.")
+    device: str = option("auto", "auto, cpu, cuda or a GPU's number.")
+    plugins: tuple[str, ...] = option((), "Python files or modules to import first.")
+    verbose: bool = option(True, "Show progress, and not only warnings.")
+
+
+@dataclass(frozen=True)
+class ClockSettings:
+    use: bool = option(False, "Keep virtual time. It is on by itself whenever another key depends on it.")
+    seconds_per_example: float = option(
+        0.01, "One forward pass; training on an example takes three times as long.", above=0, per_client=True
+    )
+    bandwidth: float = option(12.5e6, "Bytes a second, each way.", above=0, per_client=True)
+    slow_clients_rate: float = option(
+        0.0, "The share of clients, drawn by the seed, that are slow.", at_least=0, at_most=1
+    )
+    slowdown: float = option(10.0, "How many times longer those take, at both.", at_least=1)
 
 
 @dataclass(frozen=True)

@@ -1,66 +1,218 @@
-"""Entries of the disk caches. Each is named after all that it depends on, code included, so none is ever stale."""
+"""One disk cache holds all derived data. It checks what it reads, keeps to a size, and never stops the work.
+
+An entry is filed under all that it depends on, code included, so none is ever stale.
+"""
 
 import hashlib
 import inspect
+import json
+import mmap
 import os
 import re
+import sqlite3
+import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
+from typing import IO, Any
 
-from fedvul.core.storage import cache_folder
+from fedvul.core.errors import RunError, first_line
+from fedvul.core.fields import Bounds
+from fedvul.core.progress import log
+from fedvul.core.storage import remove, replacing, writing
+from fedvul.core.validation import coerce
 
-_PACKAGE = Path(__file__).parents[1]
-_PARSERS = ("tree-sitter", "tree-sitter-c", "tree-sitter-cpp")
-_DAY = 86_400
-_DAYS_KEPT = 30
-#: Starts an entry's name, since FEDVUL_CACHE may name a folder where other programs keep files under digests too.
+#: Names start with this, since FEDVUL_CACHE may name a folder where other programs keep files too.
 _MARK = "fedvul-"
-#: Entries, and what a killed process left of one.
-_ENTRY = re.compile(rf"\.?{_MARK}[0-9a-f-]{{32,}}\.(arrow|sqlite)(-journal|\.\d+\.partial)?")
+_ENTRY = re.compile(rf"\.?{_MARK}[0-9a-f-]{{32,}}\b")
+_GIGABYTES = 10
+_SECONDS_KEPT = 30 * 86_400
+_TRAILER = 32 + 4  # A file ends with the digest of its version and the CRC-32 of its content.
+_LIBRARIES = ("tree-sitter", "tree-sitter-c", "tree-sitter-cpp", "torch", "transformers", "tokenizers", "peft")
+_SAVE_INTERVAL = 5.0  # A killed scan loses at most so many seconds of work.
+_KEYS_A_QUERY = 900  # This is under the limit of any SQLite.
+
+#: For each cache that this process has used, these are the bytes written since it was last pruned.
+_written: dict[Path, int] = {}
 
 
-def cache_entry(kind: str, name: str) -> Path:
-    """Its path. It counts as used today, and the entries of its kind that have long gone unused are deleted."""
-    path, now = cache_folder(kind) / f"{_MARK}{name}", time.time()
-    try:
-        entries = [entry for entry in path.parent.iterdir() if _ENTRY.fullmatch(entry.name)]
-    except OSError:  # not there yet, or out of reach, which whoever uses the entry reports
-        return path
-    for entry in entries:
-        with suppress(OSError):  # another process is at the same task, or the cache is read-only
-            days = (now - entry.stat().st_mtime) / _DAY
-            if entry == path and days > 1:
-                os.utime(entry)
-            elif days > _DAYS_KEPT:
-                entry.unlink()
+def cache_folder(kind: str) -> Path:
+    """Returns the cache's folder for one kind of data. All of the cache can be deleted between runs."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fedvul"
+    return Path(os.environ.get("FEDVUL_CACHE") or default) / kind
+
+
+def cache_entry(kind: str, key: object, suffix: str = "") -> Path:
+    """Returns the path of an entry, and marks it as just used. The least recently used ones are deleted first."""
+    path = cache_folder(kind) / f"{_MARK}{digest(key)}{suffix}"
+    with suppress(OSError):
+        os.utime(path)
     return path
+
+
+def cached(kind: str, key: object, write: Callable[[IO[bytes]], object], version: object = "") -> memoryview:
+    """Returns the bytes kept under `key`, mapped into memory, and has `write` make them if need be.
+
+    They are made again if they are damaged or of another `version`. The `repr` of `key` and `version` is what counts.
+    """
+    path, stamp = cache_entry(kind, key), digest(version).encode()
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(-_TRAILER, os.SEEK_END)
+        if (trailer := file.read()).startswith(stamp):
+            if trailer == stamp + _checksum(file, file.tell() - _TRAILER):
+                return _mapped(file)
+            log.warning("The cache entry %s was damaged, and is made again.", path)
+
+    def fill(file: IO[bytes]) -> None:
+        write(file)
+        file.write(stamp + _checksum(file, file.seek(0, os.SEEK_END)))
+        file.flush()
+
+    try:
+        with replacing(path) as side, side.open("wb+") as new:
+            fill(new)
+        with writing(path), path.open("rb") as file:
+            content = _mapped(file)
+    except RunError as error:
+        if not isinstance(error.__cause__, OSError):
+            raise
+        _warn_unusable(cache_folder(""), error.__cause__.strerror)
+        with writing(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as nameless:
+            fill(nameless)
+            return _mapped(nameless)
+    prune(len(content))
+    return content
+
+
+def prune(written: int = 0) -> None:
+    """Deletes the entries that have long gone unused, and then the oldest until the rest fit FEDVUL_CACHE_GB."""
+    root, entries = cache_folder(""), []
+    room = 1e9 * coerce("FEDVUL_CACHE_GB", os.environ.get("FEDVUL_CACHE_GB") or _GIGABYTES, float, Bounds(at_least=0))
+    if written and root in _written and _written[root] + written < room / 1000:  # Listing it would cost more.
+        _written[root] += written
+        return
+    _written[root] = 0
+    with suppress(OSError):
+        for path in filter(lambda path: _ENTRY.match(path.name), root.glob("*/*")):
+            with suppress(OSError):  # Another process may be at the same task.
+                files = path.iterdir() if path.is_dir() else [path]
+                entries.append((path.stat().st_mtime, sum(file.stat().st_size for file in files), path))
+    for used, size, path in sorted(entries, reverse=True):
+        unfinished = path.name.endswith((".partial", "-journal"))  # Another process may be writing it.
+        if time.time() - used > _SECONDS_KEPT or (size > room and not unfinished):
+            remove(path)
+        else:
+            room -= size
+
+
+def _checksum(file: IO[bytes], size: int) -> bytes:
+    """Reads the first `size` bytes in pieces, so that they do not count as this process's memory."""
+    file.seek(total := 0)
+    for start in range(0, size, 1 << 20):
+        total = zlib.crc32(file.read(min(1 << 20, size - start)), total)
+    return total.to_bytes(4, "little")
+
+
+def _mapped(file: IO[bytes]) -> memoryview:
+    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[:-_TRAILER]
+
+
+@cache  # It is said once.
+def _warn_unusable(root: Path, cause: str) -> None:
+    log.warning("Going on without the cache %s (%s). Set FEDVUL_CACHE to a writable folder.", root, cause)
+
+
+class CachedValues:
+    """Keeps many small JSON values in one entry, an SQLite file that processes may share. No `scope` keeps nothing."""
+
+    def __init__(self, kind: str, scope: object) -> None:
+        self._path = None if scope is None else cache_entry(kind, (scope, code_digest()), ".sqlite")
+        if self._path:
+            prune()
+
+    def fetch(self, kind: str, items: Sequence[str], compute: Callable[[list[str]], Iterable[Any]]) -> list[Any]:
+        """Returns a value for each item. `compute` gets those that are not known, once each and shortest first."""
+        keys = [digest(kind, item) for item in items]
+        known = self._read(keys)
+        missing = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
+        order = sorted(missing, key=lambda key: len(missing[key]))
+        unsaved, saved_at = {}, time.monotonic()
+        try:
+            for key, value in zip(order, compute([missing[key] for key in order]) if order else (), strict=True):
+                known[key] = unsaved[key] = json.dumps(value).encode()
+                if time.monotonic() - saved_at > _SAVE_INTERVAL:
+                    self._write(unsaved)
+                    unsaved, saved_at = {}, time.monotonic()
+        finally:
+            self._write(unsaved)
+        return json.loads(b"[%s]" % b",".join(known[key] for key in keys))
+
+    def _read(self, keys: list[str]) -> dict[str, bytes]:
+        rows: list[tuple[str, bytes, int]] = []
+
+        def select(database: sqlite3.Connection) -> None:
+            for start in range(0, len(keys), _KEYS_A_QUERY):
+                some = keys[start : start + _KEYS_A_QUERY]
+                rows.extend(database.execute(f"SELECT * FROM entries WHERE key IN ({','.join('?' * len(some))})", some))
+
+        self._transact(select)
+        return {key: value for key, value, checksum in rows if type(value) is bytes and _crc(key, value) == checksum}
+
+    def _write(self, values: dict[str, bytes]) -> None:
+        if rows := [(key, value, _crc(key, value)) for key, value in values.items()]:
+            self._transact(lambda database: database.executemany("INSERT OR REPLACE INTO entries VALUES (?,?,?)", rows))
+
+    def _transact(self, work: Callable[[sqlite3.Connection], object]) -> None:
+        """No connection stays open, since workers are forked in between."""
+        if self._path is None:
+            return
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with closing(sqlite3.connect(self._path, timeout=30)) as database, database:
+                database.execute("CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, value, checksum) WITHOUT ROWID")
+                work(database)
+        except (OSError, sqlite3.OperationalError) as error:
+            _warn_unusable(cache_folder(""), getattr(error, "strerror", None) or first_line(error))
+            self._path = None
+        except sqlite3.DatabaseError as error:
+            log.warning("The cache %s was damaged (%s), and starts afresh.", self._path, first_line(error))
+            remove(self._path)
+
+
+def _crc(key: str, value: bytes) -> int:
+    return zlib.crc32(value, zlib.crc32(key.encode()))
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
 
 
-def code_digest(*parts: object) -> str:
-    """Covers all source analysis, the modules that define `parts`, and what those import from nearby."""
-    modules = [inspect.getmodule(type(part)) for part in parts]
-    paths = {*(_PACKAGE / "analysis").glob("*.py"), *_files([module for module in modules if module])}
-    contents = sorted(hashlib.sha256(path.read_bytes()).hexdigest() for path in paths)
-    # Code typed into a notebook has no file: its features are reused for as long as its class lives.
-    unsaved = [id(type(part)) for part, module in zip(parts, modules, strict=True) if not _file(module)]
-    return digest(contents, unsaved, *map(version, _PARSERS))
+def code_digest(*kinds: type) -> str:
+    """Identifies the code of fedvul and its libraries, and that of any plug-ins among these classes."""
+    foreign = [kind for kind in kinds if not kind.__module__.startswith("fedvul.")]
+    modules = {kind: module for kind in foreign if (module := inspect.getmodule(kind)) and _file(module)}
+    # Code typed into a notebook has no file: its entries are reused for as long as its class lives.
+    unsaved = [id(kind) for kind in foreign if kind not in modules]
+    return digest(_own_code(), sorted(digest(path.read_bytes()) for path in _files(list(modules.values()))), unsaved)
+
+
+@cache
+def _own_code() -> str:
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return digest(hashlib.sha256(b"".join(map(Path.read_bytes, files))).digest(), *map(version, _LIBRARIES))
 
 
 def _files(modules: list[ModuleType]) -> Iterator[Path]:
+    """Yields the files of a plug-in's modules, and of what those import from their own folder or package."""
     seen = set(modules)
     while modules:
         module = modules.pop()
-        if not (path := _file(module)):
-            continue
-        yield path
+        yield (path := Path(module.__file__ or ""))
         for value in list(vars(module).values()):
             if not (inspect.ismodule(value) or callable(value)) or not (other := inspect.getmodule(value)):
                 continue
@@ -72,6 +224,6 @@ def _files(modules: list[ModuleType]) -> Iterator[Path]:
                 modules.append(other)
 
 
-def _file(module: ModuleType | None) -> Path | None:
+def _file(module: ModuleType) -> Path | None:
     path = Path(getattr(module, "__file__", None) or "")
     return path if path.is_file() else None

@@ -11,10 +11,12 @@ import safetensors.torch
 import torch
 
 from fedvul.core.errors import InputError, Refused, first_line
+from fedvul.core.settings import type_hints
 from fedvul.core.tensors import Tensors
-from fedvul.core.validation import misfit
+from fedvul.core.validation import type_fault
 
 C = TypeVar("C", bound=type)
+T = TypeVar("T")
 
 MAX_HEADER_BYTES = 16 << 20
 
@@ -62,9 +64,17 @@ def encode(value: Any) -> bytes:
     return b"".join(pieces(value))
 
 
-def decode(blob: bytes) -> Any:
+def decode(blob: bytes, checked: bool = False) -> Any:
     header = json.loads(blob[8 : 8 + int.from_bytes(blob[:8], "little")])
-    return _rebuild(json.loads(header["__metadata__"]["tree"]), safetensors.torch.load(blob))
+    tree = json.loads(header["__metadata__"]["tree"], parse_int=int64 if checked else None)
+    return _rebuild(tree, safetensors.torch.load(blob), checked)
+
+
+def int64(text: str) -> int:
+    """Parses a peer's whole number, which must fit NumPy's and torch's integers."""
+    if abs(number := int(text)) >= 1 << 63:
+        raise Refused("it is malformed (a number is too large)")
+    return number
 
 
 def decode_untrusted(blob: bytes, kind: Any) -> Any:
@@ -72,13 +82,26 @@ def decode_untrusted(blob: bytes, kind: Any) -> Any:
     if int.from_bytes(blob[:8], "little") > min(len(blob), MAX_HEADER_BYTES):
         raise Refused("it is not a safetensors blob with a header of a usual size")
     try:
-        value = decode(blob)
-        fault = misfit(value, kind)
+        value = decode(blob, checked=True)
+    except Refused:
+        raise
     except Exception as error:  # JSON, safetensors and each record's constructor fail in their own ways
         raise Refused(f"it is malformed ({type(error).__name__}: {first_line(error)[:100]})") from error
-    if fault:
-        raise Refused(f"it is malformed ({fault})")
+    check_type(value, kind, "the content")
     return value
+
+
+def check_type(value: Any, kind: Any, name: str) -> None:
+    if fault := type_fault(value, kind):
+        raise Refused(f"it is malformed ({name}: {fault})")
+
+
+def checked_record(kind: type[T], content: dict[str, Any]) -> T:
+    """Builds a dataclass from what a peer sent, once each field is of its declared type."""
+    record = kind(**content)
+    for name, value in content.items():
+        check_type(value, type_hints(kind)[name], f"{kind.__name__}.{name}")
+    return record
 
 
 def describe(value: Any) -> Any:
@@ -143,10 +166,10 @@ def _flatten(value: Any, arrays: dict[int, tuple[str, Any]]) -> Any:
     )
 
 
-def _rebuild(tree: Any, tensors: Tensors) -> Any:
+def _rebuild(tree: Any, tensors: Tensors, checked: bool) -> Any:
     match tree:
         case list():
-            return [_rebuild(item, tensors) for item in tree]
+            return [_rebuild(item, tensors, checked) for item in tree]
         case {"tensor": name}:
             return tensors[name]
         case {"array": name}:
@@ -154,9 +177,10 @@ def _rebuild(tree: Any, tensors: Tensors) -> Any:
         case {"bytes": name}:
             return tensors[name].numpy().tobytes()
         case {"tuple": items}:
-            return tuple(_rebuild(item, tensors) for item in items)
+            return tuple(_rebuild(item, tensors, checked) for item in items)
         case {"dict": pairs}:
-            return {_rebuild(key, tensors): _rebuild(item, tensors) for key, item in pairs}
+            return {_rebuild(key, tensors, checked): _rebuild(item, tensors, checked) for key, item in pairs}
         case {"record": [name, content]}:
-            return _TYPES[name](**{key: _rebuild(item, tensors) for key, item in content.items()})
+            content = {key: _rebuild(item, tensors, checked) for key, item in content.items()}
+            return checked_record(_TYPES[name], content) if checked else _TYPES[name](**content)
     return tree

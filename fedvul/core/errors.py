@@ -1,6 +1,8 @@
-"""Failures that a user can act on. Each message names the cause and the remedy."""
+"""These are the failures that a user can act on. Each message names the cause and the remedy."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
 
@@ -31,6 +33,19 @@ class Interrupted(BaseException):
     exit_status = 130
 
 
+@contextmanager
+def memory_explained() -> Iterator[None]:
+    """Turns a lack of memory into a message. Torch reports one as a plain RuntimeError."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if not (isinstance(error, MemoryError) or re.search("can't allocate memory|out of memory", str(error))):
+            raise
+        raise RunError(
+            "Memory ran out. Choose a smaller model, a lower dataloader.batch_size, or fewer processes."
+        ) from error
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence offering the nearest known word, or all of them when none is near and they are few."""
     choices = sorted(known)
@@ -45,5 +60,6 @@ def first_line(error: BaseException) -> str:
 
 
 def require(extra: str, purpose: str, *modules: str) -> None:
+    """Refuses `purpose` with the command that installs the `extra`, unless these modules are installed."""
     if not all(map(find_spec, modules)):
         raise InputError(f"{purpose} needs the {extra} extra: pip install 'fedvul[{extra}]'")

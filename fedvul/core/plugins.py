@@ -1,4 +1,4 @@
-"""Named plug-ins. A plug-in is a dataclass, and its fields are its config keys."""
+"""A plug-in is a dataclass that is registered under a name. Its fields are its config keys."""
 
 import hashlib
 import importlib
@@ -31,12 +31,12 @@ C = TypeVar("C", bound=type)
 
 
 class Registry(Generic[P]):
-    """The plug-ins of one kind. The built-in ones are found by importing `home`, a module or a whole package."""
+    """A registry holds the plug-ins of one kind. It finds the built-in ones by importing the packages `homes`."""
 
-    def __init__(self, kind: str, home: str) -> None:
+    def __init__(self, kind: str, *homes: str) -> None:
         self.kind = kind
-        self._home = home
-        self._home_imported = False
+        self._homes = homes
+        self._complete = False
         self._entries: dict[str, type[P]] = {}
 
     def register(self, name: str) -> Callable[[C], C]:
@@ -48,7 +48,7 @@ class Registry(Generic[P]):
             if not (isinstance(plugin, type) and issubclass(plugin, Plugin)):
                 raise InputError(f"The {self.kind} {name!r} must subclass fedvul's base class for a {self.kind}.")
             if not plugin.__module__.startswith("fedvul."):
-                self._import_home()  # so that a clash is blamed on the newcomer
+                self._import_built_ins()  # so that a clash is blamed on the newcomer
             # An optional task loads after the user's plug-ins, and leaves them their names.
             if name in self._entries and not plugin.__module__.startswith("fedvul.contrib."):
                 owner = self._entries[name].__module__
@@ -61,25 +61,31 @@ class Registry(Generic[P]):
 
         return add
 
+    def find(self, name: str) -> type[P] | None:
+        """Returns the plug-in called `name`, in any letter case. It imports no more built-in ones than it must."""
+        if (name := name.lower()) not in self._entries:
+            self._import_built_ins(until=name)
+        return self._entries.get(name)
+
     def get(self, name: str, key: str = "") -> type[P]:
-        """The plug-in called `name`, in any letter case. `key` is the config key to blame when there is none."""
-        self._import_home()
-        if name.lower() not in self._entries:
+        """Is like `find`, but refuses a name that is unknown. `key` is the config key to blame for it."""
+        if not (plugin := self.find(name)):
             blame = f"{key}: " if key else ""
             raise InputError(f"{blame}There is no {self.kind} {name!r}. {suggest(name, self._entries)}")
-        return self._entries[name.lower()]
+        return plugin
 
     def entries(self) -> dict[str, type[P]]:
-        self._import_home()
+        self._import_built_ins()
         return dict(sorted(self._entries.items()))
 
-    def _import_home(self) -> None:
-        if self._home_imported:
-            return
-        home = importlib.import_module(self._home)
-        for module in pkgutil.walk_packages(getattr(home, "__path__", []), f"{self._home}."):
-            importlib.import_module(module.name)
-        self._home_imported = True
+    def _import_built_ins(self, until: str | None = None) -> None:
+        for name in () if self._complete else self._homes:
+            home = importlib.import_module(name)
+            for module in pkgutil.walk_packages(getattr(home, "__path__", []), f"{name}."):
+                importlib.import_module(module.name)
+                if until in self._entries:
+                    return
+        self._complete = True
 
 
 ENTRY_POINT_GROUP = "fedvul.plugins"

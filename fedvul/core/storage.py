@@ -16,12 +16,6 @@ def user_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def cache_folder(kind: str) -> Path:
-    """Where derived data is kept. All of it can be deleted at any time between runs."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fedvul"
-    return Path(os.environ.get("FEDVUL_CACHE") or default) / kind
-
-
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Turns the system's refusal to write `path` into a message."""

@@ -1,4 +1,4 @@
-"""Functions as sequences of integer ids, computed once and mapped from a disk cache."""
+"""Features are rows as a network reads them. Those of source code are integer ids, mapped from the disk cache."""
 
 import gc
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,16 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from fedvul.core.cache import cache_entry, code_digest, digest
+from fedvul.core.cache import cached, code_digest
 from fedvul.core.pool import parallel_map
 from fedvul.core.progress import log, track
-from fedvul.core.storage import replacing
 from fedvul.data.readers import READERS
 from fedvul.data.representations import Representation
 from fedvul.data.samples import Samples
@@ -42,16 +40,31 @@ class _Chunk(NamedTuple):
     sequence_starts: np.ndarray  # into ids
     function_starts: np.ndarray  # into sequence_starts
 
+    def sequences(self, index: int) -> list[Any]:
+        ids, starts, functions = self
+        return [ids[starts[at] : starts[at + 1]] for at in range(*functions[index : index + 2])]
+
+
+class _Inputs(NamedTuple):
+    """A chunk of inputs that are not text. They reach the network as they are."""
+
+    inputs: Sequence[Any]
+    start: int
+
+    def sequences(self, index: int) -> list[Any]:
+        return [self.inputs[self.start + index]]
+
 
 @dataclass(frozen=True)
 class Features:
-    chunks: list[_Chunk]
+    chunks: list[_Chunk | _Inputs]
     cut: np.ndarray
     lengths: np.ndarray  # the ids of each function, over all its sequences
 
     @classmethod
     def of(cls, batches: Iterable[pa.RecordBatch]) -> "Features":
-        chunks, cut, lengths = [], [np.empty(0, bool)], [np.empty(0, int)]
+        chunks: list[_Chunk | _Inputs] = []
+        cut, lengths = [np.empty(0, bool)], [np.empty(0, int)]
         for batch in batches:
             functions = batch["sequences"]
             sequences = functions.values
@@ -60,6 +73,11 @@ class Features:
             cut.append(batch["cut"].to_numpy(zero_copy_only=False))
             lengths.append(np.diff(chunk.sequence_starts[chunk.function_starts]))
         return cls(chunks, np.concatenate(cut), np.concatenate(lengths))
+
+    @classmethod
+    def of_inputs(cls, inputs: Sequence[Any]) -> "Features":
+        count = len(inputs)
+        return cls([_Inputs(inputs, at) for at in range(0, count, _CHUNK)], np.zeros(count, bool), np.ones(count, int))
 
     def __len__(self) -> int:
         return len(self.cut)
@@ -70,10 +88,8 @@ class Features:
         cut, lengths = np.pad(self.cut, unused), np.pad(self.lengths, unused)
         return Features(self.chunks + more.chunks, np.append(cut, more.cut), np.append(lengths, more.lengths))
 
-    def sequences(self, row: int) -> list[np.ndarray]:
-        ids, starts, functions = self.chunks[row // _CHUNK]
-        first, end = functions[row % _CHUNK : row % _CHUNK + 2]
-        return [ids[starts[index] : starts[index + 1]] for index in range(first, end)]
+    def sequences(self, row: int) -> list[Any]:
+        return self.chunks[row // _CHUNK].sequences(row % _CHUNK)
 
 
 def featurize(codes: Iterable[str], representation: Representation, encoder: Encoder) -> Features:
@@ -82,22 +98,21 @@ def featurize(codes: Iterable[str], representation: Representation, encoder: Enc
 
 def representation_for(samples: Samples, representation: Representation) -> Representation:
     """`representation`, or what takes its place if these samples are slices already."""
-    reader = READERS.entries().get(samples.format)
+    reader = READERS.find(samples.format)
     return representation.for_slices() if reader and reader.sliced else representation
 
 
 def cached_features(samples: Samples, representation: Representation, encoder: Encoder) -> Features:
     representation = representation_for(samples, representation)
-    recipe = (samples.code_sha256, repr(representation), encoder.fingerprint(), code_digest(representation, encoder))
-    path = cache_entry("features", f"{digest(*recipe)}.arrow")
-    try:
-        batches = _mapped(path)
-    except (OSError, pa.ArrowInvalid):  # not there yet, or damaged
-        codes = track(samples.codes(), "Computing features", len(samples))
-        with replacing(path) as side, pa.ipc.new_file(str(side), _SCHEMA) as writer:
-            for batch in _batches(codes, representation, encoder):
+
+    def write(file: IO[bytes]) -> None:
+        with pa.ipc.new_file(file, _SCHEMA) as writer:
+            for batch in _batches(track(samples.codes(), "Computing features", len(samples)), representation, encoder):
                 writer.write_batch(batch)
-        batches = _mapped(path)
+
+    key = (samples.code_sha256, repr(representation), encoder.fingerprint())
+    stored = pa.ipc.open_file(cached("features", key, write, code_digest(type(representation), type(encoder))))
+    batches = [stored.get_batch(index) for index in range(stored.num_record_batches)]
     _report_parsing(pa.Table.from_batches(batches, _SCHEMA)["parse"], samples.column("label"))
     return Features.of(batches)
 
@@ -135,11 +150,6 @@ def _batch(representation: Representation, encoder: Encoder, codes: list[str]) -
         cut = any(part.cut for part in parts) or getattr(view, "cut", False)
         rows.append((sequences, cut, getattr(view, "parse", None)))
     return pa.record_batch([list(column) for column in zip(*rows, strict=True)], schema=_SCHEMA)
-
-
-def _mapped(path: Path) -> list[pa.RecordBatch]:
-    reader = pa.ipc.open_file(pa.memory_map(str(path)))
-    return [reader.get_batch(index) for index in range(reader.num_record_batches)]
 
 
 def _report_parsing(parses: pa.ChunkedArray, labels: np.ndarray) -> None:

@@ -90,32 +90,26 @@ class ItemTable(Samples):
     """A row for each example, with no code. Splitters read it as they read any samples."""
 
     items: Items = field(kw_only=True)
+    #: These take the place of `items.inputs` once the examples are dealt to clients; see `DataSet.as_held`.
+    held_inputs: Any = field(default=None, kw_only=True)
+
+    is_code = False
 
     @property
     def positions(self) -> np.ndarray:
         """Each row's place in `items`."""
         return self.column("id")
 
-
-@dataclass(frozen=True)
-class ItemFeatures:
-    """Inputs that reach the network as they are."""
-
-    inputs: Sequence[Any]
-
-    def __len__(self) -> int:
-        return len(self.inputs)
-
-    @cached_property
-    def lengths(self) -> np.ndarray:
-        return np.ones(len(self), int)
-
     @property
-    def cut(self) -> np.ndarray:
-        return np.zeros(len(self), bool)
+    def inputs_sha256(self) -> str:
+        return self.items.sha256
 
-    def sequences(self, row: int) -> list[Any]:
-        return [self.inputs[row]]
+    def inputs(self) -> Iterator[Any]:
+        inputs = self.items.inputs if self.held_inputs is None else self.held_inputs
+        return (inputs[position] for position in self.positions)
+
+    def targets(self) -> np.ndarray:
+        return self.items.labels[self.positions]
 
 
 def load_items(data_set: DataSet, settings: DataSettings, seed: int, clients: int) -> ItemTable:

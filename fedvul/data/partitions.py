@@ -1,15 +1,13 @@
 """Dealing the rows to simulated clients. Each client gets a training, a validation and a test share."""
 
-import math
-from dataclasses import dataclass, fields
-from typing import Any, get_type_hints
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fedvul.core.errors import InputError, suggest
-from fedvul.core.fields import Bounds
 from fedvul.core.plugins import Plugin, Registry
 from fedvul.core.progress import log
+from fedvul.core.settings import keys_of
 from fedvul.core.streams import stream
 from fedvul.data.samples import SPLITS, Samples
 from fedvul.data.settings import DataSettings
@@ -52,14 +50,13 @@ register_splitter = SPLITTERS.register
 def make_splitter(settings: DataSettings) -> Splitter:
     """Checks `data.splitter` and its options, without touching the data."""
     kind = SPLITTERS.get(settings.splitter, "data.splitter")
-    options = {item.name: item for item in fields(kind) if item.init}
-    types = get_type_hints(kind)
+    options = {key.name: key for key in keys_of(kind, "")}
     values = {}
     for name, value in settings.splitter_args.items():
         if name not in options:
             remedy = suggest(str(name), options) if options else "Remove it, or choose another data.splitter."
             raise InputError(f"data.splitter_args: The {kind.name} splitter has no option {name!r}. {remedy}")
-        values[name] = _checked(name, value, types[name], options[name].metadata.get("bounds", Bounds()))
+        values[name] = replace(options[name], name=f"data.splitter_args: {name}").coerce(value)
     return kind(**values)
 
 
@@ -98,18 +95,3 @@ def _feed_the_empty(owners: np.ndarray, train: np.ndarray, client_num: int, rng:
 def _by_owner(rows: np.ndarray, owners: np.ndarray, client_num: int) -> list[np.ndarray]:
     ends = np.cumsum(np.bincount(owners[rows], minlength=client_num))
     return np.split(rows[np.argsort(owners[rows], kind="stable")], ends[:-1])
-
-
-def _checked(name: str, value: Any, kind: Any, bounds: Bounds) -> Any:
-    if kind not in (int, float):
-        if kind in (str, bool) and not isinstance(value, kind):
-            raise InputError(f"data.splitter_args: {name} must be {'text' if kind is str else 'true or false'}.")
-        return value
-    try:
-        number = float(str(value))  # YAML leaves 1e-2 as text
-    except ValueError:
-        number = math.nan
-    if not (math.isfinite(number) and kind(number) == number and bounds.admit(number)):
-        wanted = f"{'a whole number' if kind is int else 'a number'} {bounds}".strip()
-        raise InputError(f"data.splitter_args: {name} must be {wanted}, not {value!r}.")
-    return kind(number)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -66,6 +66,8 @@ class Samples:
     synthetic: bool = False
     rejected: dict[str, int] = field(default_factory=dict)  # rows that could not be read, by reason
 
+    is_code: ClassVar[bool] = True
+
     @classmethod
     def of(cls, samples: Iterable[Sample]) -> "Samples":
         return cls(pa.Table.from_batches(record_batches(samples), SCHEMA))
@@ -89,18 +91,30 @@ class Samples:
         for batch in self.table.select(["code"]).to_batches(1024):
             yield from batch["code"].to_pylist()
 
+    def inputs(self) -> Iterator[Any]:
+        """Yields what a model is to read of each row."""
+        return self.codes()
+
+    def targets(self) -> np.ndarray:
+        """Returns what a model is to predict for each row."""
+        return self.column("label")
+
     def rows_of(self, split: str) -> np.ndarray:
         return np.flatnonzero(pc.equal(self.table["split"], split).to_numpy())
 
-    def take(self, rows: np.ndarray) -> "Samples":
+    def take(self, rows: np.ndarray) -> Self:
         return replace(self, table=self.table.take(rows))
 
-    def where(self, keep: np.ndarray) -> "Samples":
+    def where(self, keep: np.ndarray) -> Self:
         """The rows of a mask. Unlike `take`, it never gathers a mapped table into memory first."""
         return self if keep.all() else replace(self, table=self.table.filter(keep))
 
-    def with_column(self, name: str, values: pa.Array) -> "Samples":
+    def with_column(self, name: str, values: pa.Array) -> Self:
         return replace(self, table=self.table.set_column(SCHEMA.get_field_index(name), name, values))
+
+    @property
+    def inputs_sha256(self) -> str:
+        return self.code_sha256
 
     @cached_property
     def code_sha256(self) -> str:

@@ -126,5 +126,5 @@ class Model(Plugin):
         raise NotImplementedError
 
 
-MODELS = Registry[Model]("model", "fedvul.models")
+MODELS = Registry[Model]("model", "fedvul.models.light", "fedvul.models.transformer", "fedvul.models")
 register_model = MODELS.register

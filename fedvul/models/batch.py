@@ -1,6 +1,7 @@
-"""A batch of functions with their tokens packed end to end."""
+"""`Examples` are the labelled rows that a client holds, and a `Batch` is some of them as a network takes them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,6 @@ import numpy as np
 import torch
 
 from fedvul.data.features import Features
-from fedvul.data.items import ItemFeatures
 
 
 def to_device(array: np.ndarray, device: torch.device) -> torch.Tensor:
@@ -74,9 +74,12 @@ class Batch:
 class Examples:
     """A view of the shared features: nothing is copied for a client."""
 
-    features: Features | ItemFeatures
+    features: Features
     all_labels: np.ndarray
     rows: np.ndarray
+    #: These hold more about every row of `features`, by name: its `pair`, `project` and `language`, and under
+    #: `lines.head` its `flaws`.
+    columns: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -94,8 +97,12 @@ class Examples:
         """Of data that is not source code."""
         return [self.features.sequences(row)[0] for row in self.rows.tolist()]
 
+    def column(self, name: str) -> np.ndarray:
+        """Returns one of `columns`, for these examples."""
+        return self.columns[name][self.rows]
+
     def take(self, indices: np.ndarray) -> "Examples":
-        return Examples(self.features, self.all_labels, self.rows[indices])
+        return Examples(self.features, self.all_labels, self.rows[indices], self.columns)
 
     def batch(self, indices: np.ndarray, device: torch.device) -> Batch:
         rows = self.rows[indices]

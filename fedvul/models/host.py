@@ -1,17 +1,32 @@
 """The one resident model of a process. Clients and their models are tensors copied in and out of it."""
 
 import ctypes
+import re
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import nn
 
+from fedvul.core.errors import InputError
+from fedvul.core.fields import option
+from fedvul.core.progress import log
 from fedvul.core.tensors import Tensors
 from fedvul.models.base import Network, Output
 from fedvul.models.batch import Batch, Examples
 from fedvul.models.transformer.dense import is_dense
+
+
+@dataclass(frozen=True)
+class HostSettings:
+    """These are the `train.*` keys that decide how a network runs."""
+
+    precision: Literal["auto", "float32", "bfloat16"] = option(
+        "auto", "`auto` is bfloat16 on a GPU that has it. Trainable tensors stay float32."
+    )
+    gradient_checkpointing: bool = option(False, "Recompute each layer in the backward pass, to save memory.")
 
 
 class WorkMeter:
@@ -111,3 +126,22 @@ class ModelHost:
 def snapshot(tensors: dict[str, Any]) -> Tensors:
     """A copy on the CPU that later training cannot reach."""
     return {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}
+
+
+def choose_device(use_gpu: bool | None, name: str) -> torch.device:
+    """A GPU when there is one. Asking for one that is absent warns and gives the CPU."""
+    match = re.fullmatch(r"auto|cpu|-1|cuda|(?:cuda:)?(\d+)", name.lower())
+    if not match:
+        raise InputError(f"device must be auto, cpu, cuda or a GPU's number, not {name!r}.")
+    if use_gpu is False or match[0] == "cpu":
+        return torch.device("cpu")
+    index = int(match[1] or 0)
+    if torch.cuda.is_available() and index < torch.cuda.device_count():
+        return torch.device("cuda", index)
+    if use_gpu or match[0] not in ("auto", "-1"):
+        log.warning("use_gpu or device asks for GPU %d, which this machine lacks. Using the CPU.", index)
+    return torch.device("cpu")
+
+
+def emulates_bfloat16(device: torch.device) -> bool:
+    return device.type == "cpu" and not any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16", "bf16")))

@@ -1,4 +1,4 @@
-"""A network and the problem that it learns, for any kind of data."""
+"""A learner is a network with its pre-processing and its task, for any kind of data."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,70 +6,85 @@ from typing import Any
 import numpy as np
 import torch
 
-from fedvul.config.keys import catalogue
-from fedvul.config.resolved import Config
 from fedvul.core import tensors
+from fedvul.core.progress import track
 from fedvul.core.streams import stream_seed
-from fedvul.data.features import Features, featurize
-from fedvul.data.items import ItemFeatures
+from fedvul.data.features import Features, cached_features, featurize
+from fedvul.data.samples import Samples
+from fedvul.models.base import Output
+from fedvul.models.batch import Examples
+from fedvul.models.config import ModelConfig
 from fedvul.models.host import ModelHost
-from fedvul.models.lines.head import add_head
+from fedvul.models.lines.head import LineHead
 from fedvul.models.mixture import build_network
+from fedvul.models.tasks.assessment import Assessment
+from fedvul.models.tasks.detection import Detection
 from fedvul.models.tasks.problem import Problem
 
-_DEFINING_KEYS = ("data.task", "data.representation", "model.type", "peft.method")
+_FUNCTIONS_A_STEP = 256
 
 
 class Learner:
-    def __init__(self, config: Config, classes: Sequence[str], device: torch.device) -> None:
-        self.model, scheme = config.chosen("model.type"), config.chosen("peft.method")
+    def __init__(self, config: ModelConfig, classes: Sequence[str], device: torch.device) -> None:
+        self.model, scheme = config.make_model(), config.make_scheme()
         self.model.check(scheme)
+        #: The names of the network's outputs, in order.
         self.classes = tuple(classes)
-        #: For a binary task, the score from which a function counts as vulnerable.
+        #: Under a binary task, a function counts as vulnerable from this score.
         self.threshold: float | None = None
-        self.problem: Problem = problem_of(config, classes)
-        self.representation = config.chosen("data.representation")
+        self.problem: Problem = config.make_problem(classes)
+        #: This is true of a model that finds vulnerabilities in source code.
+        self.detects = isinstance(self.problem, Detection)
+        self.representation = config.make_representation()
         self.encoder: Any = self.model.encoder(scheme) if self.model.reads in ("text", "graph") else None
         with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(stream_seed(config["seed"], "initial model"))
+            torch.manual_seed(stream_seed(config.seed, "initial model"))
             network = build_network(self.model, scheme, len(classes))
-        if config["train.gradient_checkpointing"]:
+        if config.train.gradient_checkpointing:
             network.enable_checkpointing()
-        line_head = add_head(network, config.section("lines"), config["train.optimizer.lr"])
-        self.host = ModelHost(network, device, config["train.precision"], len(self.model.stages))
-        self.config = config.with_values(self.model.resolved() | line_head)
+        if config.lines.head:
+            network.line_head = LineHead(config.lines.bits, config.lines.gain)
+        self.host = ModelHost(network, device, config.train.precision, len(self.model.stages))
+        self.config = config.with_values(self.model.resolved())
 
-    def item_features(self, inputs: Any, positions: np.ndarray) -> Features | ItemFeatures:
+    def features(self, samples: Samples) -> Features:
+        """Returns each row as the network reads it. The features of source code are cached."""
+        if samples.is_code:
+            return cached_features(samples, self.representation, self.encoder)
+        return self.item_features(list(samples.inputs()), np.arange(len(samples)))
+
+    def item_features(self, inputs: Any, positions: np.ndarray) -> Features:
+        """Returns the features of a data set's `inputs` at these positions."""
         chosen = [inputs[position] for position in positions]
         if self.encoder:
             return featurize(chosen, self.representation, self.encoder)
-        return ItemFeatures(self.model.prepare(chosen, self.host.network))
+        return Features.of_inputs(self.model.prepare(chosen, self.host.network))
+
+    def infer(self, data: Examples) -> Output:
+        """Runs the network on any number of examples."""
+        nothing = torch.empty(0, len(self.classes))
+        if len(data) and not self.detects:
+            return self.host.infer(data)
+        # A corpus of code can be large, so it goes in steps that show progress and keep only the logits.
+        starts = range(0, len(data), _FUNCTIONS_A_STEP)
+        steps = (np.arange(at, min(at + _FUNCTIONS_A_STEP, len(data))) for at in track(starts, "Scoring", len(starts)))
+        logits = torch.cat([nothing, *(self.host.infer(data.take(step)).logits for step in steps)])
+        return Output(logits, logits)
+
+    def assess(self, samples: Samples, features: Features, rows: np.ndarray) -> Assessment:
+        """Returns exact results on those of `rows` whose class this model knows."""
+        labels = self.problem.labels_of(samples)
+        keep = np.isin(np.arange(len(samples)), rows) & self.problem.knows(labels)
+        data = Examples(features, labels, np.flatnonzero(keep))
+        return self.problem.assessment_of(samples.where(keep), data, self.infer(data), self.threshold)
 
     def fingerprints(self) -> dict[str, str]:
-        """Identify what an export relies on and does not contain."""
-        # A sample of each tensor, rounded as a GPU would hold it: quick, and the same on every device.
+        """Identifies the tokenizer and the backbone, which an export relies on and does not contain."""
+        # A sample of each tensor, rounded as a GPU would hold it, is quick and the same on every device.
         flat = {name: tensor.detach().flatten() for name, tensor in self.host.backbone.items()}
         sample = {name: values[:: max(1, len(values) // 257)].bfloat16().contiguous() for name, values in flat.items()}
         return {"tokenizer": self.encoder.fingerprint() if self.encoder else "", "backbone": tensors.sha256([sample])}
 
     def defining_config(self) -> dict[str, Any]:
-        """The keys that rebuild this model."""
-        return defining_values(self.config)
-
-
-def problem_of(config: Config, classes: Sequence[str]) -> Any:
-    problem = config.chosen("data.task")
-    problem.classes = tuple(classes)
-    return problem
-
-
-def defining_values(config: Config) -> dict[str, Any]:
-    keys, chosen = catalogue(), {(key, config[key]) for key in _DEFINING_KEYS}
-    return {
-        name: value
-        for name, value in config.values.items()
-        if name in (*_DEFINING_KEYS, "train.precision")
-        or name.startswith("model.")
-        or (name.startswith("lines.") and config["lines.head"])
-        or keys[name].chosen_by in chosen
-    }
+        """Returns the keys that rebuild this model, with their values."""
+        return self.config.defining_values()

@@ -13,8 +13,9 @@ from filelock import FileLock, Timeout
 
 from fedvul.core.errors import InputError
 from fedvul.core.storage import append_json_line, remove, write_bytes, writing
+from fedvul.results.summary import Summary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = Summary.newest_version
 
 
 def fresh_path(name: str) -> Path:
@@ -70,6 +71,9 @@ class RunFolder:
             for path in made:
                 with suppress(OSError):
                     path.rmdir()
+
+    def read_summary(self) -> Summary:
+        return Summary.read(self.summary)
 
     def append_round(self, record: dict[str, Any]) -> None:
         append_json_line(self.metrics, record)

@@ -7,9 +7,20 @@ from typing import Any
 
 from fedvul.core.codec import decode, encode
 from fedvul.core.errors import InputError
-from fedvul.core.storage import read_versioned_json, remove, write_bytes, write_json
+from fedvul.core.storage import remove, write_bytes
+from fedvul.core.validation import Record, Stored
 
-FORMAT_VERSION = 1
+
+class _File(Record):
+    file: str
+    crc32: int
+
+
+class _Manifest(Stored):
+    round: int = 0
+    identity: dict[str, Any] = {}
+    server: _File | None = None
+    clients: dict[int, _File] = {}
 
 
 class Checkpoint(MutableMapping[int, bytes]):
@@ -20,12 +31,10 @@ class Checkpoint(MutableMapping[int, bytes]):
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._manifest = folder, folder / "manifest.json"
-        saved = read_versioned_json(self._manifest, FORMAT_VERSION) if self._manifest.exists() else {}
-        self.round: int = saved.get("round", 0)
+        saved = _Manifest.read(self._manifest) if self._manifest.exists() else _Manifest()
+        self.round, self._server, self._clients = saved.round, saved.server, saved.clients
         #: What the run was started on: settings, and hashes of the data and the backbone.
-        self.identity: dict[str, Any] = saved.get("identity", {})
-        self._server: dict[str, Any] | None = saved.get("server")
-        self._clients: dict[int, dict[str, Any]] = {int(key): entry for key, entry in saved.get("clients", {}).items()}
+        self.identity = saved.identity
 
     def server_state(self) -> dict[str, Any]:
         return decode(self._read(self._server)) if self._server else {}
@@ -34,7 +43,7 @@ class Checkpoint(MutableMapping[int, bytes]):
         server = self._write("server", encode(server_state))
         self._write_manifest(round, server)
         self.round, self._server = round, server
-        current = {self._manifest.name, *(entry["file"] for entry in (server, *self._clients.values()))}
+        current = {self._manifest.name, *(entry.file for entry in (server, *self._clients.values()))}
         for path in self._folder.iterdir():
             if path.name not in current:
                 remove(path)
@@ -60,17 +69,16 @@ class Checkpoint(MutableMapping[int, bytes]):
     def __len__(self) -> int:
         return len(self._clients)
 
-    def _write_manifest(self, round: int, server: dict[str, Any]) -> None:
-        manifest = {"round": round, "identity": self.identity, "server": server, "clients": self._clients}
-        write_json(self._manifest, {"format_version": FORMAT_VERSION} | manifest)
+    def _write_manifest(self, round: int, server: _File) -> None:
+        _Manifest(round=round, identity=self.identity, server=server, clients=self._clients).write(self._manifest)
 
-    def _write(self, stem: str, blob: bytes) -> dict[str, Any]:
+    def _write(self, stem: str, blob: bytes) -> _File:
         name = f"{stem}-round-{self.round + 1}.safetensors"
         write_bytes(self._folder / name, blob)
-        return {"file": name, "crc32": zlib.crc32(blob)}
+        return _File(file=name, crc32=zlib.crc32(blob))
 
-    def _read(self, entry: dict[str, Any]) -> bytes:
-        path = self._folder / Path(entry["file"]).name
-        if not path.is_file() or zlib.crc32(blob := path.read_bytes()) != entry["crc32"]:
+    def _read(self, entry: _File) -> bytes:
+        path = self._folder / Path(entry.file).name
+        if not path.is_file() or zlib.crc32(blob := path.read_bytes()) != entry.crc32:
             raise InputError(f"{path} is missing or damaged. Restore it from a copy, or start the run again.")
         return blob

@@ -1,94 +1,92 @@
-"""What every party writes at the end, with or without data: the model and the summary."""
+"""Every party writes the model and the summary at the end, whether or not it has data."""
 
 import platform
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
+
 import fedvul
-from fedvul.core.storage import write_json
 from fedvul.handlers.privacy.ledger import read_ledgers
+from fedvul.handlers.protocol.messages import Outcome
 from fedvul.handlers.protocol.selection import BestRound
 from fedvul.models.host import snapshot
-from fedvul.results import model_folder, run_folder
 from fedvul.results.metrics.federatedscope import result_groups
-from fedvul.results.metrics.figures import Figures
+from fedvul.results.model_folder import ModelDescription, ModelFolder
 from fedvul.results.run_folder import RunFolder
+from fedvul.results.summary import ChosenRound, Costs, DataFacts, Scores, Summary
 from fedvul.runtime.federation import Federation
-from fedvul.scan.detector import Detector
 from fedvul.workers.worker import Worker
 
 
 class Export:
-    """Writes the weights and loads them back, so that what the detector then scores describes that file."""
+    """An export writes the weights and loads them back, so that what the model then scores describes that file."""
 
-    def __init__(self, federation: Federation, owner: Worker, best: BestRound, folder: Path) -> None:
-        self._federation, self._stage, self._best, self._folder = federation, owner.stage, best, folder
+    def __init__(self, federation: Federation, owner: Worker, best: BestRound, path: Path) -> None:
+        self._federation, self._stage, self._best, self._folder = federation, owner.stage, best, ModelFolder(path)
         self._learner = federation.learner_of(owner.address)
         host = self._learner.host
-        folder.mkdir(parents=True)
-        self._sha256 = model_folder.write_weights(folder, snapshot(host.own) | owner.frozen | best.model)
+        path.mkdir(parents=True)
+        weights = {name: own.contiguous() for name, own in (snapshot(host.own) | owner.frozen | best.model).items()}
+        self._sha256 = self._folder.write_weights(safetensors.torch.save(weights))
         host.enter_stage(owner.stage)
-        host.load(model_folder.read_weights(folder, self._sha256))
-        host.network.export_extras(folder)
+        host.load(safetensors.torch.load(self._folder.weights(self._sha256)))
+        host.network.export_extras(path)
         self._learner.threshold = best.threshold
 
-    def describe(self, trained_on: dict[str, Any], test: Figures, baselines: dict[str, Figures]) -> None:
+    def describe(self, trained_on: DataFacts, scores: Scores) -> None:
         learner, best = self._learner, self._best
-        description = {
-            "detects": isinstance(learner, Detector),
-            "config": learner.defining_config(),
-            "classes": learner.classes,
-            "threshold": best.threshold,
-            "fingerprints": learner.fingerprints(),
-            "weights_sha256": self._sha256,
-            "method": self._federation.settings.method,
-            "round": best.round,
-            "stage": self._stage,
-            "trained_on": trained_on,
-            "val": best.figures,
-            "test": test,
-            "baselines": baselines,
-            "versions": _versions(),
-            "calibration": best.calibration,
-        }
-        model_folder.write_description(self._folder, description)
+        description = ModelDescription(
+            detects=learner.detects,
+            config=learner.defining_config(),
+            classes=list(learner.classes),
+            threshold=best.threshold,
+            fingerprints=learner.fingerprints(),
+            weights_sha256=self._sha256,
+            method=list(self._federation.config.federate.method),
+            round=best.round,
+            stage=self._stage,
+            trained_on=trained_on,
+            val=best.figures,
+            test=scores.test,
+            baselines=scores.baselines,
+            versions=_versions(),
+            calibration=best.calibration,
+        )
+        self._folder.write_description(description)
 
 
-def chosen_round(best: BestRound, model_sha256: str) -> dict[str, Any]:
-    return {"model_sha256": model_sha256, "best_round": best.round, "threshold": best.threshold, "val": best.figures}
+def chosen_round(best: BestRound, model_sha256: str) -> ChosenRound:
+    return ChosenRound(model_sha256=model_sha256, best_round=best.round, threshold=best.threshold, val=best.figures)
 
 
-def costs(history: list[dict[str, Any]]) -> dict[str, Any]:
-    totals = {
-        key: sum(line[key] for line in history) for key in ("train_samples", "train_steps", "bytes_up", "bytes_down")
-    }
-    warm = history[1:] or history  # the first round pays for start-up
-    rate = sum(line["train_samples"] for line in warm) / sum(line["train_seconds"] for line in warm)
+def outcome_facts(outcome: Outcome) -> DataFacts:
+    """Returns all that the parties of a deployment know of each other's data."""
+    return DataFacts(format="", synthetic=outcome.synthetic, train=outcome.train_samples)
+
+
+def costs_of(history: list[dict[str, Any]]) -> Costs:
+    summed = ("train_samples", "train_steps", "bytes_up", "bytes_down")
+    totals = {key: sum(line[key] for line in history) for key in summed}
     totals |= {key: history[-1][key] for key in ("simulated_seconds",) if key in history[-1]}
-    return {"rounds": len(history), "train_samples_per_s": rate, **totals}
+    warm = history[1:] or history  # The first round pays for start-up.
+    rate = sum(line["train_samples"] for line in warm) / sum(line["train_seconds"] for line in warm)
+    return Costs(rounds=len(history), train_samples_per_s=rate, **totals)
 
 
-def write_summary(federation: Federation, results: dict[str, Any], folder: RunFolder) -> dict[str, Any]:
+def write_summary(federation: Federation, folder: RunFolder, summary: Summary) -> None:
+    """Adds what every party knows of the run, and writes `summary.json`."""
     host = federation.host
-    summary = {
-        "format_version": run_folder.FORMAT_VERSION,
-        **results,
-        "method": list(federation.settings.method),
-        "classes": list(federation.learner.classes),
-        "trainable_parameters": host.trainable_count,
-        "total_parameters": host.parameter_count,
-        "forward_path": host.network.forward_path or None,
-        "device": str(host.device),
-        "precision": host.precision,
-        "versions": _versions(),
-    }
+    summary.method, summary.classes = list(federation.config.federate.method), list(federation.learner.classes)
+    summary.trainable_parameters, summary.total_parameters = host.trainable_count, host.parameter_count
+    summary.forward_path, summary.versions = host.network.forward_path or None, _versions()
+    summary.device, summary.precision = str(host.device), host.precision
     if ledgers := read_ledgers(folder.path):
-        summary["privacy"] = ledgers
-    if not isinstance(federation.learner, Detector):  # a detector's `f1` is not what FederatedScope means by it
-        summary |= result_groups(summary["test"], summary["clients"])
-    write_json(folder.summary, summary)
-    return summary
+        summary.privacy = ledgers
+    if not federation.learner.detects:  # A detector's `f1` is not what FederatedScope means by it.
+        summary = summary.model_copy(update=result_groups(summary.test, summary.clients))
+    summary.write(folder.summary)
 
 
 def _versions() -> dict[str, str]:

@@ -39,15 +39,16 @@ _FORMULAS = {
 
 def flops_per_sample(experiment: Experiment) -> float | None:
     """Of a forward and a backward pass. None where that would not describe the run's steps."""
-    own_networks = any(experiment.learner_of(client) is not experiment.learner for client in experiment.clients)
-    if own_networks or len(experiment.stages) > 1 or experiment.config["train.gradient_checkpointing"]:
+    federation = experiment.federation
+    own_networks = any(federation.learner_of(client) is not federation.learner for client in experiment.clients)
+    if own_networks or len(federation.stages) > 1 or experiment.config.train.gradient_checkpointing:
         return None
     rows = np.concatenate([data.train.rows for data in experiment.clients.values()])
     rows = rows[rows < len(experiment.features)]  # less those that a method has rewritten
-    everything = Examples(experiment.features, experiment.labels, rows)
+    everything = experiment.examples(rows)
     sample = everything.take(stream(0, "flops").choice(len(rows), min(len(rows), _EXAMPLES), replace=False))
     try:
-        flops = count_flops(experiment.host, sample)
+        flops = count_flops(federation.host, sample)
     except Exception as error:  # a plug-in's network may not bear counting, and its run is good without the figure
         log.warning("FLOPs were not counted (%s).", first_line(error))
         return None

@@ -1,16 +1,11 @@
-"""What must stay the same: between a run and its resumption, and between a server and its sites."""
+"""A run's identity is what must stay the same when it is resumed."""
 
-import hashlib
 import json
 from typing import Any
 
-from fedvul.config.keys import SECTIONS, catalogue, sections_of
 from fedvul.config.resolved import Config
-from fedvul.core import tensors
-from fedvul.core.codec import encode
 from fedvul.core.errors import InputError
 from fedvul.core.storage import write_bytes
-from fedvul.data.features import featurize
 from fedvul.results.run_folder import RunFolder
 from fedvul.runtime.federation import Federation
 
@@ -22,18 +17,6 @@ RESUMABLE_KEYS = {
     *("report.html", "report.tensorboard"),
 }
 _PLACES = ("distribute.", "ray.")
-_OWN_AFFAIRS = (
-    *("model.pretrained", "model.fast_path", "model.input_shape", "model.out_channels", "train.precision"),
-    *("cwe.min_count", "cwe.names"),
-)
-_PROBE = """static int copy_name(struct user *u, const char *text, size_t n)
-{
-\tchar name[0x20]; /* too small */
-    if (!u || n >= 64) return -1;
-    for (int i = 0; i < n; i++) name[i] = text[i];
-    strcpy(u->name, name);
-    return printf("%s\\n", u->name);
-}"""
 
 
 def save_config(config: Config, folder: RunFolder) -> None:
@@ -60,38 +43,3 @@ def refuse_changes(before: dict[str, Any], now: dict[str, Any]) -> None:
             raise InputError(
                 f"Cannot resume: {name} has changed{values} since the run began. Restore it, or start a new run."
             )
-
-
-def terms_of(federation: Federation) -> dict[str, str]:
-    """What makes one party's update mean the same to another. It holds no path, and nothing from any data."""
-    config, learner, keys = federation.config, federation.learner, catalogue()
-    switches = {key for method in federation.methods for key in method.switches}
-    kinds: list[type] = list(map(type, federation.methods))
-    own_sections = {name for kind in kinds for name in sections_of(kind)} - SECTIONS.keys()
-    shared = {
-        key: value
-        for key, value in config.values.items()
-        if key in ("seed", "federate.method")
-        or key.startswith(("compress.", "criterion."))
-        or ((keys[key].chosen_by or ("",))[0] == "federate.method" and not keys[key].per_client)
-        or ((key in switches or key.rpartition(".")[0] in own_sections) and not keys[key].per_client)
-    }
-    agreed = {key: value for key, value in (learner.defining_config() | shared).items() if key not in _OWN_AFFAIRS}
-    shapes = [{name: list(tensor.shape) for name, tensor in stage.initial.items()} for stage in federation.stages]
-    probe = featurize([_PROBE], learner.representation, learner.encoder).sequences(0) if learner.encoder else None
-    fingerprints = learner.fingerprints() | {"pre-processing": _digest(probe), "trained part": _digest(shapes)}
-    terms = {key: json.dumps(value).strip('"') for key, value in agreed.items()}
-    if not config["model.out_channels"]:  # which can differ from site to site, under a private head
-        terms["the label set"] = " ".join(learner.classes)
-    return terms | {f"the {part}'s fingerprint": value[:24] for part, value in fingerprints.items()}
-
-
-def message_limit(federation: Federation) -> int:
-    """Room for four parts of the model's size, and for counts and headers."""
-    largest = max(tensors.size_in_bytes(stage.initial) for stage in federation.stages)
-    largest *= max(method.update_expansion for method in federation.methods)
-    return int(federation.config["distribute.max_message_mb"] * 1e6) or 4 * largest + (32 << 20)
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(encode(value)).hexdigest()

@@ -8,17 +8,17 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from fedvul.config.checks import check
 from fedvul.config.idle import warn_of_idle_keys
 from fedvul.config.loading import Overrides, Source, load_config
 from fedvul.config.resolved import Config
-from fedvul.config.yaml_text import read_yaml
-from fedvul.core.errors import FedvulError, InputError, Interrupted, RunError, require
+from fedvul.config.trees import read_yaml
+from fedvul.core.errors import FedvulError, InputError, Interrupted, RunError, memory_explained, require
 from fedvul.core.progress import log, show_logs
 from fedvul.core.storage import remove, user_path
 from fedvul.results.report import write_report_or_warn
 from fedvul.results.run_folder import RunFolder, fresh_path
 from fedvul.runtime.checkpoint import Checkpoint
-from fedvul.runtime.federation import check
 from fedvul.runtime.identity import refuse_changes, save_config, settings_of
 from fedvul.runtime.simulation.simulate import simulate
 
@@ -63,7 +63,8 @@ def run(config_or_path: Source = None, overrides: Overrides = None, *, client_cf
         save_config(config, folder)  # at once, so that even a run stopped while it reads its data resumes
         with _resumable(folder):
             try:
-                return _result(carry_out(config, folder), config, folder)
+                carry_out(config, folder)
+                return _result(config, folder)
             except InputError:
                 if not folder.checkpoint.exists():  # nothing has run, so the same outdir can be tried again
                     for path in (folder.config, folder.deployment):
@@ -85,59 +86,63 @@ def _resume(folder: RunFolder, load: Callable[[], Config]) -> Result:
         config = load().with_values({"outdir": str(folder.path.resolve())})
         carry_out = _checked(config)
         checkpoint = Checkpoint(folder.checkpoint)
-        if not config["distribute.role"]:  # a role's config is as given, and is compared once it is resolved
+        if not config.distribute.role:  # a role's config is as given, and is compared once it is resolved
             refuse_changes(checkpoint.identity, settings_of(config))
-        if config["federate.total_round_num"] < checkpoint.round:
+        if config.federate.total_round_num < checkpoint.round:
             raise InputError(f"federate.total_round_num cannot be below the {checkpoint.round} rounds already done.")
-        return _result(carry_out(config, folder), config, folder)
+        carry_out(config, folder)
+        return _result(config, folder)
 
 
 def _is_restart(config: Config, folder: RunFolder) -> bool:
     """A server or a site is restarted with the command that started it, as a service manager would."""
-    role = config["distribute.role"]
+    role = config.distribute.role
     return bool(role) and folder.config.is_file() and read_yaml(folder.config).get("distribute", {}).get("role") == role
 
 
-def _checked(config: Config) -> Callable[[Config, RunFolder], dict[str, Any]]:
-    """The function that carries out this kind of run, and returns its summary."""
-    show_logs(config["verbose"])
+def _checked(config: Config) -> Callable[[Config, RunFolder], None]:
+    """Checks the config, and returns the function that carries out this kind of run."""
+    show_logs(config.run.verbose)
     check(config)
-    if config["report.tensorboard"] and config["distribute.role"] == "client":
+    if config.report.tensorboard and config.distribute.role == "client":
         log.warning("report.tensorboard has no effect at a site: the server has the figures of each round.")
-    elif config["report.tensorboard"]:
+    elif config.report.tensorboard:
         require("tensorboard", "report.tensorboard", "tensorboard")
-    if config["federate.mode"] == "ray":
+    if config.federate.mode == "ray":
         require("ray", "federate.mode ray", "ray")
-    if config["federate.mode"] != "distributed":
+    if config.federate.mode != "distributed":
         return simulate
     require("grpc", "federate.mode distributed", "grpc", "cryptography")
     from fedvul.runtime.deployment import rehearsal, server, site
 
-    return {"": rehearsal.rehearse, "server": server.serve, "client": site.take_part}[config["distribute.role"]]
+    return {"": rehearsal.rehearse, "server": server.serve, "client": site.take_part}[config.distribute.role]
 
 
-def _result(summary: dict[str, Any], config: Config, folder: RunFolder) -> Result:
-    page = write_report_or_warn(folder.path) if config["report.html"] else None
-    return Result(folder.path, summary, folder.history() if folder.metrics.exists() else [], page)
+def _result(config: Config, folder: RunFolder) -> Result:
+    page = write_report_or_warn(folder.path) if config.report.html else None
+    return Result(
+        folder.path, folder.read_summary().as_json(), folder.history() if folder.metrics.exists() else [], page
+    )
 
 
 def _outdir(config: Config, source: Source) -> Path:
-    chosen = user_path(config["outdir"])
+    chosen = user_path(config.run.outdir)
     # A run's own config.yaml names that run's folder. Running it again means a new folder, not a clash.
-    if config["outdir"] and not RunFolder(chosen).has_config(source):
+    if config.run.outdir and not RunFolder(chosen).has_config(source):
         return chosen
-    if config["distribute.role"]:
+    if config.distribute.role:
         from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 
-        return Path("runs", config["expname"] or Endpoint.of(config.section("distribute")).own_name)
-    return fresh_path(config["expname"] or "-".join([*config["federate.method"], config["model.type"]]))
+        return Path("runs", config.run.expname or Endpoint.of(config.distribute).own_name)
+    return fresh_path(config.run.expname or "-".join([*config.federate.method, config.model.type]))
 
 
 @contextmanager
 def _resumable(folder: RunFolder) -> Iterator[None]:
     """Tells the user what is safe and how to go on."""
     try:
-        yield
+        with memory_explained():
+            yield
     except KeyboardInterrupt:
         raise Interrupted(f"Interrupted. Continue with `fedvul resume {folder.path}`.") from None
     except FedvulError as error:

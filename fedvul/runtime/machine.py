@@ -1,7 +1,6 @@
-"""Fitting the work to this machine: the device, and how many processes and threads train clients."""
+"""The work is fitted to this machine: how many processes and threads train clients, and how they keep memory."""
 
 import ctypes
-import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,38 +9,20 @@ from dataclasses import dataclass
 import psutil
 import torch
 
-from fedvul.core.errors import InputError
+from fedvul.core.pool import can_fork, usable_cores
 from fedvul.core.progress import log
+from fedvul.models.host import ModelHost
+from fedvul.workers.server import FederationSettings
 
 
-def choose_device(use_gpu: bool | None, name: str) -> torch.device:
-    """A GPU when there is one. Asking for one that is absent warns and gives the CPU."""
-    match = re.fullmatch(r"auto|cpu|-1|cuda|(?:cuda:)?(\d+)", name.lower())
-    if not match:
-        raise InputError(f"device must be auto, cpu, cuda or a GPU's number, not {name!r}.")
-    if use_gpu is False or match[0] == "cpu":
-        return torch.device("cpu")
-    index = int(match[1] or 0)
-    if torch.cuda.is_available() and index < torch.cuda.device_count():
-        return torch.device("cuda", index)
-    if use_gpu or match[0] not in ("auto", "-1"):
-        log.warning("use_gpu or device asks for GPU %d, which this machine lacks. Using the CPU.", index)
-    return torch.device("cpu")
+def can_fork_with(device: torch.device) -> bool:
+    """Forked workers share the frozen weights, but CUDA does not survive a fork."""
+    return can_fork() and device.type == "cpu"
 
 
-def emulates_bfloat16(device: torch.device) -> bool:
-    return device.type == "cpu" and not any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16", "bf16")))
-
-
-def usable_cores() -> int:
-    from joblib import cpu_count  # unlike os.cpu_count, it respects affinity and a container's quota
-
-    return cpu_count()
-
-
-def can_fork(device: torch.device) -> bool:
-    """Forked workers start at once and share the frozen weights. CUDA and macOS do not survive a fork."""
-    return sys.platform == "linux" and device.type == "cpu"
+def import_optimizers() -> None:
+    """The first optimiser imports much of torch. This does so once, before any fork and before any clock starts."""
+    torch.optim.SGD([torch.zeros(())])
 
 
 def processes_that_fit(bytes_each: int) -> int:
@@ -53,6 +34,18 @@ def processes_that_fit(bytes_each: int) -> int:
 class Parallelism:
     processes: int
     threads: int
+
+
+def plan_for(host: ModelHost, settings: FederationSettings, clients: int, tasks: int, activations: int) -> Parallelism:
+    """Plans for rounds of so many `tasks`, each of whose batches holds so many bytes of `activations`."""
+    # A worker has weights, gradients, two moments, and a task's base and update with their encoded copies.
+    fit = processes_that_fit(activations + 8 * sum(tensor.nbytes for tensor in host.trainable.values()))
+    cores, asked = usable_cores(), min(settings.process_num, clients)
+    if settings.mode == "standalone" and asked > (most := max(fit, cores)):
+        log.warning("federate.process_num is more than this machine's memory holds. Using %d processes.", most)
+        asked = most
+    threads = settings.threads_per_client or int(host.network.is_light)
+    return plan_parallelism(tasks, cores, fit if can_fork_with(host.device) else 1, asked, threads)
 
 
 def plan_parallelism(tasks: int, cores: int, most_processes: int, processes: int = 0, threads: int = 0) -> Parallelism:

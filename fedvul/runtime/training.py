@@ -15,9 +15,10 @@ from fedvul.models.host import WorkMeter
 from fedvul.results.run_folder import RunFolder
 from fedvul.runtime import machine
 from fedvul.runtime.checkpoint import Checkpoint
+from fedvul.runtime.display import Display
 from fedvul.runtime.federation import Federation
 from fedvul.runtime.identity import identity_of, refuse_changes, save_config
-from fedvul.runtime.recorder import Display, Recorder, TensorBoardLog
+from fedvul.runtime.recorder import Recorder, TensorBoardLog
 from fedvul.workers.server import Server
 
 
@@ -43,18 +44,18 @@ class Training:
         save_config(config.with_values(planned), folder)
         folder.trim_to(done := self.checkpoint.round)
         log.info("Run folder: %s%s", folder.path, f", resuming after round {done}" if done else "")
-        self.rounds = rounds_for(federation.methods, config.section("asyn"), config["eval.freq"], folder.path)
+        self.rounds = rounds_for(federation.methods, config.asyn, config.eval.freq, folder.path)
 
     @contextmanager
     def server(
         self, communicator: Communicator, clients: Sequence[int], handlers: Sequence[Any], meter: WorkMeter | None
     ) -> Iterator[Server]:
         """Yields the server as the checkpoint left it, for the communicator to run."""
-        total = self._federation.settings.total_round_num
+        total = self._federation.config.federate.total_round_num
         display = Display(meter, self.checkpoint.round, total)
         protocol = [self.rounds, *handlers, Recorder(self._folder, self.checkpoint), display]
         with ExitStack() as stack:
-            if self._federation.config["report.tensorboard"]:
+            if self._federation.config.report.tensorboard:
                 protocol.append(TensorBoardLog(self._folder, stack))
             server = self._federation.make_server(communicator, protocol, clients)
             server.restore(self._saved)

@@ -1,4 +1,4 @@
-"""A model with its pre-processing: what a run trains and exports, and what `fedvul.load` returns."""
+"""A detector is an exported model of source code, as `fedvul.load` returns it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
@@ -6,32 +6,29 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
+import safetensors.torch
 import torch
 
 from fedvul.analysis.sources import well_formed
-from fedvul.config.loading import load_config
-from fedvul.config.resolved import Config
 from fedvul.core.errors import InputError
-from fedvul.core.progress import log, track
+from fedvul.core.plugins import import_plugins
+from fedvul.core.progress import log
 from fedvul.core.storage import user_path
-from fedvul.data.features import Features, cached_features, featurize
-from fedvul.data.items import ItemFeatures
+from fedvul.data.features import featurize
 from fedvul.data.lines import Listing
-from fedvul.data.samples import Samples
 from fedvul.models.batch import Examples
+from fedvul.models.config import OTHER_RELEASE, ModelConfig
+from fedvul.models.host import choose_device
 from fedvul.models.learner import Learner
 from fedvul.models.lines.locator import Locator
-from fedvul.models.tasks.assessment import Assessment
-from fedvul.models.tasks.detection import LEFT_OUT, Detection, vulnerability_scores
-from fedvul.results import model_folder
+from fedvul.models.tasks.detection import Detection, vulnerability_scores
 from fedvul.results.metrics.calibration import Calibration
-from fedvul.runtime.machine import choose_device
+from fedvul.results.model_folder import ModelFolder
 from fedvul.scan import scanner
 from fedvul.scan.options import ScanOptions
 from fedvul.scan.report import Report
 from fedvul.scan.scoring import Scorer
 
-_OTHER_RELEASE = "Use the releases of fedvul and any plug-ins that exported it."
 #: Limits that bound the cost of training, and how far `in_windows` raises them.
 _LIMITS, _LIMIT_FACTOR = (".max_windows", ".max_slices", ".max_nodes"), 8
 
@@ -41,7 +38,7 @@ class Detector(Learner):
 
     problem: Detection
 
-    def __init__(self, config: Config, classes: Sequence[str], device: torch.device) -> None:
+    def __init__(self, config: ModelConfig, classes: Sequence[str], device: torch.device) -> None:
         super().__init__(config, classes, device)
         #: The content of model.json: what the model was trained on, and what it scored.
         self.card: dict[str, Any] = {}
@@ -55,7 +52,8 @@ class Detector(Learner):
     def logits_and_cut(self, functions: str | Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
         """`logits`, and for each function whether part of it went unseen."""
         features = featurize(_source_texts(functions), self.representation, self.encoder)
-        return self._logits(features, np.arange(len(features))).numpy(), features.cut
+        examples = Examples(features, np.zeros(len(features), np.int64), np.arange(len(features)))
+        return self.infer(examples).logits.numpy(), features.cut
 
     def score(self, functions: str | Iterable[str]) -> np.ndarray:
         """For each function, how vulnerable the model finds it, from 0 to 1. `probability` says what that means."""
@@ -102,8 +100,8 @@ class Detector(Learner):
         limits = {key: value * _LIMIT_FACTOR for key, value in self.config.values.items() if key.endswith(_LIMITS)}
         twin = copy(self)
         twin.config = config = self.config.with_values(limits | {"model.long_functions": "windows"})
-        twin.representation = config.chosen("data.representation")
-        twin.encoder = config.chosen("model.type").encoder(config.chosen("peft.method"))
+        twin.representation = config.make_representation()
+        twin.encoder = config.make_model().encoder(config.make_scheme())
         return twin
 
     def scan(self, *paths: str | PathLike[str] | Iterable[str | PathLike[str]], **options: Any) -> Report:
@@ -112,17 +110,6 @@ class Detector(Learner):
         chosen = ScanOptions(**options)
         return scanner.scan(flat, chosen, lambda: Scorer(self).model(chosen))
 
-    def features(self, samples: Samples) -> Features:
-        return cached_features(samples, self.representation, self.encoder)
-
-    def assess(self, samples: Samples, features: Features | ItemFeatures, rows: np.ndarray) -> Assessment:
-        """Exact results on those of `rows` whose class this model knows."""
-        labels = self.problem.labels(samples)
-        keep = np.isin(np.arange(len(samples)), rows) & (labels != LEFT_OUT)
-        logits = self._logits(features, np.flatnonzero(keep))
-        predictions = self.problem.predictions(logits, self.threshold)
-        return Assessment(self.problem, samples.where(keep), labels[keep], predictions, vulnerability_scores(logits))
-
     def _calibrated(self) -> Calibration:
         if self.calibration is None:
             raise InputError(
@@ -130,14 +117,6 @@ class Detector(Learner):
                 "Train it again for probabilities and false-positive budgets."
             )
         return self.calibration
-
-    def _logits(self, features: Features | ItemFeatures, rows: np.ndarray) -> torch.Tensor:
-        examples = Examples(features, np.zeros(len(features), np.int64), rows)
-        starts = range(0, len(rows), 256)
-        steps = (np.arange(start, min(start + 256, len(rows))) for start in track(starts, "Scoring", len(starts)))
-        return torch.cat(
-            [torch.empty(0, len(self.classes)), *(self.host.infer(examples.take(step)).logits for step in steps)]
-        )
 
 
 def _source_texts(functions: object) -> Iterator[str]:
@@ -151,26 +130,28 @@ def _source_texts(functions: object) -> Iterator[str]:
 
 def load(model_dir: str | PathLike[str], *, pretrained: str | None = None, device: str = "auto") -> Detector:
     """Opens an exported model. `pretrained` says where its public backbone is, if that has moved."""
-    folder = model_folder.find_model(user_path(model_dir))
-    card = model_folder.read_description(folder)
-    weights = model_folder.read_weights(folder, card["weights_sha256"])
-    if card.get("detects") is False:
-        raise InputError(f"{folder} holds a {card['config'].get('data.task')} model, not a vulnerability detector.")
-    saved = {key: value for key, value in card["config"].items() if key != "plugins"}  # which would run code
-    config = load_config(saved, {"model.pretrained": pretrained} if pretrained else None)
-    detector = Detector(config, card["classes"], choose_device(None, device))
+    folder = ModelFolder.find(user_path(model_dir))
+    about, path = folder.description(), folder.path
+    weights = safetensors.torch.load(folder.weights(about.weights_sha256))
+    if not about.detects:
+        raise InputError(f"{path} holds a {about.config.get('data.task')} model, not a vulnerability detector.")
+    import_plugins()  # These are the installed ones. A folder never names code to run.
+    saved = {key: value for key, value in about.config.items() if key != "plugins"}
+    if pretrained:
+        saved["model.pretrained"] = str(moved.resolve()) if (moved := user_path(pretrained)).is_dir() else pretrained
+    detector = Detector(ModelConfig.restore(saved), about.classes, choose_device(None, device))
+    model, host = detector.config.model, detector.host
     for part, fingerprint in detector.fingerprints().items():
-        if card["fingerprints"].get(part) != fingerprint:
-            remedy = "Point to the original with --pretrained." if config["model.pretrained"] else _OTHER_RELEASE
+        if about.fingerprints.get(part) != fingerprint:
+            remedy = "Point to the original with --pretrained." if model.pretrained else OTHER_RELEASE
             raise InputError(
-                f"The {part} of {config['model.pretrained'] or config['model.type']} is not the one that {folder} was "
-                f"trained with, so its scores would be wrong. {remedy}"
+                f"The {part} of {model.pretrained or model.type} is not the one that {path} was trained with, so its "
+                f"scores would be wrong. {remedy}"
             )
-    host = detector.host
     if {name: tensor.shape for name, tensor in weights.items()} != {name: t.shape for name, t in host.own.items()}:
-        raise InputError(f"The weights in {folder} do not fit the model that its model.json describes. Restore both.")
-    host.enter_stage(card["stage"])
+        raise InputError(f"The weights in {path} do not fit the model that its model.json describes. Restore both.")
+    host.enter_stage(about.stage)
     host.load(weights)
-    detector.threshold, detector.card = card["threshold"], card
-    detector.calibration = Calibration.of_card(card, folder)
+    detector.threshold, detector.card = about.threshold, about.as_json()
+    detector.calibration = Calibration.of_card(detector.card, path)
     return detector

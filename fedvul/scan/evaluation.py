@@ -1,48 +1,159 @@
-"""A model's line rankings on functions whose flaw lines are known, beside two that need no model."""
+"""An exported model is evaluated here on any labelled functions."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from os import PathLike
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from fedvul.core.progress import track
-from fedvul.data.lines import flawed_listings, marked_rows
-from fedvul.data.samples import Samples
-from fedvul.models.lines.locator import Locator
-from fedvul.results.metrics.breakdowns import LINE_FIGURES, ranking_figures
-from fedvul.results.metrics.figures import Figures
-
-
-@dataclass(frozen=True)
-class LineResults:
-    rows: np.ndarray  # of the samples
-    left_out: int  # marked rows with no code on any flaw line
-    by_ranking: dict[str, np.ndarray]  # `LINE_FIGURES` for each of `rows`
-
-    def means(self, keep: np.ndarray | slice = slice(None)) -> dict[str, Figures]:
-        kept = {name: figures[keep] for name, figures in self.by_ranking.items()}
-        return {
-            name: dict(zip(LINE_FIGURES, own.mean(axis=0).tolist(), strict=True))
-            for name, own in kept.items()
-            if len(own)
-        }
-
-    def report(self, flagged: np.ndarray) -> dict[str, Any]:
-        """`flagged` is a mask of the samples. LineVul's figures are of the flagged functions alone."""
-        found = flagged[self.rows]
-        among_flagged = {"functions": int(found.sum()), "rankings": self.means(found)}
-        return {"functions": len(found), "left_out": self.left_out, "rankings": self.means(), "flagged": among_flagged}
+from fedvul.core.errors import InputError, suggest
+from fedvul.core.progress import log
+from fedvul.data.lines import marked_rows
+from fedvul.data.loading import in_languages, read_samples
+from fedvul.data.readers import READERS
+from fedvul.data.samples import SPLITS, Samples
+from fedvul.data.settings import DataSettings
+from fedvul.models.lines.evaluation import rank_lines
+from fedvul.models.tasks.assessment import DetectorAssessment
+from fedvul.results.metrics.calibration import OperatingPoint, calibration_figures
+from fedvul.results.metrics.figures import Figures, confusion_matrix
+from fedvul.results.model_folder import ModelFacts
+from fedvul.results.summary import DataFacts, StoredFigures
+from fedvul.scan.detector import Detector, load
 
 
-def rank_lines(samples: Samples, locator: Locator, methods: Sequence[str]) -> LineResults:
-    """Every ranking is of the lines of code alone. A line's length is its tokens, whatever its layout."""
-    marked, rows = marked_rows(samples), []
-    figures: dict[str, list[list[float]]] = {name: [] for name in (*methods, "longest_line", "random")}
-    for row, listing, flawed in track(flawed_listings(samples, marked), "Ranking lines", int(marked.sum())):
-        rows.append(row)
-        own = [locator.scores(listing, method) for method in methods]
-        for found, scores in zip(figures.values(), [*own, listing.sizes, np.zeros(len(listing))], strict=True):
-            found.append(ranking_figures(scores, flawed))
-    by_ranking = {name: np.array(found) for name, found in figures.items()}
-    return LineResults(np.array(rows, int), int(marked.sum()) - len(rows), by_ranking)
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    """An evaluation holds a model's results on labelled functions."""
+
+    #: This is the data's format, as `data.type` names it.
+    format: str
+    split: str
+    #: So many functions were scored, and so many of them are vulnerable.
+    rows: int
+    vulnerable: int
+    #: So many rows could not be read, and so many have a CWE that the model does not know.
+    rejected: int
+    unknown_class: int
+    #: This share of the functions is longer than the model reads.
+    cut_share: float
+    #: This says whether the model was trained on synthetic data.
+    synthetic_model: bool
+    threshold: float | None
+    #: These are the model's figures, such as `roc_auc`, and then those of each constant answer.
+    figures: Figures
+    baselines: dict[str, Figures]
+    #: These say how many flaws of each CWE were found, and how often a flaw was told from its fix.
+    per_cwe: dict[str, StoredFigures]
+    pairs: StoredFigures | None
+    #: This says how well the probabilities and the raw scores match what was found.
+    calibration: dict[str, Figures] | None
+    #: These are the results at the threshold for `max_fpr`.
+    budget: Figures | None
+    #: These judge the rankings of lines, on functions whose flaw lines are known.
+    lines: dict[str, Any] | None
+    #: This has each function's `id`, `label`, `prediction`, `predicted_class` and `score`.
+    predictions: pa.Table
+
+    def as_json(self) -> dict[str, Any]:
+        """Returns what `fedvul evaluate --json` prints."""
+        parts = (item.name for item in fields(self) if item.name != "predictions")
+        entries = (self.figures if name == "figures" else {name: getattr(self, name)} for name in parts)
+        return {name: value for entry in entries for name, value in entry.items()}
+
+
+def evaluate(
+    model: Detector | str | PathLike[str],
+    data: str | PathLike[str],
+    *,
+    split: str = "auto",
+    lines: str = "auto",
+    max_fpr: float | None = None,
+    data_type: str = "auto",
+    columns: Mapping[str, str | None] | None = None,
+    languages: Sequence[str] = DataSettings.languages,
+) -> Evaluation:
+    """Scores a detector, or the model in a folder, on labelled data. The keywords are those of `fedvul evaluate`."""
+    for flag, value, known in (
+        ("--split", split, ("auto", "all", *SPLITS)),
+        ("--lines", lines, ("auto", "all", "none")),
+    ):
+        if value not in known:
+            raise InputError(f"{flag} cannot be {value!r}. {suggest(value, known)}")
+    detector = model if isinstance(model, Detector) else load(model)
+    trained_on = ModelFacts.model_validate(detector.card).trained_on
+    threshold = None if max_fpr is None else detector.threshold_for(max_fpr)
+    samples = read_samples(DataSettings(type=data_type, root=str(data), columns=dict(columns or {})))
+    samples = in_languages(samples, (languages,) if isinstance(languages, str) else tuple(languages))
+    if split == "auto":
+        split = "test" if len(samples.rows_of("test")) else "all"
+    if split != "test" and trained_on and (origin := _likeness(detector, samples, trained_on)):
+        log.warning(
+            "The model was made from %s. If these are the same rows, the figures flatter it; its test figures are in "
+            "the README.md beside it.",
+            origin,
+        )
+    if split != "all":
+        samples = samples.where(samples.column("split") == split)
+    if not len(samples):
+        raise InputError(f"{data} has no {split} split of its own. Use --split all.")
+    features = detector.features(samples)
+    assessment = detector.assess(samples, features, np.arange(len(samples)))
+    assert isinstance(assessment, DetectorAssessment)
+    if not len(assessment.labels):
+        raise InputError(f"No function in {data} is of a class that this model knows: {', '.join(detector.classes)}.")
+    if warning := assessment.collapse():
+        log.warning("%s", warning)
+    return Evaluation(
+        format=samples.format,
+        split=split,
+        rows=len(assessment.labels),
+        vulnerable=int((assessment.labels > 0).sum()),
+        rejected=sum(samples.rejected.values()),
+        unknown_class=len(samples) - len(assessment.labels),
+        cut_share=float(features.cut.mean()),
+        synthetic_model=bool(trained_on and trained_on.synthetic),
+        threshold=detector.threshold,
+        figures=assessment.figures(),
+        baselines=assessment.baselines(),
+        **assessment.breakdowns(),
+        calibration=_calibration(detector, assessment),
+        budget=None if threshold is None else {"max_fpr": max_fpr} | _at_threshold(assessment, threshold),
+        lines=_lines(detector, assessment, lines),
+        predictions=assessment.table(),
+    )
+
+
+def _likeness(detector: Detector, samples: Samples, trained_on: DataFacts) -> str | None:
+    """Says how the samples resemble the training data. A model does not record its rows, so there are only signs."""
+    usable = int(detector.problem.knows(detector.problem.labels(samples)).sum())
+    if usable == sum(getattr(trained_on, split) or 0 for split in SPLITS):
+        return f"{usable:,} rows, as many as this data has"
+    if not trained_on.format:  # A deployment's sizes are summed over its sites.
+        return "the sites' own data"
+    # A run may have used only a part of a named data set.
+    if samples.format == trained_on.format and READERS.get(samples.format).specificity > 1:
+        return f"data in the {samples.format} format too"
+    return None
+
+
+def _calibration(detector: Detector, assessment: DetectorAssessment) -> dict[str, Figures] | None:
+    if not detector.calibration:
+        return None
+    forms = {"probability": detector.probability(assessment.scores), "score": assessment.scores}
+    return {name: calibration_figures(values, assessment.labels > 0) for name, values in forms.items()}
+
+
+def _at_threshold(assessment: DetectorAssessment, threshold: float) -> Figures:
+    confusion = confusion_matrix(assessment.labels > 0, assessment.scores >= threshold, 2)
+    return OperatingPoint.of(threshold, confusion)._asdict()
+
+
+def _lines(detector: Detector, assessment: DetectorAssessment, which: str) -> dict[str, Any] | None:
+    if which == "none" or not marked_rows(assessment.samples).any():
+        return None
+    locator = detector.locator
+    methods = locator.methods if which == "all" else locator.methods[:1]
+    return rank_lines(assessment.samples, locator, methods).report(assessment.predictions > 0)

@@ -4,10 +4,14 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import cached_property
+from importlib.metadata import entry_points
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fedvul.core.cache import CachedValues
+from fedvul.core.plugins import ENTRY_POINT_GROUP, import_plugins
 from fedvul.core.progress import track
-from fedvul.scan.cache import Cache
+from fedvul.results.model_folder import ModelFolder
 from fedvul.scan.options import ScanOptions
 from fedvul.scan.statement import Statement
 
@@ -29,7 +33,7 @@ class ScanModel:
     def __init__(self, card: dict[str, Any], load: Callable[[], "Scorer"], variant: str, options: ScanOptions) -> None:
         """`variant` is whatever else than the model's `card` decides its scores."""
         self._load = load
-        self._cache = Cache(json.dumps([card, variant], sort_keys=True) if options.cache and card else None)
+        self._cache = CachedValues("scan", (card, variant) if options.cache and card else None)
         asked = json.dumps([options.max_fpr, options.threshold])
         (facts,) = self._cache.fetch("statement", [asked], lambda _: [asdict(self._scorer.statement(options))])
         self.statement = Statement(**facts)
@@ -56,3 +60,23 @@ class ScanModel:
     @cached_property
     def _scorer(self) -> "Scorer":
         return self._load()
+
+
+def open_model(
+    path: Path, options: ScanOptions, pretrained: str | None, device: str, plugins: Sequence[str]
+) -> ScanModel:
+    """Checks the folder at once. Torch and the network take seconds, so they wait for a miss in the cache."""
+    folder = ModelFolder.find(path)
+    about = folder.description()
+    folder.weights(about.weights_sha256)
+
+    def load_scorer() -> "Scorer":
+        from fedvul.scan.detector import load
+        from fedvul.scan.scoring import Scorer
+
+        import_plugins(plugins)
+        return Scorer(load(folder.path, pretrained=pretrained, device=device))
+
+    if plugins or entry_points(group=ENTRY_POINT_GROUP):  # Their code decides the scores too.
+        return load_scorer().model(options)
+    return ScanModel(about.as_json(), load_scorer, f"{device} {pretrained}", options)

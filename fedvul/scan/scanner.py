@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
 from typing import NamedTuple
 
+from fedvul.core.cache import CachedValues
 from fedvul.core.pool import parallel_map
 from fedvul.core.progress import log, track
 from fedvul.core.storage import user_path
-from fedvul.scan.cache import Cache
 from fedvul.scan.changes import Changes
 from fedvul.scan.definitions import Definition, definitions, identity
 from fedvul.scan.findings import Finding, Line, Summary
@@ -48,7 +48,7 @@ def scan(paths: Sequence[str | PathLike[str]], options: ScanOptions, open_model:
 class _Scan:
     def __init__(self, tree: Tree, changes: Changes | None, model: ScanModel, options: ScanOptions) -> None:
         self._tree, self._changes, self._model, self._options = tree, changes, model, options
-        self._parses = Cache("definitions" if options.cache else None)
+        self._parses = CachedValues("scan", "definitions" if options.cache else None)
         self._summary = Summary()
 
     def run(self, known: set[str]) -> Report:

@@ -1,9 +1,9 @@
 """The work that needs the network."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -12,47 +12,26 @@ from fedvul.core import tensors
 from fedvul.core.cache import code_digest
 from fedvul.data.readers import READERS
 from fedvul.data.representations import Gadget
-from fedvul.models.host import ModelHost
 from fedvul.models.peft.adapters import merged_adapters
 from fedvul.models.tasks.detection import vulnerability_scores
+from fedvul.results.model_folder import ModelFacts
 from fedvul.scan.model import Reading, ScanModel
 from fedvul.scan.options import ScanOptions
 from fedvul.scan.statement import Statement, cwe_names, describe
 
-
-class Detector(Protocol):
-    """The part of `fedvul.Detector` that a scan uses."""
-
-    classes: tuple[str, ...]
-    threshold: float | None
-    card: dict[str, Any]
-    calibration: Any
-    representation: Any
-    encoder: Any
-    host: ModelHost
-
-    def logits_and_cut(self, functions: Sequence[str]) -> tuple[np.ndarray, np.ndarray]: ...
-
-    def defining_config(self) -> dict[str, Any]: ...
-
-    def probability(self, scores: np.ndarray) -> np.ndarray: ...
-
-    def threshold_for(self, max_fpr: float) -> float: ...
-
-    def line_scores(self, functions: Sequence[str]) -> list[np.ndarray]: ...
-
-    def in_windows(self) -> "Detector": ...
+if TYPE_CHECKING:
+    from fedvul.scan.detector import Detector
 
 
 class Scorer:
-    def __init__(self, detector: Detector) -> None:
+    def __init__(self, detector: "Detector") -> None:
         self._detector = detector
         # Enough functions to keep every core busy with features, or few enough to save results often.
         self._step = 8192 if detector.host.network.is_light else 256
 
     def model(self, options: ScanOptions) -> ScanModel:
         detector, host = self._detector, self._detector.host
-        code = code_digest(detector.representation, detector.encoder, host.network)  # which may be a plug-in's
+        code = code_digest(*map(type, (detector.representation, detector.encoder, host.network)))
         # The card describes the folder, and a detector can have changed since it was loaded.
         state = (detector.defining_config(), tensors.sha256([host.own]), detector.threshold, detector.calibration)
         return ScanModel(detector.card, lambda: self, f"{host.device} {code} {state}", options)
@@ -63,9 +42,10 @@ class Scorer:
         if options.threshold is not None:
             threshold = options.threshold
         elif options.max_fpr is not None:
-            threshold, measured = detector.threshold_for(options.max_fpr), detector.calibration.within(options.max_fpr)
-        statement = describe(detector.card, detector.calibration, threshold, measured)
-        reader = READERS.entries().get(statement.data_format or "")
+            threshold = detector.threshold_for(options.max_fpr)
+            measured = detector.calibration.within(options.max_fpr) if detector.calibration else None
+        statement = describe(ModelFacts.model_validate(detector.card), detector.calibration, threshold, measured)
+        reader = READERS.find(statement.data_format) if statement.data_format else None
         statement.unsliced = bool(reader and reader.sliced and not isinstance(detector.representation, Gadget))
         statement.cwes = cwe_names(detector.classes)
         return statement
@@ -90,7 +70,7 @@ class Scorer:
                     yield [int(line) for line in np.argsort(-scores, kind="stable")[:count] if scores[line] > 0]
 
     @cached_property
-    def _windowed(self) -> Detector:
+    def _windowed(self) -> "Detector":
         return self._detector.in_windows()
 
     def _merged(self) -> AbstractContextManager[None]:

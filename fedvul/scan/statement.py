@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from fedvul.results.model_folder import ModelFacts
+from fedvul.results.summary import DataFacts
 
 if TYPE_CHECKING:  # a scan from the cache does without NumPy
     from fedvul.results.metrics.calibration import Calibration, OperatingPoint
@@ -70,32 +73,26 @@ class Statement:
 
 
 def describe(
-    card: dict[str, Any], calibration: "Calibration | None", threshold: float | None, measured: "OperatingPoint | None"
+    facts: ModelFacts, calibration: "Calibration | None", threshold: float | None, measured: "OperatingPoint | None"
 ) -> Statement:
-    """Loading a model checks only what scoring needs of its card, so the rest may be absent."""
+    data, test = facts.trained_on or DataFacts(), facts.test or {}
     return Statement(
-        type=_entry(card, str, "config", "model.type"),
-        pretrained=_entry(card, str, "config", "model.pretrained") or None,
-        weights_sha256=_entry(card, str, "weights_sha256"),
-        data_format=_entry(card, str, "trained_on", "format") or None,
-        synthetic=bool(_entry(card, bool, "trained_on", "synthetic")),
-        train_functions=_entry(card, int, "trained_on", "train"),
-        test_functions=_entry(card, int, "trained_on", "test"),
-        precision=_entry(card, int | float, "test", "precision"),
-        recall=_entry(card, int | float, "test", "recall"),
-        macro=card.get("threshold") is None,
-        exported_threshold=card.get("threshold"),
+        type=facts.config.get("model.type"),
+        pretrained=facts.config.get("model.pretrained") or None,
+        weights_sha256=facts.weights_sha256,
+        data_format=data.format or None,
+        synthetic=data.synthetic,
+        train_functions=data.train,
+        test_functions=data.test,
+        precision=test.get("precision"),
+        recall=test.get("recall"),
+        macro=facts.threshold is None,
+        exported_threshold=facts.threshold,
         threshold=threshold,
         validation={name: getattr(measured, name) for name in ("fpr", "precision", "recall")} if measured else None,
         prevalence=calibration.prevalence if calibration else None,
         at_chance=calibration is not None and calibration.slope == 0,
     )
-
-
-def _entry(value: Any, kind: Any, *path: str) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, kind) else None
 
 
 def _percent(fraction: float | None) -> str:

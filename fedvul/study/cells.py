@@ -6,15 +6,15 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TextIO
 
-from fedvul.config.keys import Key
+from fedvul.config.checks import check
 from fedvul.config.loading import load_config
 from fedvul.config.resolved import Config
 from fedvul.core.errors import InputError
 from fedvul.core.progress import console, quiet
+from fedvul.core.settings import Key
 from fedvul.core.storage import remove, writing
 from fedvul.data.files import disk_files
 from fedvul.results.run_folder import RunFolder
-from fedvul.runtime.federation import check
 from fedvul.runtime.lifecycle import Result, resume, run
 
 Keep = Literal["all", "model", "results"]
@@ -43,7 +43,7 @@ def checked(*layers: Mapping[str, Any]) -> Config:
     with quiet():  # in a grid, a method's options are expected to have no effect on the other methods
         config = load_config(None, [part for layer in layers for pair in layer.items() for part in pair])
     check(config)
-    if config["distribute.role"]:
+    if config.distribute.role:
         raise InputError("distribute.role is for one party of a deployment, and not for a grid of runs. Drop it.")
     return config
 

@@ -3,15 +3,14 @@
 from importlib.resources import files
 from pathlib import Path
 
+from fedvul.config.checks import check
 from fedvul.config.loading import Overrides, load_config, override_pairs
-from fedvul.config.trees import leaves
-from fedvul.config.yaml_text import read_yaml
+from fedvul.config.trees import leaves, read_yaml
 from fedvul.core.progress import log, quiet, show_logs
 from fedvul.core.storage import user_path, write_bytes
-from fedvul.results.model_folder import read_description
+from fedvul.results.model_folder import ModelFolder
 from fedvul.results.report import write_report_or_warn
 from fedvul.results.run_folder import RunFolder, fresh_path
-from fedvul.runtime.federation import check
 from fedvul.runtime.lifecycle import Result, run
 from fedvul.scan.detector import load
 from fedvul.scan.report import Report
@@ -57,7 +56,7 @@ def report_on(results: dict[str, Result]) -> Path | None:
 def scan_examples(result: Result) -> tuple[Path, Path, Report] | None:
     """Puts the example files beside the run. Gives their folder, the model and its findings, if it is a detector."""
     model = min(result.model_dir.rglob("model.json")).parent  # the first client's, where each has its own
-    if not read_description(model).get("detects", True):
+    if not ModelFolder(model).description().detects:
         return None
     folder = result.outdir.parent / "examples"
     for example in files("fedvul.scan").joinpath("examples").iterdir():

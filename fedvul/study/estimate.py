@@ -13,15 +13,14 @@ import psutil
 from fedvul.config.keys import catalogue
 from fedvul.config.resolved import Config
 from fedvul.core.codec import decode, encode
+from fedvul.core.pool import Failure, Pool
 from fedvul.core.progress import log, quiet
 from fedvul.models.host import snapshot
 from fedvul.results.report.wording import counted, duration
 from fedvul.runtime import machine
 from fedvul.runtime.experiment import Experiment
-from fedvul.runtime.federation import build_methods
 from fedvul.study.cells import checked, digest
 from fedvul.study.plan import Cell
-from fedvul.study.workers import Failure, Workers
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.trainer import Trainer
 
@@ -43,7 +42,7 @@ class Pace:
     memory: int
 
     def seconds(self, config: Config) -> float:
-        methods, federate, train = build_methods(config), config.section("federate"), config.section("train")
+        methods, federate, train = config.make_methods(), config.federate, config.train
         alone, pooled = any(one.isolates_clients for one in methods), any(one.pools_data for one in methods)
         clients = 1 if pooled else federate.client_num or self.clients
         tasks = clients if alone else federate.clients_a_round(clients)
@@ -51,7 +50,7 @@ class Pace:
         step = train.dataloader.batch_size * train.grad.grad_accum_count
         samples = train.local_update_steps * (train_size / clients if train.batch_or_epoch == "epoch" else step)
         rounds = federate.total_round_num
-        validations = math.ceil(rounds / (config["eval.freq"] or rounds))
+        validations = math.ceil(rounds / (config.eval.freq or rounds))
         scored = validations * val_size + (clients if alone else 1) * test_size
         return self.start + rounds * tasks * (samples * self.train_sample + self.exchange) + scored * self.score_sample
 
@@ -61,7 +60,7 @@ class Estimate(NamedTuple):
     memory: int  # the most that a worker needed
 
 
-def estimate(cells: Sequence[Cell], pool: Workers) -> Estimate:
+def estimate(cells: Sequence[Cell], pool: Pool) -> Estimate:
     """It also fills the cache with the features that the runs then share."""
     keys = catalogue()
     models_own = {name for name, key in keys.items() if key.chosen_by and key.chosen_by[0] != "federate.method"}
@@ -94,14 +93,14 @@ def _still_timing(alike: dict[str, list[Cell]], probes: list[tuple[str, Any]]) -
 
 def _measure(probe: tuple[str, dict[str, Any]]) -> Pace:
     config = checked(probe[1])
-    with quiet(), machine.torch_settings(config["federate.threads_per_client"] or 1):
+    with quiet(), machine.torch_settings(config.federate.threads_per_client or 1):
         machine.keep_freed_memory()
-        build = partial(Experiment, config, machine.choose_device(config["use_gpu"], config["device"]))
+        build = partial(Experiment, config)
         build()
         start, experiment = _timed(build)  # now with its imports and features at hand, as a run finds them
-        host, problem = experiment.host, experiment.problem
+        host, problem = experiment.federation.host, experiment.federation.problem
         data = max((client.train for client in experiment.clients.values()), key=len)
-        settings = replace(config.section("train"), local_update_steps=1, batch_or_epoch="epoch")
+        settings = replace(config.train, local_update_steps=1, batch_or_epoch="epoch")
         # Evenly spaced by length, since the longest functions cost the most.
         count = min(len(data), _STEPS * settings.dataloader.batch_size)
         data = data.take(np.argsort(data.lengths)[((np.arange(count) + 0.5) * len(data) / count).astype(int)])

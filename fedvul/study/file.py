@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from fedvul.config.keys import SECTIONS
-from fedvul.config.trees import leaves
-from fedvul.config.yaml_text import read_yaml
+from fedvul.config.resolved import common_sections
+from fedvul.config.trees import leaves, read_yaml
 from fedvul.core.errors import InputError, suggest
 from fedvul.core.storage import user_path
 from fedvul.study.cells import Keep
@@ -51,7 +50,7 @@ def read_study(path: Path, seeds: str | None = None) -> Study:
     tree = read_yaml(path)
     try:
         title = str(tree.get("title") or path.stem)
-        if tree.keys() & SECTIONS.keys() and not tree.keys() & {"base", "grid", "parts"}:
+        if tree.keys() & common_sections().keys() and not tree.keys() & {"base", "grid", "parts"}:
             raise InputError("This is a config. Run it with `fedvul run --cfg FILE`, or name it as a study's base.")
         if "parts" in tree:
             trees = _mapping(_mapping(tree, "A study with parts", (*_STUDY_KEYS, "parts"))["parts"], "parts")

@@ -1,7 +1,7 @@
 """Every run of a study, with its config checked."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations, product
@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from fedvul.config.idle import idle_keys
-from fedvul.config.keys import Key, catalogue
+from fedvul.config.keys import catalogue
 from fedvul.config.resolved import Config
 from fedvul.core.errors import InputError, suggest
 from fedvul.core.progress import log, track
+from fedvul.core.settings import Key
 from fedvul.core.storage import user_path
 from fedvul.models.tasks.detection import Detection
 from fedvul.results.metrics.figures import STANDARD
@@ -82,8 +83,8 @@ def _checked(part: Part, labels: dict[str, str], values: Values) -> Config:
         config = checked(values)
     except InputError as error:
         raise InputError(f"{describe(part.name, labels) or 'base'}: {error}") from error
-    if isinstance(config.chosen("data.task"), Detection):
-        figures = (*STANDARD, *config["eval.metrics"])
+    if isinstance(config.make_problem(), Detection):
+        figures = (*STANDARD, *config.eval.metrics)
         known = (*figures, *(f"val_{name}" for name in (*figures, "avg_loss") if name != "vd_s"), *COSTS)
         for name in (*part.metrics, *(name for table in part.tables for name in table.metrics)):
             if name not in known:
@@ -91,7 +92,7 @@ def _checked(part: Part, labels: dict[str, str], values: Values) -> Config:
     return config
 
 
-def _warn_of_idle_keys(given: list[Values], configs: list[Config], keys: dict[str, Key], on_ray: bool) -> None:
+def _warn_of_idle_keys(given: list[Values], configs: list[Config], keys: Mapping[str, Key], on_ray: bool) -> None:
     used = {name for values, config in zip(given, configs, strict=True) for name in values if name in config.values}
     unused = {name: keys[name].used_with for values in given for name in values if name in keys and name not in used}
     for name, remedy in sorted((unused | idle_keys(*configs)).items()):
@@ -101,8 +102,8 @@ def _warn_of_idle_keys(given: list[Values], configs: list[Config], keys: dict[st
 
 def _files(config: Config, contents: Callable[[str], str]) -> dict[str, Any]:
     """What the config's paths hold. A backbone's name on the hub stands for itself."""
-    plugins = [contents(name) if name.endswith(".py") else name for name in config["plugins"]]
-    root, backbone = config["data.root"], config["model.pretrained"]
+    plugins = [contents(name) if name.endswith(".py") else name for name in config.run.plugins]
+    root, backbone = config.data.root, config.model.pretrained
     own = {"model.pretrained": contents(backbone)} if Path(backbone).is_absolute() else {}
     return {"data.root": root and contents(root), "plugins": plugins} | own
 

@@ -11,8 +11,10 @@ import torch
 
 from fedvul.config.loading import Overrides, override_pairs
 from fedvul.core.errors import InputError, Interrupted, suggest
+from fedvul.core.pool import Failure, Pool, usable_cores
 from fedvul.core.progress import log, show_logs
 from fedvul.core.storage import user_path
+from fedvul.models.host import choose_device
 from fedvul.results.report import write_report_or_warn
 from fedvul.results.report.wording import counted, duration
 from fedvul.results.run_folder import RunFolder
@@ -24,7 +26,7 @@ from fedvul.study.folder import StudyFolder
 from fedvul.study.output import write_tables
 from fedvul.study.plan import Cell, plan
 from fedvul.study.tables import Table
-from fedvul.study.workers import Failure, Workers, ray_workers, workers
+from fedvul.study.workers import local_workers, ray_workers
 
 
 @dataclass(frozen=True)
@@ -92,24 +94,22 @@ class Campaign:
             raise Interrupted("Interrupted. The same command goes on from here.") from None
         return Outcome(tables, {str(self.runs[name]): error for name, error in self._errors.items()}, report)
 
-    def _workers(self) -> AbstractContextManager[Workers]:
+    def _workers(self) -> AbstractContextManager[Pool]:
         configs, jobs = [cell.config for cell in self.runs.values()], self.options.jobs
-        first, cores = configs[0], machine.usable_cores()
-        each = max(
-            (own["federate.process_num"] or cores) * (own["federate.threads_per_client"] or cores) for own in configs
-        )
+        first, cores = configs[0], usable_cores()
+        each = max((own.federate.process_num or cores) * (own.federate.threads_per_client or cores) for own in configs)
         if self.options.ray:
             shared = self.folder.manifest if self.folder.manifest.exists() else Path.cwd()
-            return ray_workers(first.section("ray"), jobs, min(each, cores), shared)
-        if any(own["federate.mode"] != "standalone" for own in configs):
+            return ray_workers(first.ray, jobs, min(each, cores), shared)
+        if any(own.federate.mode != "standalone" for own in configs):
             room = 1  # such a run spreads out by itself
-        elif machine.choose_device(first["use_gpu"], first["device"]).type == "cuda":
-            room = torch.cuda.device_count() if first["device"] == "auto" else 1
+        elif choose_device(first.run.use_gpu, first.run.device).type == "cuda":
+            room = torch.cuda.device_count() if first.run.device == "auto" else 1
         else:
             room = max(1, cores // each)
-        return workers(jobs or room, first["use_gpu"], first["device"])
+        return local_workers(jobs or room, first.run, "Lower --jobs.")
 
-    def _forecast(self, pool: Workers) -> tuple[dict[str, float], str]:
+    def _forecast(self, pool: Pool) -> tuple[dict[str, float], str]:
         """Each run's seconds, and a sentence. Unless the user chose it, the pool shrinks to fit the memory."""
         pending = self.pending
         seconds, memory = estimate(pending, pool)
@@ -123,7 +123,7 @@ class Campaign:
             f"({duration(total)} of work){f', and {untimed:,} runs that could not be timed' * bool(untimed)}."
         )
 
-    def _run_pending(self, pool: Workers) -> None:
+    def _run_pending(self, pool: Pool) -> None:
         weights: dict[str, float] = {}
         if self.options.estimate:
             weights, sentence = self._forecast(pool)
@@ -150,7 +150,7 @@ class Campaign:
         for job in jobs:
             cell, metrics = self.runs[job.folder.name], RunFolder(job.folder).metrics
             rounds = metrics.read_bytes().count(b"\n") if metrics.exists() else 0
-            log.info("%s: %d of %d rounds.", cell, rounds, cell.config["federate.total_round_num"])
+            log.info("%s: %d of %d rounds.", cell, rounds, cell.config.federate.total_round_num)
 
     def _write_manifest(self) -> None:
         parts = [

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fedvul.core.fields import option, section
+from fedvul.models.host import HostSettings
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,9 @@ class GradSettings:
 
 
 @dataclass(frozen=True)
-class TrainSettings:
+class TrainSettings(HostSettings):
     local_update_steps: int = option(1, "A task's work, in epochs or optimiser steps.", at_least=1, per_client=True)
     batch_or_epoch: Literal["epoch", "batch"] = option("epoch", "The unit of local_update_steps.", per_client=True)
-    precision: Literal["auto", "float32", "bfloat16"] = option(
-        "auto", "`auto` is bfloat16 on a GPU that has it. Trainable tensors stay float32."
-    )
-    gradient_checkpointing: bool = option(False, "Recompute each layer in the backward pass, to save memory.")
     optimizer: OptimizerSettings = section("train.optimizer")
     dataloader: DataloaderSettings = section("dataloader")
     grad: GradSettings = section("grad")

@@ -1,12 +1,11 @@
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from fedvul.core.messages import Communicator, Message
 from fedvul.core.tensors import Tensors
 from fedvul.models.batch import Examples
 from fedvul.models.host import ModelHost
-from fedvul.models.lines.head import Flaws
 from fedvul.models.tasks.problem import Problem
 from fedvul.trainer.settings import TrainSettings
 from fedvul.workers.worker import Worker
@@ -16,7 +15,6 @@ from fedvul.workers.worker import Worker
 class ClientData:
     train: Examples
     val: Examples
-    flaws: dict[int, Flaws] = field(default_factory=dict)  # by training row, where there is a line head
 
 
 class Client(Worker):

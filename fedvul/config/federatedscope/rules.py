@@ -15,11 +15,11 @@ from fedvul.config.federatedscope.names import (
     RENAMED,
     TU_SETS,
 )
-from fedvul.config.keys import CHOICES
+from fedvul.config.resolved import Config
 from fedvul.config.trees import Pairs
-from fedvul.config.yaml_text import parse_yaml
 from fedvul.core.errors import InputError
 from fedvul.core.plugins import import_contrib
+from fedvul.core.yaml_text import parse_yaml
 from fedvul.data.items import DataSet
 from fedvul.data.readers import READERS
 from fedvul.models.base import MODELS
@@ -52,7 +52,7 @@ class File:
         )
         import_contrib([self.data])
         kind = READERS.entries().get(self.data)
-        self.plugins = {name for registry in CHOICES.values() for name in registry.entries()}
+        self.plugins = {name for registry in Config.choices.values() for name in registry.entries()}
         #: None for source code, where the keys that both have already mean what fedvul means by them.
         self.data_set = kind if kind and issubclass(kind, DataSet) else None
         defaults = self.data_set.defaults if self.data_set else {}

@@ -18,7 +18,6 @@ class Prompt(NamedTuple):
     text: str
     answers: tuple[str, ...]  # any of them is right; the first is trained on
     kind: str
-    features: Path | None = None  # of the image, once the model has prepared it
 
 
 @dataclass

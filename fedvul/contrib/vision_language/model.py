@@ -45,7 +45,8 @@ class VlmNetwork(fedvul.Network):
 
     def forward(self, batch: fedvul.Batch) -> fedvul.Output:
         prompts = batch.sequences
-        images = self.connector(batch.tensor(np.stack([np.load(prompt.features) for prompt in prompts])).float())
+        features = np.stack([self.tower.features(prompt.image, batch.device) for prompt in prompts])
+        images = self.connector(batch.tensor(features).float())
         asked = [self._asked(prompt, image) for prompt, image in zip(prompts, images, strict=True)]
         results = self._losses(asked, prompts)[:, None] if self.training else as_rows(self._answers(asked))
         return fedvul.Output(results.to(batch.device), images.mean(1))
@@ -142,5 +143,6 @@ class Vlm(fedvul.Model):
 
     def prepare(self, inputs: list[Prompt], network: VlmNetwork) -> list[Prompt]:
         images, device = sorted({prompt.image for prompt in inputs}), next(network.parameters()).device
-        files = {image: network.tower.features_file(image, device) for image in fedvul.track(images, "Seeing images")}
-        return [prompt._replace(features=files[prompt.image]) for prompt in inputs]
+        for image in fedvul.track(images, "Seeing images"):
+            network.tower.features(image, device)
+        return inputs

@@ -1,9 +1,9 @@
-"""The frozen vision tower. It sees each image once, and its features are kept on disk."""
+"""The frozen vision tower. It sees each image once, and its features are kept in the cache."""
 
 import hashlib
 import io
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -19,15 +19,15 @@ class Tower:
         sample = [tensor.flatten()[:: max(1, tensor.numel() // 257)] for tensor in model.state_dict().values()]
         self._identity = torch.cat(sample).float().numpy().tobytes() + str(side).encode()
 
-    def features_file(self, image: Path, device: torch.device) -> Path:
+    def features(self, image: Path, device: torch.device) -> np.ndarray:
         content = image.read_bytes()
-        path = fedvul.cache_folder("images") / f"{hashlib.sha256(self._identity + content).hexdigest()}.npy"
-        if not path.exists():
-            with torch.no_grad():
+
+        def write(file: IO[bytes]) -> None:
+            with torch.no_grad(), torch.autocast(device.type, enabled=False):
                 states = self._model.to(device)(self._pixels(image, content).to(device)).last_hidden_state
-            with fedvul.replacing(path) as side, side.open("wb") as file:
-                np.save(file, self._merge_patches(states)[0].half().cpu().numpy())
-        return path
+            np.save(file, self._merge_patches(states)[0].half().cpu().numpy())
+
+        return np.load(io.BytesIO(fedvul.cached("images", hashlib.sha256(self._identity + content).digest(), write)))
 
     def _pixels(self, image: Path, content: bytes) -> torch.Tensor:
         from PIL import Image, ImageOps

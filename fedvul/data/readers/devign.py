@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
+from fedvul.core.cache import cache_folder
 from fedvul.core.errors import InputError, first_line
 from fedvul.core.progress import log
-from fedvul.core.storage import cache_folder, replacing
+from fedvul.core.storage import replacing
 from fedvul.data.files import File
 from fedvul.data.readers import Source, register_reader
 from fedvul.data.readers.table import Table

@@ -3,15 +3,30 @@ from dataclasses import dataclass
 import torch
 
 from fedvul.core import tensors
+from fedvul.core.codec import wire_type
 from fedvul.core.events import on
 from fedvul.core.fields import client_state, scratch, server_state
+from fedvul.core.messages import SERVER
 from fedvul.core.tensors import RunningMean, Tensors
 from fedvul.handlers.method import Method, Needs, register_method
-from fedvul.handlers.protocol.events import RoundStarted, TaskPrepared, TaskReceived, UpdateReceived
+from fedvul.handlers.protocol.events import Joining, RoundStarted, TaskPrepared, TaskReceived, UpdateReceived
 from fedvul.models.host import snapshot
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
+from fedvul.workers.client import Client
 from fedvul.workers.server import Server
+from fedvul.workers.worker import Received
+
+#: A site of an earlier release does not declare this, and is not sent `ControlCounted`.
+_UNDERSTANDS = "control_counted"
+
+
+@wire_type("control_counted")
+@dataclass(frozen=True)
+class ControlCounted:
+    """The server has counted the change of this round, so the client can drop its control from before."""
+
+    round: int
 
 
 @register_method("scaffold")
@@ -74,9 +89,21 @@ class Scaffold(Method):
 
     @on(UpdateReceived)
     def move_control(self, event: UpdateReceived) -> None:
-        self.uncounted_since.pop(event.update.task.client, None)
-        share = _share(event.server, event.update.task.client)
+        task = event.update.task
+        self.uncounted_since.pop(task.client, None)
+        share = _share(event.server, task.client)
         self.control = tensors.add(self.control, event.update.parts["control_change"], share)
+        if event.server.members[task.client].facts.get(_UNDERSTANDS):
+            event.server.send(task.client, ControlCounted(task.round))
+
+    @on(Joining)
+    def ask_to_be_told(self, event: Joining) -> None:
+        event.facts[_UNDERSTANDS] = True
+
+    @on(ControlCounted)
+    def drop_earlier_control(self, event: Received[ControlCounted, Client]) -> None:
+        if event.sender == SERVER and self.before_last_task and self.before_last_task[0] == event.payload.round:
+            self.before_last_task = None
 
 
 def _share(server: Server, client: int) -> float:

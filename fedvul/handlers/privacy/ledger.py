@@ -1,14 +1,13 @@
 """What a site has spent of its privacy budget. It is a file of its own, since a checkpoint can be rolled back."""
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from fedvul.core.errors import InputError
-from fedvul.core.storage import read_versioned_json, write_json
+from fedvul.core.validation import Stored
 from fedvul.handlers.privacy.accountant import epsilon_of, noise_for
 
-FORMAT_VERSION = 1
 FOLDER = "privacy"
 NOT_COVERED = (
     "sizes and class counts of the training data, training losses, all validation and test figures, and personal models"
@@ -27,6 +26,22 @@ class Terms:
     steps_a_release: int = 1
 
 
+class _LedgerFile(Stored):
+    client: int
+    method: str
+    unit: str
+    epsilon: float
+    delta: float | None
+    sample_rate: float
+    steps_a_release: int
+    epsilon_spent: float
+    noise_multiplier: float | None
+    noise_from: str
+    not_covered: str
+    releases_allowed: int
+    releases: list[tuple[int, int]]
+
+
 @dataclass
 class Ledger:
     path: Path
@@ -36,27 +51,21 @@ class Ledger:
     noise_multiplier: float | None
     seeded: bool
     #: The round of each release, and how many earlier tasks of that round the site had.
-    releases: list[list[int]] = field(default_factory=list)
+    releases: list[tuple[int, int]] = field(default_factory=list)
 
     @classmethod
     def open(cls, path: Path, client: int, terms: Terms, allowed: int, seeded: bool) -> "Ledger":
         """The saved ledger, or a new one whose noise spreads the budget over `allowed` releases."""
         if not path.exists():
             return cls(path, client, terms, allowed, _calibrate(terms, allowed), seeded)
-        saved = read_versioned_json(path, FORMAT_VERSION)
-        try:
-            then = {item.name: saved[item.name] for item in fields(Terms)}
-            noise, releases = saved["noise_multiplier"], [[int(round), int(draw)] for round, draw in saved["releases"]]
-            ledger = cls(path, client, terms, int(saved["releases_allowed"]), noise, seeded, releases)
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path} is damaged. Restore it from a copy: it says what has been spent.") from error
+        saved = _LedgerFile.read(path)
         for name, now in asdict(terms).items():
-            if then[name] != now:
+            if (then := getattr(saved, name)) != now:
                 raise InputError(
-                    f"The privacy ledger {path} was opened with {name} {then[name]}, which would now be {now}. Restore "
+                    f"The privacy ledger {path} was opened with {name} {then}, which would now be {now}. Restore "
                     f"the {terms.method}.* keys, the batch size and the local steps that the run began with."
                 )
-        return ledger
+        return cls(path, client, terms, saved.releases_allowed, saved.noise_multiplier, seeded, saved.releases)
 
     @property
     def epsilon_spent(self) -> float:
@@ -74,22 +83,23 @@ class Ledger:
 
         A seeded release that a resumed run makes again is the same release. Fresh noise is charged every time.
         """
-        if self.seeded and [round, draw] in self.releases:
+        if self.seeded and (round, draw) in self.releases:
             return True
         if len(self.releases) >= self.allowed:
             return False
-        self.releases.append([round, draw])
-        content = {"format_version": FORMAT_VERSION, "client": self.client, **asdict(self.terms)}
-        content |= {"epsilon_spent": self.epsilon_spent, "noise_multiplier": self.noise_multiplier}
-        content |= {"noise_from": "the seed" if self.seeded else "the operating system", "not_covered": NOT_COVERED}
-        write_json(self.path, content | {"releases_allowed": self.allowed, "releases": self.releases})
+        self.releases.append((round, draw))
+        _LedgerFile(
+            client=self.client, **asdict(self.terms), epsilon_spent=self.epsilon_spent,
+            noise_multiplier=self.noise_multiplier, noise_from="the seed" if self.seeded else "the operating system",
+            not_covered=NOT_COVERED, releases_allowed=self.allowed, releases=self.releases,
+        ).write(self.path)  # fmt: skip
         return True
 
 
 def read_ledgers(run: Path) -> list[dict[str, Any]]:
     """Those of a run folder, and of a rehearsal's sites within it, with `releases` as a count."""
     paths = [*run.glob(f"{FOLDER}/*.json"), *run.glob(f"sites/*/{FOLDER}/*.json")]
-    saved = (read_versioned_json(path, FORMAT_VERSION) for path in paths)
+    saved = (_LedgerFile.read(path).as_json() for path in paths)
     return sorted((one | {"releases": len(one["releases"])} for one in saved), key=lambda one: one["client"])
 
 

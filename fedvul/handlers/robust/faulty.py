@@ -11,7 +11,6 @@ from fedvul.core import tensors
 from fedvul.core.errors import InputError
 from fedvul.core.events import on
 from fedvul.core.fields import option, section
-from fedvul.data.features import Features
 from fedvul.handlers.method import Method, Needs, Rewrite, register_method
 from fedvul.handlers.protocol.events import ModelStepped, Outgoing, RoundStarted, UpdateReady
 from fedvul.models.batch import Examples
@@ -57,8 +56,6 @@ class Faulty(Method):
         return replace(data, all_labels=(data.all_labels + 1) % classes)
 
     def _with_trigger(self, data: Examples, rewrite: Rewrite) -> Examples:
-        if not isinstance(data.features, Features):
-            raise InputError("faulty.kind trigger needs source code to plant it in. Choose another kind.")
         vulnerable = np.flatnonzero(data.labels > 0)
         chosen = vulnerable[np.linspace(0, len(vulnerable) - 1, math.ceil(self.share * len(vulnerable))).astype(int)]
         features = data.features.extended(rewrite(data.rows[chosen], lambda code: planted(code, self.trigger)))

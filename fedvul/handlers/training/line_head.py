@@ -2,11 +2,8 @@
 
 from dataclasses import dataclass
 
-from fedvul.core.events import on
-from fedvul.core.fields import scratch, section
 from fedvul.handlers.method import Method, Needs, register_method
-from fedvul.handlers.protocol.events import TaskReceived
-from fedvul.models.lines.head import Flaws, LineSettings, head_of
+from fedvul.models.lines.head import head_of
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
 
@@ -19,17 +16,10 @@ _EPS = 1e-3
 class LineLoss(Method):
     """Trains the line head on each batch's functions that have flaw lines. Joins by itself under lines.head."""
 
-    lines: LineSettings = section("lines")
-    flaws: dict[int, Flaws] = scratch(dict)
-
     switches = {"lines.head": True}
     needs = {Needs.LOCAL_STEPS}
     denies = {Needs.PLAIN_GRADIENTS}
     is_companion = suits_baselines = True
-
-    @on(TaskReceived)
-    def find_flaws(self, event: TaskReceived) -> None:
-        self.flaws = event.client.data.flaws
 
     @hook("on_fit_start", after="make_optimizer")
     def set_apart(self, ctx: TrainContext) -> None:
@@ -40,6 +30,6 @@ class LineLoss(Method):
 
     @hook("on_batch_forward", after="loss")
     def add_line_loss(self, ctx: TrainContext) -> None:
-        flawed = [self.flaws[row] for row in ctx.data.rows[ctx.indices].tolist() if row in self.flaws]
+        flawed = list(filter(None, ctx.data.take(ctx.indices).column("flaws")))
         if flawed and (head := head_of(ctx.host.network)) and head.weight.requires_grad:
             ctx.loss = ctx.loss + head.loss(flawed) / len(ctx.indices)

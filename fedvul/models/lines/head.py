@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from fedvul.core.fields import option
-from fedvul.core.progress import log, track
+from fedvul.core.progress import track
 from fedvul.data.lines import Listing, flawed_listings, marked_rows
 from fedvul.data.samples import Samples
 from fedvul.models.batch import to_device
@@ -71,22 +71,15 @@ class LineHead(nn.Module):
         return to_device(array, self.weight.device)
 
 
-def add_head(network: nn.Module, settings: LineSettings, learning_rate: float) -> dict[str, float]:
-    """If the settings ask for one. Returns the values chosen for keys that were left open."""
-    if not settings.head:
-        if settings != LineSettings():
-            log.warning("lines.bits and lines.gain have no effect without lines.head.")
-        return {}
-    network.line_head = head = LineHead(settings.bits, settings.gain or HEAD_RATE / learning_rate)
-    return {"lines.gain": head.gain}
-
-
 def head_of(network: nn.Module) -> LineHead | None:
     return getattr(network, "line_head", None)
 
 
-def training_flaws(samples: Samples, bits: int) -> dict[int, Flaws]:
-    """By row, for the training rows that have a flaw line."""
-    keep = marked_rows(samples) & (samples.column("split") == "train")
-    found = track(flawed_listings(samples, keep), "Reading flaw lines", int(keep.sum()))
-    return {row: Flaws(traits_of(listing, bits), flawed) for row, listing, flawed in found}
+def flaws_column(samples: Samples, bits: int) -> np.ndarray:
+    """Returns the `Flaws` of each training row that has a flaw line, and None for every other row."""
+    column = np.full(len(samples), None)
+    if samples.is_code:
+        keep = marked_rows(samples) & (samples.column("split") == "train")
+        for row, listing, flawed in track(flawed_listings(samples, keep), "Reading flaw lines", int(keep.sum())):
+            column[row] = Flaws(traits_of(listing, bits), flawed)
+    return column

@@ -1,8 +1,9 @@
-"""A model's exact results on labelled functions."""
+"""An assessment holds a model's exact results on labelled examples."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -11,20 +12,75 @@ import torch
 from fedvul.data.samples import Samples
 from fedvul.models.base import Output
 from fedvul.models.batch import Examples
-from fedvul.models.tasks.detection import Detection
-from fedvul.models.tasks.problem import Problem
 from fedvul.results.metrics.breakdowns import detection_by_cwe, first_cwe, pair_outcomes
-from fedvul.results.metrics.fairness import gap, spread
-from fedvul.results.metrics.figures import Figures
+from fedvul.results.metrics.figures import Figures, confusion_matrix
+from fedvul.results.summary import Scores
+
+if TYPE_CHECKING:
+    from fedvul.models.tasks.detection import Detection
+    from fedvul.models.tasks.problem import Counts, Problem
 
 
 @dataclass(frozen=True)
 class Assessment:
-    problem: Detection
-    samples: Samples
-    labels: np.ndarray
+    problem: "Problem"
+    samples: Samples  # These are the rows of `data`, and no others.
+    data: Examples
+    output: Output
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.data.labels
+
+    def counts(self, rows: np.ndarray | slice = slice(None)) -> "Counts":
+        """Returns what a client would tell the server of these results."""
+        if not len(rows := np.arange(len(self.data))[rows]):
+            return self.problem.blank_tally()
+        return self.problem.tally(Output(*(part[rows] for part in self.output)), self.data.take(rows))
+
+    def counts_at_own_threshold(self) -> "Counts":
+        """Returns counts for a server that does not know this model's threshold."""
+        return self.counts()
+
+    def figures(self, rows: np.ndarray | slice = slice(None)) -> Figures:
+        return self.problem.counted_figures(self.counts(rows), None)
+
+    def baselines(self) -> dict[str, Figures]:
+        return {}
+
+    def breakdowns(self) -> dict[str, Any]:
+        return {"per_cwe": {}, "pairs": None}
+
+    def overall(self) -> Scores:
+        return Scores(test=self.figures(), baselines=self.baselines(), **self.breakdowns())
+
+    def collapse(self) -> str | None:
+        """Returns a warning if every example gets the same answer."""
+        return None
+
+    def table(self) -> pa.Table:
+        answers = self.problem.answers(self.output) if len(self.data) else []
+        return pa.table({"id": self.samples.column("id"), "label": self.labels.tolist(), "prediction": answers})
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self], samples: Samples, problem: "Problem") -> Self:
+        """Makes one assessment, in the order of `samples`, out of several models' assessments of their own rows."""
+        rows = np.concatenate([part.data.rows for part in parts])
+        logits = torch.cat([part.output.logits for part in parts if len(part.data)])[rows.argsort()]
+        held, data = samples.where(np.isin(np.arange(len(samples)), rows)), replace(parts[0].data, rows=np.sort(rows))
+        return replace(parts[0], problem=problem, samples=held, data=data, output=Output(logits, logits))
+
+
+@dataclass(frozen=True)
+class DetectorAssessment(Assessment):
+    """A detector also has a score for each function, and a prediction that depends on its threshold."""
+
+    problem: "Detection"
     predictions: np.ndarray
     scores: np.ndarray
+
+    def counts_at_own_threshold(self) -> "Counts":
+        return self.counts() | {"confusion": confusion_matrix(self.labels, self.predictions, len(self.problem.classes))}
 
     def figures(self, rows: np.ndarray | slice = slice(None)) -> Figures:
         return self.problem.exact_figures(self.labels[rows], self.predictions[rows], self.scores[rows])
@@ -41,7 +97,6 @@ class Assessment:
         }
 
     def collapse(self) -> str | None:
-        """A warning when every function gets the same answer."""
         if len(self.predictions) < 2 or len(np.unique(self.predictions)) > 1:
             return None
         return (
@@ -54,63 +109,9 @@ class Assessment:
         columns = {"id": self.samples.table["id"], "label": self.labels, "prediction": self.predictions}
         return pa.table(columns | {"predicted_class": names[self.predictions], "score": self.scores})
 
-
-@dataclass(frozen=True)
-class CountedAssessment:
-    """The same for any other problem, whose tallies are exact."""
-
-    problem: Problem
-    data: Examples
-    output: Output
-    ids: np.ndarray  # of every row that `data` could hold: its place in the data set
-
-    @property
-    def labels(self) -> np.ndarray:
-        return self.data.labels
-
-    def figures(self, rows: np.ndarray | slice = slice(None)) -> Figures:
-        rows = np.arange(len(self.data))[rows]
-        output = Output(*(part[rows] for part in self.output))
-        counts = self.problem.tally(output, self.data.take(rows)) if len(rows) else self.problem.blank_tally()
-        return self.problem.counted_figures(counts, None)
-
-    def baselines(self) -> dict[str, Figures]:
-        return {}
-
-    def breakdowns(self) -> dict[str, Any]:
-        return {"per_cwe": {}, "pairs": None}
-
-    def collapse(self) -> None:
-        return None
-
-    def table(self) -> pa.Table:
-        answers = self.problem.answers(self.output) if len(self.data) else []
-        return pa.table({"id": self.ids[self.data.rows], "label": self.labels.tolist(), "prediction": answers})
-
-
-def joined(parts: Sequence[Any], rows: Sequence[np.ndarray], samples: Samples, problem: Any) -> Any:
-    """One assessment, in the order of `samples`, out of several models' assessments of their own `rows` of it."""
-    everyone = np.concatenate(rows)
-    order = everyone.argsort()
-    if isinstance(parts[0], CountedAssessment):
-        logits = torch.cat([part.output.logits for part in parts if len(part.data)])[order]
-        data = replace(parts[0].data, rows=everyone[order])
-        return CountedAssessment(problem, data, Output(logits, logits), parts[0].ids)
-    columns = zip(*((part.labels, part.predictions, part.scores) for part in parts), strict=True)
-    held = samples.where(np.isin(np.arange(len(samples)), everyone))
-    return Assessment(problem, held, *(np.concatenate(column)[order] for column in columns))
-
-
-def fairness(clients: list[Figures], sizes: list[int]) -> dict[str, Figures]:
-    return {name: spread(name, [client[name] for client in clients], sizes) for name in clients[0]}
-
-
-def unseen_gap(
-    assessment: Assessment | CountedAssessment, rows: Mapping[int, np.ndarray], unseen: set[int]
-) -> dict[str, Figures]:
-    """Pooled figures on the test rows of the clients that trained and of those held out, and their difference."""
-    seen, held_out = (
-        assessment.figures(np.concatenate([rows[client] for client in rows if (client in unseen) == wanted]))
-        for wanted in (False, True)
-    )
-    return {"seen": seen, "unseen": held_out, "gap": gap(seen, held_out)}
+    @classmethod
+    def joined(cls, parts: Sequence[Self], samples: Samples, problem: "Problem") -> Self:
+        order = np.concatenate([part.data.rows for part in parts]).argsort()
+        predictions = np.concatenate([part.predictions for part in parts])[order]
+        scores = np.concatenate([part.scores for part in parts])[order]
+        return replace(super().joined(parts, samples, problem), predictions=predictions, scores=scores)

@@ -7,6 +7,9 @@ import numpy as np
 import torch
 
 from fedvul.data.samples import Samples
+from fedvul.models.base import Output
+from fedvul.models.batch import Examples
+from fedvul.models.tasks.assessment import Assessment, DetectorAssessment
 from fedvul.models.tasks.classification import Classification
 from fedvul.models.tasks.problem import Counts, Verdict, register_problem
 from fedvul.results.metrics.calibration import Calibration
@@ -41,6 +44,16 @@ class Detection(Classification):
     def labels(self, samples: Samples) -> np.ndarray:
         """Each row's index into `classes`, or LEFT_OUT."""
         raise NotImplementedError
+
+    def labels_of(self, samples: Samples) -> np.ndarray:
+        return self.labels(samples)
+
+    def knows(self, labels: np.ndarray) -> np.ndarray:
+        return labels != LEFT_OUT
+
+    def assessment_of(self, samples: Samples, data: Examples, output: Output, threshold: float | None) -> Assessment:
+        predictions = self.predictions(output.logits, threshold)
+        return DetectorAssessment(self, samples, data, output, predictions, vulnerability_scores(output.logits))
 
     def _tally(self, logits: torch.Tensor, labels: np.ndarray) -> Counts:
         return {"scores": histogram(vulnerability_scores(logits), labels > 0)} | super()._tally(logits, labels)

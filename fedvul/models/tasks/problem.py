@@ -10,8 +10,10 @@ import torch
 from fedvul.core.errors import InputError
 from fedvul.core.fields import scratch, section
 from fedvul.core.plugins import Plugin, Registry
+from fedvul.data.samples import Samples
 from fedvul.models.base import ModelSettings, Output
 from fedvul.models.batch import Batch, Examples
+from fedvul.models.tasks.assessment import Assessment
 from fedvul.results.metrics.figures import Figures
 
 #: Named arrays that mean the same when several clients' are added up.
@@ -40,6 +42,18 @@ class Problem(Plugin):
         if not self.model.out_channels:
             raise InputError(f"data.task {self.name}: the sites must agree on model.out_channels beforehand. Set it.")
         return tuple(map(str, range(self.model.out_channels)))
+
+    def labels_of(self, samples: Samples) -> np.ndarray:
+        """Returns what this task predicts for each row."""
+        return samples.targets()
+
+    def knows(self, labels: np.ndarray) -> np.ndarray:
+        """Returns a mask of the rows that this task does not leave out."""
+        return np.ones(len(labels), bool)
+
+    def assessment_of(self, samples: Samples, data: Examples, output: Output, threshold: float | None) -> Assessment:
+        """Returns exact results, from the network's output on `data`."""
+        return Assessment(self, samples, data, output)
 
     def census(self, data: Examples) -> Counts:
         """What the loss needs to know of the training data, such as class sizes. Whole numbers count examples."""
@@ -84,5 +98,5 @@ class Problem(Plugin):
         return output.logits[:, 0].numpy()
 
 
-PROBLEMS = Registry[Problem]("task", "fedvul.problems")
+PROBLEMS = Registry[Problem]("task", "fedvul.models.tasks")
 register_problem = PROBLEMS.register

@@ -50,3 +50,7 @@ def gap(seen: Figures, unseen: Figures) -> Figures:
     """Each figure on the clients that trained, less the same on those that were held out."""
     pairs = {name: (value, unseen[name]) for name, value in seen.items()}
     return {name: None if left is None or right is None else left - right for name, (left, right) in pairs.items()}
+
+
+def fairness(clients: list[Figures], sizes: list[int]) -> dict[str, Figures]:
+    return {name: spread(name, [client[name] for client in clients], sizes) for name in clients[0]} if clients else {}

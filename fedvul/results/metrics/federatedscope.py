@@ -1,15 +1,14 @@
 """A summary's test figures under FederatedScope's result keys."""
 
-from typing import Any
-
 import numpy as np
 
 from fedvul.results.metrics.fairness import deciles, lower_is_better
 from fedvul.results.metrics.figures import Figures
+from fedvul.results.summary import ClientResults
 
 
-def result_groups(test: Figures, clients: list[dict[str, Any]]) -> dict[str, Figures]:
-    rows = [_named(client["test"], client["test_samples"]) for client in clients if not client["unseen"]]
+def result_groups(test: Figures, clients: list[ClientResults]) -> dict[str, Figures]:
+    rows = [_named(client.test, client.test_samples) for client in clients if not client.unseen]
     mean, weighted, best = {}, {}, {}
     fairness: Figures = {}
     for key in dict.fromkeys(key for row in rows for key in row):
@@ -23,7 +22,7 @@ def result_groups(test: Figures, clients: list[dict[str, Any]]) -> dict[str, Fig
         "client_summarized_avg": {**mean},
         "client_summarized_fairness": {**fairness},
         "client_best_individual": {**best},
-        "server_global_eval": {**_named(test, sum(client["test_samples"] for client in clients))},
+        "server_global_eval": {**_named(test, sum(client.test_samples for client in clients))},
     }
 
 

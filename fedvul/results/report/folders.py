@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fedvul.config.yaml_text import read_yaml
 from fedvul.core.errors import InputError, first_line
 from fedvul.core.storage import read_versioned_json
+from fedvul.core.yaml_text import parse_yaml
 from fedvul.results import run_folder
 from fedvul.results.report.wording import headline_metric, metric_title
 from fedvul.results.run_folder import RunFolder
@@ -72,7 +72,7 @@ class Run(Folder):
 
     @cached_property
     def _config(self) -> dict[str, Any]:
-        return self.read("config.yaml", read_yaml) or {}
+        return self.read("config.yaml", lambda path: parse_yaml(path.read_text("utf-8"), path)) or {}
 
     def setting(self, key: str) -> str:
         """As text, and empty if the run has no such key."""

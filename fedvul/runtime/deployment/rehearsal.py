@@ -7,7 +7,6 @@ import tempfile
 import threading
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from fedvul.config.resolved import Config
 from fedvul.core.errors import FedvulError, RunError
@@ -28,27 +27,29 @@ _HOST = "127.0.0.1"
 _CERTIFICATE_DAYS = 365
 
 
-def rehearse(config: Config, folder: RunFolder) -> dict[str, Any]:
+def rehearse(config: Config, folder: RunFolder) -> None:
     """All the data is at hand, so the final figures are as exact as a simulation's."""
-    experiment = Experiment(config, machine.choose_device(config["use_gpu"], config["device"]))
+    experiment = Experiment(config)
     threads = experiment.parallelism().threads
-    training = Training(experiment, folder, experiment.data_fingerprints(), {"federate.threads_per_client": threads})
+    training = Training(
+        experiment.federation, folder, experiment.data_fingerprints(), {"federate.threads_per_client": threads}
+    )
     announce_simulation(experiment, machine.Parallelism(len(experiment.clients), threads))
     with ExitStack() as stack:
         authority = _provision(Path(stack.enter_context(tempfile.TemporaryDirectory())), experiment)
-        settings = config.section("distribute")
+        settings = config.distribute
         endpoint = Endpoint(_HOST, settings.server_port, Kit.open(authority.server, "server"), settings)
         stack.enter_context(machine.torch_settings(threads))
         sites = {client: _SiteProcess(folder, authority, client) for client in experiment.clients}
         for site in sites.values():
             stack.callback(site.stop)
-        with listening(experiment, training, endpoint, folder) as deployment:
+        with listening(experiment.federation, training, endpoint, folder) as deployment:
             for site in sites.values():
                 site.start(deployment.port)
                 deployment.communicator.watchers.append(site.watch)
             server, outcome = deployment.run()
-    records = {client: site.record() for client, site in sites.items() if experiment.personal}
-    return conclude(experiment, server, outcome.best, records, folder)
+    records = {client: site.record() for client, site in sites.items() if experiment.federation.personal}
+    conclude(experiment, server, outcome.best, records, folder)
 
 
 def _provision(folder: Path, experiment: Experiment) -> Authority:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
-from typing import Any
 
 import torch
 
@@ -13,30 +12,35 @@ from fedvul.core.progress import log
 from fedvul.core.storage import replacing
 from fedvul.handlers.protocol.closing import Closing
 from fedvul.handlers.protocol.messages import Outcome
-from fedvul.models.tasks.assessment import fairness
 from fedvul.models.tasks.problem import add_counts
+from fedvul.results.metrics.fairness import fairness
 from fedvul.results.run_folder import RunFolder
+from fedvul.results.summary import ClientResults, Summary, TestResults
 from fedvul.runtime import machine
 from fedvul.runtime.deployment.grpc.admission import Door
 from fedvul.runtime.deployment.grpc.communicator import GrpcCommunicator
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 from fedvul.runtime.deployment.grpc.handover import Handover
 from fedvul.runtime.deployment.grpc.listener import Listener
+from fedvul.runtime.deployment.terms import message_limit, terms_of
 from fedvul.runtime.display import announce_model
-from fedvul.runtime.export import Export, chosen_round, costs, write_summary
+from fedvul.runtime.export import Export, chosen_round, costs_of, outcome_facts, write_summary
 from fedvul.runtime.federation import Federation
-from fedvul.runtime.identity import message_limit, terms_of
 from fedvul.runtime.training import Training
 from fedvul.workers.server import Server
 
+_MOST_SITES = 10_000
 
-def serve(config: Config, folder: RunFolder) -> dict[str, Any]:
-    endpoint = Endpoint.of(config.section("distribute"))
-    if not (endpoint.kit.roster() if endpoint.kit else config["federate.client_num"]):
+
+def serve(config: Config, folder: RunFolder) -> None:
+    endpoint = Endpoint.of(config.distribute)
+    if not (endpoint.kit.roster() if endpoint.kit else config.federate.client_num):
         raise InputError("The server has no sites to wait for. Give a --kit that lists some, or federate.client_num.")
-    if config["federate.unseen_clients_rate"]:
+    if not endpoint.kit and config.federate.client_num > _MOST_SITES:
+        raise InputError(f"A server takes up to {_MOST_SITES:,} sites. Lower federate.client_num.")
+    if config.federate.unseen_clients_rate:
         raise InputError("federate.unseen_clients_rate is for simulations. Leave it at 0.")
-    federation = Federation(config, config.chosen("data.task").agreed_classes(), torch.device("cpu"))
+    federation = Federation(config, config.make_problem().agreed_classes(), torch.device("cpu"))
     training = Training(federation, folder, {}, {})
     announce_model(federation)
     with (
@@ -44,7 +48,7 @@ def serve(config: Config, folder: RunFolder) -> dict[str, Any]:
         listening(federation, training, endpoint, folder) as deployment,
     ):
         server, outcome = deployment.run()
-    return _conclude(federation, server, outcome, deployment.handover, folder)
+    _conclude(federation, server, outcome, deployment.handover, folder)
 
 
 class Deployment:
@@ -75,7 +79,7 @@ class Deployment:
 def listening(
     federation: Federation, training: Training, endpoint: Endpoint, folder: RunFolder
 ) -> Iterator[Deployment]:
-    door = Door(endpoint.kit, federation.settings.client_num, terms_of(federation), folder.deployment)
+    door = Door(endpoint.kit, federation.config.federate.client_num, terms_of(federation), folder.deployment)
     listener, finished = Listener(endpoint, door, message_limit(federation), folder.path), False
     try:
         kind = "mutual TLS" if endpoint.kit else "plaintext"
@@ -88,34 +92,32 @@ def listening(
         listener.close(finished)
 
 
-def _conclude(
-    federation: Federation, server: Server, outcome: Outcome, handover: Handover, folder: RunFolder
-) -> dict[str, Any]:
+def _conclude(federation: Federation, server: Server, outcome: Outcome, handover: Handover, folder: RunFolder) -> None:
     problem, best = federation.problem, outcome.best
-    threshold = None if federation.personal else best.threshold  # else each site has counted at its own
+    threshold = None if federation.personal else best.threshold  # Under a personal method each site used its own.
     counts, trainers = reduce(add_counts, handover.values(), problem.blank_tally()), handover.trainers()
-    size, test = problem.examples_in(counts), problem.counted_figures(counts, threshold)
+    test = problem.counted_figures(counts, threshold)
     baselines = {title: {name: row[name] for name in test} for title, row in problem.counted_baselines(counts).items()}
-    data = {"format": "", "synthetic": outcome.synthetic, "train": outcome.train_samples, "test": size}
-    if not federation.personal:  # else nobody has validated the server's model
-        with replacing(folder.model) as side:
-            Export(federation, server, best, side).describe(data, test, baselines)
-    sites: list[dict[str, Any]] = [
-        {
-            "client": site,
-            "name": server.name_of(site),
-            "unseen": False,
-            "train_samples": trainers.get(site, (0,))[0],
-            "test_samples": problem.examples_in(own),
-            "test": problem.counted_figures(own, threshold),
-        }
+    results = TestResults(test=test, baselines=baselines, per_cwe={}, pairs=None, unseen=None)
+    results.clients = sites = [
+        ClientResults(
+            client=site,
+            name=server.name_of(site),
+            unseen=False,
+            train_samples=trainers.get(site, (0,))[0],
+            test_samples=problem.examples_in(own),
+            test=problem.counted_figures(own, threshold),
+        )
         for site, own in handover.items()
         if own
     ]
-    spread = fairness([site["test"] for site in sites], [site["test_samples"] for site in sites]) if sites else {}
-    results = chosen_round(best, outcome.model_sha256)
-    results |= {"test": test, "baselines": baselines, "per_cwe": {}, "pairs": None}
-    results |= {"fairness": spread, "unseen": None, "clients": sites, "data_sha256": None, "data": data}
-    if federation.personal:
-        results |= {"threshold": None, "val": None, "own_models": "pooled"}
-    return write_summary(federation, results | costs(folder.history()), folder)
+    results.fairness = fairness([site.test for site in sites], [site.test_samples for site in sites])
+    summary = Summary.of(chosen_round(best, outcome.model_sha256), results, costs_of(folder.history()))
+    summary.data, summary.data_sha256 = outcome_facts(outcome), None
+    summary.data.test = problem.examples_in(counts)
+    if federation.personal:  # Nobody has validated the server's model, so it is not exported.
+        summary.threshold, summary.val, summary.own_models = None, None, "pooled"
+    else:
+        with replacing(folder.model) as side:
+            Export(federation, server, best, side).describe(summary.data, results)
+    write_summary(federation, folder, summary)

@@ -1,28 +1,14 @@
 """The virtual clock of a simulation: how long each client would take to compute and to transfer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
+from fedvul.config.sections import ClockSettings
 from fedvul.core.codec import payload_bytes
 from fedvul.core.events import on
-from fedvul.core.fields import option
 from fedvul.core.messages import Message
 from fedvul.core.streams import stream
 from fedvul.handlers.protocol.events import ModelStepped
 from fedvul.handlers.protocol.messages import Join, Update, Validation
-
-
-@dataclass(frozen=True)
-class ClockSettings:
-    use: bool = option(False, "Keep virtual time. It is on by itself whenever another key depends on it.")
-    seconds_per_example: float = option(
-        0.01, "One forward pass; training on an example takes three times as long.", above=0, per_client=True
-    )
-    bandwidth: float = option(12.5e6, "Bytes a second, each way.", above=0, per_client=True)
-    slow_clients_rate: float = option(
-        0.0, "The share of clients, drawn by the seed, that are slow.", at_least=0, at_most=1
-    )
-    slowdown: float = option(10.0, "How many times longer those take, at both.", at_least=1)
 
 
 class Clock:

@@ -10,8 +10,9 @@ from pathlib import Path
 from fedvul.core.codec import payload_bytes
 from fedvul.core.messages import SERVER, Message, Start
 from fedvul.core.spool import Spool
-from fedvul.runtime.jobs import Done, Job, Pool
+from fedvul.runtime.jobs import Done, Job
 from fedvul.runtime.simulation.clock import Clock
+from fedvul.runtime.simulation.pools import InlineClients, PooledClients
 from fedvul.workers.server import Server
 
 #: A bundle is full once it reaches any of these.
@@ -36,7 +37,7 @@ class LocalCommunicator:
 
     def __init__(
         self,
-        pool: Pool,
+        pool: InlineClients | PooledClients,
         records: MutableMapping[int, bytes],
         sizes: Mapping[int, int],
         spill_folder: Path | None = None,

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from fedvul.core.errors import InputError, first_line
-from fedvul.runtime.machine import usable_cores
+from fedvul.core.pool import usable_cores
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, it decides on every system

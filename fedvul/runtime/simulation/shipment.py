@@ -11,10 +11,11 @@ import torch
 
 import fedvul
 from fedvul.config.loading import load_config
-from fedvul.config.yaml_text import parse_yaml
+from fedvul.core.cache import cache_entry
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
-from fedvul.core.storage import cache_folder, write_bytes
+from fedvul.core.storage import write_bytes
+from fedvul.core.yaml_text import parse_yaml
 from fedvul.models.transformer.checkpoint import local_files
 from fedvul.runtime.experiment import Experiment
 from fedvul.runtime.federation import Federation
@@ -38,10 +39,11 @@ class _Files:
         return cls(path.parent, contents, digest.hexdigest())
 
     def fetch(self, ray: Any) -> Path:
-        folder = cache_folder("shipped") / self.sha256
+        folder = cache_entry("shipped", self.sha256)
         for name, reference in self.contents.items():
-            if not (folder / name).exists():
-                write_bytes(folder / name, ray.get(reference))
+            content, path = ray.get(reference), folder / name
+            if not (path.exists() and path.read_bytes() == content):
+                write_bytes(path, content)
         return folder
 
 
@@ -55,7 +57,7 @@ class _Shipment:
     plugins: list[str | _Files]
     backbone: _Files | None
 
-    def __call__(self) -> MakeClient:
+    def __call__(self, worker: int) -> MakeClient:
         import ray
 
         if fedvul.__version__ != self.release:
@@ -69,19 +71,19 @@ class _Shipment:
         plugins = [one if isinstance(one, str) else str(place(one) / min(one.contents)) for one in self.plugins]
         own = {"plugins": plugins} | ({"model.pretrained": str(place(self.backbone))} if self.backbone else {})
         config = load_config(parse_yaml(self.config_yaml, "config"), own)
-        federation = Federation(config, self.classes, torch.device("cuda:0" if config["ray.gpus_per_actor"] else "cpu"))
+        federation = Federation(config, self.classes, torch.device("cuda:0" if config.ray.gpus_per_actor else "cpu"))
         clients = ray.get(self.clients)
-        return lambda address, communicator: federation.client_with(clients[address], address, communicator)
+        return lambda address, communicator: federation.make_client(clients[address], address, communicator)
 
 
-def ship(ray: Any, experiment: Experiment) -> Callable[[], MakeClient]:
+def ship(ray: Any, experiment: Experiment) -> Callable[[int], MakeClient]:
     config = experiment.config
     return _Shipment(
         fedvul.__version__,
         ray.get_runtime_context().get_node_id(),
         config.as_node().dump(),
-        experiment.learner.classes,
+        experiment.federation.learner.classes,
         ray.put(experiment.clients),
-        [_Files.put(ray, [Path(name)]) if name.endswith(".py") else name for name in config["plugins"]],
-        _Files.put(ray, local_files(config["model.pretrained"])) if config["model.pretrained"] else None,
+        [_Files.put(ray, [Path(name)]) if name.endswith(".py") else name for name in config.run.plugins],
+        _Files.put(ray, local_files(config.model.pretrained)) if config.model.pretrained else None,
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from fedvul.config.checks import check
 from fedvul.config.keys import catalogue
 from fedvul.config.loading import Overrides, load_config, override_pairs, tree_of
 from fedvul.config.resolved import Config
@@ -21,7 +22,6 @@ from fedvul.results.run_folder import RunFolder, fresh_path
 from fedvul.runtime import machine
 from fedvul.runtime.checkpoint import Checkpoint
 from fedvul.runtime.experiment import Experiment
-from fedvul.runtime.federation import build_methods, check
 from fedvul.runtime.lifecycle import Result, resume, run
 from fedvul.study.leakage.findings import Finding, NotApplicable
 from fedvul.study.leakage.gan import class_representatives
@@ -56,7 +56,7 @@ def audit(
         if name not in ATTACKS:
             raise InputError(f"--attack: there is no attack {name!r}. {suggest(name, ATTACKS)}")
     config = load_config(cfg, overrides, client_cfg)
-    show_logs(config["verbose"])
+    show_logs(config.run.verbose)
     _check(config)
     folder = _folder(config, cfg, overrides)
     before = read_versioned_json(folder / FILE, FORMAT_VERSION) if (folder / FILE).exists() else {}
@@ -83,7 +83,7 @@ def audit(
     except (KeyboardInterrupt, Interrupted):
         raise Interrupted(f"Interrupted. Continue with the same command and `outdir {folder}`.") from None
     write_json(folder / FILE, content)
-    if config["report.html"]:
+    if config.report.html:
         write_report_or_warn(folder)
     return folder, content
 
@@ -94,14 +94,14 @@ def _folder(config: Config, cfg: Path | None, overrides: Overrides) -> Path:
         beside = RunFolder(user_path(cfg).parent)
         if beside.config == user_path(cfg) and beside.checkpoint.exists():
             return beside.path
-    return user_path(config["outdir"]) if config["outdir"] else fresh_path(config["expname"] or "leakage")
+    return user_path(config.run.outdir) if config.run.outdir else fresh_path(config.run.expname or "leakage")
 
 
 def _check(config: Config) -> None:
     check(config)
-    if config["federate.mode"] == "distributed":
+    if config.federate.mode == "distributed":
         raise InputError("fedvul leakage attacks a simulation of your own. Use federate.mode standalone.")
-    for method in build_methods(config):
+    for method in config.make_methods():
         if method.is_baseline:
             raise InputError(
                 f"{method.label} exchanges nothing, so there is nothing to measure. Choose another method."
@@ -111,8 +111,8 @@ def _check(config: Config) -> None:
                 f"{method.label} sends statistics in place of an update, and no attack here reads those, so every "
                 "result would look safe. Choose another method."
             )
-    if not isinstance(config.chosen("data.task"), Classification):
-        raise InputError(f"fedvul leakage needs a task with classes, and data.task {config['data.task']} has none.")
+    if not isinstance(config.make_problem(), Classification):
+        raise InputError(f"fedvul leakage needs a task with classes, and data.task {config.data.task} has none.")
     for client, own in config.clients.items():
         for key in own:
             if key.startswith("model.") or (key in ("data.task", "lora.r") and own[key] != config[key]):
@@ -131,11 +131,11 @@ def _finished(folder: Path, config: Config, given: dict[str, Any]) -> Result:
 
 
 def _defences(config: Config) -> list[str]:
-    return [method.name for method in build_methods(config) if method.is_defence]
+    return [method.name for method in config.make_methods() if method.is_defence]
 
 
 def _undefended(config: Config) -> Config:
-    keys, defences = catalogue(), [method for method in build_methods(config) if method.is_defence]
+    keys, defences = catalogue(), [method for method in config.make_methods() if method.is_defence]
     chosen = {("federate.method", method.name) for method in defences}
     dropped = {name for name, key in keys.items() if key.chosen_by in chosen}
     dropped |= {key for method in defences for key in method.switches}
@@ -143,7 +143,7 @@ def _undefended(config: Config) -> Config:
         {key: value for key, value in part.items() if key not in dropped}
         for part in (config.values, *config.clients.values())
     )
-    kept = tuple(name for name in config["federate.method"] if ("federate.method", name) not in chosen)
+    kept = tuple(name for name in config.federate.method if ("federate.method", name) not in chosen)
     changes = {"federate.method": kept or ("fedavg",), "report.html": False}
     return Config(values | changes, dict(zip(config.clients, own, strict=True)))
 
@@ -164,7 +164,7 @@ def attacks_on(path: Path, names: Sequence[str], effort: Effort) -> Iterator[tup
         return
     folder = RunFolder(path)
     config = load_config(folder.config)
-    experiment = Experiment(config, machine.choose_device(config["use_gpu"], config["device"]))
+    experiment = Experiment(config)
     subject = Subject(experiment, Checkpoint(folder.checkpoint), effort.samples, effort.trials)
     with folder.locked(), machine.torch_settings(experiment.parallelism().threads), torch.random.fork_rng(devices=[]):
         for number, name in enumerate(names, start=1):

@@ -36,7 +36,7 @@ def class_representatives(subject: Subject) -> Iterator[Finding]:
     inputs, moment, device = ContinuousInputs(subject), subject.last, subject.host.device
     known = subject.examples(subject.all_held_out).labels
     classes = torch.from_numpy(known).unique().to(device)
-    seed = subject.experiment.config["seed"]
+    seed = subject.experiment.config.seed
     torch.manual_seed(stream_seed(seed, "generator"))
     generator, labels = _Generator(inputs, int(classes.max()) + 1).to(device), classes.repeat(_A_CLASS)
     optimizer = torch.optim.Adam(generator.parameters(), lr=3e-3)
@@ -62,5 +62,5 @@ def _disowning(subject: Subject, inputs: ContinuousInputs, moment: Moment, fakes
     """The attacker's share of a step that puts its fakes in no class, so that the sites must tell more to mend it."""
     weights = {name: subject.host.trainable[name] for name in moment.model}
     slopes = torch.autograd.grad(-inputs.logits(fakes).log_softmax(1).mean(), list(weights.values()))
-    rate = subject.experiment.config["train.optimizer.lr"] / subject.experiment.tasks_a_round
+    rate = subject.experiment.config.train.optimizer.lr / subject.experiment.tasks_a_round
     return tensors.add(moment.model, snapshot(dict(zip(weights, slopes, strict=True))), -rate)

@@ -78,7 +78,7 @@ def _rebuild(subject: Subject, inputs: ContinuousInputs, seen: Sighting, way: st
 
 def _gradient_behind(subject: Subject, seen: Sighting) -> Tensors:
     """Exact for one step of SGD. Adam's first step keeps only the signs, and further steps blur it."""
-    settings = subject.experiment.config.for_client(seen.client).section("train")
+    settings = subject.experiment.config.for_client(seen.client).train
     rate = settings.optimizer.lr * settings.local_update_steps
     slope = {name: -tensor / rate for name, tensor in seen.delta.items()}
     return tensors.add(slope, seen.base, -settings.optimizer.weight_decay)

@@ -31,10 +31,12 @@ def gradient_ascent(subject: Subject) -> Iterator[Finding]:
     """The server makes the model worse on its targets. Training wins back the most on those that a site holds."""
     targets, last, experiment = _Targets(subject), subject.last, subject.experiment
     data = subject.examples(np.concatenate(list(targets.rows.values())))
-    settings = replace(experiment.config.section("train"), batch_or_epoch="epoch", local_update_steps=1)
+    settings = replace(experiment.config.train, batch_or_epoch="epoch", local_update_steps=1)
     subject.load(last, last.model)
-    census, seed = experiment.problem.census(data), experiment.config["seed"]
-    Trainer([_Ascent()]).fit(TrainContext(subject.host, experiment.problem, settings, data, last.model, census, seed))
+    census, seed = experiment.federation.problem.census(data), experiment.config.seed
+    Trainer([_Ascent()]).fit(
+        TrainContext(subject.host, experiment.federation.problem, settings, data, last.model, census, seed)
+    )
     spoilt = replace(last, model=snapshot({name: subject.host.trainable[name] for name in last.model}))
     yield ranking("membership, after gradient ascent", "server", targets.gains("ascent", spoilt))
 

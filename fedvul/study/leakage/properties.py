@@ -53,7 +53,7 @@ def _property(subject: Subject) -> tuple[str, np.ndarray]:
     has = projects == (commonest := np.bincount(projects[subject.all_training]).argmax())
     if 0.05 < has[subject.all_held_out].mean() < 0.95:
         return f"from {names[commonest]}", has
-    if experiment.learner.model.reads == "array":
+    if experiment.federation.learner.model.reads == "array":
         sums = np.array([np.sum(inputs) for inputs in subject.examples(np.arange(len(projects))).inputs])
         return "of high values", sums > np.median(sums)
     return "long", experiment.features.lengths >= np.median(experiment.features.lengths)

@@ -86,7 +86,7 @@ def _movement(table: torch.Tensor, change: torch.Tensor) -> np.ndarray:
 
 
 def _token_table(subject: Subject) -> str:
-    if subject.experiment.learner.model.reads != "text":
+    if subject.experiment.federation.learner.model.reads != "text":
         raise NotApplicable("the model does not read text")
     tables: list[torch.Tensor] = []
     for module in subject.host.network.modules():

@@ -26,8 +26,8 @@ from fedvul.models.batch import Examples
 from fedvul.models.host import snapshot
 from fedvul.runtime.checkpoint import Checkpoint
 from fedvul.runtime.experiment import Experiment
-from fedvul.runtime.jobs import InlinePool
 from fedvul.runtime.simulation.communicator import LocalCommunicator
+from fedvul.runtime.simulation.pools import InlineClients
 from fedvul.runtime.training import rounds_for
 
 T = TypeVar("T")
@@ -80,7 +80,7 @@ class _Watcher(Generic[T]):
 
 class Subject:
     def __init__(self, experiment: Experiment, checkpoint: Checkpoint, samples: int, trials: int) -> None:
-        self.experiment, self.host, self.samples, self.trials = experiment, experiment.host, samples, trials
+        self.experiment, self.host, self.samples, self.trials = experiment, experiment.federation.host, samples, trials
         rows = {client: data.train.rows for client, data in experiment.clients.items()}
         # Less those that a method has rewritten, which are in no table.
         self.training = {client: own[own < len(experiment.features)] for client, own in rows.items()}
@@ -91,7 +91,9 @@ class Subject:
         saved = checkpoint.server_state()["own"]
         buffers = saved.get("buffers", {})
         records = {client: encode({"own": decode(record).get("own", {})}) for client, record in checkpoint.items()}
-        self.first = Moment(experiment.stages[0].initial, {name: self._public[name] for name in buffers}, 0, {}, {})
+        self.first = Moment(
+            experiment.federation.stages[0].initial, {name: self._public[name] for name in buffers}, 0, {}, {}
+        )
         self.last = Moment(saved.get("model", {}), buffers, saved.get("stage", 0), saved.get("frozen", {}), records)
 
     @cached_property
@@ -104,10 +106,10 @@ class Subject:
         return np.concatenate(list(self.held_out.values()))
 
     def stream(self, purpose: str) -> np.random.Generator:
-        return stream(self.experiment.config["seed"], "leakage", purpose)
+        return stream(self.experiment.config.seed, "leakage", purpose)
 
     def examples(self, rows: np.ndarray) -> Examples:
-        return Examples(self.experiment.features, self.experiment.labels, rows)
+        return self.experiment.examples(rows)
 
     def private_of_another(self, victim: int | None = None) -> Tensors:
         """A curious client has private tensors of its own, which suit the last model better than untrained ones."""
@@ -128,15 +130,15 @@ class Subject:
         """One round, on the clients' own data or on `rows`: what `look` made of each task, and the next model."""
         rows = rows or self.training
         with TemporaryDirectory() as ledgers:  # a probe is no part of the run, and spends nothing of its budget
-            seed = stream_seed(self.experiment.config["seed"], "leakage", name)
+            seed = stream_seed(self.experiment.config.seed, "leakage", name)
             experiment = self.experiment.with_values({"seed": seed, "outdir": ledgers})
             experiment.clients = {
                 client: replace(data, train=self.examples(rows[client])) for client, data in experiment.clients.items()
             }
             sizes, watcher = {client: len(own) for client, own in rows.items()}, _Watcher(look, rows)
-            link = LocalCommunicator(InlinePool(experiment.make_client), dict(moment.records), sizes)
-            server = experiment.make_server(
-                link, [rounds_for(experiment.methods, AsyncSettings(), 0), watcher], list(sizes)
+            link = LocalCommunicator(InlineClients(experiment.make_client), dict(moment.records), sizes)
+            server = experiment.federation.make_server(
+                link, [rounds_for(experiment.federation.methods, AsyncSettings(), 0), watcher], list(sizes)
             )
             server.model, server.buffers = moment.model, moment.buffers
             server.stage, server.frozen = moment.stage, moment.frozen

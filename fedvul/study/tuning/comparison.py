@@ -78,7 +78,7 @@ def compare(
     settings: SearchSettings = config.section("hpo")
     objective = Objective.of(settings)
     table = Table(user_path(grid), objective, settings.time)
-    curves = Surrogate(table, config["seed"]) if surrogate else table
+    curves = Surrogate(table, config.seed) if surrogate else table
     space, budget = dict(curves.space), runs * float(table.curves[:, 1].sum(axis=1).mean())
     on_rate = settings.sha.resource == "sample_client_rate"
     if on_rate and (space.pop(RATE, None) is None or not space):
@@ -104,7 +104,7 @@ def compare(
             replay = _Replay(table, curves, objective, budget)
             with suppress(_OutOfTime):
                 for attempt in count():
-                    search(searcher, stream_seed(config["seed"], "repeat", repeat, attempt)).run(replay.advance)
+                    search(searcher, stream_seed(config.seed, "repeat", repeat, attempt)).run(replay.advance)
             found[searcher].append([replay.best_by(mark) for mark in MARKS])
     best = float(min(table.curves[:, 0, -1], key=objective.cost))
     error = curves.error() if isinstance(curves, Surrogate) else None

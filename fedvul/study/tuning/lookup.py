@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fedvul.config.keys import CHOICES
 from fedvul.config.loading import load_config
+from fedvul.config.resolved import Config
 from fedvul.config.search import TimeSettings
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log, quiet, track
@@ -147,7 +147,7 @@ def _runs(folder: Path) -> Iterator[tuple[Values, list[dict[str, Any]]]]:
 def _varied(runs: list[Values]) -> list[str]:
     """The fewest keys that tell the runs apart. One that only follows another, as a default does, is left out."""
     keys: list[str] = []
-    candidates = dict.fromkeys([*CHOICES, *(key for values in runs for key in values if key not in _INCIDENTAL)])
+    candidates = dict.fromkeys([*Config.choices, *(key for values in runs for key in values if key not in _INCIDENTAL)])
     distinct = 1
     for key in candidates:
         if (now := len({json.dumps([values.get(name) for name in (*keys, key)]) for values in runs})) > distinct:

@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
+from fedvul.config.checks import check
 from fedvul.config.fedex import can_vary_by_task, named_file
 from fedvul.config.idle import idle_keys
 from fedvul.config.keys import catalogue
 from fedvul.config.loading import Overrides, Source, load_config, override_pairs, tree_of
-from fedvul.config.resolved import Config
-from fedvul.config.search import SEARCH_SECTIONS, SearchSettings
+from fedvul.config.resolved import Config, common_sections
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log, quiet
 from fedvul.core.streams import stream
-from fedvul.runtime.federation import check
 from fedvul.study.tuning.schedulers import RATE
 from fedvul.study.tuning.space import Space, Values, read_space
 
@@ -29,10 +28,12 @@ class Recipe:
     def __init__(self, source: Source, overrides: Overrides, client_source: Source) -> None:
         given = dict(override_pairs(overrides))
         self.base, self._keys = load_config(source, given, client_source), catalogue()
-        self.settings: SearchSettings = self.base.section("hpo")
+        self.settings = self.base.hpo
         # Files are read once, so that editing one does not change a search under way.
         self._tree, self._clients = tree_of(source), tree_of(client_source)
-        self._search_keys = {name for name in self._keys if name.rpartition(".")[0] in SEARCH_SECTIONS}
+        self._search_keys = {
+            name for name in self._keys if name.startswith("hpo.") and name.rpartition(".")[0] in common_sections()
+        }
         self._given = given | {name: self._keys[name].default for name in self._search_keys}
         self._given |= {name: self.base[name] for name in ("hpo.fedex.ss", "hpo.fedex.arms", "hpo.fedex.grid")}
         scheduler, has_arms = self.settings.scheduler, bool(self.base.section("hpo.fedex").factors)
@@ -41,7 +42,7 @@ class Recipe:
             raise InputError(f"hpo.scheduler {scheduler} draws FedEx's arms itself. Drop them, or drop the wrap_.")
         if self._draws_arms and scheduler == "pbt":
             raise InputError("hpo.scheduler pbt draws no arms for hpo.fedex.use. Set hpo.fedex.ss, or use wrap_sha.")
-        if self.base["federate.mode"] == "distributed":
+        if self.base.federate.mode == "distributed":
             raise InputError("A search simulates its trials. Use federate.mode standalone or ray.")
         self.space: Space = {}
         if self.settings.ss:
@@ -69,7 +70,7 @@ class Recipe:
 
     def _arms(self, trial: int, values: Values) -> list[Values]:
         """A candidate and its neighbours, or with no candidate, points from all over the space."""
-        rng, table = stream(self.base["seed"], "arms", trial), self.settings.table
+        rng, table = stream(self.base.seed, "arms", trial), self.settings.table
         in_use = self._checked(values | {"hpo.fedex.use": False}).values
         space = {key: dimension for key, dimension in self.space.items() if self._is_for_arms(key) and key in in_use}
         if self.settings.scheduler == "fedex":

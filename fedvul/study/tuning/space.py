@@ -1,6 +1,7 @@
 """A search space, in FederatedScope's file format."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,10 @@ from typing import Any
 import numpy as np
 from optuna import distributions
 
-from fedvul.config.keys import Key
-from fedvul.config.values import coerce
-from fedvul.config.yaml_text import read_yaml
+from fedvul.config.trees import read_yaml
 from fedvul.core.errors import InputError, suggest
 from fedvul.core.fields import Bounds
+from fedvul.core.settings import Key
 
 #: A point of a space, by config key.
 Values = dict[str, Any]
@@ -102,7 +102,7 @@ Dimension = Range | Choices
 Space = dict[str, Dimension]
 
 
-def read_space(path: Path, keys: dict[str, Key]) -> Space:
+def read_space(path: Path, keys: Mapping[str, Key]) -> Space:
     """Checks the file's form. Whether its keys and values suit a config is for `Recipe` to say."""
     tree = read_yaml(path)
     try:
@@ -130,13 +130,13 @@ def _dimension(name: str, entry: Any, key: Key | None) -> Dimension:
     if kind == "cate":
         if not (isinstance(given := entry.get("choices"), list) and given):
             raise InputError(f"{name} needs a list of choices, such as [16, 32].")
-        choices = [_plain(coerce(key or free, choice)) for choice in given]
+        choices = [_plain((key or free).coerce(choice)) for choice in given]
         return Choices(tuple(choice for place, choice in enumerate(choices) if choice not in choices[:place]))
     if key and key.type is int and kind == "float":
         raise InputError(f"{name} is a whole number. Give it the type int.")
     number = int if kind == "int" else float
     lower, upper, log = (
-        coerce(replace(free, name=f"{part} of {name}", type=wanted), entry.get(part, default))
+        replace(free, name=f"{part} of {name}", type=wanted).coerce(entry.get(part, default))
         for part, wanted, default in (("lower", number, ""), ("upper", number, ""), ("log", bool, False))
     )
     if lower > upper or (log and lower <= 0):

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from fedvul.config.resolved import Config
 from fedvul.core.errors import FedvulError, InputError, RunError
 from fedvul.core.plugins import import_plugins
+from fedvul.core.pool import Failure, Pool, WorkerDied, usable_cores
 from fedvul.core.progress import log, quiet, sparing_logs
 from fedvul.core.storage import read_versioned_json, replacing, write_json
 from fedvul.results.run_folder import RunFolder
-from fedvul.runtime import machine
 from fedvul.runtime.checkpoint import Checkpoint
 from fedvul.runtime.display import announce_data
 from fedvul.runtime.experiment import Experiment
@@ -21,7 +21,6 @@ from fedvul.runtime.identity import refuse_changes, settings_of
 from fedvul.runtime.simulation.simulate import train_only
 from fedvul.study.tuning.recipe import Recipe
 from fedvul.study.tuning.schedulers import ROUNDS, Search, Step
-from fedvul.study.workers import Failure, Workers
 
 FORMAT_VERSION = 1
 
@@ -33,7 +32,7 @@ class _Job(NamedTuple):
 
 
 class Trials:
-    def __init__(self, folder: Path, recipe: Recipe, search: Search, workers: Workers | None) -> None:
+    def __init__(self, folder: Path, recipe: Recipe, search: Search, workers: Pool | None) -> None:
         self._folder, self._recipe, self._search, self._workers = folder, recipe, search, workers
         self._file = folder / "search.json"
         self._identity = json.loads(json.dumps(_identity(recipe, search)))
@@ -80,11 +79,11 @@ class Trials:
 
     def _config(self, step: Step) -> Config:
         # An asynchronous run waits for its validation in its last round alone.
-        length = step.end if self._recipe.base["asyn.use"] else self._search.length(step)
+        length = step.end if self._recipe.base.asyn.use else self._search.length(step)
         config = self._recipe.config(step.trial, step.values | {ROUNDS: length})
         own: dict[str, Any] = {"outdir": str(self.folder_of(step.trial).path.resolve())}
         if self._workers:
-            threads = max(1, machine.usable_cores() // self._workers.size)
+            threads = max(1, usable_cores() // self._workers.size)
             shares = {"federate.process_num": 1, "federate.threads_per_client": threads}
             own |= {key: config[key] or share for key, share in shares.items()}
         return config.with_values(own)
@@ -140,7 +139,7 @@ class Trials:
                 faults.append(fault)
         else:
             raise faults[0]
-        experiment = Experiment(config, machine.choose_device(config["use_gpu"], config["device"]))
+        experiment = Experiment(config)
         self._search.objective.require_among(_validation_figures(experiment))
         self._identity |= {"the data": experiment.data_sha256}
         self._refuse_changes()
@@ -178,7 +177,7 @@ def _validation_figures(experiment: Experiment) -> list[str]:
     if not sets:
         raise InputError("A search needs validation data, and there is none. Give it a share in data.splits.")
     client, data = min(sets.items(), key=lambda entry: len(entry[1]))
-    learner = experiment.learner_of(client)
+    learner = experiment.federation.learner_of(client)
     counts = learner.problem.tally(learner.host.infer(data), data)
     return [f"val_{name}" for name in learner.problem.judge(counts).figures]
 
@@ -186,13 +185,13 @@ def _validation_figures(experiment: Experiment) -> list[str]:
 def _train(job: _Job) -> str | FedvulError | None:
     """Gives the reason if the trial itself failed, and an error if the search cannot go on."""
     config = job.config
-    import_plugins(config["plugins"])
-    folder = RunFolder(Path(config["outdir"]))
+    import_plugins(config.run.plugins)
+    folder = RunFolder(Path(config.run.outdir))
     try:
         with folder.locked(), quiet() if job.in_worker else sparing_logs():
             Checkpoint(folder.checkpoint).release(job.step.values)
             train_only(config, folder, job.step.end)
     except FedvulError as error:
-        machine_failed = isinstance(error.__cause__, OSError | EOFError)
+        machine_failed = isinstance(error, WorkerDied) or isinstance(error.__cause__, OSError)
         return error if machine_failed or isinstance(error, InputError) else str(error)
     return None

@@ -16,7 +16,7 @@ from fedvul.study.tuning.objective import Objective
 from fedvul.study.tuning.recipe import Recipe
 from fedvul.study.tuning.schedulers import RATE, ROUNDS, Search
 from fedvul.study.tuning.trials import Trials
-from fedvul.study.workers import workers
+from fedvul.study.workers import local_workers
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,12 @@ def tune(config_or_path: Source = None, overrides: Overrides = None, *, client_c
     show_logs()
     recipe = Recipe(config_or_path, overrides, client_cfg)
     base, settings = recipe.base, recipe.settings
-    show_logs(base["verbose"])
+    show_logs(base.run.verbose)
     objective, folder = Objective.of(settings), _working_folder(base, config_or_path)
-    search = Search(settings, recipe.candidate_space, objective, base[ROUNDS], base["seed"])
-    pool = workers(settings.num_workers, base["use_gpu"], base["device"]) if settings.num_workers > 1 else nullcontext()
+    search = Search(settings, recipe.candidate_space, objective, base[ROUNDS], base.seed)
+    pool = (
+        local_workers(jobs, base.run, "Lower hpo.num_workers.") if (jobs := settings.num_workers) > 1 else nullcontext()
+    )
     try:
         with RunFolder(folder).locked(), pool as lanes:
             trials = Trials(folder, recipe, search, lanes)
@@ -67,8 +69,8 @@ def tune(config_or_path: Source = None, overrides: Overrides = None, *, client_c
 
 
 def _working_folder(config: Config, source: Source) -> Path:
-    of_a_run = RunFolder(user_path(config["outdir"])).has_config(source)
-    folder = user_path(config["hpo.working_folder"] or ("" if of_a_run else config["outdir"]) or "hpo")
+    of_a_run = RunFolder(user_path(config.run.outdir)).has_config(source)
+    folder = user_path(config.hpo.working_folder or ("" if of_a_run else config.run.outdir) or "hpo")
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Set hpo.working_folder to a folder.")
     return folder

@@ -7,11 +7,17 @@ from pathlib import Path
 from secrets import token_hex
 
 from fedvul.core.errors import Refused
-from fedvul.core.storage import read_versioned_json, write_json
+from fedvul.core.validation import Stored
 from fedvul.runtime.deployment.grpc.frames import PROTOCOL, Hello
 from fedvul.runtime.deployment.kits.kit import SITES, Kit
 
-FORMAT_VERSION = 1
+
+class _Deployment(Stored):
+    """This is `deployment.json`. The terms are there for a site that is not fedvul, and so cannot work them out."""
+
+    run: str
+    numbers: dict[str, int]
+    terms: dict[str, str]
 
 
 class Door:
@@ -19,9 +25,8 @@ class Door:
 
     def __init__(self, kit: Kit | None, clients: int, terms: dict[str, str], file: Path) -> None:
         self._kit, self._clients, self._terms, self._file = kit, clients, terms, file
-        saved = read_versioned_json(file, FORMAT_VERSION) if file.exists() else {}
-        self.run: str = saved.get("run") or token_hex(8)
-        self._numbers: dict[str, int] = saved.get("numbers", {})
+        saved = _Deployment.read(file) if file.exists() else _Deployment(run=token_hex(8), numbers={}, terms=terms)
+        self.run, self._numbers = saved.run, saved.numbers
         self._numbering = threading.Lock()
         self._listed = b""
         self._save()
@@ -60,9 +65,7 @@ class Door:
             raise Refused(f"it would not train the same model: {differences}; use the same config and backbone")
 
     def _save(self) -> None:
-        """The terms are there for a site that is not fedvul, and so cannot work them out."""
-        content = {"run": self.run, "numbers": self._numbers, "terms": self._terms}
-        write_json(self._file, {"format_version": FORMAT_VERSION} | content)
+        _Deployment(run=self.run, numbers=self._numbers, terms=self._terms).write(self._file)
 
 
 def explain_differences(server: dict[str, str], site: dict[str, str]) -> str:

@@ -14,10 +14,9 @@ from fedvul.core.errors import InputError, Refused, RunError
 from fedvul.core.messages import Message
 from fedvul.core.progress import QUIET_INTERVAL, log
 from fedvul.runtime.deployment.grpc.diagnosis import lasting_fault
-from fedvul.runtime.deployment.grpc.endpoint import METHOD, SERVICE, WELCOME, Endpoint
+from fedvul.runtime.deployment.grpc.endpoint import METHOD, SERVICE, WELCOME, Endpoint, grpc
 from fedvul.runtime.deployment.grpc.frames import PROTOCOL, Answer, Damaged, Hello, Order, read_parcel, write_parcel
 from fedvul.runtime.deployment.grpc.journal import Journal, SentLog
-from fedvul.runtime.grpc.endpoint import grpc
 from fedvul.runtime.jobs import Done
 
 _FIRST_PAUSE = 0.5

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, BinaryIO, TypeVar
 
+from fedvul.core.codec import checked_record, int64
 from fedvul.core.errors import Refused
-from fedvul.core.validation import misfit
 
 PROTOCOL = 1
 CHUNK = 1 << 18  # a stream holds several frames at a time, so this sets the memory that a site costs the server
@@ -73,13 +73,13 @@ def write_parcel(header: Any, body: Sequence[memoryview | bytes] = ()) -> Iterat
 def read_parcel(frames: Iterator[bytes], kind: type[H], body: BinaryIO | None = None, limit: int = 0) -> H:
     """Writes the body to `body`. Raises `Refused`, or EOFError if the frames run out."""
     try:
-        fields = json.loads(bytes(_content(frames, _HEADER)))
+        fields = json.loads(bytes(_content(frames, _HEADER)), parse_int=int64)
         size = fields.pop("size")
-        header = kind(**fields)
+        header = checked_record(kind, fields)
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise Refused(f"its header is not that of a {kind.__name__}") from error
-    if fault := misfit(header, kind) or misfit(size, int, "the size") or (size < 0 and "the size is negative"):
-        raise Refused(f"its header is malformed ({fault})")
+    if type(size) is not int or size < 0:
+        raise Refused("its header is malformed (the size is not a number of bytes)")
     if size > limit:
         raise Refused(f"it is oversized: {size:,} bytes, where distribute.max_message_mb allows {limit:,}")
     while size and body:

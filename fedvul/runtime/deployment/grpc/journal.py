@@ -13,60 +13,80 @@ from typing import Any
 
 from fedvul.core.codec import describe, encode
 from fedvul.core.errors import InputError
-from fedvul.core.storage import append_json_line, read_versioned_json, remove, write_bytes, write_json
+from fedvul.core.storage import append_json_line, remove, write_bytes
+from fedvul.core.validation import Record, Stored
 from fedvul.runtime.deployment.grpc.frames import Order
 from fedvul.runtime.jobs import Done
 
-FORMAT_VERSION = 1
+
+class _Step(Record):
+    """This is the site's state after one message. `record` and `replies` name files by their hashes."""
+
+    session: str
+    sequence: int
+    committed: int
+    record: str
+
+
+class _Answer(Record):
+    replies: str
+    record: str
+    content: Any
+    committed: int
+
+
+class _Manifest(Stored):
+    run: str = ""
+    identity: dict[str, Any] = {}
+    steps: list[_Step] = []
+    answers: dict[str, _Answer] = {}
 
 
 class Journal:
     def __init__(self, folder: Path) -> None:
         self._folder, self._manifest = folder, folder / "journal.json"
-        saved = read_versioned_json(self._manifest, FORMAT_VERSION) if self._manifest.exists() else {}
-        self.run: str = saved.get("run", "")
+        saved = _Manifest.read(self._manifest) if self._manifest.exists() else _Manifest()
+        self.run, self._steps, self._answers = saved.run, saved.steps, saved.answers
         #: What the site started on: its data and the agreed terms.
-        self.identity: dict[str, Any] = saved.get("identity", {})
-        self._steps: list[dict[str, Any]] = saved.get("steps", [])  # the state after each message
-        self._answers: dict[str, dict[str, Any]] = saved.get("answers", {})
+        self.identity = saved.identity
 
     def answer(self, order: Order, body: bytes, handle: Callable[[bytes], Done]) -> tuple[bytes, Any]:
         """The encoded replies and their description. `handle` gets the record, unless the answer is on file."""
-        if any(step["record"] and step["committed"] > order.resumed_from for step in self._of_other_sessions(order)):
+        if any(step.record and step.committed > order.resumed_from for step in self._of_other_sessions(order)):
             raise InputError(
                 f"The server has gone back to round {order.resumed_from}, and this site no longer has its state from "
                 "then. Restore the server's latest checkpoint, or join again with a new outdir."
             )
         steps = [step for step in self._steps if _stands(step, order)]
-        record = steps[-1]["record"] if steps else ""
+        record = steps[-1].record if steps else ""
         key = _sha256(f"{record} {order.sender} {order.receiver} {order.round} {_sha256(body)}".encode())
         if key in self._answers:
             entry = self._answers[key]
-            blob = self._read(entry["replies"])
+            blob = self._read(entry.replies)
         else:
             replies, renewed, _ = handle(self._read(record))
             blob = encode(replies)
             record = record if renewed is None else self._write(renewed)
-            entry = {"replies": self._write(blob), "record": record, "content": describe(replies)}
-        stamp = {"session": order.session, "sequence": order.sequence, "committed": order.committed}
-        settled = sum(step["committed"] < order.committed for step in steps)
-        self._steps = [*steps[max(0, settled - 1) :], stamp | {"record": entry["record"]}]
-        self._answers = {key: old for key, old in self._answers.items() if old["committed"] >= order.committed}
-        self._answers[key] = entry | {"committed": order.committed}
+            entry = _Answer(replies=self._write(blob), record=record, content=describe(replies), committed=0)
+        taken = _Step(session=order.session, sequence=order.sequence, committed=order.committed, record=entry.record)
+        settled = sum(step.committed < order.committed for step in steps)
+        self._steps = [*steps[max(0, settled - 1) :], taken]
+        self._answers = {key: old for key, old in self._answers.items() if old.committed >= order.committed}
+        self._answers[key] = entry.model_copy(update={"committed": order.committed})
         self.run = order.run
         self._save()
-        return blob, entry["content"]
+        return blob, entry.content
 
     def latest_record(self) -> bytes:
-        return self._read(self._steps[-1]["record"] if self._steps else "")
+        return self._read(self._steps[-1].record if self._steps else "")
 
-    def _of_other_sessions(self, order: Order) -> list[dict[str, Any]]:
-        return [step for step in self._steps if step["session"] != order.session]
+    def _of_other_sessions(self, order: Order) -> list[_Step]:
+        return [step for step in self._steps if step.session != order.session]
 
     def _save(self) -> None:
-        content = {"run": self.run, "identity": self.identity, "steps": self._steps, "answers": self._answers}
-        write_json(self._manifest, {"format_version": FORMAT_VERSION} | content)
-        kept = {entry.get(part) for entry in (*self._steps, *self._answers.values()) for part in ("record", "replies")}
+        _Manifest(run=self.run, identity=self.identity, steps=self._steps, answers=self._answers).write(self._manifest)
+        kept = {step.record for step in self._steps}
+        kept |= {name for answer in self._answers.values() for name in (answer.record, answer.replies)}
         for path in self._folder.iterdir():
             if path != self._manifest and path.stem not in kept:
                 remove(path)
@@ -86,11 +106,11 @@ class Journal:
         return blob
 
 
-def _stands(step: dict[str, Any], order: Order) -> bool:
+def _stands(step: _Step, order: Order) -> bool:
     """Whether the server that sent `order` counts the step as taken."""
-    if step["session"] == order.session:
-        return step["sequence"] < order.sequence
-    return step["committed"] < order.resumed_from
+    if step.session == order.session:
+        return step.sequence < order.sequence
+    return step.committed < order.resumed_from
 
 
 def _sha256(blob: bytes) -> str:
@@ -104,7 +124,7 @@ class SentLog:
     def note(self, to: str, header: Any, body: bytes = b"", content: Any = None) -> None:
         line = {"time": datetime.now(UTC).isoformat(), "to": to, type(header).__name__.lower(): vars(header)}
         if body:
-            digest = hashlib.sha256(body).hexdigest()
+            digest = _sha256(body)
             line |= {"bytes": len(body), "sha256": digest, "content": content}
             if self._bodies:
                 write_bytes(self._bodies / f"{digest}.safetensors", body)

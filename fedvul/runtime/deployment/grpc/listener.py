@@ -18,11 +18,10 @@ from fedvul.core.errors import FedvulError, InputError, Refused, RunError
 from fedvul.core.progress import log
 from fedvul.core.storage import writing
 from fedvul.runtime.deployment.grpc.admission import Door
-from fedvul.runtime.deployment.grpc.endpoint import METHOD, SERVICE, WELCOME, Endpoint
+from fedvul.runtime.deployment.grpc.endpoint import METHOD, SERVICE, WELCOME, Endpoint, grpc
 from fedvul.runtime.deployment.grpc.frames import CHUNK, Answer, Damaged, Hello, read_parcel, write_parcel
 from fedvul.runtime.deployment.grpc.session import Flooding, Seat, Stream
 from fedvul.runtime.deployment.kits.kit import fingerprint
-from fedvul.runtime.grpc.endpoint import grpc
 
 _SECONDS_TO_SAY_HELLO = 10.0
 _SECONDS_BETWEEN_REPEATS = 60.0

@@ -12,7 +12,8 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from fedvul.core.errors import InputError
-from fedvul.core.storage import replacing, write_json
+from fedvul.core.storage import replacing
+from fedvul.core.validation import Stored
 from fedvul.runtime.deployment.kits import kit
 from fedvul.runtime.deployment.kits.certificates import Signer, common_name, new_key, pem, signing_request
 
@@ -60,7 +61,7 @@ class Authority:
     def exists(self) -> bool:
         return self._own.exists()
 
-    def sites(self) -> dict[str, dict[str, Any]]:
+    def sites(self) -> dict[str, kit.Site]:
         return kit.read_sites(self._own) if self.exists else {}
 
     def address(self) -> tuple[list[str], int]:
@@ -77,8 +78,8 @@ class Authority:
         """Makes the authority too, the first time. Later it renews the certificate, and the sites' kits still work."""
         for host in hosts:
             _check_host(host)
-        about = {"role": "server", "name": "server", "hosts": list(hosts), "port": port}
-        lists: dict[str, Any] = {kit.DESCRIPTION: about, kit.SITES: {"sites": self.sites()}}
+        about = kit.KitDescription(role="server", name="server", hosts=list(hosts), port=port)
+        lists = {kit.DESCRIPTION: about, kit.SITES: kit.SiteList(sites=self.sites())}
         if not self.exists:
             if taken := next((path for path in (self.server, self.folder / "sites") if path.exists()), None):
                 raise InputError(f"{taken} exists, and is never overwritten. Choose another folder.")
@@ -87,7 +88,7 @@ class Authority:
         signer, key = self._signer(), new_key()
         files = {kit.KEY: pem(key), kit.CERTIFICATE: pem(signer.issue("server", key.public_key(), days, hosts))}
         _write_folder(self.server, files | {kit.AUTHORITY: pem(signer.certificate)}, lists)
-        _write_list(self._own / kit.DESCRIPTION, about)
+        about.write(self._own / kit.DESCRIPTION)
 
     def issue_site(self, name: str, days: float, public_key: Any = None) -> None:
         """A site that exists keeps its number, and its earlier certificate stops working."""
@@ -97,20 +98,20 @@ class Authority:
             key = new_key()
             files[kit.KEY], public_key = pem(key), key.public_key()
         files[kit.CERTIFICATE] = pem(signer.issue(name, public_key, days))
-        about = {"role": "client", "name": name, "hosts": hosts, "port": port}
+        about = kit.KitDescription(role="client", name=name, hosts=hosts, port=port)
         _write_folder(self.kit_of(name), files, {kit.DESCRIPTION: about})
-        number = sites[name]["number"] if name in sites else 1 + max((s["number"] for s in sites.values()), default=0)
-        entry = {"number": number, "certificate": kit.fingerprint(files[kit.CERTIFICATE]), "revoked": False}
+        number = sites[name].number if name in sites else 1 + max((s.number for s in sites.values()), default=0)
+        entry = kit.Site(number=number, certificate=kit.fingerprint(files[kit.CERTIFICATE]), revoked=False)
         self._list(sites | {name: entry})
 
     def revoke(self, name: str) -> None:
         sites = self.sites()
-        sites[name]["revoked"] = True
+        sites[name].revoked = True
         self._list(sites)
 
-    def _list(self, sites: dict[str, dict[str, Any]]) -> None:
+    def _list(self, sites: dict[str, kit.Site]) -> None:
         for folder in (self._own, self.server):
-            _write_list(folder / kit.SITES, {"sites": sites})
+            kit.SiteList(sites=sites).write(folder / kit.SITES)
 
     def _signer(self) -> Signer:
         try:
@@ -129,15 +130,11 @@ def _check_host(host: str) -> None:
         raise InputError(f"--host {host!r} is not a name or address that a site could dial. The port goes in --port.")
 
 
-def _write_list(path: Path, content: dict[str, Any]) -> None:
-    write_json(path, {"format_version": kit.FORMAT_VERSION} | content)
-
-
-def _write_folder(folder: Path, files: Mapping[str, bytes], lists: Mapping[str, dict[str, Any]] = {}) -> None:
+def _write_folder(folder: Path, files: Mapping[str, bytes], lists: Mapping[str, Stored] = {}) -> None:
     with replacing(folder) as side:
         side.mkdir(mode=0o700)
         for name, content in files.items():
             (side / name).touch(mode=0o600 if name == kit.KEY else 0o644)
             (side / name).write_bytes(content)
         for name, entries in lists.items():
-            _write_list(side / name, entries)
+            entries.write(side / name)

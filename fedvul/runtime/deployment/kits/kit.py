@@ -4,35 +4,45 @@ import ssl
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from pydantic import Field
 
 from fedvul.core.errors import InputError, Refused
-from fedvul.core.storage import read_versioned_json
+from fedvul.core.validation import Record, Stored
 
-FORMAT_VERSION = 1
 DEFAULT_PORT = 50051
 DESCRIPTION, AUTHORITY, CERTIFICATE, KEY, SITES = "kit.json", "ca.pem", "cert.pem", "key.pem", "sites.json"
-_FIELDS = {"role": str, "name": str, "hosts": list, "port": int}
-_SITE_FIELDS = {"number": int, "certificate": str, "revoked": bool}
 
 
 def fingerprint(certificate_pem: bytes) -> str:
     return sha256(ssl.PEM_cert_to_DER_cert(certificate_pem.decode().strip())).hexdigest()
 
 
-def read_sites(folder: Path) -> dict[str, dict[str, Any]]:
-    """By name: each site's `number`, the fingerprint of its `certificate`, and whether it is `revoked`."""
-    sites = read_versioned_json(folder / SITES, FORMAT_VERSION).get("sites")
-    if not isinstance(sites, dict) or not all(_has(site, _SITE_FIELDS) for site in sites.values()):
-        raise InputError(f"{folder / SITES} is damaged. Restore it from a copy.")
-    return sites
+class Site(Record):
+    number: int
+    certificate: str  # This is its fingerprint.
+    revoked: bool
 
 
-def _has(content: Any, fields: dict[str, type]) -> bool:
-    return isinstance(content, dict) and all(isinstance(content.get(name), kind) for name, kind in fields.items())
+class SiteList(Stored):
+    """This is `sites.json`, with each site under its name."""
+
+    sites: dict[str, Site]
+
+
+class KitDescription(Stored):
+    """This is `kit.json`."""
+
+    role: str
+    name: str
+    hosts: list[str] = Field(min_length=1)
+    port: int
+
+
+def read_sites(folder: Path) -> dict[str, Site]:
+    return SiteList.read(folder / SITES).sites
 
 
 @dataclass(frozen=True)
@@ -47,10 +57,8 @@ class Kit:
     def open(cls, folder: Path, role: str) -> "Kit":
         if not (folder / DESCRIPTION).is_file():
             raise InputError(f"{folder} is not a kit: it has no {DESCRIPTION}. `fedvul provision` makes kits.")
-        about = read_versioned_json(folder / DESCRIPTION, FORMAT_VERSION)
-        if not _has(about, _FIELDS) or not about["hosts"]:
-            raise InputError(f"{folder / DESCRIPTION} is damaged. Ask for a new kit.")
-        kit = cls(folder, *(about[name] for name in _FIELDS))
+        about = KitDescription.read(folder / DESCRIPTION)
+        kit = cls(folder, about.role, about.name, about.hosts, about.port)
         if kit.role != role:
             raise InputError(f"{folder} is the kit of a {kit.role}. Run `fedvul {kit.role}` with it.")
         return kit
@@ -72,14 +80,14 @@ class Kit:
 
     def roster(self) -> dict[int, str]:
         """In a server's kit: the sites that may take part."""
-        return {site["number"]: name for name, site in read_sites(self.folder).items() if not site["revoked"]}
+        return {site.number: name for name, site in read_sites(self.folder).items() if not site.revoked}
 
     def number_of(self, name: str, certificate: str) -> int:
         """Reads the list afresh, so that a change takes effect while the server runs."""
         if not (site := read_sites(self.folder).get(name)):
             raise Refused(f"its certificate is unknown: it is not in the server's {SITES}")
-        if site["revoked"]:
+        if site.revoked:
             raise Refused("its certificate has been revoked")
-        if site["certificate"] != certificate:
+        if site.certificate != certificate:
             raise Refused("its certificate has been replaced by a newer one")
-        return site["number"]
+        return site.number

@@ -46,7 +46,7 @@ def fulfil(folder: Path, wishes: Wishes) -> list[str]:
         lines.append(
             f"If the server's kit is elsewhere, copy {authority.server / SITES} into it; no restart is needed."
         )
-    listed = (f"{site['number']} {name}{' (revoked)' * site['revoked']}" for name, site in authority.sites().items())
+    listed = (f"{site.number} {name}{' (revoked)' * site.revoked}" for name, site in authority.sites().items())
     return [*lines, f"Sites: {', '.join(listed) or 'none yet'}."]
 
 

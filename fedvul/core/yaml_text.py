@@ -1,17 +1,10 @@
-"""YAML with every scalar left as text, for the declared types to interpret."""
+"""YAML is parsed with every scalar left as text, for the declared types to interpret."""
 
-import re
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-from fedvul.analysis.sources import source_text
 from fedvul.core.errors import InputError, first_line
-
-MAX_BYTES = 4 << 20
-#: Text copied from a web page has no-break spaces where YAML needs plain ones.
-_PASTED_SPACES = re.compile(r"^[ \xa0-]+|:\xa0+", re.MULTILINE)
 
 
 class _Loader(yaml.SafeLoader):
@@ -45,18 +38,3 @@ def parse_yaml(text: str, where: object) -> Any:
     if len(documents) > 1:
         raise InputError(f"{where} holds {len(documents)} YAML documents. Keep one.")
     return documents[0] if documents else None
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read the config file {path}: {error.strerror}. Check the path.") from error
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB, which no config is. Check the path.")
-    text = source_text(content)
-    tree = parse_yaml(_PASTED_SPACES.sub(lambda spaces: spaces[0].replace("\xa0", " "), text), path)
-    if not isinstance(tree, dict):
-        raise InputError(f"{path} must hold keys with values, such as `seed: 1`.")
-    return tree

@@ -1,0 +1,79 @@
+"""These checks refuse a config that makes no sense, before any data is read or any model fetched."""
+
+from collections.abc import Sequence
+
+from fedvul.config.resolved import Config
+from fedvul.core.errors import InputError
+from fedvul.data.partitions import make_splitter
+from fedvul.handlers.method import METHODS, Method, Needs, check_composition
+from fedvul.handlers.personal.base import personal_methods
+from fedvul.models.tasks.detection import Detection
+
+
+def check(config: Config) -> None:
+    methods, scheme = config.make_methods(), config.make_scheme()
+    model = config.make_model()
+    model.check(scheme)
+    _check_fit(config)
+    if config.federate.total_round_num < len(model.stages):
+        raise InputError(f"model.type {model.name} has {len(model.stages)} stages. Raise federate.total_round_num.")
+    for name in config.federate.method:
+        if (method := METHODS.get(name)).is_companion:
+            way = f"set {method.asked_for_by()}" if method.switches else "other keys bring it along"
+            raise InputError(f"federate.method {name} is not listed by hand: {way}.")
+    make_splitter(config.data)
+    check_composition(methods)
+    _check_mode(config, methods)
+    for own in (config, *map(config.for_client, config.clients)):
+        scheme.check_client(own.make_scheme())
+        if own.train.optimizer.momentum and own.train.optimizer.type != "SGD":
+            raise InputError("train.optimizer.momentum needs train.optimizer.type SGD; Adam takes betas.")
+        _check_client(config, own, methods)
+    if config.clients and any(method.pools_data for method in methods):
+        raise InputError("federate.method global has no separate clients. Drop --client_cfg.")
+
+
+def _check_fit(config: Config) -> None:
+    """Whether the data, the model and the task are of one kind."""
+    model, task, data_set = config.make_model(), config.make_problem(), config.make_data_set()
+    key, given = ("data.type", data_set) if data_set else ("data.representation", config.make_representation())
+    if model.reads != given.form:
+        raise InputError(
+            f"model.type {model.name} reads a {model.reads}, and {key} {given.name} is a {given.form}. "
+            "Change one of them."
+        )
+    if isinstance(task, Detection) == bool(data_set):
+        raise InputError(f"data.task {task.name} does not suit data.type {config.data.type}. Change one of them.")
+    if data_set and config.model.long_functions == "windows":
+        raise InputError("model.long_functions windows is for source code, where the worst window counts. Unset it.")
+    for key in ("model.input_shape", "model.out_channels"):
+        if config[key] and not data_set:
+            raise InputError(f"{key} is not for source code, where data.task decides the classes. Unset it.")
+
+
+def _check_client(config: Config, own: Config, methods: Sequence[Method]) -> None:
+    own.make_methods()
+    _check_fit(own)
+    if not (personal_methods(methods) or any(method.isolates_clients for method in methods)):
+        for key in ("data.task", "eval.threshold", "eval.max_fpr"):
+            if own[key] != config[key]:
+                raise InputError(
+                    f"Clients can differ in {key} only if each has its own model. Set personalization.local_param, or "
+                    "choose a personal federate.method."
+                )
+
+
+def _check_mode(config: Config, methods: Sequence[Method]) -> None:
+    deployed = config.federate.mode == "distributed"
+    for method in methods:
+        if config.asyn.use and Needs.SYNCHRONOUS_ROUNDS in method.needs:
+            raise InputError(f"{method.label} needs {Needs.SYNCHRONOUS_ROUNDS.value}, which asyn.use rules out.")
+        if deployed and method.is_baseline:
+            raise InputError(f"{method.label} is a baseline, with nothing to exchange. Use federate.mode standalone.")
+    for key in ("distribute.use", "distribute.role", "distribute.kit"):
+        if config[key] and not deployed:
+            raise InputError(f"{key} needs federate.mode distributed, not {config.federate.mode}.")
+    if config.distribute.kit and not config.distribute.role:
+        raise InputError("distribute.kit needs distribute.role. Use it with `fedvul server` or `fedvul client`.")
+    if config.clock.use and deployed:
+        raise InputError("clock.use is for simulations, and federate.mode distributed runs in real time. Drop one.")

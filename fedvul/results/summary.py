@@ -1,0 +1,92 @@
+"""These types are the content of a run's `summary.json`. A field that does not apply to a run is absent."""
+
+from typing import Any, Literal
+
+from fedvul.core.validation import Record, Stored
+
+#: A figure is None where it is undefined. Counts stay whole numbers.
+StoredFigures = dict[str, Any]
+
+
+class ChosenRound(Record):
+    """This is the round that validation chose. Where each client has its own model, each has its own round too."""
+
+    model_sha256: str = ""
+    best_round: int = 0
+    threshold: float | None = None
+    val: StoredFigures | None = None
+
+
+class Scores(Record):
+    """These are a model's results on test data."""
+
+    test: StoredFigures = {}
+    #: These say what answering without a model would score, by the answer's name.
+    baselines: dict[str, StoredFigures] = {}
+    per_cwe: dict[str, StoredFigures] = {}
+    pairs: StoredFigures | None = None
+
+
+class ClientResults(ChosenRound):
+    client: int
+    name: str
+    unseen: bool = False
+    train_samples: int = 0
+    val_samples: int | None = None
+    test_samples: int = 0
+    train_classes: dict[str, int] = {}
+    train_cwes: dict[str, int] = {}
+    test: StoredFigures = {}
+    #: A detector that trained alone has `test` on the common split, and this on its own share.
+    own_test: StoredFigures | None = None
+
+
+class TestResults(Scores):
+    """These are the results on test data, overall and for each client."""
+
+    #: For each figure, this says how it is spread over the clients.
+    fairness: dict[str, StoredFigures] = {}
+    #: These are the figures of the `seen` clients, of the `unseen` ones, and their `gap`.
+    unseen: dict[str, StoredFigures] | None = None
+    clients: list[ClientResults] = []
+    #: Where each client has its own model, `test` is of all their predictions `pooled`, or is the `mean` of theirs.
+    own_models: Literal["pooled", "mean"] | None = None
+
+
+class Costs(Record):
+    rounds: int = 0
+    train_samples_per_s: float | None = None
+    train_samples: int | None = None
+    train_steps: int | None = None
+    bytes_up: int | None = None
+    bytes_down: int | None = None
+    simulated_seconds: float | None = None
+    flops_per_sample: float | None = None
+
+
+class DataFacts(Record):
+    format: str = ""  # It is empty where sites kept it to themselves.
+    synthetic: bool = False
+    train: int | None = None
+    val: int | None = None
+    test: int | None = None
+    rejected: int | None = None
+    cut_share: float | None = None
+
+
+class Summary(ChosenRound, TestResults, Costs, Stored):
+    data: DataFacts = DataFacts.model_construct()
+    data_sha256: str | None = None
+    #: These are the audit's. Data that is not source code is not audited.
+    warnings: list[str] | None = None
+    site: str | None = None
+    method: list[str] = []
+    classes: list[str] = []
+    trainable_parameters: int | None = None
+    total_parameters: int | None = None
+    forward_path: str | None = None
+    device: str | None = None
+    precision: str | None = None
+    versions: dict[str, str] = {}
+    #: These are the sites' privacy ledgers, each with the number of its releases.
+    privacy: list[dict[str, Any]] = []
