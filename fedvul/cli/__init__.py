@@ -1,4 +1,4 @@
-"""The `fedvul` command. Heavy imports wait inside the commands, so that `--help` answers at once."""
+"""This is the `fedvul` command. Heavy imports wait inside the commands, so that `--help` answers at once."""
 
 import os
 import sys

@@ -1,3 +1,5 @@
+"""Every command is registered here, and those that carry out a run are defined here too."""
+
 import io
 import sys
 from pathlib import Path

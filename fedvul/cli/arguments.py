@@ -1,4 +1,4 @@
-"""Arguments that several commands take."""
+"""Several commands take these arguments."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`fedvul provision`, `fedvul server` and `fedvul client`."""
+"""These commands make and run a deployment: `fedvul provision`, `fedvul server` and `fedvul client`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -28,12 +28,12 @@ def provision(
     require("grpc", "fedvul provision", "cryptography")
     from fedvul.core.progress import printable
     from fedvul.runtime.deployment.kits.authority import make_request
-    from fedvul.runtime.deployment.kits.provisioning import Wishes, fulfil
+    from fedvul.runtime.deployment.kits.provisioning import KitChanges, apply_changes
 
-    wishes = Wishes(_split(host), port, _split(site), sign or [], _split(revoke), renew, days)
+    changes = KitChanges(_split(host), port, _split(site), sign or [], _split(revoke), renew, days)
     if request is None:
-        lines = fulfil(folder, wishes)
-    elif wishes.changes_anything:
+        lines = apply_changes(folder, changes)
+    elif changes.changes_anything:
         raise InputError("--request is for a site's own machine, and takes no other option.")
     else:
         lines = [f"Send {make_request(folder, request)} to the organiser, and copy the kit that you get into {folder}."]

@@ -1,4 +1,4 @@
-"""`fedvul evaluate`."""
+"""`fedvul evaluate` scores a saved model on labelled data."""
 
 import json
 from pathlib import Path

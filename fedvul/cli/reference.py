@@ -1,4 +1,4 @@
-"""`fedvul list` and `fedvul config`. The reference pages in docs/ say the same, from the same functions."""
+"""`fedvul list` and `fedvul config` show the plug-ins and the keys. The reference pages use the same functions."""
 
 import inspect
 import json
@@ -67,7 +67,7 @@ def summary(plugin: type) -> str:
 
 
 def key_rows(keys: Iterable["Key"]) -> list[tuple[str, str, str]]:
-    """The name, the default and all that there is to say of each."""
+    """Returns each key's name, its default, and all that there is to say of it."""
     suited, rows = _plugin_defaults(), []
     for key in keys:
         notes = [key.help]

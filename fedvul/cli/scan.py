@@ -1,4 +1,4 @@
-"""`fedvul scan`."""
+"""`fedvul scan` finds suspicious functions in a source tree."""
 
 import os
 import shlex

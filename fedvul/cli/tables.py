@@ -1,4 +1,4 @@
-"""Results, on standard output."""
+"""Results are printed as tables on standard output."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -74,11 +74,14 @@ def print_result(result: Result) -> None:
 
 def print_comparison(results: dict[str, Result]) -> None:
     federated = Summary.model_validate(results["federated"].summary)
-    titles = {arm: f"{arm} ({' + '.join(result.summary['method'])})" for arm, result in results.items()}
-    rows = {titles[arm]: result.test for arm, result in results.items()} | _spaced(federated.baselines)
+    titles = {variant: f"{variant} ({' + '.join(result.summary['method'])})" for variant, result in results.items()}
+    rows = {titles[variant]: result.test for variant, result in results.items()} | _spaced(federated.baselines)
     _print_figures(_test_title(federated), rows)
     print("`alone` is the mean over each organisation's own model. All are scored on the same test split.")
-    print("Optimiser steps:", ", ".join(f"{arm} {result.summary['train_steps']:,}" for arm, result in results.items()))
+    print(
+        "Optimiser steps:",
+        ", ".join(f"{variant} {result.summary['train_steps']:,}" for variant, result in results.items()),
+    )
     if federated.data.synthetic:
         print("The corpus is synthetic: it shows how fedvul works, not how well it does on real code.")
     print(f"The three runs are in {printable(results['federated'].outdir.parent)}")

@@ -1,1 +1,1 @@
-"""The edge: YAML and overrides in, frozen typed settings out."""
+"""This package turns YAML files and overrides into frozen, typed settings, and refuses what makes no sense."""

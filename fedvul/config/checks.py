@@ -34,7 +34,7 @@ def check(config: Config) -> None:
 
 
 def _check_fit(config: Config) -> None:
-    """Whether the data, the model and the task are of one kind."""
+    """Refuses data, a model and a task that are not of one kind."""
     model, task, data_set = config.make_model(), config.make_problem(), config.make_data_set()
     key, given = ("data.type", data_set) if data_set else ("data.representation", config.make_representation())
     if model.reads != given.form:

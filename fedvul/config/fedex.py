@@ -1,4 +1,4 @@
-"""FedEx's arms, from their file into the config, so that a saved config needs no other file."""
+"""FedEx's arms are read from their file into the config, so that a saved config needs no other file."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ _OPTIMIZER = "train.optimizer.type"
 
 
 def named_file(key: str, name: str, source: object) -> Path:
-    """A file that a config names: from the working folder, as in FederatedScope, or else beside the config."""
+    """Finds a file that a config names: in the working folder, as FederatedScope does, or else beside the config."""
     folders = [Path(), *([user_path(source).parent] if isinstance(source, str | PathLike) else [])]
     if found := next((path for folder in folders if (path := folder / user_path(name)).is_file()), None):
         return found
@@ -30,7 +30,7 @@ def can_vary_by_task(key: Key) -> bool:
 
 
 def checked_arms(values: Mapping[str, Any], keys: Mapping[str, Key], source: object) -> dict[str, Any]:
-    """What to change in `values`, whose keys are those in use."""
+    """Returns what to change in `values`, whose keys are those in use."""
     if not values["hpo.fedex.use"]:
         return {}
     arms, grid, where = values[_ARMS], values[_GRID], _ARMS if values[_ARMS] else _GRID
@@ -66,7 +66,7 @@ def checked_arms(values: Mapping[str, Any], keys: Mapping[str, Key], source: obj
 
 
 def _read(path: Path) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """Sections arm0, arm1 and so on; or for each key a list, bare or as the `choices` of a search space."""
+    """Reads sections arm0, arm1 and so on; or for each key a list, bare or as the `choices` of a search space."""
     tree = {str(name): entry for name, entry in read_yaml(path).items()}
     if all(re.fullmatch(r"arm\d+", name) and isinstance(entry, dict) for name, entry in tree.items()):
         return [tree[name] for name in sorted(tree, key=lambda name: int(name[3:]))], {}

@@ -1,4 +1,4 @@
-"""Keys of the shared sections that are set, but that nothing in the run reads.
+"""A key of a common section is idle if it is set but nothing in the run reads it.
 
 A plug-in's own options are not listed here: loading a config warns of those.
 """
@@ -66,7 +66,7 @@ def warn_of_idle_keys(config: Config) -> None:
 
 
 def idle_keys(*configs: Config) -> dict[str, str]:
-    """For each key that has left its default and that no client of these runs reads, what would put it to use."""
+    """Says what would put each idle key to use. A key is not idle if any client of these runs reads it."""
     views = [own.values for config in configs for own in (config, *map(config.for_client, config.clients))]
     exempt = tuple({f"{section}." for view in views for section in _asked_for_by_users(view)})
     idle: dict[str, str] = {}
@@ -86,7 +86,7 @@ def _asked_for_by_users(values: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _changed(config: Config) -> Iterator[str]:
-    """A saved config.yaml gives every key, so being given says nothing."""
+    """Yields the keys that differ from their defaults. Being given says nothing, since a saved config has them all."""
     defaults = {name: [key.default] for name, key in catalogue().items()}
     for plugin in plugins_in(config.values).values():
         for name, value in plugin.defaults.items():

@@ -1,4 +1,4 @@
-"""Every config key, gathered from the dataclasses that declare them."""
+"""The catalogue gathers every config key from the dataclasses that declare them."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -66,7 +66,7 @@ def no_such_key(name: str, keys: Mapping[str, Key]) -> InputError:
 
 
 def plugins_in(values: Mapping[str, Any]) -> dict[tuple[str, str], Any]:
-    """The classes that a config chooses, in the order of `Config.choices`, each under its key and its name."""
+    """Returns the classes that a config chooses, in the order of `Config.choices`, by their key and name."""
     return {
         (chooser, name): plugin
         for chooser, registry in Config.choices.items()

@@ -1,4 +1,4 @@
-"""From files and overrides to a complete config. Later sources win: defaults, plug-ins' defaults, file, overrides."""
+"""A config is loaded from defaults, then plug-ins' defaults, then a file, then overrides. The later ones win."""
 
 import re
 from collections import Counter
@@ -76,7 +76,7 @@ def tree_of(source: Source) -> Mapping[str, Any]:
 
 
 def _import_named_tasks(trees: Pairs) -> None:
-    """Those that the config names, and then those that the defaults of its plug-ins do."""
+    """Imports the optional tasks that the config names, and then those that its plug-ins' defaults name."""
     names = {word.lower() for name, tree in trees for word in _plugin_names(str(name), tree)}
     import_contrib(names)
     chosen = (
@@ -86,7 +86,7 @@ def _import_named_tasks(trees: Pairs) -> None:
 
 
 def _plugin_names(name: str, tree: Any) -> list[str]:
-    """The words written under a key that chooses a plug-in. They are read before the keys are known."""
+    """Returns the words written under a key that chooses a plug-in. They are read before the keys are known."""
     if isinstance(tree, Mapping) and "." not in name:
         return [word for child, value in tree.items() for word in _plugin_names(f"{name}.{child}", value)]
     words = tree if isinstance(tree, list | tuple) else [tree]
@@ -95,7 +95,7 @@ def _plugin_names(name: str, tree: Any) -> list[str]:
 
 
 def _assignments(trees: Pairs, keys: Mapping[str, Key]) -> Iterator[tuple[str, Any]]:
-    """Each key with its value, which can itself be a mapping."""
+    """Yields each key with its value, which can itself be a mapping."""
 
     def is_section(name: str) -> bool:
         client, bare = split_client(name)
@@ -113,7 +113,7 @@ def _assignments(trees: Pairs, keys: Mapping[str, Key]) -> Iterator[tuple[str, A
 
 
 def _typed(trees: Pairs, keys: Mapping[str, Key]) -> tuple[dict[str, Any], dict[int, dict[str, Any]]]:
-    """The values for all clients, and those for single ones."""
+    """Returns the typed values for all clients, and those for single ones."""
     given: dict[str, Any] = {}
     clients: dict[int, dict[str, Any]] = {}
     for name, value in _assignments(trees, keys):
@@ -160,13 +160,13 @@ def _of_plugins_not_chosen(views: list[dict[str, Any]], keys: Mapping[str, Key])
 
 
 def _warn_of_unused(key: Key) -> None:
-    """A method's switch that is off says just that."""
+    """Warns of any key but a method's switch, which may well be set to off."""
     if not any(key.name in method.switches for method in METHODS.entries().values()):
         log.warning("%s", key.why_unused)
 
 
 def _with_layout(config: Config) -> Config:
-    """A server has no data to take the model's layout from."""
+    """Gives a server the model's layout from the data set's options, since it has no data to take it from."""
     if config.distribute.role != "server" or not (data_set := config.make_data_set()):
         return config
     layout = data_set.known_layout()
@@ -175,7 +175,7 @@ def _with_layout(config: Config) -> Config:
 
 
 def _with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
-    """So that a saved config means the same from any folder. A name that is no folder here is a hub name."""
+    """Makes paths absolute, so that a saved config works anywhere. A name that is no folder is a hub name."""
     for key in ("data.root", "model.pretrained", "distribute.kit"):
         path = user_path(values[key])
         if values[key] and (path.exists() if key == "data.root" else path.is_dir()):

@@ -1,4 +1,4 @@
-"""The `hpo.*` keys of `fedvul tune`. Those of FedEx are beside its handlers."""
+"""These are the `hpo.*` keys of `fedvul tune`. Those of FedEx are beside its handlers."""
 
 from dataclasses import dataclass
 from typing import Literal

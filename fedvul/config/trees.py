@@ -17,7 +17,7 @@ _DEEPEST = 6  # deeper than any config key; YAML's aliases can nest without end
 def leaves(
     pairs: Iterable[tuple[Any, Any]], opens: Callable[[str], bool] = lambda name: True, depth: int = _DEEPEST
 ) -> Iterator[tuple[str, Any]]:
-    """In the order written. A section stays whole if it is empty, or if `opens` is false of its dotted name."""
+    """Yields dotted keys in the order written. A section stays whole if it is empty, or if `opens` is false of it."""
     for name, tree in pairs:
         if not (isinstance(tree, Mapping) and tree and opens(str(name))):
             yield str(name), tree
@@ -28,7 +28,7 @@ def leaves(
 
 
 def split_client(name: str) -> tuple[str, str]:
-    """A client's section, if the name starts with one, and the rest: ("client_2.", "train.optimizer.lr")."""
+    """Splits off a client's section, if the name has one: ("client_2.", "train.optimizer.lr")."""
     section = re.match(r"client_\d+(\.|$)", name)
     return (section[0], name[section.end() :]) if section else ("", name)
 

@@ -1,1 +1,1 @@
-"""What every layer shares: messages, events, the codec, random streams, registries and errors."""
+"""Every layer shares these parts: messages, events, plug-ins, errors, storage, the cache and the process pool."""

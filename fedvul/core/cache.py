@@ -128,7 +128,7 @@ def _warn_unusable(root: Path, cause: str) -> None:
 
 
 class CachedValues:
-    """Keeps many small JSON values in one entry, an SQLite file that processes may share. No `scope` keeps nothing."""
+    """Many small JSON values share one entry, an SQLite file. With a `scope` of None, nothing is kept."""
 
     def __init__(self, kind: str, scope: object) -> None:
         self._path = None if scope is None else cache_entry(kind, (scope, code_digest()), ".sqlite")

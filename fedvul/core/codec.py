@@ -1,4 +1,4 @@
-"""Nested values to and from one safetensors blob, with the structure as JSON in its header. Never pickle."""
+"""Nested values become one safetensors blob, with their structure as JSON in its header. Nothing is pickled."""
 
 import json
 import math
@@ -31,7 +31,7 @@ _NAMES: dict[type, str] = {}
 
 
 def wire_type(name: str) -> Callable[[C], C]:
-    """Lets a dataclass travel in messages and rest in checkpoints under a name that outlives refactoring."""
+    """Lets a dataclass be sent in messages and saved in checkpoints, under a name that outlives refactoring."""
 
     def add(cls: C) -> C:
         if name in _TYPES:
@@ -43,7 +43,7 @@ def wire_type(name: str) -> Callable[[C], C]:
 
 
 def pieces(value: Any) -> list[memoryview]:
-    """The blob as its header and a view of each tensor, so that one model goes to many clients without a copy."""
+    """Returns the blob as its header and a view of each tensor, so that many clients get a model without a copy."""
     arrays: dict[int, tuple[str, Any]] = {}
     header: dict[str, Any] = {"__metadata__": {"tree": json.dumps(_flatten(value, arrays))}}
     views, offset = [], 0
@@ -78,7 +78,7 @@ def int64(text: str) -> int:
 
 
 def decode_untrusted(blob: bytes, kind: Any) -> Any:
-    """For what a peer sent: a value of the type `kind`, whose records hold what they declare, or `Refused`."""
+    """Decodes what a peer sent. Raises `Refused` unless it is a `kind` whose records hold what they declare."""
     if int.from_bytes(blob[:8], "little") > min(len(blob), MAX_HEADER_BYTES):
         raise Refused("it is not a safetensors blob with a header of a usual size")
     try:
@@ -105,7 +105,7 @@ def checked_record(kind: type[T], content: dict[str, Any]) -> T:
 
 
 def describe(value: Any) -> Any:
-    """`value` as JSON for people: everything in full, but for the entries of large tensors."""
+    """Returns `value` as JSON for people to read, leaving out the entries of large tensors."""
     if isinstance(value, _ARRAYS):
         about = {"dtype": str(value.dtype).removeprefix("torch."), "shape": list(value.shape)}
         if math.prod(value.shape) <= 16:
@@ -126,7 +126,7 @@ def describe(value: Any) -> Any:
 
 
 def payload_bytes(value: Any) -> int:
-    """The bytes of every tensor and array inside `value`: what sending it costs, headers aside."""
+    """Adds up the bytes of every tensor and array inside `value`, which is what sending it costs."""
     if isinstance(value, _SCALARS):
         return 0
     if isinstance(value, _ARRAYS):

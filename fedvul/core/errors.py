@@ -1,4 +1,4 @@
-"""These are the failures that a user can act on. Each message names the cause and the remedy."""
+"""A user can act on each of these failures. Its message names the cause and the remedy."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 
 class FedvulError(Exception):
-    """A failure that the command line reports in one message, with no traceback."""
+    """The command line reports this failure in one message, with no traceback."""
 
     exit_status = 1
 
@@ -28,7 +28,7 @@ class Refused(Exception):
 
 
 class Interrupted(BaseException):
-    """Ctrl-C, with advice on how to go on. Like KeyboardInterrupt, it passes through `except Exception`."""
+    """The user pressed Ctrl-C, and is told how to go on. It passes through `except Exception`."""
 
     exit_status = 130
 
@@ -47,7 +47,7 @@ def memory_explained() -> Iterator[None]:
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence offering the nearest known word, or all of them when none is near and they are few."""
+    """Returns a sentence that offers the nearest known word, or all of them if none is near and they are few."""
     choices = sorted(known)
     if nearest := get_close_matches(word.lower(), choices, n=1):
         return f"Did you mean {nearest[0]!r}?"
@@ -55,7 +55,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """The gist of a library's exception, for quoting inside one of our messages."""
+    """Returns the first line of a library's exception, to quote inside one of our messages."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 

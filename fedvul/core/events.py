@@ -1,4 +1,4 @@
-"""Event-handler pairs. A question has one handler, whose answer is used; a notice goes to every handler."""
+"""Events reach handlers in two ways. A question has one handler, whose answer is used; a notice goes to them all."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Question(Generic[A]):
-    """An exclusive event: a method's handler takes the place of the default one. Any other event is a notice."""
+    """A question has one handler, so a method's handler replaces the default one. Any other event is a notice."""
 
 
 def on(event: type, *, order: int = 0) -> Callable[[F], F]:
@@ -33,7 +33,7 @@ def on(event: type, *, order: int = 0) -> Callable[[F], F]:
 
 @cache
 def marked_members(cls: type, mark: str) -> list[tuple[str, Any]]:
-    """The (name, mark) of each member that a decorator has marked, in the order written."""
+    """Returns the name and the mark of each member that a decorator has marked, in the order written."""
     members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
     return [(name, getattr(member, mark)) for name, member in members.items() if hasattr(member, mark)]
 
@@ -44,13 +44,13 @@ def handles(owner: object, event: type) -> bool:
 
 
 def label_of(owner: object) -> str:
-    """How the user asked for a plug-in, so that a refusal can name the key."""
+    """Says how the user asked for a plug-in, so that a refusal can name the key."""
     return getattr(owner, "label", type(owner).__name__)
 
 
 @cache
 def _routes(kinds: tuple[type, ...]) -> dict[type, list[tuple[int, str]]]:
-    """For each event, its handlers as (owner's position, name). Shared, since a client is built for every message."""
+    """Lists each event's handlers as (owner's position, name). It is cached, as each message builds a client."""
     routes = defaultdict(list)
     for position, kind in enumerate(kinds):
         for name, orders in marked_members(kind, "handles"):
@@ -69,7 +69,7 @@ def refuse_rival_answers(plugins: Sequence[object]) -> None:
 
 
 class Handlers:
-    """The handlers of one worker: those of the `defaults`, then those of the `plugins`."""
+    """A worker's handlers are those of its `defaults`, and then those of its `plugins`."""
 
     def __init__(self, defaults: Sequence[object], plugins: Sequence[object]) -> None:
         refuse_rival_answers(plugins)

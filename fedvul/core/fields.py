@@ -1,4 +1,4 @@
-"""Dataclass fields with a role: options become config keys, and state goes into checkpoints."""
+"""These dataclass fields have a role: options become config keys, and state goes into checkpoints."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
@@ -30,7 +30,10 @@ class Bounds:
 
 
 def option(default: Any, help: str, *, per_client: bool = False, **bounds: float) -> Any:
-    """A config key with its help text. `bounds` are those of `Bounds`; `per_client` admits it to `--client_cfg`."""
+    """Declares a config key, with its default and its help text.
+
+    The bounds are `at_least`, `above`, `at_most` and `below`. With `per_client`, a client can have its own value.
+    """
     metadata = {"help": help, "bounds": Bounds(**bounds), "per_client": per_client}
     if isinstance(default, dict):
         return field(default_factory=default.copy, metadata=metadata)
@@ -38,27 +41,27 @@ def option(default: Any, help: str, *, per_client: bool = False, **bounds: float
 
 
 def section(name: str) -> Any:
-    """Stands for a whole config section that is declared elsewhere, such as `model`."""
+    """Declares a field that holds a whole config section, such as `model`."""
     return field(default=None, repr=False, metadata={"section": name})
 
 
 def server_state(factory: Callable[[], Any] = lambda: None) -> Any:
-    """Something that a method remembers on the server between rounds."""
+    """Declares something that a method remembers on the server between rounds."""
     return _working_field(factory, state="server")
 
 
 def client_state(factory: Callable[[], Any] = lambda: None) -> Any:
-    """Something that a method remembers on each client, through the rounds that it sits out."""
+    """Declares something that a method remembers on each client, even through rounds that it takes no part in."""
     return _working_field(factory, state="client")
 
 
 def client_secret(factory: Callable[[], Any] = lambda: None) -> Any:
-    """Like `client_state`, but kept in memory alone: it is never in a checkpoint, and a restart loses it."""
+    """Declares client state that stays in memory. It is never in a checkpoint, so a restart loses it."""
     return _working_field(factory, state="secret")
 
 
 def scratch(factory: Callable[[], Any] = lambda: None) -> Any:
-    """A working value that lasts for one round on the server or one task on a client, and is never saved."""
+    """Declares a working value that lasts for one round on the server or one task on a client, and is never saved."""
     return _working_field(factory)
 
 
@@ -71,7 +74,7 @@ def _working_field(factory: Callable[[], Any], **metadata: str) -> Any:
 
 
 def state_of(plugin: Any, side: Side | Literal["secret"]) -> dict[str, Any]:
-    """The declared state of a plug-in, less what is still at its empty start."""
+    """Returns the declared state of a plug-in, without the fields that are still empty."""
     declared = (item for item in fields(plugin) if item.metadata.get("state") == side)
     values = {item.name: (getattr(plugin, item.name), item.default_factory) for item in declared}
     return {name: value for name, (value, factory) in values.items() if not _untouched(value, factory)}

@@ -1,4 +1,4 @@
-"""What workers say to each other, and the one interface through which they say it."""
+"""Workers say everything to each other in messages, which a communicator carries."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -22,12 +22,12 @@ class Message:
 @wire_type("start")
 @dataclass(frozen=True)
 class Start:
-    """From the communicator to a client: the link to the server is up."""
+    """The communicator tells a client that its link to the server is up."""
 
 
 @dataclass(frozen=True)
 class Lost:
-    """From the communicator to the server: a client has stayed away too long, and what was sent to it is gone.
+    """The communicator tells the server that a client has stayed away too long, and that its messages are dropped.
 
     It has no wire name, so that no peer can send it. If the client returns, it gets `Start` again.
     """
@@ -37,13 +37,13 @@ class Lost:
 
 @dataclass(frozen=True)
 class Silence:
-    """Likewise: these clients have dealt with all that was sent to them, so what they still owe will never come."""
+    """The communicator tells the server that these clients are idle, so the answers that they owe will never come."""
 
     clients: list[int]
 
 
 class Communicator(Protocol):
-    """Carries messages, and hands each to its receiver's `receive` once.
+    """A communicator hands each message to its receiver's `receive` exactly once.
 
     Those of one sender arrive in order. One that the server sends to itself arrives at its `time`: it is a time-out.
     """

@@ -19,7 +19,7 @@ from fedvul.core.storage import user_path
 
 @dataclass
 class Plugin:
-    """The base of everything that can be registered. The first line of the docstring is what `fedvul list` shows."""
+    """Everything that can be registered derives from this. `fedvul list` shows the first line of its docstring."""
 
     name: ClassVar[str]
     #: Config values that suit this plug-in; the user's own take precedence.
@@ -68,7 +68,7 @@ class Registry(Generic[P]):
         return self._entries.get(name)
 
     def get(self, name: str, key: str = "") -> type[P]:
-        """Is like `find`, but refuses a name that is unknown. `key` is the config key to blame for it."""
+        """Returns the plug-in called `name`, or refuses the name. `key` is the config key to blame for it."""
         if not (plugin := self.find(name)):
             blame = f"{key}: " if key else ""
             raise InputError(f"{blame}There is no {self.kind} {name!r}. {suggest(name, self._entries)}")
@@ -92,7 +92,7 @@ ENTRY_POINT_GROUP = "fedvul.plugins"
 
 
 def import_plugins(names: Iterable[str] = ()) -> tuple[str, ...]:
-    """Returns the names with files made absolute, so that a run resumes from any folder."""
+    """Imports the installed plug-ins and `names`. Returns those with absolute paths, so a run resumes anywhere."""
     resolved = tuple(str(user_path(name).resolve()) if name.endswith(".py") else name for name in names)
     for name in (*_installed(), *resolved):
         try:
@@ -116,7 +116,7 @@ def import_contrib(names: Iterable[str] | None = None) -> None:
 
 
 def _line(error: Exception) -> str:
-    """Where the plug-in's own top level failed, since its author gets no traceback."""
+    """Names the line at which the plug-in's own top level failed, since its author gets no traceback."""
     frames = traceback.extract_tb(error.__traceback__)
     return next((f"line {frame.lineno}, " for frame in frames if frame.name == "<module>"), "")
 

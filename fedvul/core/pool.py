@@ -71,7 +71,7 @@ class Pool:
         raise NotImplementedError
 
     def result(self) -> tuple[int, Any]:
-        """Is like `collect`, but waits for as long as it takes, and raises a task's failure."""
+        """Waits for any task for as long as it takes. Returns its key and its result, or raises its failure."""
         while not (done := self.collect(QUIET_INTERVAL)):
             pass
         if isinstance(done[1], Failure):

@@ -1,4 +1,4 @@
-"""Progress and logs, on standard error."""
+"""Progress and logs go to standard error."""
 
 import logging
 import time
@@ -20,7 +20,7 @@ QUIET_INTERVAL = 30.0
 
 
 def printable(text: object) -> str:
-    """Users' text with control characters spelt out, so that it cannot drive a terminal."""
+    """Spells out the control characters in users' text, so that it cannot drive a terminal."""
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
 
 
@@ -40,7 +40,7 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
 
 
 class ConsoleHandler(logging.Handler):
-    """Prints log lines above any live display, never as markup."""
+    """This handler prints log lines above any live display, and never reads them as markup."""
 
     def emit(self, record: logging.LogRecord) -> None:
         warning = record.levelno >= logging.WARNING
@@ -76,7 +76,7 @@ def sparing_logs() -> Iterator[None]:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Lets errors alone through."""
+    """Holds back every log line but errors."""
     level = log.level
     log.setLevel(logging.ERROR)
     try:

@@ -49,7 +49,7 @@ def keys_of(settings: type, prefix: str) -> Iterator[Key]:
 
 @dataclass(frozen=True)
 class Section(Generic[T]):
-    """Declares a section on a config class. Reading the attribute gives that section's typed settings."""
+    """A config class declares each section with this. Reading the attribute gives the section's typed settings."""
 
     name: str
     kind: type[T]

@@ -1,4 +1,4 @@
-"""A waiting room for values that arrive before their turn."""
+"""A spool keeps values that arrive before their turn."""
 
 import tempfile
 from pathlib import Path
@@ -9,7 +9,7 @@ from fedvul.core.storage import writing
 
 
 class Spool:
-    """Holds values in memory up to a budget, and the rest in one nameless file that a crash cannot leave behind."""
+    """Values stay in memory up to a budget. The rest go into one nameless file, which a crash cannot leave behind."""
 
     def __init__(self, folder: Path | None = None, budget: int = 16 << 20) -> None:
         self._folder = folder

@@ -1,4 +1,4 @@
-"""Writing files so that a crash or a full disk leaves the old content whole."""
+"""Files are written so that a crash or a full disk leaves the old content whole."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from fedvul.core.errors import InputError, RunError, first_line
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
-    """With `~` expanded. Path's own way fails on a name that is no user's."""
+    """Expands `~` in a path. `Path.expanduser` would fail on a name that is no user's."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -28,7 +28,7 @@ def writing(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a side path to fill with a file or a folder, which takes the place of `path` once it is complete."""
+    """Yields a temporary path to fill with a file or a folder, which replaces `path` once it is complete."""
     side = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with writing(path):

@@ -1,4 +1,4 @@
-"""Arithmetic on named tensors. Nothing here changes its arguments, so a snapshot stays a snapshot."""
+"""These functions do arithmetic on named tensors. None changes its arguments, so a snapshot stays a snapshot."""
 
 import hashlib
 import math
@@ -23,12 +23,12 @@ def zeros_like(tensors: Tensors) -> Tensors:
 
 
 def dot(left: Tensors, right: Tensors) -> float:
-    """In float64, because fine-tuned models have cosines within float32 rounding of 1."""
+    """Sums in float64, because fine-tuned models have cosines within float32 rounding of 1."""
     return sum(float(tensor.double().flatten() @ right[name].double().flatten()) for name, tensor in left.items())
 
 
 def norm(tensors: Tensors) -> float:
-    """The L2 norm of all entries together."""
+    """Returns the L2 norm of all entries together."""
     return math.sqrt(dot(tensors, tensors))
 
 
@@ -37,7 +37,7 @@ def size_in_bytes(tensors: Tensors) -> int:
 
 
 def extent(tensor: torch.Tensor) -> float:
-    """The largest magnitude, or NaN if there is one. Finding the extremes takes one pass and no memory."""
+    """Returns the largest magnitude, or NaN if there is one. Finding the extremes takes one pass and no memory."""
     if not tensor.numel():
         return 0.0
     low, high = tensor.aminmax()
@@ -45,7 +45,7 @@ def extent(tensor: torch.Tensor) -> float:
 
 
 def non_finite(tensors: Tensors) -> str | None:
-    """The name of a tensor that holds a NaN or an infinity."""
+    """Returns the name of a tensor that holds a NaN or an infinity, if any does."""
     return next((name for name, tensor in tensors.items() if not math.isfinite(extent(tensor))), None)
 
 
@@ -65,7 +65,7 @@ def combined_sha256(hashes: Iterable[str]) -> str:
 
 @dataclass
 class RunningMean:
-    """A weighted mean taken one term at a time, because the terms may not fit in memory together."""
+    """This weighted mean takes one term at a time, because the terms may not fit in memory together."""
 
     total: Tensors = field(default_factory=dict)
     weight: float = 0.0
@@ -83,7 +83,7 @@ class RunningMean:
 
 
 def mean(terms: Iterable[tuple[Tensors, float]]) -> Tensors:
-    """The weighted mean of (tensors, weight) pairs."""
+    """Returns the weighted mean of (tensors, weight) pairs."""
     running = RunningMean()
     for tensors, weight in terms:
         running.include(tensors, weight)

@@ -1,1 +1,1 @@
-"""Where workers run: the communicator, worker processes, checkpoints and the run folder."""
+"""The runtime assembles an experiment from a config and runs it, as a simulation or as a deployment."""

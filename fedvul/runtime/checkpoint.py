@@ -1,4 +1,4 @@
-"""The `checkpoint/` folder: safetensors files, and a manifest that is written last."""
+"""A checkpoint is a folder of safetensors files, with a manifest that is written last."""
 
 import zlib
 from collections.abc import Collection, Iterator, MutableMapping
@@ -24,7 +24,7 @@ class _Manifest(Stored):
 
 
 class Checkpoint(MutableMapping[int, bytes]):
-    """Also the home of the clients' records between their tasks, so that idle clients take no memory.
+    """A checkpoint also keeps the clients' records between their tasks, so that idle clients take no memory.
 
     A file that the manifest names is never rewritten, so a kill at any moment leaves the last round whole.
     """

@@ -63,7 +63,7 @@ def announce_model(federation: Federation) -> None:
     if host.precision == "bfloat16" and emulates_bfloat16(host.device):
         log.warning("This processor has no bfloat16 instructions, so train.precision float32 can be many times faster.")
     if federation.personal and (private := sorted(federation.private_names(host))):
-        more = f", and {len(private) - _MOST_NAMES} more" * (len(private) > _MOST_NAMES)
+        more = f", and {len(private) - _MOST_NAMES} more" if len(private) > _MOST_NAMES else ""
         log.info("Private to each client: %s%s.", ", ".join(private[:_MOST_NAMES]), more)
 
 
@@ -80,7 +80,7 @@ def announce_simulation(experiment: Experiment, plan: Parallelism) -> None:
 
 
 class Display(ProgressColumn):
-    """A log line a round; on a terminal also a live bar, of which this is the column that shows the work in hand."""
+    """The display logs a line a round. On a terminal it also draws a bar, and is that bar's last column."""
 
     def __init__(self, meter: WorkMeter | None, done: int, total: int) -> None:
         """There is no meter when the clients are on other machines."""

@@ -29,7 +29,7 @@ from fedvul.workers.server import Server, StagePlan
 
 @dataclass(frozen=True)
 class _Profile:
-    """What a client's keys come to. It is worked out once, since the client is built anew for every message."""
+    """A profile is what a client's keys come to. It is kept, since the client is built anew for every message."""
 
     config: Config
     methods: tuple[str, ...]
@@ -55,17 +55,17 @@ class Federation:
 
     @property
     def unit(self) -> str:
-        """What the log calls the examples."""
+        """The log calls the examples by this word."""
         return data_set.unit if (data_set := self.config.make_data_set()) else "functions"
 
     @property
     def threads_alone(self) -> int:
-        """For a party that has a machine to itself."""
+        """A party that has a machine to itself uses so many threads."""
         return self.config.federate.threads_per_client or (1 if self.host.network.is_light else usable_cores())
 
     @property
     def personal(self) -> bool:
-        """Whether clients learn from each other, and yet each ends with a model of its own."""
+        """Says whether clients learn from each other, and yet each ends with a model of its own."""
         return bool(personal_methods(self.methods))
 
     @property
@@ -74,7 +74,7 @@ class Federation:
         return any(method.isolates_clients for method in self.methods)
 
     def with_values(self, values: Mapping[str, Any]) -> Self:
-        """A copy that shares the models, and so is for keys that leave them alone."""
+        """Returns a copy that shares the models, and so suits keys that leave them alone."""
         other = copy(self)
         other.config, other._profiles = self.config.with_values(values), {}
         other.methods = other.config.make_methods()
@@ -84,20 +84,20 @@ class Federation:
         return {name for method in self.methods for name in method.private_names(host)}
 
     def problem_for(self, address: int) -> Problem:
-        """With this client's own task, criterion and metrics."""
+        """Returns the problem with this client's own task, criterion and metrics."""
         return self._profile(address).problem
 
     def has_own_task(self, address: int) -> bool:
-        """Whether this client's class sizes and results cannot be added to the others'."""
+        """Says whether this client's class counts and results cannot be added to the others'."""
         own = self.problem_for(address)
         return (own.name, own.classes) != (self.problem.name, self.problem.classes)
 
     def learner_of(self, address: int) -> Learner:
-        """The federation's own, unless this client's keys call for another architecture."""
+        """Returns the federation's learner, unless this client's keys call for another architecture."""
         return self._profile(address).learner
 
     def make_server(self, communicator: Communicator, protocol: Sequence[Any], clients: Sequence[int]) -> Server:
-        """Call it before any client trains: the host still holds the initial model then."""
+        """Builds the server from the host's weights, so it must be called before any client trains."""
         return Server(
             communicator,
             [DefaultAnswers(), *protocol],
@@ -151,7 +151,7 @@ class Federation:
         return self._learners[architecture]
 
     def _architecture(self, config: Config) -> str:
-        """A PEFT scheme's per-client options are left out: they act within the one module."""
+        """Identifies a network. A PEFT scheme's per-client options are left out, since they act within one module."""
         return repr((config.data.task, config.make_model(), config.model))
 
     def _plan_stages(self, stages: Sequence[Stage]) -> list[StagePlan]:

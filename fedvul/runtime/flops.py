@@ -1,4 +1,4 @@
-"""The arithmetic of training, counted on a few examples."""
+"""The floating-point operations of training are counted on a few examples."""
 
 import math
 from typing import Any
@@ -38,7 +38,7 @@ _FORMULAS = {
 
 
 def flops_per_sample(experiment: Experiment) -> float | None:
-    """Of a forward and a backward pass. None where that would not describe the run's steps."""
+    """Counts a forward and a backward pass. Returns None where that would not describe the run's steps."""
     federation = experiment.federation
     own_networks = any(federation.learner_of(client) is not federation.learner for client in experiment.clients)
     if own_networks or len(federation.stages) > 1 or experiment.config.train.gradient_checkpointing:
@@ -57,7 +57,7 @@ def flops_per_sample(experiment: Experiment) -> float | None:
 
 
 def count_flops(host: ModelHost, data: Examples) -> int:
-    """In evaluation mode, which draws nothing and moves no running statistic; and singly, to need little memory."""
+    """Counts in evaluation mode, which moves no running statistic, and one example at a time, to save memory."""
     was_training, counter = host.network.training, FlopCounterMode(display=False, custom_mapping=_FORMULAS)
     host.network.eval()
     try:

@@ -12,7 +12,7 @@ MakeClient = Callable[[int, Communicator], Client]
 
 
 class Job(NamedTuple):
-    """A message for a client, with all that the client remembers."""
+    """A job carries a message for a client, with all that the client remembers."""
 
     key: int
     message: Message
@@ -27,7 +27,7 @@ class Done(NamedTuple):
 
 
 class Outbox(list[Message]):
-    """The communicator of a client that is handling one message."""
+    """An outbox collects what a client sends while it handles one message."""
 
     send = list.append
 

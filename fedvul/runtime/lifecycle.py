@@ -1,4 +1,4 @@
-"""The life of a run: start or resume it, in whichever mode and role."""
+"""A run starts or resumes here, in whichever mode and role."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,25 +25,31 @@ from fedvul.runtime.simulation.simulate import simulate
 
 @dataclass(frozen=True)
 class Result:
-    outdir: Path
-    summary: dict[str, Any]  # as in summary.json
-    history: list[dict[str, Any]]  # as in metrics.jsonl
+    """A result describes a finished run."""
+
+    outdir: Path  # the run folder
+    summary: dict[str, Any]  # the content of summary.json
+    history: list[dict[str, Any]]  # the lines of metrics.jsonl, one a round
     report: Path | None = None  # report.html, if this run wrote it
 
     @property
     def test(self) -> dict[str, float | None]:
+        """These are the figures on the test split, by name."""
         return self.summary["test"]
 
     @property
     def model_sha256(self) -> str:
+        """This hash of the last round's model is the same in every mode."""
         return self.summary["model_sha256"]
 
     @property
     def best_round(self) -> int:
+        """Validation chose this round for the export."""
         return self.summary["best_round"]
 
     @property
     def model_dir(self) -> Path:
+        """The exported model is in this folder."""
         return RunFolder(self.outdir).model
 
 

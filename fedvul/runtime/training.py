@@ -1,4 +1,4 @@
-"""The server's side of a run, whichever communicator carries it."""
+"""The server's side of training is the same whichever communicator carries it."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager

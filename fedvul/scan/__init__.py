@@ -1,1 +1,1 @@
-"""A trained model over a source tree. Only `scoring` imports torch, so a scan that the cache answers starts at once."""
+"""A scan turns a source tree into ranked findings. It loads torch only when it has to score with a model."""

@@ -1,4 +1,4 @@
-"""Which functions differ from a git revision. Layout, comments, moves and renamed files make no difference."""
+"""`--diff` scans the functions that differ from a git revision. Layout, comments, moves and renames do not count."""
 
 import os
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _LARGEST_OLD_FILE = 1 << 28
 
 
 class Changes:
-    """The working tree, staged or not and with its new files, against a commit. With none, everything is new."""
+    """The working tree, staged or not, is compared with a commit. If there is none, everything is new."""
 
     def __init__(self, repository: Repository, base: str | None) -> None:
         self._repository = repository
@@ -25,7 +25,7 @@ class Changes:
 
     @classmethod
     def since(cls, root: Path, revision: str) -> "Changes":
-        """Against the commit where HEAD left `revision`."""
+        """Compares with the commit at which HEAD branched from `revision`."""
         if repository_top(root) != root:
             raise InputError(f"--diff needs a git repository, and {root} is not in one.")
         repository = Repository(root)
@@ -49,7 +49,7 @@ class Changes:
         return path in owner._old_versions or path not in owner._objects
 
     def test_for(self, name: str) -> Callable[[str], bool]:
-        """Tells from its code whether a function of this file has changed."""
+        """Returns a function that tells from a function's code whether it has changed in this file."""
         owner, path = self._locate(name)
         old = owner._old_versions.get(path)
         content = owner._repository.content(old, _LARGEST_OLD_FILE) if old else None
@@ -57,7 +57,7 @@ class Changes:
         return lambda code: tuple(token_texts(code)) not in before
 
     def _locate(self, name: str) -> tuple["Changes", str]:
-        """The changes of the repository or submodule that holds a file, and the file's path as that spells it."""
+        """Finds the repository or submodule that holds a file, and the file's path within it."""
         for folder in map(str, PurePosixPath(name).parents):
             if folder in self._objects and os.path.lexists(self._repository.folder / folder / ".git"):
                 if folder not in self._submodules:

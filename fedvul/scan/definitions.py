@@ -1,4 +1,4 @@
-"""Where a file's functions are, what identifies each, and which of them a comment suppresses."""
+"""Parsing a file gives each function's place and identity, and says whether a comment suppresses it."""
 
 import hashlib
 import re
@@ -16,7 +16,7 @@ _COMMENT = re.compile(r"//.*|/\*[\s\S]*?(?:\*/|\Z)")
 
 
 class Definition(NamedTuple):
-    """It holds no code, so neither does the cache."""
+    """A definition holds no code, so that the cache holds none either."""
 
     name: str
     start: int  # offsets into the file's text
@@ -44,12 +44,12 @@ def definitions(text: str) -> list[Definition]:
 
 
 def identity(*parts: str) -> str:
-    """Baselines store it, so it can never change."""
+    """Hashes the parts of a finding's id. Baselines store the result, so it can never change."""
     return hashlib.sha256("\0".join(parts).encode(errors="surrogatepass")).hexdigest()[:32]
 
 
 def _suppressed(text: str, functions: list[tuple[int, int]]) -> set[int]:
-    """The starts of the functions with the comment inside them, on their last line, or directly above."""
+    """Returns the starts of the functions that have the comment inside them, on their last line, or just above."""
     if not _SUPPRESSION.search(text):
         return set()
     starts, ends = {start for start, _ in functions}, {end: start for start, end in functions}

@@ -34,7 +34,7 @@ _LIMITS, _LIMIT_FACTOR = (".max_windows", ".max_slices", ".max_nodes"), 8
 
 
 class Detector(Learner):
-    """Scores C and C++ functions, given as source text."""
+    """A detector scores C and C++ functions, given as source text."""
 
     problem: Detection
 
@@ -46,30 +46,30 @@ class Detector(Learner):
         self.calibration: Calibration | None = None
 
     def logits(self, functions: str | Iterable[str]) -> np.ndarray:
-        """A row for each function, and a column for each of `classes`."""
+        """Returns a row for each function, with a column for each of `classes`."""
         return self.logits_and_cut(functions)[0]
 
     def logits_and_cut(self, functions: str | Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
-        """`logits`, and for each function whether part of it went unseen."""
+        """Returns the `logits`, and for each function whether part of it went unseen."""
         features = featurize(_source_texts(functions), self.representation, self.encoder)
         examples = Examples(features, np.zeros(len(features), np.int64), np.arange(len(features)))
         return self.infer(examples).logits.numpy(), features.cut
 
     def score(self, functions: str | Iterable[str]) -> np.ndarray:
-        """For each function, how vulnerable the model finds it, from 0 to 1. `probability` says what that means."""
+        """Returns how vulnerable the model finds each function, from 0 to 1. `probability` says what a score means."""
         return vulnerability_scores(torch.from_numpy(self.logits(functions)))
 
     def predict(self, functions: str | Iterable[str]) -> list[str]:
-        """For each function, one of `classes`."""
+        """Returns one of `classes` for each function."""
         chosen = self.problem.predictions(torch.from_numpy(self.logits(functions)), self.threshold)
         return [self.classes[index] for index in chosen]
 
     def probability(self, scores: np.ndarray) -> np.ndarray:
-        """The chance that a function of each score is vulnerable, in code like the model's validation data."""
+        """Returns the chance that a function of each score is vulnerable, in code like the validation data."""
         return self._calibrated().probability(scores)
 
     def threshold_for(self, max_fpr: float) -> float:
-        """The score from which to flag, so that at most this share of the safe validation functions was flagged."""
+        """Returns the score from which at most this share of the safe validation functions was flagged."""
         calibration = self._calibrated()
         point = calibration.within(max_fpr)
         if max_fpr * calibration.safe < 1:
@@ -86,17 +86,17 @@ class Detector(Learner):
 
     @property
     def line_method(self) -> str:
-        """What `line_scores` uses unless told otherwise: `head` or `attribution`."""
+        """`line_scores` uses this method unless told otherwise: `head` or `attribution`."""
         return self.locator.choose("auto")
 
     def line_scores(self, functions: str | Iterable[str], method: str = "auto") -> list[np.ndarray]:
-        """For each function, how suspicious each line of its text is beside the others; -inf where there is no code."""
+        """Scores each line of each function against its other lines. A line with no code gets -inf."""
         locator = self.locator
         method, listings = locator.choose(method), map(Listing.of, _source_texts(functions))
         return [listing.in_place(locator.scores(listing, method)) for listing in listings]
 
     def in_windows(self) -> "Detector":
-        """The same network, reading all of a long function and scoring it by its worst window."""
+        """Returns a detector with the same network that reads all of a long function and scores its worst window."""
         limits = {key: value * _LIMIT_FACTOR for key, value in self.config.values.items() if key.endswith(_LIMITS)}
         twin = copy(self)
         twin.config = config = self.config.with_values(limits | {"model.long_functions": "windows"})
@@ -105,7 +105,7 @@ class Detector(Learner):
         return twin
 
     def scan(self, *paths: str | PathLike[str] | Iterable[str | PathLike[str]], **options: Any) -> Report:
-        """Findings in files and folders. The keywords are the options of `fedvul scan`, such as `max_fpr`."""
+        """Scans files and folders. The keywords are the options of `fedvul scan`, such as `max_fpr`."""
         flat = [path for given in paths for path in ([given] if isinstance(given, str | PathLike) else given)]
         chosen = ScanOptions(**options)
         return scanner.scan(flat, chosen, lambda: Scorer(self).model(chosen))

@@ -1,4 +1,4 @@
-"""What a scan found."""
+"""A finding is one suspicious function. These types hold all that a scan found, for each format to write."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,7 +30,7 @@ class Finding:
 
     @property
     def strength(self) -> float:
-        """The probability, or the score that stands in for it."""
+        """A finding is as strong as its probability, or as its score if the model is not calibrated."""
         return max(self.score, self.window_score or 0.0) if self.probability is None else self.probability
 
     @property

@@ -1,4 +1,4 @@
-"""A model as a scan sees it: answers come from the cache, and it is loaded only for those that do not."""
+"""A scan asks the cache for a model's answers, and loads the model only for those that the cache lacks."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Reading(NamedTuple):
-    """What the model makes of a function, or of the worst of its windows."""
+    """A reading is what the model makes of a function, or of the worst of its windows."""
 
     score: float
     probability: float | None  # None if the model is not calibrated
@@ -31,7 +31,7 @@ class Reading(NamedTuple):
 
 class ScanModel:
     def __init__(self, card: dict[str, Any], load: Callable[[], "Scorer"], variant: str, options: ScanOptions) -> None:
-        """`variant` is whatever else than the model's `card` decides its scores."""
+        """`variant` holds whatever decides the scores besides the model's `card`."""
         self._load = load
         self._cache = CachedValues("scan", (card, variant) if options.cache and card else None)
         asked = json.dumps([options.max_fpr, options.threshold])
@@ -46,7 +46,7 @@ class ScanModel:
         return [Reading(*value) for value in values]
 
     def suspicious_lines(self, codes: Sequence[str], in_windows: bool, count: int) -> list[list[int]]:
-        """For each function, the indices of up to `count` suspicious lines, the worst first."""
+        """Returns the indices of up to `count` suspicious lines of each function, the worst first."""
         return self._cache.fetch(
             f"lines {in_windows} {count}",
             codes,

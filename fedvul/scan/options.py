@@ -1,4 +1,4 @@
-"""What a scan can be asked. The command's options and `Detector.scan`'s keywords have the same names."""
+"""These are a scan's options. The command's flags and the keywords of `Detector.scan` have the same names."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

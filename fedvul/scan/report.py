@@ -1,4 +1,4 @@
-"""A scan's results in their three formats, and two of those read back as a baseline."""
+"""A scan's report is written as text, JSON or SARIF, and the last two are read back as a baseline."""
 
 import json
 from dataclasses import asdict
@@ -39,7 +39,7 @@ class Report(Results):
 
 
 def baseline_ids(path: Path) -> set[str]:
-    """Those that an earlier scan listed, and those that its own baseline held back."""
+    """Returns the ids that an earlier scan listed, and those that its own baseline held back."""
     try:
         content = json.loads(path.read_bytes())
         run = content["runs"][0] if "runs" in content else None

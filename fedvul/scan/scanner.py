@@ -1,4 +1,4 @@
-"""From paths to ranked findings."""
+"""The scanner takes paths, finds their functions, gathers what is known of each, and ranks the findings."""
 
 from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
@@ -38,7 +38,7 @@ class _Suspect(NamedTuple):
 
 
 def scan(paths: Sequence[str | PathLike[str]], options: ScanOptions, open_model: Callable[[], ScanModel]) -> Report:
-    """The model is opened last, since that is slow and the other input may be wrong."""
+    """Opens the model last, since that is slow and the other input may be wrong."""
     tree = Tree(paths, options)
     known = set() if options.baseline is None else baseline_ids(user_path(options.baseline))
     changes = Changes.since(tree.root, options.diff) if options.diff else None
@@ -150,7 +150,7 @@ def _excerpt(definition: Definition, index: int, text: str) -> Line:
 
 
 def _lines_covered(functions: list[Definition]) -> int:
-    """Functions may share a line, or a body after an `#if`."""
+    """Counts each line once, since functions may share a line, or a body after an `#if`."""
     covered = reached = 0
     for function in functions:
         covered += max(0, function.last_line - max(reached, function.first_line - 1))

@@ -1,4 +1,4 @@
-"""The work that needs the network."""
+"""The scorer does the part of a scan that needs the network, and so torch."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext

@@ -1,4 +1,4 @@
-"""Which files a scan reads, and why it leaves the others."""
+"""A tree decides which files a scan reads, and records why it leaves the others."""
 
 import os
 import re
@@ -47,7 +47,7 @@ class Tree:
         self._starts = {self.root} if excludes_root else {self.root, here}
 
     def files(self) -> dict[str, int]:
-        """The size of each file to scan, by its name, in order. Links inside a folder are never followed."""
+        """Returns the size of each file to scan, by its name, in order. Links inside a folder are never followed."""
         found = {self._name(path): size for given in self._given for path, size in self._walk(given)}
         for names in self.skipped.values():
             names.difference_update(found)  # given by name, as well as passed over in its folder
@@ -75,7 +75,7 @@ class Tree:
                 if path != given and not (self._is_source(path) or os.path.isdir(path)):  # noqa: PTH112  # never raises
                     continue
                 if reason := self._refusal(path, status, given, rules):
-                    self.skipped[reason].add(self._name(path) + "/" * is_folder)
+                    self.skipped[reason].add(self._name(path) + ("/" if is_folder else ""))
                 elif is_folder:
                     rules = self._rules_within(path, rules)
                     pending += [(child, rules) for child in path.iterdir() if child.name != ".git"]
@@ -108,7 +108,7 @@ class Tree:
         return bool(language_of(path)) or path.suffix in self._extra_suffixes
 
     def _inherited_rules(self, given: Path) -> list[_Rules]:
-        """Those of the folders above, unless they ignore `given`: whoever names it wants it scanned."""
+        """Returns the rules of the folders above, unless they ignore `given`: whoever names it wants it scanned."""
         rules: list[_Rules] = []
         top = repository_top(given) or self.root
         for path in (*reversed(given.parents), given) if given.is_dir() else ():
@@ -155,7 +155,7 @@ def _root(given: list[Path], here: Path) -> Path:
 
 
 def _relative(path: Path, start: Path, is_folder: bool) -> str:
-    return "/".join(path.parts[len(start.parts) :]) + "/" * is_folder
+    return "/".join(path.parts[len(start.parts) :]) + ("/" if is_folder else "")
 
 
 def _is_ignored(path: Path, is_folder: bool, rules: list[_Rules]) -> bool:
@@ -169,7 +169,7 @@ def _is_ignored(path: Path, is_folder: bool, rules: list[_Rules]) -> bool:
 
 
 def _ignore_patterns(file: Path) -> list[tuple[re.Pattern[str], bool]]:
-    """Like git, it passes over a file that it cannot read and a line that is no pattern."""
+    """Reads an ignore file. Like git, it passes over a file that it cannot read and a line that is no pattern."""
     try:
         lines = filter(_is_pattern, source_text(file.read_bytes()).split("\n"))
     except OSError:

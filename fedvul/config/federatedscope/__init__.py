@@ -1,4 +1,4 @@
-"""FederatedScope's keys as fedvul's. Each is translated, or reported as needless, or refused, and never ignored."""
+"""Each of FederatedScope's keys is translated, reported as needless, or refused. None is ignored."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,7 @@ from fedvul.core.progress import log
 
 
 def translated(given: Pairs) -> Pairs:
-    """The same config under fedvul's keys, in the same order. A value can be a whole section."""
+    """Returns the same config under fedvul's keys, in the same order. A value can be a whole section."""
     opened = list(leaves(given, _needs_opening))
     file, pairs = File(dict(pair for leaf in opened for pair in _with_entries(*leaf))), []
     for name, value in opened:
@@ -25,12 +25,12 @@ def translated(given: Pairs) -> Pairs:
 
 
 def _needs_opening(name: str) -> bool:
-    """Whether there can be something to translate in this section."""
+    """Says whether there can be something to translate in this section."""
     client, key = split_client(name)
     return bool(client and not key) or any(known.startswith(f"{key}.") for known in (*RENAMED, *NEEDLESS, *RULES))
 
 
 def _with_entries(name: str, value: Any) -> Pairs:
-    """So that a rule can look up a key of a section that stays closed."""
+    """Adds a section's entries, so that a rule can look up a key of a section that stays closed."""
     entries = value.items() if isinstance(value, Mapping) else ()
     return [(name, value), *((f"{name}.{child}", own) for child, own in entries)]

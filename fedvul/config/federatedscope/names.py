@@ -1,4 +1,4 @@
-"""What FederatedScope calls things, where a table says it all."""
+"""These tables list the keys of FederatedScope that are only renamed, and those that fedvul does not need."""
 
 RENAMED = {
     **{f"federate.{key}": f"train.{key}" for key in ("local_update_steps", "batch_or_epoch")},

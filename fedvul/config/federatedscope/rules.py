@@ -1,4 +1,4 @@
-"""What becomes of each key."""
+"""These rules translate the keys that take more than a new name."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -102,8 +102,8 @@ def translate(file: File, key: str, value: Any) -> Pairs:
 
 
 def switched_methods(file: File) -> Pairs:
-    """There, FedProx and FedOpt are switches beside the method."""
-    added, options = ["fedprox"] * (file["fedprox.use"] in ON), {}
+    """Adds FedProx and FedOpt to the methods, since FederatedScope has them as switches beside the method."""
+    added, options = ["fedprox"] if file["fedprox.use"] in ON else [], {}
     if file["fedopt.use"] in ON:
         if not (server := _SERVER_OPTIMIZERS.get(kind := file["fedopt.optimizer.type"] or "sgd")):
             raise missing("fedopt.optimizer.type", kind, "Use SGD, Adam or Adagrad.")
@@ -162,14 +162,14 @@ def _splitter(file: File, key: str, value: Any) -> Pairs:
 
 @_rule("data.subsample")
 def _subsample(file: File, key: str, value: Any) -> Pairs:
-    """FEMNIST's is a share of the writers. A saved config has both keys."""
+    """For FEMNIST, the value is a share of the writers. A saved config has both keys."""
     is_idle = word(value) in ("1", "1.0") and "femnist.writers" in file.given
     return [("femnist.writers" if file.data == "femnist" and not is_idle else key, value)]
 
 
 @_rule("personalization.local_param")
 def _private_layers(file: File, key: str, value: Any) -> Pairs:
-    """Their graph model has two encoders, where ours has one."""
+    """FederatedScope's graph model has two encoders, where ours has one."""
     names = words(value)
     return [
         (key, [name for name in names if name != "encoder_atom"] if file.data == "tu" and "encoder" in names else value)
@@ -217,7 +217,7 @@ def _model_option(file: File, key: str, value: Any) -> Pairs:
 
 @_rule("model.task")
 def _level(file: File, key: str, value: Any) -> Pairs:
-    """The data set decides it."""
+    """The data set decides whether nodes, links or graphs are predicted."""
     forms = {"node": ("node",), "link": ("link", "triple"), "graph": ("whole graph",)}
     wanted = next((own for level, own in forms.items() if word(value).startswith(level)), ())
     if wanted and file.model.endswith("_gnn") and file.data_set and file.data_set.form not in wanted:

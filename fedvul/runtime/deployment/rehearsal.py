@@ -1,4 +1,4 @@
-"""A deployment on one machine: the server here, a real process for each client, and mutual TLS between them."""
+"""A rehearsal is a deployment on one machine, with a real process for each site and mutual TLS between them."""
 
 import os
 import subprocess

@@ -1,4 +1,4 @@
-"""The server of a deployment. It has no data: all that it knows of results are the sites' counts."""
+"""The server of a deployment has no data. All that it knows of results are the sites' counts."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +17,7 @@ from fedvul.results.metrics.fairness import fairness
 from fedvul.results.run_folder import RunFolder
 from fedvul.results.summary import ClientResults, Summary, TestResults
 from fedvul.runtime import machine
-from fedvul.runtime.deployment.grpc.admission import Door
+from fedvul.runtime.deployment.grpc.admission import Admission
 from fedvul.runtime.deployment.grpc.communicator import GrpcCommunicator
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 from fedvul.runtime.deployment.grpc.handover import Handover
@@ -52,14 +52,16 @@ def serve(config: Config, folder: RunFolder) -> None:
 
 
 class Deployment:
-    def __init__(self, training: Training, listener: Listener, door: Door, handover: Handover, patience: float) -> None:
+    def __init__(
+        self, training: Training, listener: Listener, admission: Admission, handover: Handover, patience: float
+    ) -> None:
         self.port, self.handover = listener.port, handover
-        self.communicator = GrpcCommunicator(listener, door, training.checkpoint, patience)
-        self._training, self._door = training, door
+        self.communicator = GrpcCommunicator(listener, admission, training.checkpoint, patience)
+        self._training, self._admission = training, admission
 
     def run(self) -> tuple[Server, Outcome]:
-        """Every round, and then the hand-over of the chosen model."""
-        link, rounds, roster = self.communicator, self._training.rounds, self._door.roster()
+        """Plays every round, and then hands the chosen model over to the sites."""
+        link, rounds, roster = self.communicator, self._training.rounds, self._admission.roster()
         closing = Closing(self.handover)
         with self._training.server(link, list(roster), [link, closing], None) as server:
             server.names = roster
@@ -79,14 +81,18 @@ class Deployment:
 def listening(
     federation: Federation, training: Training, endpoint: Endpoint, folder: RunFolder
 ) -> Iterator[Deployment]:
-    door = Door(endpoint.kit, federation.config.federate.client_num, terms_of(federation), folder.deployment)
-    listener, finished = Listener(endpoint, door, message_limit(federation), folder.path), False
+    admission = Admission(endpoint.kit, federation.config.federate.client_num, terms_of(federation), folder.deployment)
+    listener, finished = Listener(endpoint, admission, message_limit(federation), folder.path), False
     try:
         kind = "mutual TLS" if endpoint.kit else "plaintext"
         log.info(
-            "Listening on %s, port %d, with %s, for %d sites.", endpoint.host, listener.port, kind, len(door.roster())
+            "Listening on %s, port %d, with %s, for %d sites.",
+            endpoint.host,
+            listener.port,
+            kind,
+            len(admission.roster()),
         )
-        yield Deployment(training, listener, door, Handover(folder.checkpoint), endpoint.settings.patience)
+        yield Deployment(training, listener, admission, Handover(folder.checkpoint), endpoint.settings.patience)
         finished = True
     finally:
         listener.close(finished)

@@ -1,4 +1,4 @@
-"""One site of a deployment. Its own config alone says what it reads and runs."""
+"""A site is one client of a deployment. Its own config alone says what it reads and runs."""
 
 import zlib
 

@@ -28,7 +28,7 @@ _PROBE = """static int copy_name(struct user *u, const char *text, size_t n)
 
 
 def terms_of(federation: Federation) -> dict[str, str]:
-    """What makes one party's update mean the same to another. It holds no path, and nothing from any data."""
+    """Returns what makes one party's update mean the same to another. It holds no path, and nothing from any data."""
     config, learner, keys = federation.config, federation.learner, catalogue()
     switches = {key for method in federation.methods for key in method.switches}
     kinds: list[type] = list(map(type, federation.methods))
@@ -52,7 +52,7 @@ def terms_of(federation: Federation) -> dict[str, str]:
 
 
 def message_limit(federation: Federation) -> int:
-    """Room for four parts of the model's size, and for counts and headers."""
+    """Returns the largest message to accept: four parts of the model's size, with counts and headers."""
     largest = max(tensors.size_in_bytes(stage.initial) for stage in federation.stages)
     largest *= max(method.update_expansion for method in federation.methods)
     return int(federation.config.distribute.max_message_mb * 1e6) or 4 * largest + (32 << 20)

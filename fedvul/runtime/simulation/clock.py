@@ -1,4 +1,4 @@
-"""The virtual clock of a simulation: how long each client would take to compute and to transfer."""
+"""A simulation's virtual clock says how long each client would take to compute and to transfer."""
 
 from collections.abc import Mapping
 
@@ -21,7 +21,7 @@ class Clock:
         self._busy_until = dict.fromkeys(settings, 0.0)
 
     def arrival(self, cause: Message, replies: list[Message]) -> float:
-        """When the replies reach the server. A client does one thing at a time."""
+        """Returns the time at which the replies reach the server. A client does one thing at a time."""
         client, own = cause.receiver, self._settings[cause.receiver]
         if not replies or any(isinstance(reply.payload, Join | Validation) for reply in replies):
             return cause.time

@@ -1,4 +1,4 @@
-"""The communicator of a simulation, whether its pool is on this machine or on Ray."""
+"""One communicator serves every simulation, whether its workers are on this machine or on Ray."""
 
 import heapq
 from collections import defaultdict
@@ -22,14 +22,14 @@ _WINDOW = 256
 
 
 @dataclass(frozen=True)
-class _Place:
-    """Where in the queue a task's replies will go."""
+class _Placeholder:
+    """A placeholder keeps the place in the queue where a task's replies will go."""
 
     cause: Message | None  # None once their time of arrival is settled
 
 
 class LocalCommunicator:
-    """One queue, ordered by (virtual time, sender, sequence).
+    """All messages wait in one queue, ordered by (virtual time, sender, sequence).
 
     A message for a client becomes a task on the pool. Tasks finish in any order, but the server hears the same
     messages in the same order whatever the number of processes.
@@ -45,7 +45,7 @@ class LocalCommunicator:
     ) -> None:
         self._pool, self._records, self._sizes, self._clock = pool, records, sizes, clock
         self._sequence = count()
-        self._queue: list[tuple[float, int, int, Message | _Place]] = []
+        self._queue: list[tuple[float, int, int, Message | _Placeholder]] = []
         self._tasks: dict[int, list[tuple[int, Message]]] = defaultdict(list)  # a client does one at a time
         self._ready: list[tuple[tuple[int, int], int]] = []  # (priority, client)
         self._running: dict[int, int] = {}  # each task's client
@@ -64,26 +64,26 @@ class LocalCommunicator:
             self.send(Message(SERVER, client, server.round, server.time, Start()))
         while self._queue:
             time, _, key, entry = heapq.heappop(self._queue)
-            if isinstance(entry, _Place):
+            if isinstance(entry, _Placeholder):
                 self._release(time, key, entry)
             elif entry.receiver == SERVER:
                 server.receive(entry)
             else:
                 self._enqueue(entry)
 
-    def _release(self, time: float, key: int, place: _Place) -> None:
+    def _release(self, time: float, key: int, place: _Placeholder) -> None:
         """Sends a task's replies, or by the virtual clock puts them off until they would arrive."""
         replies = self._await(key)
         if self._clock and place.cause and (arrival := self._clock.arrival(place.cause, replies)) > time:
             self._replies.put(key, [replace(reply, time=arrival) for reply in replies])
-            heapq.heappush(self._queue, (arrival, place.cause.receiver, key, _Place(None)))
+            heapq.heappush(self._queue, (arrival, place.cause.receiver, key, _Placeholder(None)))
             return
         for reply in replies:
             self.send(reply)
 
     def _enqueue(self, message: Message) -> None:
         key, client = next(self._sequence), message.receiver
-        heapq.heappush(self._queue, (message.time, client, key, _Place(message)))
+        heapq.heappush(self._queue, (message.time, client, key, _Placeholder(message)))
         self._tasks[client].append((key, message))
         if len(self._tasks[client]) == 1:
             self._make_ready(client)
@@ -124,7 +124,7 @@ class LocalCommunicator:
             self._pool.submit(self._next_bundle())
 
     def _next_bundle(self) -> list[Job]:
-        """One task; or of many small ones, several, since each trip to a process costs as much as such a task."""
+        """Takes one task, or several small ones, since each trip to a process costs as much as a small task."""
         most = min(_BUNDLE_TASKS, max(1, len(self._ready) // (8 * self._pool.size)))
         jobs: list[Job] = []
         examples = size = 0

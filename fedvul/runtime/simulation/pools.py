@@ -23,7 +23,7 @@ from fedvul.runtime.simulation.shipment import ship
 
 
 class InlineClients:
-    """Does each bundle of jobs in this process, when its results are asked for."""
+    """Each bundle of jobs is done in this process, when its results are asked for."""
 
     size = 1
 
@@ -40,7 +40,7 @@ class InlineClients:
 
 
 class PooledClients:
-    """Hands each bundle of jobs to a worker. A model that several jobs carry is encoded once."""
+    """Each bundle of jobs goes to a worker of the pool. A model that several jobs carry is encoded once."""
 
     def __init__(self, pool: Pool) -> None:
         self._pool, self.size = pool, pool.size

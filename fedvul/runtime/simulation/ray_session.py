@@ -1,4 +1,4 @@
-"""Joining a Ray cluster, or starting a private one that talks to nothing but loopback."""
+"""A session joins a Ray cluster, or starts a private one that talks to nothing but loopback."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""All that a Ray actor needs, sent through the object store, since its node may share no file with this one."""
+"""All that a Ray actor needs goes through the object store, since its node may share no file with this one."""
 
 import hashlib
 import logging
@@ -24,7 +24,7 @@ from fedvul.runtime.jobs import MakeClient
 
 @dataclass(frozen=True)
 class _Files:
-    """Some files of one folder."""
+    """These files all come from one folder."""
 
     origin: Path
     contents: dict[str, Any]  # references into the object store

@@ -1,4 +1,4 @@
-"""All clients simulated: in this process, in several, or on Ray."""
+"""A simulation builds an experiment, plays its rounds with every client simulated, and concludes it."""
 
 from contextlib import suppress
 

@@ -1,4 +1,4 @@
-"""Findings as SARIF 2.1.0, within the limits of GitHub's code scanning."""
+"""This writes findings as SARIF 2.1.0, within the limits of GitHub's code scanning."""
 
 import gzip
 import json
@@ -127,5 +127,5 @@ def _location(file: str, line: Line) -> dict[str, Any]:
 
 
 def _message(text: str) -> dict[str, str]:
-    """In a message, brackets would make links, and braces placeholders."""
+    """Escapes brackets and braces, which in a message would make links and placeholders."""
     return {"text": re.sub(r"[{}]", r"\g<0>\g<0>", re.sub(r"[\[\]\\]", r"\\\g<0>", printable(text)))}

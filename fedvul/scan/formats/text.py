@@ -1,4 +1,4 @@
-"""Findings for a terminal. Whatever comes from a file or a model is spelt out, so it cannot drive one."""
+"""This writes findings for a terminal. Whatever comes from a file or a model is spelt out, so it cannot drive one."""
 
 import os
 import textwrap
@@ -17,7 +17,7 @@ _PLAIN, _PLACE, _VERDICT, _FAINT = Style(), Style(bold=True), Style(color="red")
 
 
 def spelt(name: str) -> str:
-    """A file's name as valid Unicode: a byte that is not UTF-8 becomes `\\xe9`."""
+    """Returns a file's name as valid Unicode: a byte that is not UTF-8 becomes `\\xe9`."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
@@ -45,7 +45,7 @@ def _finding(finding: Finding, path: Path) -> Iterator[list[tuple[str, Style]]]:
         yield [(f"  long: score {finding.score:.2f} as evaluated, {finding.window_score:.2f} in a window", _FAINT)]
     marks = {finding.head: " "} | dict.fromkeys(finding.lines, "-") | dict.fromkeys(finding.lines[:1], ">")
     for line in sorted(marks, key=lambda line: line.line):
-        code = "    " * (line != finding.head) + line.text.expandtabs(4)
+        code = ("" if line == finding.head else "    ") + line.text.expandtabs(4)
         yield [
             (f"  {marks[line]} ", _VERDICT),
             (f"{line.line:>{len(str(finding.end_line))}} | ", _FAINT),
@@ -84,9 +84,9 @@ def _coverage(results: Results) -> Iterator[str]:
         yield f"No function was found in {_number(summary.files_without_functions, 'file')}."
     for reason, names in results.skipped.items():
         shown = [] if reason in (IGNORED, EXCLUDED) else [spelt(name) for name in names[:_NAMES_SHOWN]]
-        examples = f" ({', '.join(shown)}{', ...' * (len(names) > len(shown))})" if shown else ""
+        examples = f" ({', '.join(shown)}{', ...' if len(names) > len(shown) else ''})" if shown else ""
         yield f"Not scanned, {reason}: {len(names):,}{examples}."
 
 
 def _number(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -1,1 +1,1 @@
-"""The communicator of a deployment: each site holds one stream open to the server."""
+"""gRPC carries a deployment's messages. Each site holds one stream open to the server."""

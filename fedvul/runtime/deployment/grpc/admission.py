@@ -1,4 +1,4 @@
-"""Who is let into a run."""
+"""Admission decides which sites are let into a run, and gives each its number."""
 
 import re
 import threading
@@ -13,14 +13,14 @@ from fedvul.runtime.deployment.kits.kit import SITES, Kit
 
 
 class _Deployment(Stored):
-    """This is `deployment.json`. The terms are there for a site that is not fedvul, and so cannot work them out."""
+    """`deployment.json` has the terms too, for a site that is not fedvul and so cannot work them out."""
 
     run: str
     numbers: dict[str, int]
     terms: dict[str, str]
 
 
-class Door:
+class Admission:
     """With a kit, its list says who the sites are. Without one, the first `clients` names to come get the places."""
 
     def __init__(self, kit: Kit | None, clients: int, terms: dict[str, str], file: Path) -> None:
@@ -37,7 +37,7 @@ class Door:
         return {number: f"client {number}" for number in range(1, self._clients + 1)}
 
     def has_changed(self) -> bool:
-        """Whether the list of sites has, since the last call."""
+        """Says whether the list of sites has changed since the last call."""
         before = self._listed
         with suppress(OSError):
             self._listed = (self._kit.folder / SITES).read_bytes() if self._kit else b""

@@ -1,4 +1,4 @@
-"""The server's communicator. Its worker runs on the calling thread, one message at a time."""
+"""The server's communicator runs its worker on the calling thread, one message at a time."""
 
 import heapq
 import time
@@ -17,10 +17,10 @@ from fedvul.core.progress import QUIET_INTERVAL, log
 from fedvul.handlers.protocol.events import RoundFinished
 from fedvul.handlers.protocol.messages import Join, NextStage, Outcome, Train, Validate
 from fedvul.runtime.checkpoint import Checkpoint
-from fedvul.runtime.deployment.grpc.admission import Door
+from fedvul.runtime.deployment.grpc.admission import Admission
 from fedvul.runtime.deployment.grpc.frames import Order
 from fedvul.runtime.deployment.grpc.listener import Answered, Connected, Listener, Misbehaved
-from fedvul.runtime.deployment.grpc.session import Letter, Seat
+from fedvul.runtime.deployment.grpc.session import Pending, SiteSession
 from fedvul.workers.server import Server
 
 _TICK = 0.5
@@ -31,10 +31,10 @@ _PROTOCOL_PAYLOADS = {Start, Train, Validate, NextStage, Outcome}
 class GrpcCommunicator:
     """Time is the wall clock's. A message waits for its site through a dropped link, for `patience` seconds."""
 
-    def __init__(self, listener: Listener, door: Door, checkpoint: Checkpoint, patience: float) -> None:
-        self._listener, self._door, self._checkpoint, self._patience = listener, door, checkpoint, patience
-        self._session = (door.run, token_hex(8), checkpoint.round)
-        self._sequence, self._listed = count(1), door.roster()
+    def __init__(self, listener: Listener, admission: Admission, checkpoint: Checkpoint, patience: float) -> None:
+        self._listener, self._admission, self._checkpoint, self._patience = listener, admission, checkpoint, patience
+        self._session = (admission.run, token_hex(8), checkpoint.round)
+        self._sequence, self._listed = count(1), admission.roster()
         self._joining_ends: float | None = time.monotonic() + patience
         self._timeouts: list[tuple[float, int, Message]] = []
         self._origin: float | None = None
@@ -45,16 +45,16 @@ class GrpcCommunicator:
     def send(self, message: Message) -> None:
         if message.receiver == SERVER:
             heapq.heappush(self._timeouts, (message.time, next(self._sequence), message))
-        elif (seat := self._listener.seats.get(message.receiver)) and seat.started:
+        elif (session := self._listener.sessions.get(message.receiver)) and session.started:
             address = (message.sender, message.receiver, message.round)
             order = Order(*self._session, self._checkpoint.round, next(self._sequence), *address)
-            seat.post(Letter(order, pieces(message.payload)))
+            session.post(Pending(order, pieces(message.payload)))
 
     def run(self, server: Server, until: Callable[[], bool]) -> None:
         self._origin = self._origin or time.monotonic() - server.time
         while not until():
             if time.monotonic() - self._looked > _TICK:
-                self._look_around(server)
+                self._check_sites(server)
                 continue
             due = self._timeouts[0][0] - self._now() if self._timeouts else _TICK
             try:
@@ -83,9 +83,9 @@ class GrpcCommunicator:
         match news:
             case Connected(site, afresh):
                 self._welcome(server, site, afresh)
-            case Answered(site, body, clearances):
+            case Answered(site, body, resets):
                 with body:
-                    if clearances == self._listener.seats[site].clearances:
+                    if resets == self._listener.sessions[site].resets:
                         self._read_answer(server, site, body)
             case Misbehaved(site):
                 self._lose(server, site)
@@ -95,13 +95,13 @@ class GrpcCommunicator:
     def _welcome(self, server: Server, site: int, afresh: bool) -> None:
         if site not in self._listed:
             self._follow_roster(server)
-        seat = self._listener.seats[site]
+        session = self._listener.sessions[site]
         if afresh and site in server.clients:
             self._lose(server, site)
-        missing = [other for other in server.roster if not self._listener.seats[other].stream]
+        missing = [other for other in server.roster if not self._listener.sessions[other].stream]
         log.info("%s has connected.%s", server.name_of(site), _listed(server, " Not connected", missing))
-        if not seat.started and site in self._listed:
-            seat.started = True
+        if not session.started and site in self._listed:
+            session.started = True
             self.send(Message(SERVER, site, server.round, server.time, Start()))
 
     def _read_answer(self, server: Server, site: int, body: IO[bytes]) -> None:
@@ -113,7 +113,7 @@ class GrpcCommunicator:
             for message in messages:
                 _check_address(server, site, message)
         except Refused as fault:
-            self._expel(server, site, str(fault))
+            self._refuse(server, site, str(fault))
             return
         for message in messages:
             if isinstance(message.payload, Join):
@@ -126,62 +126,62 @@ class GrpcCommunicator:
             else:
                 self.send(message)
 
-    def _expel(self, server: Server, site: int, fault: str) -> None:
+    def _refuse(self, server: Server, site: int, fault: str) -> None:
         log.warning("Refused %s: %s.", server.name_of(site), fault)
-        self._listener.seats[site].dismiss(fault)
+        self._listener.sessions[site].dismiss(fault)
         self._lose(server, site)
 
     def _lose(self, server: Server, site: int) -> None:
-        seat = self._listener.seats[site]
-        seat.clear()
-        seat.away_since = None
+        session = self._listener.sessions[site]
+        session.clear()
+        session.away_since = None
         self._announce(server, Lost(site))
 
-    def _look_around(self, server: Server) -> None:
+    def _check_sites(self, server: Server) -> None:
         self._looked = now = time.monotonic()
         for watch in self.watchers:
             watch()
         self._follow_roster(server)
-        seats = {site: self._listener.seats[site] for site in server.roster}
-        for site, seat in seats.items():
-            if now - (seat.away_since or now) > self._patience:
+        sessions = {site: self._listener.sessions[site] for site in server.roster}
+        for site, session in sessions.items():
+            if now - (session.away_since or now) > self._patience:
                 log.warning("%s has been away for distribute.patience, %g s.", server.name_of(site), self._patience)
                 self._lose(server, site)
         if self._joining_ends and now > self._joining_ends:  # for a site that connects, and yet never joins
             self._joining_ends = None
-            for site in sorted(seats.keys() - server.members.keys()):
+            for site in sorted(sessions.keys() - server.members.keys()):
                 self._announce(server, Lost(site))
         if self._is_silent(server):
-            self._announce(server, Silence([site for site, seat in seats.items() if seat.started]))
+            self._announce(server, Silence([site for site, session in sessions.items() if session.started]))
         if now - self._spoke > QUIET_INTERVAL:
-            away = [site for site, seat in seats.items() if not seat.stream]
-            busy = [site for site, seat in seats.items() if seat.stream and seat.owes_answer]
+            away = [site for site, session in sessions.items() if not session.stream]
+            busy = [site for site, session in sessions.items() if session.stream and session.owes_answer]
             log.info("Waiting.%s%s", _listed(server, " Not connected", away), _listed(server, " At work", busy))
             self._spoke = now
 
     def _is_silent(self, server: Server) -> bool:
-        """Whether nothing is under way. A method's own time-out may still set something going."""
-        if any(self._listener.seats[site].owes_answer for site in server.roster) or not self._listener.news.empty():
+        """Says whether nothing is under way. A method's own time-out may still set something going."""
+        if any(self._listener.sessions[site].owes_answer for site in server.roster) or not self._listener.news.empty():
             return False
         return not any(_is_a_methods(server, type(message.payload)) for *_, message in self._timeouts)
 
     def _follow_roster(self, server: Server) -> None:
         """Sites can be added, revoked and renewed while the server runs."""
         try:
-            if not self._door.has_changed():
+            if not self._admission.has_changed():
                 return
-            before, self._listed = self._listed, self._door.roster()
+            before, self._listed = self._listed, self._admission.roster()
             server.names |= self._listed
             server.roster = [site for site in server.roster if site in self._listed]
             for site in sorted(before | self._listed):
-                stream = self._listener.seats.setdefault(site, Seat()).stream
+                stream = self._listener.sessions.setdefault(site, SiteSession()).stream
                 try:
                     if stream:
-                        self._door.number_of(stream.name, stream.certificate)
+                        self._admission.number_of(stream.name, stream.certificate)
                     elif site not in self._listed:
                         self._lose(server, site)
                 except Refused as fault:
-                    self._expel(server, site, str(fault))
+                    self._refuse(server, site, str(fault))
         except InputError as error:  # perhaps it is being copied
             log.warning("%s", error)
 
@@ -196,7 +196,7 @@ def _check_address(server: Server, site: int, message: Message) -> None:
 
 
 def _is_a_methods(server: Server, kind: type) -> bool:
-    """Whether a payload is a method's own. One of the protocol's is not, even if a method listens for it."""
+    """Says whether a payload is a method's own. One of the protocol's is not, even if a method listens for it."""
     return kind not in _PROTOCOL_PAYLOADS and any(handles(method, kind) for method in server.methods)
 
 

@@ -1,4 +1,4 @@
-"""Why a link could not be made. gRPC itself says little more than "Socket closed"."""
+"""These checks find why a link could not be made. gRPC itself says little more than "Socket closed"."""
 
 import socket
 import ssl
@@ -25,7 +25,7 @@ def own_certificate_fault(kit: Kit) -> str | None:
 
 
 def lasting_fault(endpoint: Endpoint) -> str | None:
-    """Tries one TLS handshake with the same server. None means that waiting may help."""
+    """Tries one TLS handshake with the server. Returns the fault, or None if waiting may help."""
     kit, context = endpoint.kit, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.set_alpn_protocols(["h2"])
     if kit:

@@ -1,4 +1,4 @@
-"""A site's end of the link. It only dials out, and sends nothing but its hello and answers."""
+"""The dialer is a site's end of the link. It only dials out, and sends nothing but its hello and its answers."""
 
 import io
 import random
@@ -15,7 +15,7 @@ from fedvul.core.messages import Message
 from fedvul.core.progress import QUIET_INTERVAL, log
 from fedvul.runtime.deployment.grpc.diagnosis import lasting_fault
 from fedvul.runtime.deployment.grpc.endpoint import METHOD, SERVICE, WELCOME, Endpoint, grpc
-from fedvul.runtime.deployment.grpc.frames import PROTOCOL, Answer, Damaged, Hello, Order, read_parcel, write_parcel
+from fedvul.runtime.deployment.grpc.frames import PROTOCOL, Answer, Damaged, Hello, Order, read_message, write_message
 from fedvul.runtime.deployment.grpc.journal import Journal, SentLog
 from fedvul.runtime.jobs import Done
 
@@ -42,7 +42,7 @@ class Dialer:
         self._secrets = b""  # apart from the journal, which rests on disk
 
     def run(self) -> bool:
-        """True once the server has ended the run; False if it stayed out of reach."""
+        """Returns True once the server has ended the run, and False if the server stayed out of reach."""
         spoke = -QUIET_INTERVAL
         while cause := self._dial():
             if fault := lasting_fault(self._endpoint):
@@ -58,16 +58,16 @@ class Dialer:
 
     def _dial(self) -> str | None:
         """Returns why the link went down, or None at the end of the run."""
-        parcels: SimpleQueue[Iterator[bytes] | None] = SimpleQueue()
+        answers: SimpleQueue[Iterator[bytes] | None] = SimpleQueue()
         with self._channel() as channel:
-            outgoing = chain(self._hello(), chain.from_iterable(iter(parcels.get, None)))
+            outgoing = chain(self._hello(), chain.from_iterable(iter(answers.get, None)))
             frames = channel.stream_stream(f"/{SERVICE}/{METHOD}")(outgoing)
             admitted = False
             try:
                 if admitted := WELCOME in (frames.initial_metadata() or ()):
                     log.info("Connected to %s as %s.", self._endpoint, self._name)
                 while True:
-                    parcels.put(self._answer_next(frames))
+                    answers.put(self._answer_next(frames))
             except EOFError:
                 return None
             except Damaged as fault:
@@ -77,7 +77,7 @@ class Dialer:
             except grpc.RpcError as error:
                 return self._cause_of(error)
             finally:
-                parcels.put(None)
+                answers.put(None)
                 frames.cancel()
                 if admitted:
                     self._heard, self._pause = time.monotonic(), _FIRST_PAUSE
@@ -87,16 +87,16 @@ class Dialer:
         if hello != self._greeted:  # logged once, however many attempts repeat it
             self._sent.note(str(self._endpoint), hello)
             self._greeted = hello
-        return write_parcel(hello)
+        return write_message(hello)
 
     def _answer_next(self, frames: Iterator[bytes]) -> Iterator[bytes]:
         with io.BytesIO() as file:
-            order = read_parcel(frames, Order, file, self._limit)
+            order = read_message(frames, Order, file, self._limit)
             body = file.getvalue()
         blob, content = self._journal.answer(order, body, partial(self._carry_out, order, body))
         answer = Answer(order.sequence)
         self._sent.note(str(self._endpoint), answer, blob, content)
-        return write_parcel(answer, [blob])
+        return write_message(answer, [blob])
 
     def _carry_out(self, order: Order, body: bytes, record: bytes) -> Done:
         message = Message(order.sender, order.receiver, order.round, 0.0, decode_untrusted(body, Any))

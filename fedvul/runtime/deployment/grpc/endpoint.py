@@ -1,4 +1,4 @@
-"""Where the server is, and the options that both ends give gRPC."""
+"""An endpoint says where the server is, and holds the options that both ends give gRPC."""
 
 import ipaddress
 import os

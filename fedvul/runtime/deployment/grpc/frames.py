@@ -1,4 +1,4 @@
-"""A parcel on the wire: a frame with a JSON header, and then its body, a safetensors blob, in frames of 256 KiB.
+"""On the wire, a message is a frame with a JSON header, and then a safetensors blob in frames of 256 KiB.
 
 A frame is one byte for its kind, the CRC-32 of the rest, and the rest.
 """
@@ -21,12 +21,12 @@ H = TypeVar("H")
 
 
 class Damaged(Refused):
-    """Changed on the way, so sending it again may help."""
+    """A frame was changed on the way, so sending it again may help."""
 
 
 @dataclass(frozen=True)
 class Hello:
-    """A site's first words on a stream."""
+    """A site begins every stream with a hello."""
 
     protocol: int
     name: str  # counts only without TLS; otherwise the certificate says who this is
@@ -36,7 +36,7 @@ class Hello:
 
 @dataclass(frozen=True)
 class Order:
-    """Heads a message to a site, which answers each order with one `Answer`."""
+    """An order is the header of a message to a site, which answers each with one `Answer`."""
 
     run: str
     session: str  # new whenever the server starts
@@ -50,12 +50,12 @@ class Order:
 
 @dataclass(frozen=True)
 class Answer:
-    """Heads the list of messages, perhaps empty, that a site sends in return."""
+    """An answer is the header of the list of messages, perhaps empty, that a site sends in return."""
 
     sequence: int
 
 
-def write_parcel(header: Any, body: Sequence[memoryview | bytes] = ()) -> Iterator[bytes]:
+def write_message(header: Any, body: Sequence[memoryview | bytes] = ()) -> Iterator[bytes]:
     yield _frame(_HEADER, [json.dumps(vars(header) | {"size": sum(map(len, body))}).encode()])
     parts, room = [], CHUNK
     for whole in body:
@@ -70,7 +70,7 @@ def write_parcel(header: Any, body: Sequence[memoryview | bytes] = ()) -> Iterat
         yield _frame(_DATA, parts)
 
 
-def read_parcel(frames: Iterator[bytes], kind: type[H], body: BinaryIO | None = None, limit: int = 0) -> H:
+def read_message(frames: Iterator[bytes], kind: type[H], body: BinaryIO | None = None, limit: int = 0) -> H:
     """Writes the body to `body`. Raises `Refused`, or EOFError if the frames run out."""
     try:
         fields = json.loads(bytes(_content(frames, _HEADER)), parse_int=int64)

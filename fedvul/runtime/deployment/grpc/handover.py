@@ -1,4 +1,4 @@
-"""How far a finished run's model has been handed over, so that a restarted server serves only those who lack it."""
+"""The hand-over of a finished run's model is recorded, so that a restarted server serves only those who lack it."""
 
 from collections.abc import Iterator, MutableMapping
 from pathlib import Path
@@ -12,13 +12,13 @@ from fedvul.models.tasks.problem import Counts
 
 
 class Handover(MutableMapping[int, Counts]):
-    """The sites' receipts. They lie in `checkpoint/`, whose next round clears them away if the run is extended."""
+    """The sites' receipts lie in `checkpoint/`, whose next round clears them away if the run is extended."""
 
     def __init__(self, checkpoint: Path) -> None:
         self._folder = checkpoint
 
     def trainers(self) -> dict[int, tuple[int, bool]]:
-        """For each site that took part: its training samples, and whether they were synthetic."""
+        """Returns, for each site that took part, its number of training samples and whether they were synthetic."""
         return self._read(SERVER, dict[int, tuple[int, bool]]) if self._path(SERVER).exists() else {}
 
     def begin(self, trainers: dict[int, tuple[int, bool]]) -> None:

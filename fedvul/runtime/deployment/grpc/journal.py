@@ -1,4 +1,4 @@
-"""A site's `checkpoint/`: its private state and its answers, kept until the server has saved their round.
+"""A site's journal keeps its private state and its answers, until the server has saved their round.
 
 An answer is filed under the state and the message that it came from. So when a link drops, or either side restarts
 and the message comes again, the answer is sent again and nothing is trained twice. When a restarted server asks for
@@ -20,7 +20,7 @@ from fedvul.runtime.jobs import Done
 
 
 class _Step(Record):
-    """This is the site's state after one message. `record` and `replies` name files by their hashes."""
+    """A step holds the site's state after one message. `record` names a file by its hash."""
 
     session: str
     sequence: int
@@ -51,7 +51,7 @@ class Journal:
         self.identity = saved.identity
 
     def answer(self, order: Order, body: bytes, handle: Callable[[bytes], Done]) -> tuple[bytes, Any]:
-        """The encoded replies and their description. `handle` gets the record, unless the answer is on file."""
+        """Returns the encoded replies and their description. `handle` gets the record, unless the answer is on file."""
         if any(step.record and step.committed > order.resumed_from for step in self._of_other_sessions(order)):
             raise InputError(
                 f"The server has gone back to round {order.resumed_from}, and this site no longer has its state from "
@@ -107,7 +107,7 @@ class Journal:
 
 
 def _stands(step: _Step, order: Order) -> bool:
-    """Whether the server that sent `order` counts the step as taken."""
+    """Says whether the server that sent `order` counts the step as taken."""
     if step.session == order.session:
         return step.sequence < order.sequence
     return step.committed < order.resumed_from

@@ -1,4 +1,4 @@
-"""The server's port, and a thread for each stream on it. These threads move bytes, and never touch the model."""
+"""The listener opens the server's port, with a thread for each stream. These threads never touch the model."""
 
 import tempfile
 import threading
@@ -17,10 +17,10 @@ import psutil
 from fedvul.core.errors import FedvulError, InputError, Refused, RunError
 from fedvul.core.progress import log
 from fedvul.core.storage import writing
-from fedvul.runtime.deployment.grpc.admission import Door
+from fedvul.runtime.deployment.grpc.admission import Admission
 from fedvul.runtime.deployment.grpc.endpoint import METHOD, SERVICE, WELCOME, Endpoint, grpc
-from fedvul.runtime.deployment.grpc.frames import CHUNK, Answer, Damaged, Hello, read_parcel, write_parcel
-from fedvul.runtime.deployment.grpc.session import Flooding, Seat, Stream
+from fedvul.runtime.deployment.grpc.frames import CHUNK, Answer, Damaged, Hello, read_message, write_message
+from fedvul.runtime.deployment.grpc.session import Flooding, SiteSession, Stream
 from fedvul.runtime.deployment.kits.kit import fingerprint
 
 _SECONDS_TO_SAY_HELLO = 10.0
@@ -35,7 +35,7 @@ class Connected(NamedTuple):
 class Answered(NamedTuple):
     site: int
     body: IO[bytes]
-    clearances: int
+    resets: int
 
 
 class Misbehaved(NamedTuple):
@@ -43,15 +43,15 @@ class Misbehaved(NamedTuple):
 
 
 class Listener:
-    def __init__(self, endpoint: Endpoint, door: Door, limit: int, spill_folder: Path) -> None:
-        self._kit, self._door, self._limit, self._spill_folder = endpoint.kit, door, limit, spill_folder
-        self.seats = {site: Seat() for site in door.roster()}
+    def __init__(self, endpoint: Endpoint, admission: Admission, limit: int, spill_folder: Path) -> None:
+        self._kit, self._admission, self._limit, self._spill_folder = endpoint.kit, admission, limit, spill_folder
+        self.sessions = {site: SiteSession() for site in admission.roster()}
         self.news: SimpleQueue[Connected | Answered | Misbehaved | RunError] = SimpleQueue()
         self._traffic: Counter[str] = Counter()
         self._counting = threading.Lock()
         self._warned: dict[str, float] = {}
         _allow_many_sockets()
-        streams = 4 * len(self.seats) + 256
+        streams = 4 * len(self.sessions) + 256
         handler = grpc.method_handlers_generic_handler(
             SERVICE, {METHOD: grpc.stream_stream_rpc_method_handler(self._serve)}
         )
@@ -63,15 +63,15 @@ class Listener:
         self._server.start()
 
     def take_traffic(self) -> dict[str, int]:
-        """The bytes of every frame since the last call."""
+        """Returns the bytes of every frame since the last call."""
         with self._counting:
             return {name: self._traffic.pop(name, 0) for name in ("wire_bytes_up", "wire_bytes_down")}
 
     def close(self, finished: bool) -> None:
         """The sites of an unfinished run see a dropped link, and so wait for the server to come back."""
         if finished:
-            for seat in list(self.seats.values()):
-                seat.dismiss("")
+            for session in list(self.sessions.values()):
+                session.dismiss("")
         self._server.stop(5 if finished else 0).wait()
 
     def _bind(self, endpoint: Endpoint) -> int:
@@ -90,7 +90,7 @@ class Listener:
     def _serve(self, frames: Iterator[bytes], context: Any) -> Iterator[bytes]:
         stream, frames = Stream(context, *self._identity(context)), self._counted(frames, "wire_bytes_up")
         try:
-            yield from self._counted(self._converse(self._admit(stream, frames), stream, frames), "wire_bytes_down")
+            yield from self._counted(self._exchange(self._admit(stream, frames), stream, frames), "wire_bytes_down")
         except (grpc.RpcError, EOFError):
             context.cancel()
         except Refused as fault:
@@ -109,56 +109,56 @@ class Listener:
 
     def _admit(self, stream: Stream, frames: Iterator[bytes]) -> int:
         if self._kit:  # before anything that it says is read
-            self._seat_of(stream)[1].knock()
+            self._session_of(stream)[1].count_connection()
         impatience = threading.Timer(_SECONDS_TO_SAY_HELLO, stream.context.cancel)
         impatience.start()
         try:
-            hello = read_parcel(frames, Hello)
+            hello = read_message(frames, Hello)
         finally:
             impatience.cancel()
         stream.name = stream.name or hello.name
-        self._door.check(hello)
-        site, seat = self._seat_of(stream)
+        self._admission.check(hello)
+        site, session = self._session_of(stream)
         if not self._kit:
-            seat.knock()
+            session.count_connection()
         if not hello.run:
-            seat.clear()
+            session.clear()
         stream.context.send_initial_metadata([WELCOME])
-        seat.take(stream)
-        if not stream.context.add_callback(lambda: seat.leave(stream)):
-            seat.leave(stream)
+        session.take(stream)
+        if not stream.context.add_callback(lambda: session.leave(stream)):
+            session.leave(stream)
         self.news.put(Connected(site, not hello.run))
         return site
 
-    def _seat_of(self, stream: Stream) -> tuple[int, Seat]:
-        site = self._door.number_of(stream.name, stream.certificate)
-        return site, self.seats.setdefault(site, Seat())
+    def _session_of(self, stream: Stream) -> tuple[int, SiteSession]:
+        site = self._admission.number_of(stream.name, stream.certificate)
+        return site, self.sessions.setdefault(site, SiteSession())
 
-    def _converse(self, site: int, stream: Stream, frames: Iterator[bytes]) -> Iterator[bytes]:
-        seat = self.seats[site]
-        while letter := seat.next_letter(stream):
-            yield from write_parcel(letter.order, letter.body)
+    def _exchange(self, site: int, stream: Stream, frames: Iterator[bytes]) -> Iterator[bytes]:
+        session = self.sessions[site]
+        while pending := session.next_pending(stream):
+            yield from write_message(pending.order, pending.body)
             # On disk until its turn, so that memory does not grow with the number of sites that upload at once.
             body: Any = tempfile.SpooledTemporaryFile(CHUNK, dir=str(self._spill_folder))  # noqa: SIM115 (handed on)
             try:
                 with writing(self._spill_folder):
-                    answer = read_parcel(frames, Answer, body, self._limit)
-                if answer.sequence != letter.order.sequence:
-                    raise Refused(f"it is a replay: it answers message {answer.sequence}, not {letter.order.sequence}")
-                if seat.answered(stream, letter, partial(self._hand_on, site, body)):
+                    answer = read_message(frames, Answer, body, self._limit)
+                if answer.sequence != pending.order.sequence:
+                    raise Refused(f"it is a replay: it answers message {answer.sequence}, not {pending.order.sequence}")
+                if session.answered(stream, pending, partial(self._hand_on, site, body)):
                     body = None
             except Refused as fault:
                 if not isinstance(fault, Damaged):
-                    seat.leave(stream)
+                    session.leave(stream)
                     self.news.put(Misbehaved(site))
                 raise
             finally:
                 if body:
                     body.close()
-            del letter  # which holds on to a model
+            del pending  # which holds on to a model
 
-    def _hand_on(self, site: int, body: IO[bytes], clearances: int) -> None:
-        self.news.put(Answered(site, body, clearances))
+    def _hand_on(self, site: int, body: IO[bytes], resets: int) -> None:
+        self.news.put(Answered(site, body, resets))
 
     def _counted(self, frames: Iterator[bytes], name: str) -> Iterator[bytes]:
         for frame in frames:
@@ -167,7 +167,7 @@ class Listener:
             yield frame
 
     def _warn(self, text: str) -> None:
-        """A peer must not be able to fill the log."""
+        """Logs a warning sparingly, since a peer must not be able to fill the log."""
         with self._counting:
             now = time.monotonic()
             self._warned = {old: at for old, at in self._warned.items() if now - at < _SECONDS_BETWEEN_REPEATS}
@@ -177,7 +177,7 @@ class Listener:
 
 
 def _allow_many_sockets() -> None:
-    """So that idle strangers cannot use up the files that a checkpoint needs."""
+    """Raises the limit on open files, so that idle strangers cannot use up those that a checkpoint needs."""
     with suppress(AttributeError, OSError, ValueError):  # not every system has such limits
         _, most = psutil.Process().rlimit(psutil.RLIMIT_NOFILE)
         psutil.Process().rlimit(psutil.RLIMIT_NOFILE, (most, most))

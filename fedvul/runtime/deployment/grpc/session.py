@@ -1,4 +1,4 @@
-"""What the server holds for one site, shared by its main thread and the thread of that site's stream."""
+"""A session is what the server holds for one site. The main thread shares it with the thread of that site's stream."""
 
 import threading
 import time
@@ -18,14 +18,14 @@ class Flooding(Refused):
     pass
 
 
-class Letter(NamedTuple):
+class Pending(NamedTuple):
     order: Order
     body: list[memoryview]
 
 
 @dataclass(eq=False)
 class Stream:
-    """One connection of a site."""
+    """A stream is one connection of a site."""
 
     context: Any
     name: str
@@ -33,7 +33,7 @@ class Stream:
     refusal: str = ""
 
 
-class Seat:
+class SiteSession:
     def __init__(self) -> None:
         #: Whether the site has had its `Start`, and has not been declared lost since.
         self.started = False
@@ -41,16 +41,16 @@ class Seat:
         self.away_since: float | None = time.monotonic()
         self.stream: Stream | None = None
         #: An answer from before the last of these no longer counts.
-        self.clearances = 0
-        self._letters: deque[Letter] = deque()  # the first stays until it is answered, however often the link drops
+        self.resets = 0
+        self._pending: deque[Pending] = deque()  # the first stays until it is answered, however often the link drops
         self._opened: deque[float] = deque(maxlen=MOST_STREAMS)
         self._changed = threading.Condition()
 
     @property
     def owes_answer(self) -> bool:
-        return bool(self._letters)
+        return bool(self._pending)
 
-    def knock(self) -> None:
+    def count_connection(self) -> None:
         with self._changed:
             if len(self._opened) == MOST_STREAMS and time.monotonic() - self._opened[0] < WINDOW:
                 raise Flooding(f"it is flooding the server, with over {MOST_STREAMS} connections in {WINDOW:g} s")
@@ -79,31 +79,31 @@ class Seat:
                     timer.start()
                 self.leave(stream)
 
-    def post(self, letter: Letter) -> None:
+    def post(self, pending: Pending) -> None:
         with self._changed:
-            self._letters.append(letter)
+            self._pending.append(pending)
             self._changed.notify_all()
 
     def clear(self) -> None:
         with self._changed:
-            self._letters.clear()
+            self._pending.clear()
             self.started = False
-            self.clearances += 1
+            self.resets += 1
 
-    def next_letter(self, stream: Stream) -> Letter | None:
-        """Waits. None when the run is over or the link is down."""
+    def next_pending(self, stream: Stream) -> Pending | None:
+        """Waits for the next message to send. Returns None when the run is over or the link is down."""
         with self._changed:
-            self._changed.wait_for(lambda: self._letters or self.stream is not stream)
+            self._changed.wait_for(lambda: self._pending or self.stream is not stream)
             if self.stream is stream:
-                return self._letters[0]
+                return self._pending[0]
             if stream.refusal:
                 raise Refused(stream.refusal)
             return None
 
-    def answered(self, stream: Stream, letter: Letter, hand_on: Callable[[int], None]) -> bool:
-        """Whether this answer counts: a letter is answered once. It is owed until it has been handed on."""
+    def answered(self, stream: Stream, pending: Pending, hand_on: Callable[[int], None]) -> bool:
+        """Says whether this answer counts, since a message is answered once. It is owed until it has been handed on."""
         with self._changed:
-            if counts := self.stream is stream and bool(self._letters) and self._letters[0] is letter:
-                hand_on(self.clearances)
-                self._letters.popleft()
+            if counts := self.stream is stream and bool(self._pending) and self._pending[0] is pending:
+                hand_on(self.resets)
+                self._pending.popleft()
             return counts

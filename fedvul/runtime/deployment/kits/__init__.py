@@ -1,1 +1,1 @@
-"""Identities: a certificate authority, and the kit that each party runs from."""
+"""A certificate authority gives each party a kit, which is its identity."""

@@ -1,4 +1,4 @@
-"""The folder of whoever organises a federation: `authority/`, which stays there, `server/` and `sites/NAME/`."""
+"""A federation's organiser has a folder with `authority/`, which stays there, `server/` and `sites/NAME/`."""
 
 import ipaddress
 import re
@@ -23,14 +23,14 @@ _LARGEST_REQUEST = 1 << 16
 
 
 def site_name(name: str) -> str:
-    """In lower case, since it also names a folder."""
+    """Checks a site's name, and returns it in lower case, since it also names a folder."""
     if not _NAME.fullmatch(name.lower()):
         raise InputError(f"{name!r} cannot name a site. Use up to 63 letters, digits, dots, hyphens and underscores.")
     return name.lower()
 
 
 def make_request(folder: Path, name: str) -> Path:
-    """At a site: a key that never leaves it, and the request to send."""
+    """Makes a key that never leaves the site, and the signing request to send."""
     name, key = site_name(name), new_key()
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} is in use, and a key is never overwritten. Choose a new folder.")
@@ -39,7 +39,7 @@ def make_request(folder: Path, name: str) -> Path:
 
 
 def read_request(path: Path) -> tuple[str, Any]:
-    """The name and the public key. Nothing else that a request asks for is granted."""
+    """Returns the name and the public key. Nothing else that a request asks for is granted."""
     try:
         with path.open("rb") as file:
             request = x509.load_pem_x509_csr(file.read(_LARGEST_REQUEST))
@@ -65,7 +65,7 @@ class Authority:
         return kit.read_sites(self._own) if self.exists else {}
 
     def address(self) -> tuple[list[str], int]:
-        """The server's hosts and port. Like the sites, they are kept here, since its kit may have moved away."""
+        """Returns the server's hosts and port. They are kept here too, since its kit may have moved away."""
         if not self.exists:
             return [], kit.DEFAULT_PORT
         known = kit.Kit.open(self._own, "server")

@@ -1,4 +1,4 @@
-"""Keys, signing requests and X.509 certificates."""
+"""Keys, signing requests and X.509 certificates are made here."""
 
 import ipaddress
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ class Signer:
         return cls(key, draft.add_extension(x509.BasicConstraints(True, 0), critical=True).sign(key, hashes.SHA256()))
 
     def issue(self, name: str, public_key: Any, days: float, hosts: Sequence[str] = ()) -> x509.Certificate:
-        """With `hosts`, for a server; otherwise for a site, which can then never pose as the server."""
+        """Issues a server's certificate if there are `hosts`. Otherwise it is a site's, and no server's."""
         purpose = ExtendedKeyUsageOID.SERVER_AUTH if hosts else ExtendedKeyUsageOID.CLIENT_AUTH
         draft = (
             _draft(_subject(name), self.certificate.subject, public_key, days)

@@ -1,4 +1,4 @@
-"""A kit: the folder with one party's certificate and key, and where to find the server."""
+"""A kit is the folder with one party's certificate and key, and the address of the server."""
 
 import ssl
 from dataclasses import dataclass
@@ -27,13 +27,13 @@ class Site(Record):
 
 
 class SiteList(Stored):
-    """This is `sites.json`, with each site under its name."""
+    """`sites.json` lists each site under its name."""
 
     sites: dict[str, Site]
 
 
 class KitDescription(Stored):
-    """This is `kit.json`."""
+    """`kit.json` says whose kit it is, and where the server is."""
 
     role: str
     name: str
@@ -64,7 +64,7 @@ class Kit:
         return kit
 
     def credentials(self) -> tuple[bytes, bytes, bytes]:
-        """The authority's certificate, the key, and the own certificate."""
+        """Returns the authority's certificate, this party's key, and its certificate."""
         if not (self.folder / KEY).exists():
             raise InputError(f"{self.folder} has no {KEY}. Put in it the one that was made with the signing request.")
         try:
@@ -79,7 +79,7 @@ class Kit:
         return authority, key, own
 
     def roster(self) -> dict[int, str]:
-        """In a server's kit: the sites that may take part."""
+        """Returns the sites that may take part. Only a server's kit lists them."""
         return {site.number: name for name, site in read_sites(self.folder).items() if not site.revoked}
 
     def number_of(self, name: str, certificate: str) -> int:

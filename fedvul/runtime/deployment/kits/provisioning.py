@@ -1,4 +1,4 @@
-"""One `fedvul provision`: everything is checked before anything is written."""
+"""`fedvul provision` checks everything that it is asked before it writes anything."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from fedvul.runtime.deployment.kits.kit import SITES
 
 
 @dataclass(frozen=True)
-class Wishes:
+class KitChanges:
     hosts: list[str]
     port: int | None
     sites: list[str]
@@ -24,20 +24,20 @@ class Wishes:
         return bool(self.hosts or self.port or self.sites or self.requests or self.revoked)
 
 
-def fulfil(folder: Path, wishes: Wishes) -> list[str]:
-    """Returns what to tell the user. With no wishes, it lists the sites."""
+def apply_changes(folder: Path, changes: KitChanges) -> list[str]:
+    """Makes the changes, and returns what to tell the user. With no changes, it lists the sites."""
     authority, lines = Authority(folder), []
     hosts, port = authority.address()
-    if not (hosts or wishes.hosts):
+    if not (hosts or changes.hosts):
         raise InputError(f"{folder} holds no deployment yet. Start one with --host NAME --site A --site B.")
-    newcomers = [*((site_name(name), None) for name in wishes.sites), *map(read_request, wishes.requests)]
-    revoked, known = [name.lower() for name in wishes.revoked], authority.sites()
-    _check_names([name for name, _ in newcomers], revoked, set(known), wishes.renew)
-    if wishes.hosts or wishes.port:
-        authority.issue_server(list(dict.fromkeys([*hosts, *wishes.hosts])), wishes.port or port, wishes.days)
+    newcomers = [*((site_name(name), None) for name in changes.sites), *map(read_request, changes.requests)]
+    revoked, known = [name.lower() for name in changes.revoked], authority.sites()
+    _check_names([name for name, _ in newcomers], revoked, set(known), changes.renew)
+    if changes.hosts or changes.port:
+        authority.issue_server(list(dict.fromkeys([*hosts, *changes.hosts])), changes.port or port, changes.days)
         lines.append(f"The server's kit is {authority.server}. Keep {folder / 'authority'} to yourself.")
     for name, public_key in newcomers:
-        authority.issue_site(name, wishes.days, public_key)
+        authority.issue_site(name, changes.days, public_key)
         secrecy = "It holds no key." if public_key else "It holds a private key, so hand it over securely."
         lines.append(f"The kit of {name} is {authority.kit_of(name)}. {secrecy}")
     for name in revoked:
@@ -46,7 +46,7 @@ def fulfil(folder: Path, wishes: Wishes) -> list[str]:
         lines.append(
             f"If the server's kit is elsewhere, copy {authority.server / SITES} into it; no restart is needed."
         )
-    listed = (f"{site.number} {name}{' (revoked)' * site.revoked}" for name, site in authority.sites().items())
+    listed = (f"{site.number} {name}{' (revoked)' if site.revoked else ''}" for name, site in authority.sites().items())
     return [*lines, f"Sites: {', '.join(listed) or 'none yet'}."]
 
 
