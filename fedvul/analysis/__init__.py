@@ -1,1 +1,1 @@
-"""C and C++ source text to functions, tokens, control and data flow, slices and graphs. Needs no torch."""
+"""This package turns C and C++ into functions, tokens, flow, slices and graphs, without torch."""

@@ -1,29 +1,23 @@
-"""Sets as the bits of an integer, and the data-flow equations over them."""
+"""The data-flow equations are solved over sets that are stored as the bits of an integer."""
 
-#: Real code settles in a few sweeps. Only a maze of gotos needs more, and then loses some far-reaching facts.
+#: Real code converges in a few sweeps. Only tangled gotos need more, and then lose some distant facts.
 _MAX_SWEEPS = 64
-#: The most edges of one type that lead to one mention or statement, which keeps a graph linear in its code.
+#: At most so many edges of one type lead to a node, which keeps a graph's size linear in its code.
 MAX_SOURCES = 32
 
 
-def members(bits: int) -> list[int]:
-    found = []
-    while bits:
+def members(bits: int, limit: float = float("inf")) -> list[int]:
+    found: list[int] = []
+    while bits and len(found) < limit:
         found.append(bits.bit_length() - 1)
         bits ^= 1 << found[-1]
     return found[::-1]
 
 
 def nearest(bits: int, index: int) -> list[int]:
-    """At most MAX_SOURCES members: the last ones before `index`, and then the last ones of all."""
-    if bits.bit_count() <= MAX_SOURCES:
-        return members(bits)
-    found: list[int] = []
-    for part in (bits & (1 << index) - 1, bits >> index << index):
-        while part and len(found) < MAX_SOURCES:
-            found.append(part.bit_length() - 1)
-            part ^= 1 << found[-1]
-    return sorted(found)
+    """Returns at most MAX_SOURCES members: the last ones before `index`, and then the last ones of all."""
+    before = members(bits & (1 << index) - 1, MAX_SOURCES)
+    return before + members(bits >> index << index, MAX_SOURCES - len(before))
 
 
 def reversed_edges(targets: list[list[int]]) -> list[list[int]]:
@@ -35,7 +29,7 @@ def reversed_edges(targets: list[list[int]]) -> list[list[int]]:
 
 
 def propagate(successors: list[list[int]], generated: list[int], killed: list[int]) -> tuple[list[int], list[int]]:
-    """The least sets that enter and leave each node, where `leaving = generated | entering - killed`."""
+    """Returns the least sets that enter and leave each node, where `leaving = generated | entering - killed`."""
     entering, leaving = [0] * len(successors), generated.copy()
     stale = [True] * len(successors)
     order = range(len(successors))

@@ -1,4 +1,4 @@
-"""Which statement can run after which, and which branches decide whether a statement runs."""
+"""Control flow says which statement can run next, and control dependence which branches decide whether it runs."""
 
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from fedvul.analysis.c.vocabulary import NO_RETURN, is_name
 
 
 class _Context(NamedTuple):
-    """Where each way of leaving a statement leads."""
+    """A context says where each jump out of a statement leads."""
 
     on_break: int | None = None
     on_continue: int | None = None
@@ -18,7 +18,7 @@ class _Context(NamedTuple):
 
 
 def control_flow(outline: Outline) -> list[list[int]]:
-    """The successors of each statement. Conditions are not evaluated, so `while (1)` can end too."""
+    """Returns the successors of each statement. Conditions are not evaluated, so `while (1)` can end too."""
     statements = outline.statements
     end = len(statements) - 1
     labels = {outline.tokens[item.span[0]]: index for index, item in enumerate(statements) if item.kind == "label"}
@@ -81,7 +81,7 @@ def control_flow(outline: Outline) -> list[list[int]]:
 
 
 def control_dependence(successors: list[list[int]]) -> list[list[int]]:
-    """For each statement, the branches that it depends on (Ferrante, Ottenstein and Warren, 1987)."""
+    """Returns the branches that each statement depends on (Ferrante, Ottenstein and Warren, 1987)."""
     avoidable = _avoidable(successors)
     if not all(avoidable):  # a loop of gotos with no way out gets one, as every other loop has
         end = len(successors) - 1
@@ -93,13 +93,13 @@ def control_dependence(successors: list[list[int]]) -> list[list[int]]:
     decided = [0] * len(successors)
     for branch, targets in enumerate(successors):
         for target in targets if len(targets) > 1 else ():
-            # What post-dominates a successor, and does not strictly post-dominate the branch.
+            # A branch decides what post-dominates a successor, but does not strictly post-dominate the branch.
             decided[branch] |= ~avoidable[target] & (avoidable[branch] | 1 << branch)
     return [branches[:MAX_SOURCES] for branches in reversed_edges([members(mask) for mask in decided])]
 
 
 def _avoidable(successors: list[list[int]]) -> list[int]:
-    """For each statement, those that some path from it to the exit misses: all but its post-dominators."""
+    """Returns, for each statement, the set of those that do not post-dominate it."""
     count = len(successors)
     generated = [0] * (count - 1) + [(1 << count - 1) - 1]
     return propagate(reversed_edges(successors), generated, [1 << index for index in range(count)])[1]

@@ -1,4 +1,4 @@
-"""All that is known of one function, each part worked out when it is first asked for."""
+"""A flow holds the analyses of one function, and computes each on first use."""
 
 from bisect import bisect_left
 from functools import cached_property
@@ -13,7 +13,7 @@ from fedvul.analysis.graph import Parse
 
 
 class Flow:
-    """Statements go by their index in `statements`, and mentions of variables by theirs in `uses`."""
+    """A statement is an index into `statements`, and a mention of a variable is an index into `uses`."""
 
     def __init__(self, code: str | bytes, name: str = "", first_line: int = 1) -> None:
         self.name = name
@@ -27,12 +27,12 @@ class Flow:
 
     @cached_property
     def parse(self) -> Parse:
-        """`tokens` if more than half of the code is in statements that no repair makes valid."""
-        unread = sum(effect.nodes[0].end for effect in self.effects if effect.parse == "tokens")
-        if 2 * unread >= sum(len(item.positions) for item in self.statements):
+        """Gives `tokens` if half of the code or more is in statements that no repair makes valid."""
+        unparsed = sum(effect.nodes[0].end for effect in self.effects if effect.parse == "tokens")
+        if 2 * unparsed >= sum(len(item.positions) for item in self.statements):
             return "tokens"
-        mended = self.outline.repaired or any(effect.parse != "clean" for effect in self.effects)
-        return "repaired" if mended else "clean"
+        repaired = self.outline.repaired or any(effect.parse != "clean" for effect in self.effects)
+        return "repaired" if repaired else "clean"
 
     @cached_property
     def successors(self) -> list[list[int]]:
@@ -48,7 +48,7 @@ class Flow:
 
     @cached_property
     def uses_of(self) -> list[range]:
-        """For each statement, its part of `uses`."""
+        """Gives each statement's range of `uses`."""
         owners = [use.statement for use in self.uses]
         starts = [bisect_left(owners, index) for index in range(len(self.statements) + 1)]
         return [range(start, end) for start, end in pairwise(starts)]
@@ -66,12 +66,12 @@ class Flow:
 
 
 def file_flows(source: str | bytes) -> list[Flow]:
-    """The functions of a file, with the file's own line numbers. Text with no definition in it counts as one."""
+    """Analyses each function of a file, with the file's line numbers. Text that defines none counts as one."""
     functions = extract_functions(source)
     return [Flow(function.code, function.name, function.first_line) for function in functions] or [Flow(source)]
 
 
 def row_flows(code: str) -> list[Flow]:
-    """A data set's row, which is one function however broken, unless it defines several."""
+    """Analyses a data set's row as one function, however broken, unless it defines several."""
     whole = Flow(code)
     return several if whole.outline.repaired and len(several := file_flows(code)) > 1 else [whole]

@@ -1,4 +1,4 @@
-"""The functions of a C or C++ file, found without a preprocessor, in one pass and with no recursion.
+"""The functions of a C or C++ file are found without a preprocessor, in one pass and with no recursion.
 
 Braces delimit a function, and only its head is parsed. A parser that is given the whole file loses its place at
 macros and `#if` inside bodies, and then loses the functions that follow.
@@ -15,7 +15,7 @@ from fedvul.analysis.c.lexer import token_spans
 from fedvul.analysis.c.vocabulary import is_macro, is_word
 from fedvul.analysis.sources import source_text
 
-#: Limits that keep the time linear. Real scopes are far shallower.
+#: These limits keep the time linear. Real scopes are far shallower.
 _MAX_SCOPES = 64
 _MAX_INDENT = 200
 
@@ -26,6 +26,8 @@ Span = tuple[str, int]  # a token and its offset
 
 
 class Function(NamedTuple):
+    """A function definition is given with its place in the file."""
+
     name: str  # with its namespaces and classes, as `net::Socket::read`; overloads share one
     first_line: int  # from 1
     last_line: int
@@ -33,7 +35,7 @@ class Function(NamedTuple):
 
 
 def extract_functions(source: str | bytes) -> list[Function]:
-    """The function definitions in a file, in order: those of every `#if` branch but `#if 0`, and none nested."""
+    """Returns a file's function definitions in order, from every `#if` branch but `#if 0`. None is nested."""
     text = source_text(source)
     line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
     return [
@@ -43,12 +45,12 @@ def extract_functions(source: str | bytes) -> list[Function]:
 
 
 def function_spans(text: str) -> list[tuple[str, int, int]]:
-    """The name and the offsets of each of those functions, in what `source_text` gave."""
+    """Returns the name, start and end of each function in a text from `source_text`."""
     return [(name, start, end) for (start, name), end in sorted(_Scanner(text).scan().items())]
 
 
 class _Block(NamedTuple):
-    """Braces inside which nothing is declared that matters: a function's body, an initialiser or an argument."""
+    """A block is a function's body, an initialiser or an argument. Nothing that it declares matters."""
 
     function: str | None
     start: int
@@ -57,8 +59,8 @@ class _Block(NamedTuple):
 
 
 @dataclass
-class _Place:
-    """All that the scanner knows at one point, so that every branch of an `#if` can start from the same one."""
+class _State:
+    """The scanner's state is copied, so that every branch of an `#if` can start from the same one."""
 
     head: list[Span] = field(default_factory=list)
     old_style_head: tuple[Span, ...] = ()  # `f(a, b)`, while the declarations of a and b go by
@@ -67,35 +69,35 @@ class _Place:
     depth: int = 0  # of braces, within the block
     dead: bool = False
 
-    def copy(self) -> "_Place":
+    def copy(self) -> "_State":
         return replace(self, head=self.head.copy())
 
 
 @dataclass
 class _Conditional:
-    before: _Place
-    after: _Place | None = None  # where its first live branch ended
+    before: _State
+    after: _State | None = None  # where its first live branch ended
 
 
 class _Scanner:
     def __init__(self, text: str) -> None:
         self._text = text
-        self._place = _Place()
+        self._state = _State()
         self._conditionals: list[_Conditional] = []
         self._ends: dict[tuple[int, str], int] = {}
 
     def scan(self) -> dict[tuple[int, str], int]:
-        """The end offset of each function, by its start offset and name."""
+        """Returns each function's end offset, by its start offset and name."""
         resume = 0
         for span in token_spans(self._text):
             token, offset = span
-            place = self._place
+            state = self._state
             if offset < resume:
                 continue
             if token == "#" and (directive := DIRECTIVE.match(self._text, offset)):
                 self._follow(*directive.groups())
                 resume = directive.end()
-            elif place.dead:
+            elif state.dead:
                 continue
             elif token == "{":
                 self._open(offset)
@@ -103,80 +105,80 @@ class _Scanner:
                 self._close(offset)
             elif token == ";":
                 self._end_declaration()
-            elif len(place.head) >= heads.MAX_HEAD or (token == ":" and place.head and place.head[-1][0] in _ACCESS):
-                place.head = []
+            elif len(state.head) >= heads.MAX_HEAD or (token == ":" and state.head and state.head[-1][0] in _ACCESS):
+                state.head = []
             else:
-                place.head.append(span)
+                state.head.append(span)
         self._end_block(len(self._text))
         return self._ends
 
     def _follow(self, directive: str, condition: str) -> None:
         """Reads every branch, and goes on from the end of the first, whose braces match what follows."""
         if directive.startswith("if"):
-            self._conditionals.append(_Conditional(self._place.copy()))
+            self._conditionals.append(_Conditional(self._state.copy()))
         elif self._conditionals and directive.startswith(("el", "endif")):
             conditional = self._conditionals[-1]
-            conditional.after = conditional.after or (None if self._place.dead else self._place)
+            conditional.after = conditional.after or (None if self._state.dead else self._state)
             if directive == "endif":
-                self._place = conditional.after or conditional.before
+                self._state = conditional.after or conditional.before
                 self._conditionals.pop()
             else:
-                self._place = conditional.before.copy()
+                self._state = conditional.before.copy()
         if directive in ("if", "elif") and self._conditionals and NEVER.match(condition):
-            self._place.dead = True
+            self._state.dead = True
 
     def _open(self, offset: int) -> None:
-        place = self._place
-        if place.block and (following := self._next_function(place.block)):
+        state = self._state
+        if state.block and (following := self._next_function(state.block)):
             self._end_block(following[0][1])
-            place.head = following
-        if place.block:
-            place.depth += 1
-            place.head = []
+            state.head = following
+        if state.block:
+            state.depth += 1
+            state.head = []
             return
 
-        head = self._without_leading_macros(place.head or list(place.old_style_head))
-        place.head, place.old_style_head = [], ()
+        head = self._without_leading_macros(state.head or list(state.old_style_head))
+        state.head, state.old_style_head = [], ()
         tokens = [token for token, _ in head]
         items = heads.outline(tokens)
         start = head[0][1] if head else offset
         block = _Block(None, start, self._indent(start) or 0)
         if heads.continues(items) and len(head) < heads.MAX_HEAD:
-            place.block = block._replace(interrupts=(*head, ("{", offset), ("}", offset)))
+            state.block = block._replace(interrupts=(*head, ("{", offset), ("}", offset)))
         elif (scope := heads.scope_name(items)) is None and (name := heads.function_name(tokens, items)):
-            place.block = block._replace(function="::".join(filter(None, (*place.scopes, name))))
-        elif "=" in items or heads.CONTROL.intersection(items) or len(place.scopes) >= _MAX_SCOPES:
-            place.block = block
+            state.block = block._replace(function="::".join(filter(None, (*state.scopes, name))))
+        elif "=" in items or heads.CONTROL.intersection(items) or len(state.scopes) >= _MAX_SCOPES:
+            state.block = block
         else:  # a namespace, a class, `extern "C"`, or a macro that may stand for any of them
-            place.scopes += (scope or "",)
+            state.scopes += (scope or "",)
 
     def _close(self, offset: int) -> None:
-        place = self._place
-        place.head = []
-        if place.depth:
-            place.depth -= 1
-        elif place.block:
-            place.head = list(place.block.interrupts)
+        state = self._state
+        state.head = []
+        if state.depth:
+            state.depth -= 1
+        elif state.block:
+            state.head = list(state.block.interrupts)
             self._end_block(offset + 1)
         else:
-            place.scopes = place.scopes[:-1]
+            state.scopes = state.scopes[:-1]
 
     def _end_declaration(self) -> None:
-        place = self._place
-        if not place.block and (match := heads.OLD_STYLE.match(" ".join(token for token, _ in place.head))):
-            place.old_style_head = tuple(place.head[: match[0].count(" ") + 1])
-        place.head = []
+        state = self._state
+        if not state.block and (match := heads.OLD_STYLE.match(" ".join(token for token, _ in state.head))):
+            state.old_style_head = tuple(state.head[: match[0].count(" ") + 1])
+        state.head = []
 
     def _end_block(self, end: int) -> None:
-        place = self._place
-        if place.block and place.block.function:
-            start = place.block.start
-            self._ends[start, place.block.function] = start + len(self._text[start:end].rstrip())
-        place.block, place.depth = None, 0
+        state = self._state
+        if state.block and state.block.function:
+            start = state.block.start
+            self._ends[start, state.block.function] = start + len(self._text[start:end].rstrip())
+        state.block, state.depth = None, 0
 
     def _next_function(self, block: _Block) -> list[Span]:
-        """The current head, if it starts a function level with `block`, which must then have lost a brace."""
-        head = self._place.head
+        """Returns the current head if it starts a function level with `block`, which must have lost a brace."""
+        head = self._state.head
         # A statement that was cut short may come before it.
         for first in (self._last_paragraph(head), 0) if head else ():
             indent = self._indent(head[first][1])
@@ -200,6 +202,6 @@ class _Scanner:
         return next((index for index in gaps if _BLANK_LINE.search(self._text, head[index - 1][1], head[index][1])), 0)
 
     def _indent(self, offset: int) -> int | None:
-        """The column of `offset`, if nothing precedes it on its line."""
+        """Returns the column of `offset`, if nothing precedes it on its line."""
         margin = self._text[max(0, offset - _MAX_INDENT) : offset].rpartition("\n")[2]
         return None if margin.strip() else len(margin.expandtabs())

@@ -1,13 +1,13 @@
-"""A function as a graph: what the graph models read."""
+"""Graph models read a function in this form."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-#: How a function was read: as written, after mending some part, or mostly as bare tokens.
+#: A function is parsed as written, after a repair, or mostly as bare tokens.
 Parse = Literal["clean", "repaired", "tokens"]
 
-#: Rises whenever the same code would give another graph, or the edge types change.
+#: This rises whenever the same code would give another graph, or the edge types change.
 GRAPH_VERSION = 1
 
 #: The first six are Devign's (Zhou et al., 2019). Every edge points the way that information flows.
@@ -43,15 +43,16 @@ _MAX_LABEL = 80
 
 
 def to_dot(graphs: Iterable[tuple[str, Graph]]) -> str:
-    """One drawing, with a box for each named graph that gives its edge counts by type."""
+    """Draws the named graphs for Graphviz, each in a box that gives its edge counts."""
     lines = ["digraph {", '  node [shape=box, fontname="monospace"]']
     for number, (name, graph) in enumerate(graphs):
         counts = "".join(f", {count} {kind}" for kind, count in graph.edge_counts().items())
-        title = f"{name}: {len(graph.kinds)} nodes{counts}" + " (cut)" * graph.cut
+        title = f"{name}: {len(graph.kinds)} nodes{counts}{' (cut)' if graph.cut else ''}"
         lines += [f"  subgraph cluster_{number} {{", f"    label={_quoted(title)}"]
         for node, (kind, tokens, source) in enumerate(zip(graph.kinds, graph.tokens, graph.lines, strict=True)):
             code = " ".join(tokens)
-            label = (f"{source[0]}: {kind}" if source else kind, code[:_MAX_LABEL] + "..." * (len(code) > _MAX_LABEL))
+            code = code[:_MAX_LABEL] + "..." if len(code) > _MAX_LABEL else code
+            label = (f"{source[0]}: {kind}" if source else kind, code)
             lines.append(f"    n{number}_{node} [label={_quoted(*filter(None, label))}]")
         for start, end, index in graph.edges:
             kind = EDGE_TYPES[index]

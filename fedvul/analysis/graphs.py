@@ -1,4 +1,4 @@
-"""The graphs of a function, with a node for each statement or for each node of the syntax tree."""
+"""A function's graph has a node for each statement, or for each node of its syntax tree."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
@@ -13,7 +13,7 @@ _Pairs = Iterable[tuple[int, int]]
 
 
 def statement_graph(flow: Flow, types: Sequence[str] = STATEMENT_EDGES, max_nodes: int = 1000) -> Graph:
-    """The `ast` edges show how statements nest."""
+    """Builds a graph of the first `max_nodes` statements, with edges of these types. `ast` edges show nesting."""
     statements = flow.statements[:max_nodes]
 
     def between_statements(reaching: list[list[int]]) -> _Pairs:
@@ -39,7 +39,7 @@ def statement_graph(flow: Flow, types: Sequence[str] = STATEMENT_EDGES, max_node
 
 
 def syntax_graph(flow: Flow, types: Sequence[str] = DEVIGN_EDGES, max_nodes: int = 1000) -> Graph:
-    """Control flows between the nodes of statements, and data between those of names."""
+    """Builds the syntax tree, with control flow between its statements and data flow between its names."""
     kinds: list[str] = []
     parents: list[int] = []
     positions: list[list[int]] = []
@@ -85,7 +85,7 @@ def syntax_graph(flow: Flow, types: Sequence[str] = DEVIGN_EDGES, max_nodes: int
 
 
 def _node_lines(flow: Flow, parents: list[int], positions: list[list[int]]) -> list[list[int]]:
-    """The lines of a node's own tokens or, if it has none, those of its first child."""
+    """Gives each node the lines of its own tokens or, if it has none, those of its first child."""
     lines = [flow.outline.lines_of(own) for own in positions]
     for index in reversed(range(len(lines) - 1)):
         if not lines[index] and parents[index + 1] == index:

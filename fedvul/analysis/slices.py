@@ -1,4 +1,4 @@
-"""Program slices: the code gadgets of VulDeePecker (Li et al., 2018) and the SeVCs of SySeVR (Li et al., 2021)."""
+"""A slice is a code gadget of VulDeePecker (Li et al., 2018) or a SeVC of SySeVR (Li et al., 2021)."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 
 from fedvul.analysis.c.renaming import rename
 from fedvul.analysis.c.vocabulary import INPUT_CALLS, RISKY_CALLS, matches
-from fedvul.analysis.dependence import MAX_PLACES, Dependences, Place, place_of
+from fedvul.analysis.dependence import MAX_POINTS, Dependences, Point, point_of
 from fedvul.analysis.flow import Flow
 
-#: Seeds tried for each slice that may be kept. It bounds the time spent on seeds whose slices are all alike.
+#: So many seeds are tried for each slice that may be kept, which bounds the time when slices are all alike.
 _TRIES = 8
 
 SeedKind = Literal["call", "array", "pointer", "arithmetic"]
@@ -26,7 +26,7 @@ class Slice:
 
 
 class Slices(NamedTuple):
-    """Those seeded in one function. There is always one, and no two have the same text."""
+    """A function has at least one slice, and no two have the same text."""
 
     slices: list[Slice]
     cut: bool  # whether a limit left out a seed, or part of a slice
@@ -35,21 +35,21 @@ class Slices(NamedTuple):
 class _Seed(NamedTuple):
     kind: SeedKind
     name: str
-    backward: list[Place]
-    forward: list[Place]
+    backward: list[Point]
+    forward: list[Point]
 
 
 @dataclass(frozen=True)
 class Slicer:
-    """Gadgets follow data from risky calls. With `sevc`, there are three more kinds of seed, and control counts too."""
+    """A slicer follows data from risky calls, and so makes code gadgets."""
 
-    sevc: bool = False
-    calls: tuple[str, ...] = RISKY_CALLS
-    input_calls: tuple[str, ...] = INPUT_CALLS
-    max_slices: int = 16
+    sevc: bool = False  #: Also follow control, and start from arrays, pointers and arithmetic.
+    calls: tuple[str, ...] = RISKY_CALLS  #: Calls that match these patterns are followed backward.
+    input_calls: tuple[str, ...] = INPUT_CALLS  #: These are followed forward.
+    max_slices: int = 16  #: A function keeps at most so many slices.
 
     def slice(self, functions: Sequence[Flow]) -> list[Slices]:
-        """The slices of each of the functions of one file."""
+        """Returns the slices of each function of one file."""
         dependences = Dependences(functions)
         order = {function: index for index, function in enumerate(functions)}
         return [self._slices(function, dependences, order) for function in functions]
@@ -61,12 +61,12 @@ class Slicer:
         for tried, seed in enumerate(self._seeds(function)):
             walks = [dependences.sources(start, control=self.sevc) for start in seed.backward]
             walks += [dependences.sinks(start) for start in seed.forward]
-            members = {(place.function, place.statement) for walk in walks for place in walk}
+            members = {(point.function, point.statement) for walk in walks for point in walk}
             members |= {(owner, 0) for owner, _ in members if self.sevc}
-            text, lines = _quoted(members, order)
+            text, lines = _render(members, order)
             if tried == _TRIES * self.max_slices or (len(found) == self.max_slices and text not in found):
                 return Slices(list(found.values()), cut=True)
-            cut |= any(len(walk) == MAX_PLACES for walk in walks)
+            cut |= any(len(walk) == MAX_POINTS for walk in walks)
             line = outline.lines[function.statements[walks[0][0].statement].positions[0]]
             found.setdefault(text, Slice(seed.kind, seed.name, line, lines, text))
         if found:
@@ -82,39 +82,39 @@ class Slicer:
             for call in effect.calls:
                 name = function.token(statement, call.position)
                 if (is_input := matches(name, self.input_calls)) or matches(name, self.calls):
-                    here = [Place(function, statement)]
+                    here = [Point(function, statement)]
                     if self.sevc or is_input:
                         yield _Seed("call", name, here if self.sevc else [], here)
                     else:
                         end = max((argument.stop for argument in call.arguments), default=0)
-                        yield _Seed("call", name, [Place(function, statement, range(call.position, end))], [])
+                        yield _Seed("call", name, [Point(function, statement, range(call.position, end))], [])
         if self.sevc:
             yield from _declarations(function)
             for statement, effect in enumerate(function.effects):
                 if effect.arithmetic:
-                    yield _Seed("arithmetic", "", [Place(function, statement)], [Place(function, statement)])
+                    yield _Seed("arithmetic", "", [Point(function, statement)], [Point(function, statement)])
 
 
 def _declarations(function: Flow) -> Iterator[_Seed]:
-    """Arrays and pointers, and the parameters of `main`, which SySeVR counts among the calls that bring in input."""
+    """Yields arrays, pointers, and the parameters of `main`, which SySeVR counts as input calls."""
     head = function.outline.texts(function.statements[0].positions)
     is_main = ("main", "(") in pairwise(head)
     for index, use in enumerate(function.uses):
         is_input = is_main and not use.statement
         if (form := use.access.declares) not in ("array", "pointer") and not (is_input and form):
             continue
-        forward = [Place(function, use.statement, range(use.access.position, use.access.position + 1))]
+        forward = [Point(function, use.statement, range(use.access.position, use.access.position + 1))]
         if use.statement and not use.access.value:  # `char *p;` holds nothing, so its first value stands in for it
             later = (other for other in function.uses[index + 1 :] if other.variable is use.variable)
             first = next((other for other in later if other.access.replaces), None)
-            forward += [place_of(function, first)] if first else []
+            forward += [point_of(function, first)] if first else []
         name = function.outline.tokens[use.position]
         kind: SeedKind = "call" if is_input else "array" if form == "array" else "pointer"
-        yield _Seed(kind, name, [place_of(function, use)], forward)
+        yield _Seed(kind, name, [point_of(function, use)], forward)
 
 
-def _quoted(members: set[tuple[Flow, int]], order: dict[Flow, int]) -> tuple[str, list[int]]:
-    """The renamed text and the lines of these statements, in source order."""
+def _render(members: set[tuple[Flow, int]], order: dict[Flow, int]) -> tuple[str, list[int]]:
+    """Returns the renamed text and the lines of these statements, in source order."""
     spans = {(function, function.statements[statement].span) for function, statement in members}
     tokens: list[str] = []
     lines: set[int] = set()

@@ -1,4 +1,4 @@
-"""Source files: which are C or C++, and their text, in whichever encoding an editor chose."""
+"""Source files are known by their extension, and read in whichever encoding an editor chose."""
 
 import codecs
 from pathlib import PurePath
@@ -11,12 +11,12 @@ _MARKS = {
 
 
 def language_of(path: str | PurePath) -> str:
-    """`c` or `cpp`, by the file's extension, and the empty string for any other file."""
+    """Returns `c` or `cpp`, or the empty string for any other file."""
     return _LANGUAGES.get(PurePath(path).suffix.lower(), "")
 
 
 def source_text(source: str | bytes) -> str:
-    """The text of a file, with no byte order mark and with line feeds alone. It never fails."""
+    """Decodes a file, drops its byte order mark and ends its lines with line feeds. It never fails."""
     text = source.decode(*codec_of(source)) if isinstance(source, bytes) else source.removeprefix("\ufeff")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -27,7 +27,7 @@ def well_formed(text: str) -> str:
 
 
 def codec_of(start: bytes) -> tuple[str, str]:
-    """The encoding and the error handler for text that begins so. Bytes that are not UTF-8 are Windows-1252."""
+    """Returns the encoding and error handler for a file's first bytes. What is not UTF-8 is Windows-1252."""
     for encoding, marks in _MARKS.items():
         if start.startswith(marks):
             return encoding, "replace"

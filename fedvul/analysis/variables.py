@@ -1,4 +1,4 @@
-"""The variables of a function: which one each name means, and which reads and writes reach which."""
+"""Names are resolved to variables, and each read is linked to the writes and reads that reach it."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ class Variable:
 
 @dataclass(slots=True)
 class Use:
-    """One mention of a variable."""
+    """A use is one mention of a variable."""
 
     statement: int
     position: int  # among the function's tokens
@@ -33,7 +33,7 @@ class Use:
 
 
 def find_uses(outline: Outline, effects: Sequence[Effects]) -> list[Use]:
-    """In source order. A name that the function neither declares nor writes, such as a constant, has none."""
+    """Returns the uses in source order. A name that is neither declared nor written, such as a constant, has none."""
     visible: defaultdict[str, list[Variable]] = defaultdict(lambda: [Variable()])
     uses = []
     for index, (statement, effect) in enumerate(zip(outline.statements, effects, strict=True)):
@@ -50,8 +50,8 @@ def find_uses(outline: Outline, effects: Sequence[Effects]) -> list[Use]:
             writes = access.writes
             if access.argument and not writes:
                 callee, number = tokens[positions[access.argument[0]]], access.argument[1]
-                lends_array = variable.form == "array" and not access.indirect and callee not in LIBRARY_FUNCTIONS
-                writes = lends_array or number in output_arguments(callee)
+                passes_array = variable.form == "array" and not access.indirect and callee not in LIBRARY_FUNCTIONS
+                writes = passes_array or number in output_arguments(callee)
             variable.is_written |= writes
             member = "" if access.member is None else tokens[positions[access.member]]
             uses.append(Use(index, positions[access.position], variable, member, writes, access))
@@ -76,12 +76,12 @@ def _with_targets(uses: list[Use]) -> Iterator[Use]:
 
 
 def last_writes(uses: list[Use], successors: list[list[int]]) -> list[list[int]]:
-    """For each use that reads, the writes that reach it. Only a write that replaces the whole variable hides others."""
+    """Returns the writes that reach each read. Only a write that replaces the whole variable hides others."""
     return _reaching(uses, successors, [use.writes for use in uses], [use.access.replaces for use in uses])
 
 
 def last_reads(uses: list[Use], successors: list[list[int]]) -> list[list[int]]:
-    """For each use that reads, the reads of the same variable and field that can come last before it."""
+    """Returns, for each read, the reads of the same variable and field that can come last before it."""
     keyed = {(use.variable, use.member): Variable() for use in uses}
     apart = [Use(use.statement, 0, keyed[use.variable, use.member], "", False, use.access) for use in uses]
     reads = [use.access.reads for use in uses]

@@ -1,4 +1,4 @@
-"""`fedvul data inspect` and `fedvul data audit`."""
+"""`fedvul data inspect` and `fedvul data audit` describe a data set before training."""
 
 import json
 import re
@@ -16,7 +16,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, wit
 Format = Annotated[str, typer.Option("--type", help="The format, as `data.type`.")]
 Columns = Annotated[str, typer.Option(help="A table's column names, as `data.columns`: '{code: body, label: bug}'.")]
 
-#: The rows of a breakdown that are printed as text.
+#: Text output shows so many rows of a breakdown.
 SHOWN = 10
 
 
@@ -69,7 +69,7 @@ def audit(
 
 
 def mapping_of(flag: str, text: str) -> dict[str, Any]:
-    """As a config would read it. The braces may be left off."""
+    """Parses a flag's value as a config would. The braces may be left off."""
     from fedvul.core.yaml_text import parse_yaml
 
     mapping = parse_yaml(text if text.lstrip().startswith("{") else f"{{{text}}}", flag)

@@ -1,4 +1,4 @@
-"""`fedvul data mine`."""
+"""`fedvul data mine` makes a data set from a git history."""
 
 from pathlib import Path
 from typing import Annotated
@@ -48,14 +48,7 @@ def mine(
         fixes = listed_fixes(repository, user_path(commits))
     else:
         fixes = matching_fixes(repository, pattern or CVE.pattern, revisions or "HEAD")
-    mined = mine_fixes(repository, fixes, wide, exclude or ())
-
-    wide_commits = list(dict.fromkeys(row["commit"][:12] for row in mined.rows if "wide" in row["flags"]))
-    conflicts = sum("conflict" in row["flags"] for row in mined.rows)
-    if drop_flagged:
-        mined.rows = [row for row in mined.rows if not row["flags"]]
-        if not any(row["label"] for row in mined.rows):
-            raise InputError(f"Every fix changes more than {wide} functions. Raise --wide, or omit --drop-flagged.")
+    mined = mine_fixes(repository, fixes, wide, exclude or [], drop_flagged)
     write_table(out, mined.rows)
 
     vulnerable = sum(row["label"] for row in mined.rows)
@@ -66,8 +59,8 @@ def mine(
     print(f"Fix commits: {len(fixes):,}")
     for reason, count in mined.skipped.items():
         print(f"  skipped, {reason}: {count:,}")
-    if wide_commits:
-        examples = ", ".join(wide_commits[:5]) + (", ..." if wide_commits[5:] else "")
-        print(f"  {fate}, changing more than {wide} functions: {len(wide_commits):,} ({examples})")
-    if conflicts:
-        print(f"Fixed functions {fate} because another fix shows them to be vulnerable: {conflicts:,}")
+    if mined.wide:
+        examples = ", ".join(mined.wide[:5]) + (", ..." if mined.wide[5:] else "")
+        print(f"  {fate}, changing more than {wide} functions: {len(mined.wide):,} ({examples})")
+    if mined.conflicts:
+        print(f"Fixed functions {fate} because another fix shows them to be vulnerable: {mined.conflicts:,}")

@@ -1,8 +1,8 @@
-"""Tasks beyond vulnerability detection, written against the public API alone. Each loads only when it is named."""
+"""Tasks beyond vulnerability detection use the public API alone. Each loads only when it is named."""
 
 from typing import Any
 
-#: For each package here, the names that load it.
+#: Any of these names loads its package.
 PROVIDES = {
     "arrays": ("digits", "femnist", "toy", "convnet2", "lr", "mlp"),
     "graphs": (
@@ -15,7 +15,7 @@ PROVIDES = {
     "problems": ("classification", "regression"),
 }
 
-#: FederatedScope's, which these tasks take.
+#: The tasks take FederatedScope's defaults.
 DEFAULTS: dict[str, Any] = {
     "federate.total_round_num": 50,
     "train.local_update_steps": 1,

@@ -1,4 +1,4 @@
-"""Plain classification and regression."""
+"""Classification and regression suit any kind of input."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -22,8 +22,8 @@ class Classes(fedvul.Classification):
 
     def judge(self, counts: fedvul.Counts) -> fedvul.Verdict:
         verdict = super().judge(counts)
-        merit = verdict.figures[self.choose_by]
-        return verdict._replace(merit=-merit if merit and self.choose_by == "avg_loss" else merit)
+        score = verdict.figures[self.choose_by]
+        return verdict._replace(merit=-score if score and self.choose_by == "avg_loss" else score)
 
 
 @fedvul.register_problem("regression")

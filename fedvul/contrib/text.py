@@ -1,5 +1,3 @@
-"""Text classification with any transformer."""
-
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any

@@ -1,1 +1,1 @@
-"""Readers, the sample table, splits, client partitions, the audit and the feature cache."""
+"""This package reads, audits and splits data, deals it to clients and computes its features."""

@@ -16,15 +16,17 @@ from fedvul.core.pool import parallel_map
 from fedvul.core.progress import log, track
 from fedvul.data.readers import READERS
 from fedvul.data.representations import Representation
-from fedvul.data.samples import Samples
+from fedvul.data.samples import Samples, batch_of
 
 _SCHEMA = pa.schema({"sequences": pa.list_(pa.list_(pa.int32())), "cut": pa.bool_(), "parse": pa.string()})
 _CHUNK = 512
 
 
 class Encoded(NamedTuple):
-    sequences: Sequence[Sequence[int] | np.ndarray]  # one, or a window each; none is empty
-    cut: bool = False  # whether part of the function is in no sequence
+    """An encoder returns one of these for each text or graph."""
+
+    sequences: Sequence[Sequence[int] | np.ndarray]  #: The ids form one sequence, or one a window; none is empty.
+    cut: bool = False  #: It is true if part of the function is in no sequence.
 
 
 class Encoder(Protocol):
@@ -32,7 +34,7 @@ class Encoder(Protocol):
         """Takes texts, or graphs if that is the form of the representation."""
 
     def fingerprint(self) -> str:
-        """Changes whenever the ids would."""
+        """Returns a text that changes whenever the ids would."""
 
 
 class _Chunk(NamedTuple):
@@ -46,7 +48,7 @@ class _Chunk(NamedTuple):
 
 
 class _Inputs(NamedTuple):
-    """A chunk of inputs that are not text. They reach the network as they are."""
+    """Inputs that are not text reach the network as they are."""
 
     inputs: Sequence[Any]
     start: int
@@ -83,7 +85,7 @@ class Features:
         return len(self.cut)
 
     def extended(self, more: "Features") -> "Features":
-        """The rows of `more` come last, after unused ones that fill up a chunk. No ids are copied."""
+        """Appends the rows of `more`, after unused ones that fill up a chunk. No ids are copied."""
         unused = (0, -len(self) % _CHUNK)
         cut, lengths = np.pad(self.cut, unused), np.pad(self.lengths, unused)
         return Features(self.chunks + more.chunks, np.append(cut, more.cut), np.append(lengths, more.lengths))
@@ -97,7 +99,7 @@ def featurize(codes: Iterable[str], representation: Representation, encoder: Enc
 
 
 def representation_for(samples: Samples, representation: Representation) -> Representation:
-    """`representation`, or what takes its place if these samples are slices already."""
+    """Returns `representation`, or its substitute if the samples are slices already."""
     reader = READERS.find(samples.format)
     return representation.for_slices() if reader and reader.sliced else representation
 
@@ -149,11 +151,11 @@ def _batch(representation: Representation, encoder: Encoder, codes: list[str]) -
         sequences = [sequence for part in parts for sequence in part.sequences]
         cut = any(part.cut for part in parts) or getattr(view, "cut", False)
         rows.append((sequences, cut, getattr(view, "parse", None)))
-    return pa.record_batch([list(column) for column in zip(*rows, strict=True)], schema=_SCHEMA)
+    return batch_of(rows, _SCHEMA)
 
 
 def _report_parsing(parses: pa.ChunkedArray, labels: np.ndarray) -> None:
-    """By label, since code that fails to parse is often of one class."""
+    """Counts by label, since code that fails to parse is often of one class."""
     if parses.null_count < len(parses):
         masks = (parses.to_numpy() == name for name in ("clean", "repaired", "tokens"))
         counts = (f"{mask.sum():,} ({(labels[mask] > 0).sum():,} vulnerable)" for mask in masks)

@@ -1,4 +1,4 @@
-"""The files under a path, seen through folders, archives and compression. Nothing is ever unpacked under its name."""
+"""Files are read through folders, archives and compression. Nothing is ever unpacked under its own name."""
 
 import bz2
 import gzip
@@ -23,9 +23,9 @@ from fedvul.core.errors import InputError, first_line
 from fedvul.core.progress import log
 from fedvul.core.storage import writing
 
-#: Characters in one row or one source file. The longest function in Big-Vul has 237,593.
+#: This limits the characters in a row or a source file. Big-Vul's longest function has 237,593.
 MAX_RECORD = 16 << 20
-#: Archives and compression inside one another; `.tar.gz` is two.
+#: Archives and compression may nest so deep; `.tar.gz` is two.
 MAX_LAYERS = 6
 #: A file may unpack to this many times its size, or to MIN_UNPACKED bytes if that is more.
 MAX_EXPANSION = 200
@@ -37,6 +37,7 @@ _COMPRESSION: dict[bytes, Callable[..., Any]] = {
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
 }
 _PACKED_SUFFIXES = re.compile(r"(\.(gz|xz|bz2|tgz|txz|tar|zip))+$", re.IGNORECASE)
+_DOCUMENTS = (".xlsx", ".ods", ".docx", ".pptx", ".jar")
 # zipfile raises RuntimeError for a password and for a method that it lacks.
 _DAMAGE = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 
@@ -52,6 +53,10 @@ class File:
     def path(self) -> PurePosixPath:
         return PurePosixPath(self.name)
 
+    @property
+    def suffix(self) -> str:
+        return self.path.suffix.lower()
+
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
         with _reading(self.where), ExitStack() as stack:
@@ -59,7 +64,7 @@ class File:
 
     @contextmanager
     def seekable(self) -> Iterator[IO[bytes]]:
-        """Cheap to jump about in: packed content is first copied to a file with no name."""
+        """Opens the file for random access. Packed content is first copied to a temporary file."""
         with self.binary() as stream:
             if stream.seekable():
                 yield stream
@@ -73,7 +78,7 @@ class File:
 
     @contextmanager
     def text(self) -> Iterator[TextIO]:
-        """Decoded whatever the encoding, with `\\n` line ends."""
+        """Opens the file in any encoding, with `\\n` line ends."""
         with self.binary() as stream:
             yield io.TextIOWrapper(stream, *codec_of(self.start))
 
@@ -111,7 +116,7 @@ def too_big(where: str, allowance: int) -> InputError:
 
 
 def disk_files(root: Path) -> list[Path]:
-    """The files at or under `root`, in a fixed order, without hidden ones. A linked folder is entered once."""
+    """Lists the files at or under `root` in a fixed order, without hidden ones. A linked folder is entered once."""
     with _reading(str(root)):
         if root.is_file():
             return [root]
@@ -131,7 +136,7 @@ def disk_files(root: Path) -> list[Path]:
 
 @contextmanager
 def open_files(root: Path) -> Iterator[list[File]]:
-    """Every file at or under `root`, by name. They can be read, in any order, until the block ends."""
+    """Gives every file at or under `root`, sorted by name and with archives opened, until the block ends."""
     with ExitStack() as archives:
         files: list[tuple[File, str]] = []
         for path in disk_files(root):
@@ -142,16 +147,16 @@ def open_files(root: Path) -> Iterator[list[File]]:
             archive, folder = _PACKED_SUFFIXES.sub("", name) + "/", name[: name.rfind("/") + 1]
             for inner in unpacker.contents(file, is_root=path == root):
                 files.append((inner, inner.name if path == root else inner.name.replace(archive, folder, 1)))
-        yield _without_twins(files)
+        yield _without_copies(files)
 
 
-def _without_twins(files: list[tuple[File, str]]) -> list[File]:
-    """Of `a.csv` and `a.csv.gz`, or an archive and what was unpacked beside it, one is enough.
+def _without_copies(files: list[tuple[File, str]]) -> list[File]:
+    """Keeps one of `a.csv` and `a.csv.gz`, or of an archive and what was unpacked beside it.
 
     Each file comes with the name that it would have if its archive were unpacked where it lies.
     """
     by_name = {file.name: file for file, _ in reversed(files)}
-    kept, twins = [], []
+    kept, copies = [], []
     for file, unpacked in files:
         first, beside = by_name[file.name], by_name.get(unpacked, file)
         if first is file and beside.start == file.start:
@@ -159,16 +164,16 @@ def _without_twins(files: list[tuple[File, str]]) -> list[File]:
         if first is file:
             kept.append(file)
         else:
-            twins.append((file.where, first.where))
-    if twins:
-        more = f", and {len(twins) - 1:,} more like it" if twins[1:] else ""
-        log.warning("Skipping %s as a copy of %s%s.", *twins[0], more)
+            copies.append((file.where, first.where))
+    if copies:
+        more = f", and {len(copies) - 1:,} more like it" if copies[1:] else ""
+        log.warning("Skipping %s as a copy of %s%s.", *copies[0], more)
     return sorted(kept, key=lambda file: file.name)
 
 
 @dataclass
 class _Unpacker:
-    """Opens up one file on disk, within one allowance for all that it holds."""
+    """An unpacker opens one file on disk, with one size limit for all that it holds."""
 
     where: str
     allowance: int
@@ -182,7 +187,7 @@ class _Unpacker:
         if opener := next((_COMPRESSION[magic] for magic in _COMPRESSION if file.start.startswith(magic)), None):
             inner = self._packed(stem, file.where, lambda stack: stack.enter_context(opener(file._open(stack))))
             yield from self.contents(inner, is_root, layer + 1)
-        elif file.start[257:262] == b"ustar" or (file.start.startswith(b"PK\3\4") and not _is_document(file)):
+        elif file.start[257:262] == b"ustar" or (file.start.startswith(b"PK\3\4") and file.suffix not in _DOCUMENTS):
             with _reading(file.where):
                 members = self._members(file)
             for name, open_member in members:
@@ -195,11 +200,6 @@ class _Unpacker:
             if layer:
                 _unpack_if_repetitive(file)
             yield file
-
-    def spend(self, size: int) -> None:
-        self.spent += size
-        if self.spent > self.allowance:
-            raise too_big(self.where, self.allowance)
 
     def _members(self, file: File) -> list[tuple[str, Callable[[], Any]]]:
         stream = self.archives.enter_context(file.seekable())
@@ -214,8 +214,10 @@ class _Unpacker:
 
         def reach(position: int) -> None:  # reading the same bytes again costs nothing
             nonlocal furthest
-            self.spend(max(0, position - furthest))
+            self.spent += max(0, position - furthest)
             furthest = max(furthest, position)
+            if self.spent > self.allowance:
+                raise too_big(self.where, self.allowance)
 
         return _file(name, where, lambda stack: io.BufferedReader(_Metered(opener(stack), where, reach), 1 << 16))
 
@@ -243,7 +245,7 @@ def _file(name: str, where: str, opener: Callable[[ExitStack], IO[bytes]]) -> Fi
 
 
 def _unpack_if_repetitive(file: File) -> None:
-    """Runs a likely bomb into its allowance in seconds, where parsing its rows on the way would take many minutes."""
+    """Lets a likely decompression bomb hit its limit in seconds. Parsing its rows would take many minutes."""
     with file.binary() as stream:
         start = stream.read(1 << 16)
         if len(start) == 1 << 16 and len(zlib.compress(start, 1)) < len(start) / 20:
@@ -257,10 +259,6 @@ def _enter(opener: Callable[[], Any], stack: ExitStack) -> IO[bytes]:
 
 def _hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name == "__MACOSX"
-
-
-def _is_document(file: File) -> bool:
-    return file.path.suffix.lower() in (".xlsx", ".ods", ".docx", ".pptx", ".jar")
 
 
 def _raise(error: OSError) -> None:

@@ -1,4 +1,4 @@
-"""What a data set holds, in figures."""
+"""An inspection counts what a data set holds."""
 
 from typing import Any
 
@@ -36,9 +36,7 @@ def inspect_samples(samples: Samples) -> dict[str, Any]:
 
 
 def _counts(samples: Samples, column: str) -> dict[str, dict[str, int]]:
-    """Nothing, if no row has a value."""
-    names, places = samples.categories(column)
-    return _largest_first(names, places, samples.column("label"))
+    return _largest_first(*samples.categories(column), samples.column("label"))
 
 
 def _cwe_counts(samples: Samples) -> dict[str, dict[str, int]]:

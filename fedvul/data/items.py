@@ -1,4 +1,4 @@
-"""Data that is not source code: images, graph nodes, questions. It is split and dealt like any other."""
+"""Images, graph nodes and other data that is not source code are split and dealt as code is."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,58 +24,59 @@ _FEWEST_TO_SPLIT = 10
 
 @dataclass(frozen=True)
 class Items:
-    """What a data set holds. A network finds the inputs of a batch in `batch.sequences`."""
+    """A data set's examples are its items. A network finds the inputs of a batch in `batch.sequences`."""
 
-    inputs: Any  # an array or a list; `inputs[row]` is one example
-    labels: np.ndarray  # whole numbers from 0 are classes
-    owners: Sequence[str] = ()  # who each example naturally belongs to, for `data.splitter column`
-    splits: Sequence[str] = ()  # the data's own split; empty entries fill the splits that it lacks
-    fingerprint: str = ""  # changes whenever the inputs do; needed unless they are one array, or texts
-    settled: Mapping[str, Any] = field(default_factory=dict)  # config values that the data decides
-    notes: Any = None  # whatever the data set's own methods need later
+    inputs: Any  #: An array or a list holds one input for each example.
+    labels: np.ndarray  #: Whole numbers from 0 are classes.
+    owners: Sequence[str] = ()  #: Each example may have an owner, for `data.splitter column`.
+    splits: Sequence[str] = ()  #: The data may have its own split. Empty entries fill the splits that it lacks.
+    fingerprint: str = ""  #: It must identify the inputs, unless they are one array or texts.
+    settled: Mapping[str, Any] = field(default_factory=dict)  #: The data decides these config values.
+    notes: Any = None  #: The data set may keep anything here for its own methods.
 
     @cached_property
     def outputs(self) -> int:
-        """One for each class, or one for a number."""
+        """Gives the number of classes, or 1 if the labels are not classes."""
         return int(self.labels.max()) + 1 if self.labels.dtype.kind == "i" else 1
 
     @property
     def sha256(self) -> str:
+        """Identifies the inputs."""
         if isinstance(self.inputs, np.ndarray):
             return hashlib.sha256(self.inputs.tobytes()).hexdigest()
         return self.fingerprint or hashlib.sha256(ascii(self.inputs).encode()).hexdigest()
 
 
 class Layout(NamedTuple):
-    """What a model must know of the data: `model.input_shape` and `model.out_channels`."""
+    """A layout tells a model what it must know of the data."""
 
-    input_shape: tuple[int, ...]
-    out_channels: int
+    input_shape: tuple[int, ...]  #: It becomes `model.input_shape`.
+    out_channels: int  #: It becomes `model.out_channels`.
 
 
 @dataclass
 class DataSet(Reader):
-    """A `data.type` of any other kind than source code."""
+    """A data set is a `data.type` that is not source code."""
 
-    #: What its inputs are. A model takes them if it `reads` the same; texts are "text".
+    #: A model takes the inputs if its `reads` equals this. Texts are "text".
     form: ClassVar[str] = "array"
-    #: Words for the log, such as "images".
+    #: The log calls the examples this, such as "images".
     unit: ClassVar[str] = "examples"
 
     def load(self, root: Path, seed: int, clients: int) -> Items:
-        """`clients` is `federate.client_num`, which is 0 when the user left it to the data."""
+        """Returns the examples. `clients` is `federate.client_num`, which is 0 if the data is to decide."""
         raise NotImplementedError
 
     def layout(self, items: Items, rows: np.ndarray) -> Layout:
-        """For the client that holds `rows`. Where clients differ, the tensors that differ must be private."""
+        """Returns the layout of the client that holds `rows`. Tensors that differ among clients must be private."""
         return Layout(tuple(getattr(items.inputs, "shape", ())[1:]), items.outputs)
 
     def known_layout(self) -> Layout | None:
-        """For a server, which has no data: the layout, if it follows from the options alone."""
+        """Returns the layout if the options alone decide it, for a server that has no data."""
         return None
 
     def as_held(self, items: Items, holders: np.ndarray, pooled: bool) -> Any:
-        """The inputs once they are dealt, if that changes them. `holders` has each example's client, or 0.
+        """Returns the inputs as clients hold them. `holders` has each example's client, or 0.
 
         `items.splits` is complete by now, and `pooled` says that one client trains on all the others' examples.
         """
@@ -87,9 +88,9 @@ class DataSet(Reader):
 
 @dataclass(frozen=True)
 class ItemTable(Samples):
-    """A row for each example, with no code. Splitters read it as they read any samples."""
+    """An item table has a row for each example, and no code. Splitters read it like any samples."""
 
-    items: Items = field(kw_only=True)
+    items: Items = field(kw_only=True)  #: The rows refer to these examples.
     #: These take the place of `items.inputs` once the examples are dealt to clients; see `DataSet.as_held`.
     held_inputs: Any = field(default=None, kw_only=True)
 
@@ -97,7 +98,7 @@ class ItemTable(Samples):
 
     @property
     def positions(self) -> np.ndarray:
-        """Each row's place in `items`."""
+        """Gives each row's index in `items`."""
         return self.column("id")
 
     @property
@@ -134,7 +135,7 @@ def load_items(data_set: DataSet, settings: DataSettings, seed: int, clients: in
 
 
 def _checked(items: Items, name: str) -> Items:
-    """With one label, owner and split for each input, in the types that the rest expects."""
+    """Ensures one label, owner and split for each input, in the expected types."""
     labels, count = np.asarray(items.labels), len(items.inputs)
     owners, splits = (list(map(str, own)) or [""] * count for own in (items.owners, items.splits))
     for part, own in (("labels", labels), ("owners", owners), ("splits", splits)):

@@ -1,4 +1,4 @@
-"""A function as its lines of code. Layout is no part of it: in public data, layout gives flaw lines away."""
+"""A listing is a function's lines of code without their layout, which gives flaw lines away in public data."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -35,19 +35,19 @@ class Listing:
         return np.isin(self.numbers, list(numbers))
 
     def in_place(self, scores: np.ndarray) -> np.ndarray:
-        """From a score for each line of code to one for each line of the text. The others rank last."""
+        """Spreads the scores of the lines of code over all lines of the text. The others rank last."""
         placed = np.full(self.text.count("\n") + 1, -np.inf)
         placed[self.numbers - 1] = scores
         return placed
 
 
 def marked_rows(samples: Samples) -> np.ndarray:
-    """A mask of the vulnerable rows that name flaw lines."""
+    """Returns a mask of the vulnerable rows that name flaw lines."""
     return (pc.list_value_length(samples.table["flaw_lines"]).to_numpy() > 0) & (samples.column("label") > 0)
 
 
 def flawed_listings(samples: Samples, keep: np.ndarray) -> Iterator[tuple[int, Listing, np.ndarray]]:
-    """Each kept row that has a flaw line with code on it: its index, its lines, and a mask of the flawed ones."""
+    """Yields the index, listing and mask of flaw lines of each kept row that has code on a flaw line."""
     chosen = samples.where(keep)
     for row, code, numbers in zip(np.flatnonzero(keep), chosen.codes(), chosen.table["flaw_lines"], strict=True):
         listing = Listing.of(code)

@@ -1,4 +1,4 @@
-"""The samples of a run: read, chosen, split and thinned as the `data.*` keys say."""
+"""A run's samples are read, filtered, split and subsampled as the `data.*` keys say."""
 
 import json
 import logging
@@ -26,15 +26,15 @@ from fedvul.data.tables.columns import checked_columns
 
 
 def load_samples(settings: DataSettings, seed: int, reader: Reader | None = None) -> Samples:
-    """Every row of the result is in `train`, `val` or `test`."""
+    """Returns the rows that a run uses, each in `train`, `val` or `test`."""
     split_shares(settings)  # refused before the reading, which may be long
     samples = in_languages(read_samples(settings, seed, reader), settings.languages)
     samples = on_sides(samples, draw_sides(samples, settings, seed))
-    return samples.where(_thinned(samples, settings, seed))
+    return samples.where(_subsample(samples, settings, seed))
 
 
 def read_samples(settings: DataSettings, seed: int = 0, reader: Reader | None = None) -> Samples:
-    """Every row as it is stored, each with a unique id; `split` is empty where the data has none."""
+    """Returns every stored row, with a unique id. `split` is empty where the data has none."""
     if reader is None and settings.type.lower() != "auto":
         reader = READERS.get(settings.type, "data.type")()
     columns = checked_columns(settings.columns)
@@ -70,7 +70,7 @@ def language_mask(samples: Samples, languages: tuple[str, ...]) -> np.ndarray:
     return np.array([not languages or not wanted.isdisjoint(name.split("/")) for name in names], bool)[places]
 
 
-def _thinned(samples: Samples, settings: DataSettings, seed: int) -> np.ndarray:
+def _subsample(samples: Samples, settings: DataSettings, seed: int) -> np.ndarray:
     """Each split and label keeps its rows of lowest rank, so a smaller subsample lies inside a larger one."""
     labels = samples.column("label")
     rank = stream(seed, "subsample").random(len(samples))
@@ -142,13 +142,12 @@ def _held_warnings() -> Iterator[list[str]]:
 
 
 def _detect(source: Source) -> Reader:
-    readers = [kind() for kind in READERS.entries().values()]
-    readers.sort(key=lambda reader: -reader.specificity)
+    readers = sorted((kind() for kind in READERS.entries().values()), key=lambda reader: -reader.specificity)
     # The reader of any table is the one that can say best what is missing.
     return next((reader for reader in readers if reader.detect(source)), None) or READERS.get("table")()
 
 
 def _stamps(root: Path) -> list[tuple[str, int, int, int]]:
-    """The change time is there because `cp -p` and archivers can put new content under an old modification time."""
+    """Includes the change time, since `cp -p` and archivers can give new content an old modification time."""
     stats = ((path, path.stat()) for path in disk_files(root))
     return [(str(path), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats]

@@ -1,4 +1,4 @@
-"""Dealing the rows to simulated clients. Each client gets a training, a validation and a test share."""
+"""A partition deals the rows to simulated clients. Each gets training, validation and test rows."""
 
 from dataclasses import dataclass, replace
 
@@ -15,7 +15,7 @@ from fedvul.data.settings import DataSettings
 
 @dataclass(frozen=True, eq=False)
 class Share:
-    """One client's rows of the sample table, sorted."""
+    """A share is one client's rows of the sample table, sorted."""
 
     name: str
     train: np.ndarray
@@ -29,22 +29,23 @@ class Share:
 
 @dataclass
 class Splitter(Plugin):
-    """Its fields are the options in `data.splitter_args`."""
+    """A splitter deals rows to clients. Its fields are the options in `data.splitter_args`."""
 
     def natural_client_num(self, samples: Samples) -> int:
-        """How many clients to make when the user does not say."""
+        """Returns the number of clients to make if the user gives none."""
         return 10
 
     def assign(self, samples: Samples, client_num: int, rng: np.random.Generator) -> np.ndarray:
-        """Each row's client, from 0."""
+        """Returns each row's client, from 0."""
         raise NotImplementedError
 
     def client_names(self, samples: Samples, owners: np.ndarray, client_num: int) -> list[str]:
+        """Names the clients, given each row's client in `owners`."""
         return [f"client-{number}" for number in range(1, client_num + 1)]
 
 
 SPLITTERS = Registry[Splitter]("splitter", "fedvul.data.splitters")
-register_splitter = SPLITTERS.register
+register_splitter = SPLITTERS.register  #: It makes a `Splitter` available as a `data.splitter`.
 
 
 def make_splitter(settings: DataSettings) -> Splitter:
@@ -73,15 +74,15 @@ def partition(samples: Samples, settings: DataSettings, client_num: int, seed: i
     owners = np.array(splitter.assign(samples, client_num, stream(seed, "partition")))
     if owners.shape != (len(samples),) or owners.dtype.kind not in "iu" or not np.isin(owners, range(client_num)).all():
         raise InputError(f"The {splitter.name} splitter must give each row a client from 0 to {client_num - 1}.")
-    if repaired := _feed_the_empty(owners, train, client_num, stream(seed, "partition repair")):
+    if repaired := _fill_empty(owners, train, client_num, stream(seed, "partition repair")):
         log.warning("%d of %d clients drew no training row; each took one from the largest.", repaired, client_num)
     names = splitter.client_names(samples, owners, client_num)
     parts = (_by_owner(rows, owners, client_num) for rows in (train, val, test))
     return [Share(*share) for share in zip(names, *parts, strict=True)]
 
 
-def _feed_the_empty(owners: np.ndarray, train: np.ndarray, client_num: int, rng: np.random.Generator) -> int:
-    """A repair, where drawing again until no client is empty might never end."""
+def _fill_empty(owners: np.ndarray, train: np.ndarray, client_num: int, rng: np.random.Generator) -> int:
+    """Moves a row to each empty client, since drawing again until none is empty might never end."""
     sizes = np.bincount(owners[train], minlength=client_num)
     empty = np.flatnonzero(sizes == 0)
     held = _by_owner(rng.permutation(train), owners, client_num) if len(empty) else []

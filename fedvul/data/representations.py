@@ -1,4 +1,4 @@
-"""Pre-processors: how a function's source is shown to a model, in training and ever after."""
+"""A representation decides how source code is shown to a model, in training and ever after."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -17,23 +17,24 @@ from fedvul.core.plugins import Plugin, Registry
 
 @dataclass
 class Representation(Plugin):
-    form: ClassVar[Literal["text", "graph"]] = "text"
+    """A representation turns a function into what an encoder reads."""
+
+    form: ClassVar[Literal["text", "graph"]] = "text"  #: It says what `render` returns.
 
     def render(self, code: str) -> str | list[str] | Graph:
-        """One text, a text for each slice, or a graph."""
+        """Returns one text, a text for each slice, or a graph."""
         raise NotImplementedError
 
     def for_slices(self) -> "Representation":
-        """What takes its place for a data set whose rows are slices already."""
+        """Returns the representation to use instead on rows that are slices already."""
         return self
 
 
 REPRESENTATIONS = Registry[Representation]("representation", __name__)
-register_representation = REPRESENTATIONS.register
+register_representation = REPRESENTATIONS.register  #: It makes a class available as a `data.representation`.
 
 
 @register_representation("raw")
-@dataclass
 class Raw(Representation):
     """The tokens, one space apart: layout and comments, which give labels away, are gone."""
 
@@ -42,7 +43,6 @@ class Raw(Representation):
 
 
 @register_representation("verbatim")
-@dataclass
 class Verbatim(Representation):
     """The text exactly as it is stored."""
 
@@ -51,7 +51,6 @@ class Verbatim(Representation):
 
 
 @register_representation("renamed")
-@dataclass
 class Renamed(Representation):
     """As raw, with a project's own names replaced by VAR1, FUN1 and so on."""
 
@@ -60,7 +59,7 @@ class Renamed(Representation):
 
 
 class SliceTexts(list[str]):
-    """The texts of a function's slices, with the same notes on how they came about as a graph has."""
+    """The texts of a function's slices carry `cut` and `parse`, as a graph does."""
 
     def __init__(self, texts: Iterable[str], cut: bool, parse: Parse) -> None:
         super().__init__(texts)
@@ -81,7 +80,7 @@ class Gadget(Representation):
     sevc: ClassVar[bool] = False
 
     def slices(self, functions: Sequence[Flow]) -> list[Slices]:
-        """For each function of one file, its slices with their lines. They follow calls among the functions."""
+        """Slices each function of one file, following the calls among them."""
         calls, input_calls = _with_default(self.calls, RISKY_CALLS), _with_default(self.input_calls, INPUT_CALLS)
         return Slicer(self.sevc, calls, input_calls, self.max_slices).slice(functions)
 
@@ -98,7 +97,6 @@ class Gadget(Representation):
 
 
 @register_representation("sevc")
-@dataclass
 class Sevc(Gadget):
     """SySeVR's slices: by data and control, from risky calls, arrays, pointers and arithmetic, renamed."""
 
@@ -123,7 +121,6 @@ class GraphRepresentation(Representation):
 
 
 @register_representation("ast")
-@dataclass
 class Ast(GraphRepresentation):
     """The syntax tree."""
 
@@ -132,7 +129,6 @@ class Ast(GraphRepresentation):
 
 
 @register_representation("cfg")
-@dataclass
 class Cfg(GraphRepresentation):
     """The control-flow graph of the statements."""
 

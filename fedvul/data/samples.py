@@ -1,4 +1,4 @@
-"""The sample table: what every reader produces and everything else consumes."""
+"""Every reader produces the sample table, and everything else reads it."""
 
 import hashlib
 import re
@@ -15,24 +15,26 @@ SPLITS = ("train", "val", "test")
 
 
 class Sample(NamedTuple):
-    code: str
-    label: int  # 1 is vulnerable
-    cwes: tuple[str, ...] = ()  # as "CWE-89"; safe rows may carry them too, so they are never a label
-    project: str = ""
-    commit: str = ""
-    pair: str = ""  # shared by a vulnerable function and its fix
-    flaw_lines: tuple[int, ...] = ()  # from 1
-    language: str = ""  # "c", "cpp", "c/cpp", "python"...; empty where unknown
-    split: str = ""  # one of SPLITS, where the data set has its own
-    id: str = ""  # reading fills it in where it is missing, and makes it unique
-    program: str = ""  # shared by the parts of one test case, which a split keeps together
-    time: float | None = None  # seconds since 1970
-    file: str = ""  # the `File.name` that it was read from
-    client: str = ""  # its owner, where the data names one
+    """A sample is one labelled function. All but `code` and `label` may stay empty."""
+
+    code: str  #: It is the source text.
+    label: int  #: 1 is vulnerable, and 0 is safe.
+    cwes: tuple[str, ...] = ()  #: They read "CWE-89". Safe rows may have them too, so they are never a label.
+    project: str = ""  #: Splits and partitions can go by it.
+    commit: str = ""  #: A split keeps its rows together.
+    pair: str = ""  #: A vulnerable function and its fix share it.
+    flaw_lines: tuple[int, ...] = ()  #: They count from 1.
+    language: str = ""  #: Examples are "c", "cpp", "c/cpp" and "python".
+    split: str = ""  #: The data set's own split is "train", "val" or "test".
+    id: str = ""  #: Reading fills it in, and makes it unique.
+    program: str = ""  #: The parts of one test case share it, and a split keeps them together.
+    time: float | None = None  #: It is in seconds since 1970.
+    file: str = ""  #: It was read from the file of this `File.name`.
+    client: str = ""  #: The data may name an owner.
 
 
 class Rejected(NamedTuple):
-    """A row that cannot be a sample. It is counted and reported, and reading goes on."""
+    """A rejected row cannot be a sample. It is counted and reported, and reading goes on."""
 
     reason: str  # a few words, the same for every such row
     where: str  # the file and the line
@@ -61,25 +63,29 @@ SCHEMA = pa.schema(
 
 @dataclass(frozen=True)
 class Samples:
-    table: pa.Table
-    format: str = ""  # the reader's name
-    synthetic: bool = False
-    rejected: dict[str, int] = field(default_factory=dict)  # rows that could not be read, by reason
+    """An Arrow table holds the samples, with a column for each field of `Sample`."""
 
-    is_code: ClassVar[bool] = True
+    table: pa.Table  #: It has a row for each sample.
+    format: str = ""  #: It names the reader.
+    synthetic: bool = False  #: It is true if the data is made up.
+    rejected: dict[str, int] = field(default_factory=dict)  #: It counts the unreadable rows by reason.
+
+    is_code: ClassVar[bool] = True  #: It is false for an `ItemTable`.
 
     @classmethod
     def of(cls, samples: Iterable[Sample]) -> "Samples":
+        """Builds the table from samples."""
         return cls(pa.Table.from_batches(record_batches(samples), SCHEMA))
 
     def __len__(self) -> int:
         return self.table.num_rows
 
     def column(self, name: str) -> np.ndarray:
+        """Returns a column as a NumPy array."""
         return self.table[name].to_numpy()
 
     def categories(self, name: str) -> tuple[list[str], np.ndarray]:
-        """A column's distinct values as sorted text, and each row's place among them. `cwe` is a row's first CWE."""
+        """Returns a column's sorted distinct texts, and each row's index among them. `cwe` is a row's first CWE."""
         if name == "cwe":
             values = pc.binary_join(pc.list_slice(self.table["cwes"], 0, 1), "")
         else:
@@ -88,6 +94,7 @@ class Samples:
         return distinct.to_pylist(), pc.index_in(values, distinct).to_numpy().astype(np.int64)
 
     def codes(self) -> Iterator[str]:
+        """Yields each row's source text."""
         for batch in self.table.select(["code"]).to_batches(1024):
             yield from batch["code"].to_pylist()
 
@@ -100,20 +107,24 @@ class Samples:
         return self.column("label")
 
     def rows_of(self, split: str) -> np.ndarray:
+        """Returns the indices of a split's rows."""
         return np.flatnonzero(pc.equal(self.table["split"], split).to_numpy())
 
     def take(self, rows: np.ndarray) -> Self:
+        """Keeps the rows at these indices."""
         return replace(self, table=self.table.take(rows))
 
     def where(self, keep: np.ndarray) -> Self:
-        """The rows of a mask. Unlike `take`, it never gathers a mapped table into memory first."""
+        """Keeps the rows of a mask. Unlike `take`, it never gathers a mapped table into memory first."""
         return self if keep.all() else replace(self, table=self.table.filter(keep))
 
     def with_column(self, name: str, values: pa.Array) -> Self:
+        """Returns a copy with one column replaced."""
         return replace(self, table=self.table.set_column(SCHEMA.get_field_index(name), name, values))
 
     @property
     def inputs_sha256(self) -> str:
+        """Identifies the inputs."""
         return self.code_sha256
 
     @cached_property
@@ -129,24 +140,24 @@ def record_batches(samples: Iterable[Sample], size: int = 2048) -> Iterator[pa.R
     chunk: list[tuple] = []
     characters = 0
     for sample in samples:
-        chunk.append((*sample, digest64(squeezed(sample.code))))
+        chunk.append((*sample, digest64(stripped(sample.code))))
         characters += len(sample.code)
         if len(chunk) == size or characters > 32 << 20:
-            yield _batch(chunk)
+            yield batch_of(chunk, SCHEMA)
             chunk, characters = [], 0
     if chunk:
-        yield _batch(chunk)
+        yield batch_of(chunk, SCHEMA)
 
 
-def _batch(rows: list[tuple]) -> pa.RecordBatch:
-    return pa.record_batch([list(column) for column in zip(*rows, strict=True)], schema=SCHEMA)
+def batch_of(rows: list[tuple], schema: pa.Schema) -> pa.RecordBatch:
+    return pa.record_batch([list(column) for column in zip(*rows, strict=True)], schema=schema)
 
 
 _LITERAL_OR_COMMENT = re.compile(rb"""("(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])')|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.S)
 
 
-def squeezed(code: str) -> bytes:
-    """The text without comments or white space. Tokens would take several times as long as all the rest of reading."""
+def stripped(code: str) -> bytes:
+    """Removes comments and white space. Tokenising would take several times as long as all the rest of reading."""
     text = code.encode()
     if b"/*" in text or b"//" in text:
         text = _LITERAL_OR_COMMENT.sub(lambda match: match[1] or b"", text)

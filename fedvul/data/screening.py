@@ -1,4 +1,4 @@
-"""The last check on the rows of any reader: what is rejected, and what reads without fault but looks wrong."""
+"""Screening rejects unusable rows from any reader, and warns of those that look wrong."""
 
 import re
 from collections import Counter
@@ -30,10 +30,10 @@ class Screening:
     rejected: Counter[str] = field(default_factory=Counter)
     _doubted: Counter[str] = field(default_factory=Counter)
     _owners: set[tuple[str, str]] = field(default_factory=set)  # (column, name) of each project and client
-    _first: dict[str, str] = field(default_factory=dict)  # where each reason or doubt came up
+    _first: dict[str, str] = field(default_factory=dict)  # where each reason or warning came up
 
     def accepted(self, rows: Iterable[Sample | Rejected]) -> Iterator[Sample]:
-        """The samples among `rows`, each with a unique id."""
+        """Yields the samples among `rows`, each with a unique id."""
         taken: set[str] = set()
         for position, row in enumerate(rows):
             if isinstance(row, Sample) and (not row.code or row.code.isspace()):
@@ -63,7 +63,7 @@ class Screening:
         for text in self.rejections():
             log.warning("%s", text)
         for doubt, count in self._doubted.items():
-            if doubt != _NOT_CODE or count > self.rows / 2:  # real data has a few such scraps
+            if doubt != _NOT_CODE or count > self.rows / 2:  # real data has a few such rows
                 log.warning("%s", doubt.format(count=count, row=self._first[doubt]))
         spellings: dict[tuple[str, str], str] = {}
         for column, name in sorted(self._owners):

@@ -1,4 +1,4 @@
-"""The `data.*` keys."""
+"""The `data.*` keys say what to read and how to divide it."""
 
 from dataclasses import dataclass
 from typing import Any, Literal

@@ -1,4 +1,4 @@
-"""Train, validation and test, drawn so that nothing on one side gives away an answer on another."""
+"""Each row gets a side (train, validation or test), so that no side gives away an answer on another."""
 
 import math
 
@@ -26,12 +26,12 @@ def split_shares(settings: DataSettings) -> np.ndarray:
 
 
 def on_sides(samples: Samples, sides: np.ndarray) -> Samples:
-    """The rows that have a side, with it in their `split` column."""
+    """Keeps the rows that have a side, and writes it in their `split` column."""
     return samples.with_column("split", pa.array(SPLITS).take(np.maximum(sides, 0))).where(sides != NOWHERE)
 
 
 def draw_sides(samples: Samples, settings: DataSettings, seed: int) -> np.ndarray:
-    """Each row's place in SPLITS, or NOWHERE for one that has to be left out."""
+    """Returns each row's index in SPLITS, or NOWHERE if it must be left out."""
     shares, rng = split_shares(settings), stream(seed, "split")
     own = own_sides(samples)
     if not (own == TRAIN).any() and (own > TRAIN).any():
@@ -61,7 +61,7 @@ def draw_sides(samples: Samples, settings: DataSettings, seed: int) -> np.ndarra
 
 
 def _remedy(samples: Samples) -> str:
-    """Names a tie that binds most rows, as the one commit of a snapshot does."""
+    """Names a column whose value most rows share, as with the one commit of a snapshot."""
     for column in TIES[1:]:
         keys = keys_of(samples, column)
         if (largest := np.bincount(keys[keys >= 0], minlength=1).max()) > max(2, len(samples) / 2):
@@ -70,13 +70,13 @@ def _remedy(samples: Samples) -> str:
 
 
 def own_sides(samples: Samples) -> np.ndarray:
-    """Each row's place in SPLITS, or NOWHERE."""
+    """Returns the sides that the data itself gives."""
     names, places = samples.categories("split")
     return np.array([SPLITS.index(name) if name else NOWHERE for name in names], int)[places]
 
 
 def keys_of(samples: Samples, column: str) -> np.ndarray:
-    """A number for each distinct value of a column, and -1 where it is empty: an unknown commit ties nothing."""
+    """Numbers a column's distinct values. An empty one is -1, since an unknown commit ties nothing."""
     if column == "fingerprint":
         return np.unique(samples.column(column), return_inverse=True)[1]
     names, places = samples.categories(column)
@@ -84,13 +84,13 @@ def keys_of(samples: Samples, column: str) -> np.ndarray:
 
 
 def grouped(rows: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
-    """`rows`, divided by their keys in rising order."""
+    """Divides `rows` by their keys, in rising order."""
     rows = rows[np.argsort(keys[rows], kind="stable")]
     return np.split(rows, np.flatnonzero(np.diff(keys[rows])) + 1)
 
 
 def tied_groups(samples: Samples) -> np.ndarray:
-    """A group number for each row, shared by the rows that any chain of ties joins."""
+    """Numbers the groups of rows that any chain of ties joins."""
     from scipy.sparse import coo_array  # slow to import, and data with its own split does without
     from scipy.sparse.csgraph import connected_components
 
@@ -118,7 +118,7 @@ def _stratified(groups: np.ndarray, labels: np.ndarray, shares: np.ndarray, rng:
     filled = [[0.0, 0.0] for _ in shares]
     sides = np.empty(len(counts), int)
     for group, (safe, vulnerable) in zip(order.tolist(), weights[order].tolist(), strict=True):
-        # The rise in the sum over sides and labels of filled^2 / share, which is least when all is in proportion.
+        # Minimise the sum over sides and labels of filled^2 / share, which is least when all is in proportion.
         _, best = min(
             ((safe * (2 * filled[side][0] + safe) + vulnerable * (2 * filled[side][1] + vulnerable)) / share, side)
             for side, share in open_sides
@@ -134,7 +134,7 @@ def _stratified(groups: np.ndarray, labels: np.ndarray, shares: np.ndarray, rng:
 
 
 def _completed(samples: Samples, own: np.ndarray, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The data's own split. Its held-out sets stay as published, and one that it lacks is taken out of training."""
+    """Keeps the data's own held-out sets as published, and takes one that it lacks out of training."""
     sides = own.copy()
     if unplaced := (own == NOWHERE).sum():
         log.warning(
@@ -175,7 +175,7 @@ def _by_time(samples: Samples, shares: np.ndarray) -> np.ndarray:
 
 
 def _untied(samples: Samples, sides: np.ndarray) -> np.ndarray:
-    """Where moving a row would break the rule of the split, a held-out row tied to an earlier side is left out."""
+    """Leaves out held-out rows that are tied to an earlier side, since moving them would break the split's rule."""
     groups = tied_groups(samples)
     earliest = np.full(groups.max() + 1, TEST)
     np.minimum.at(earliest, groups, sides)

@@ -1,4 +1,4 @@
-"""The built-in partitions. Each treats the three splits alike, so a client is tested on data like its own."""
+"""The built-in splitters treat the three splits alike, so a client is tested on data like its own."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,6 @@ _COLUMNS = ("label", "cwe", "project", "commit", "program", "language", "file", 
 
 
 @register_splitter("iid")
-@dataclass
 class Iid(Splitter):
     """Equal random shares of each label. A function and its fix go to the same client."""
 
@@ -36,7 +35,7 @@ class Dirichlet(Splitter):
     by: str = option("label", "What is spread unevenly: `label`, `cwe` or another column.")
 
     def __post_init__(self) -> None:
-        _check_column("by", self.by)
+        _check_column(self.by)
 
     def assign(self, samples: Samples, client_num: int, rng: np.random.Generator) -> np.ndarray:
         owners = np.empty(len(samples), int)
@@ -67,18 +66,18 @@ class Quantity(Splitter):
 
 @dataclass
 class Silos(Splitter):
-    """Groups of rows that are never divided. With fewer clients than groups, clients hold several."""
+    """Silos are groups of rows that are never divided. With fewer clients than groups, clients hold several."""
 
     def groups(self, samples: Samples) -> tuple[list[str], np.ndarray]:
-        """The groups' names, and each row's place among them; -1 deals a row evenly instead."""
+        """Returns the groups' names, and each row's index among them; -1 deals a row evenly instead."""
         raise NotImplementedError
 
     def natural_client_num(self, samples: Samples) -> int:
-        return max(1, int(np.count_nonzero(self._training_sizes(samples, *self.groups(samples)))))
+        return max(1, int(np.count_nonzero(_training_sizes(samples, *self.groups(samples)))))
 
     def assign(self, samples: Samples, client_num: int, rng: np.random.Generator) -> np.ndarray:
         names, places = self.groups(samples)
-        sizes = self._training_sizes(samples, names, places)
+        sizes = _training_sizes(samples, names, places)
         trained = np.flatnonzero(sizes)
         if client_num > len(trained):
             raise InputError(
@@ -105,13 +104,13 @@ class Silos(Splitter):
             result.append((names[held[sizes.argmax()]] or "unknown") + (f" +{len(held) - 1}" if len(held) > 1 else ""))
         return result
 
-    def _training_sizes(self, samples: Samples, names: list[str], places: np.ndarray) -> np.ndarray:
-        train = places[samples.rows_of("train")]
-        return np.bincount(train[train >= 0], minlength=len(names))
+
+def _training_sizes(samples: Samples, names: list[str], places: np.ndarray) -> np.ndarray:
+    train = places[samples.rows_of("train")]
+    return np.bincount(train[train >= 0], minlength=len(names))
 
 
 @register_splitter("project")
-@dataclass
 class ByProject(Silos):
     """Each project belongs to one client."""
 
@@ -127,14 +126,13 @@ class ByColumn(Silos):
     by: str = option("client", "The column. For any column of your table, set `data.columns` to `{client: NAME}`.")
 
     def __post_init__(self) -> None:
-        _check_column("by", self.by)
+        _check_column(self.by)
 
     def groups(self, samples: Samples) -> tuple[list[str], np.ndarray]:
         return _categories(samples, self.by)
 
 
 @register_splitter("file")
-@dataclass
 class ByFile(Silos):
     """Each data file belongs to one client; `acme/train.csv` and `acme/test.csv` belong to the same one."""
 
@@ -146,7 +144,6 @@ class ByFile(Silos):
 
 
 @register_splitter("category")
-@dataclass
 class ByCategory(Silos):
     """Clients see disjoint groups of CWEs. Safe rows, and vulnerable ones without a CWE, are dealt evenly."""
 
@@ -155,11 +152,11 @@ class ByCategory(Silos):
         return names, np.where(np.array(names)[places] == "", -1, places)
 
 
-def _check_column(key: str, column: str) -> None:
+def _check_column(column: str) -> None:
     if column not in _COLUMNS:
         raise InputError(
-            f"data.splitter_args: {key} cannot be {column!r}. {suggest(column, _COLUMNS)} For a column of your own "
-            f"table, set data.columns to {{client: {column}}} and {key} to client."
+            f"data.splitter_args: by cannot be {column!r}. {suggest(column, _COLUMNS)} For a column of your own "
+            f"table, set data.columns to {{client: {column}}} and by to client."
         )
 
 
@@ -176,7 +173,7 @@ def _categories(samples: Samples, column: str) -> tuple[list[str], np.ndarray]:
 
 
 def _units(samples: Samples) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The row that each row follows, which is the first of its pair; and those rows by split and mix of labels."""
+    """Returns each row's leader, which is the first of its pair, and the leaders by split and mix of labels."""
     rows, pairs, sides = np.arange(len(samples)), keys_of(samples, "pair"), own_sides(samples)
     _, firsts, units = np.unique(np.where(pairs < 0, ~rows, 3 * pairs + sides), return_index=True, return_inverse=True)
     leaders, labels = firsts[units], samples.column("label")
@@ -186,13 +183,13 @@ def _units(samples: Samples) -> tuple[np.ndarray, list[np.ndarray]]:
 
 
 def _dirichlet(alpha: float, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Drawn as logarithms, because at a small alpha every gamma variate can round to zero."""
+    """Draws logarithms, because at a small alpha every gamma variate can round to zero."""
     logs = np.log(rng.gamma(alpha + 1, size=size)) - rng.exponential(size=size) / max(alpha, 1e-300)
     weights = np.exp(logs - logs.max())
     return weights / weights.sum()
 
 
 def _in_proportion(count: int, proportions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Systematic sampling: each client gets its proportion to within one row, and rounding favours none."""
+    """Samples systematically: each client gets its proportion to within a row, and rounding favours none."""
     points = (np.arange(count) + rng.random()) / max(count, 1)
     return np.searchsorted(np.cumsum(proportions)[:-1], points, side="right")

@@ -1,4 +1,4 @@
-"""Preprocessor lines, taken out of a function so that the rest reads as plain code."""
+"""Preprocessor lines are taken out of a function, so that the rest reads as plain code."""
 
 import re
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class _Conditional:
 
 
 def without_directives(text: str) -> str:
-    """`text`, on the same lines, less its directives and its `#if 0` branches.
+    """Removes the directives and `#if 0` branches, and keeps the line numbers.
 
     The branches of an `#if` follow one another, until one opens or closes a bracket: the rest would do so again.
     """

@@ -1,4 +1,4 @@
-"""What one statement does: the names that it reads, writes and declares, and its calls. Its shape decides them all."""
+"""A statement's effects are its reads, writes, declarations and calls. They depend only on its shape."""
 
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -17,7 +17,7 @@ _EXPRESSIONS = {"call_expression": "call", "assignment_expression": "assignment"
 
 @dataclass(slots=True)
 class Access:
-    """One mention of a name. Positions count the statement's tokens."""
+    """An access is one mention of a name. Positions count the statement's tokens."""
 
     position: int
     member: int | None = None  # the position of `b` in `a->b.c`
@@ -108,7 +108,7 @@ def _declaration(name: Node, nodes: list[Node], children: list[list[Node]]) -> A
 
 
 def _use(name: Node, nodes: list[Node], children: list[list[Node]], shape: Shape) -> Access:
-    """Climbs through all that only leads into the name's storage, and looks at what is done with that."""
+    """Climbs the expressions that lead into a name's storage, and finds what is done with it."""
     access, node = Access(name.start), name
     while True:
         parent = nodes[node.parent]
@@ -143,7 +143,7 @@ def _use(name: Node, nodes: list[Node], children: list[list[Node]], shape: Shape
 
 
 def _is_extraction(shift: Node, nodes: list[Node], shape: Shape) -> bool:
-    """Whether it is part of `in >> a >> b;`. A shift whose result is thrown away can only read from a stream."""
+    """Recognises `in >> a >> b;`. A shift whose result is thrown away can only read from a stream."""
     while shift.role == "left" and _operator(shift, shape) == ">>":
         shift = nodes[shift.parent]
     return shift.parent == 0

@@ -1,25 +1,24 @@
-"""What a `{` opens, judged by its head: the tokens since the last declaration.
+"""The head of a `{`, which is the tokens since the last declaration, says what it opens.
 
 tree-sitter reads a head that is valid C++. Macros make many invalid, and those are read by their outline.
 """
 
 import re
 from collections.abc import Sequence
-from functools import cache
 
 import tree_sitter
-import tree_sitter_cpp
 
 from fedvul.analysis.c.lexer import token_texts
+from fedvul.analysis.c.syntax import grammar
 from fedvul.analysis.c.vocabulary import BASIC_TYPES, is_macro, is_word
 
-#: In tokens. It keeps the time linear, and real heads are far shorter.
+#: This limit on tokens keeps the time linear. Real heads are far shorter.
 MAX_HEAD = 2000
-#: The start of `f ( a , b ) int a ; ...`, with its tokens one space apart.
+#: This matches the start of `f ( a , b ) int a ; ...`, with its tokens one space apart.
 OLD_STYLE = re.compile(r".*\w \( \w+(?: , \w+)* \)(?= \w+ [\w*(]| \w+ \[)", re.DOTALL)
 CONTROL = frozenset(("if", "else", "for", "while", "do", "switch", "case", "return", "catch"))
 _SCOPES = frozenset(("namespace", "class", "struct", "union"))
-#: Words that take parentheses in a head without being its name.
+#: These take parentheses in a head without being its name.
 _SPECIFIERS = frozenset(
     ("__attribute__", "__attribute", "__declspec", "alignas", "_Alignas", "asm", "__asm__", "decltype", "typeof")
 ) | {"__typeof__", "noexcept", "throw", "requires", "explicit", "_Pragma", "__pragma"}
@@ -30,7 +29,7 @@ _SPACING = re.compile(r"(?<!\w) | (?!\w)")
 
 
 def outline(head: Sequence[str]) -> list[str]:
-    """The head with each bracketed group as one item: `()`, `[]` or `<>`. An unclosed group ends it with `(`."""
+    """Folds each bracketed group into one item: `()`, `[]` or `<>`. An unclosed group ends the list with `(`."""
     items: list[str] = []
     depth = angles = 0
     for index, token in enumerate(head):
@@ -57,7 +56,7 @@ def outline(head: Sequence[str]) -> list[str]:
 
 
 def continues(items: list[str]) -> bool:
-    """Whether a `{` after this outline is still part of the head, as in `Point() : x{0} {`."""
+    """Says whether a `{` after this outline is still part of the head, as in `Point() : x{0} {`."""
     last = items[-1] if items else ""
     initialises = "()" in items and ":" in items[items.index("()") :] and not _SCOPES.intersection(items)
     constrains = last == "requires" or items[-3:] == ["requires", "requires", "()"]
@@ -65,7 +64,7 @@ def continues(items: list[str]) -> bool:
 
 
 def scope_name(items: list[str]) -> str | None:
-    """The name of the namespace or class that this outline opens: empty if it has none, and None if it is neither."""
+    """Names the namespace or class that an outline opens. Returns "" if it is unnamed, and None if it is neither."""
     start = max((index for index, item in enumerate(items) if item in _SCOPES), default=None)
     if start is None or "=" in items[start:]:
         return None
@@ -81,22 +80,17 @@ def scope_name(items: list[str]) -> str | None:
 
 
 def function_name(head: Sequence[str], items: list[str]) -> str | None:
-    """The name, as written but less template arguments, of the function that this head opens, if it opens one."""
+    """Names the function that a head opens, if any, without template arguments."""
     if "(" not in head or "=" in items or CONTROL.intersection(items) or head[-1] == ",":
         return None
     definition = _parsed(head)
     return _declared_name(definition) if definition else _outlined_name(items)
 
 
-@cache
-def _grammar() -> tree_sitter.Language:
-    return tree_sitter.Language(tree_sitter_cpp.language())
-
-
 def _parsed(head: Sequence[str]) -> tree_sitter.Node | None:
-    """The definition that the head makes with an empty body, if it is valid."""
+    """Parses the head with an empty body, and returns the definition if it is valid."""
     text = " ".join(head).replace("[ ]", "[]").replace("( )", "()")  # single tokens, after `operator`
-    root = tree_sitter.Parser(_grammar()).parse(f"{text} {{}}".encode(errors="replace")).root_node
+    root = tree_sitter.Parser(grammar("cpp")).parse(f"{text} {{}}".encode(errors="replace")).root_node
     if root.has_error or root.child_count != 1:
         return None
     node = root.children[0]
@@ -113,11 +107,9 @@ def _declared_name(definition: tree_sitter.Node) -> str | None:
         kind = kind if node.type in ("parenthesized_declarator", "attributed_declarator") else node.type
         inner = (child for child in node.named_children if child.type.endswith(_DECLARATORS))
         node = node.child_by_field_name("declarator") or next(inner, None)
-    return (
-        _spelt(outline(token_texts(node.text.decode())))
-        if node and node.text and kind == "function_declarator"
-        else None
-    )
+    if node and node.text and kind == "function_declarator":
+        return _joined(outline(token_texts(node.text.decode())))
+    return None
 
 
 def _outlined_name(items: list[str]) -> str | None:
@@ -126,7 +118,7 @@ def _outlined_name(items: list[str]) -> str | None:
     for start, item in enumerate(items):
         if _OPERATOR.fullmatch(item) and "()" in items[start:]:
             end = items.index("()", start + 1 + (items[start + 1 : start + 3] == ["()", "()"]))
-            return _spelt([_qualified(items, start), *items[start + 1 : end]])
+            return _joined([_qualified(items, start), *items[start + 1 : end]])
     calls = [index for index in range(len(items) - 1) if items[index + 1] == "()" and is_word(items[index])]
     calls = [index for index in calls if items[index] not in _SPECIFIERS | _TYPES]
     if plain := [index for index in calls if not is_macro(items[index])]:
@@ -137,12 +129,12 @@ def _outlined_name(items: list[str]) -> str | None:
 
 
 def _qualified(items: list[str], index: int) -> str:
-    """The name at `index`, with the `~` and the `Outer::` that precede it."""
+    """Returns the name at `index`, with any `~` and `Outer::` before it."""
     start = index - (items[index - 1 : index] == ["~"])
     while start >= 2 and items[start - 1] == "::" and items[start - 2] not in _TYPES:
         start -= 2
-    return _spelt(items[start : index + 1])
+    return _joined(items[start : index + 1])
 
 
-def _spelt(items: Sequence[str]) -> str:
+def _joined(items: Sequence[str]) -> str:
     return _SPACING.sub("", " ".join(item for item in items if item != "<>"))

@@ -1,4 +1,4 @@
-"""A tolerant C and C++ lexer: any text gives tokens, in linear time, and each token keeps its source line."""
+"""The lexer turns any text into C and C++ tokens with their lines, in linear time."""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +21,6 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-#: The opening bracket of each closing one.
 OPENERS = {")": "(", "]": "[", "}": "{"}
 _LINE_END = re.compile(r"\r\n?")
 
@@ -32,7 +31,7 @@ class Token(NamedTuple):
 
 
 def tokenize(code: str) -> list[Token]:
-    """The tokens of `code`, without comments or layout."""
+    """Returns the tokens of `code`, without comments or layout."""
     code = _LINE_END.sub("\n", code)
     tokens = []
     line, counted = 1, 0
@@ -40,21 +39,17 @@ def tokenize(code: str) -> list[Token]:
         if match[1]:
             line += code.count("\n", counted, match.start(1))
             counted = match.start(1)
-            tokens.append(Token(_unspliced(match[1]), line))
+            tokens.append(Token(match[1].replace("\\\n", ""), line))
     return tokens
 
 
 def token_texts(code: str) -> list[str]:
-    """The texts of `tokenize(code)`, several times faster."""
+    """Returns the texts of `tokenize(code)`, several times faster."""
     code = _LINE_END.sub("\n", code)
     texts = [text for text, _ in _TOKEN.findall(code) if text]
-    return [_unspliced(text) for text in texts] if "\\\n" in code else texts
+    return [text.replace("\\\n", "") for text in texts] if "\\\n" in code else texts
 
 
 def token_spans(code: str) -> Iterator[tuple[str, int]]:
-    """Each token as it is written, with its offset. The lines of `code` must end with a line feed alone."""
+    """Yields each token as it is written, with its offset. Lines must end with a line feed alone."""
     return ((match[1], match.start(1)) for match in _TOKEN.finditer(code) if match[1])
-
-
-def _unspliced(text: str) -> str:
-    return text.replace("\\\n", "")

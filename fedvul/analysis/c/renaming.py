@@ -1,4 +1,4 @@
-"""A project's own names replaced by numbered ones, as in VulDeePecker (Li et al., 2018)."""
+"""A project's own names are replaced by numbered ones, as in VulDeePecker (Li et al., 2018)."""
 
 import re
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ def rename(tokens: Iterable[str]) -> list[str]:
     for token, following in pairwise([*(token for token in tokens if token not in ("'", "\\")), ""]):
         if not is_name(token):
             if '"' in token or token[-1] == "'":
-                token = token.encode("ascii", "replace").decode() + '"' * bool(_OPEN_STRING.fullmatch(token))
+                token = token.encode("ascii", "replace").decode() + ('"' if _OPEN_STRING.fullmatch(token) else "")
         elif token in LIBRARY_NAMES or (token in _LITERAL_PREFIXES and following.startswith(("'", '"'))):
             pass
         elif following != "(":

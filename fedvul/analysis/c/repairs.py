@@ -1,10 +1,10 @@
-"""Ways to make a statement valid that a macro or a compiler's extension keeps from parsing."""
+"""Repairs make a statement valid when a macro or a compiler's extension keeps it from parsing."""
 
 from collections.abc import Iterator
 
 from fedvul.analysis.c.vocabulary import BASIC_TYPES
 
-#: The tokens of a statement, with every name as `a`, every number as `0` and every string as `""`.
+#: A shape is a statement's tokens, with every name as `a`, every number as `0` and every string as `""`.
 Shape = tuple[str, ...]
 
 _TYPE_WORDS = BASIC_TYPES | {"struct", "union", "enum", "const"}
@@ -18,7 +18,7 @@ def repairs(shape: Shape) -> Iterator[list[str]]:
 
 
 def _attributes(shape: Shape) -> list[str]:
-    """`static av_cold int f()`, `AVFrame av_unused *frame` and `char __user *p`."""
+    """Drops the macros in `static av_cold int f()`, `AVFrame av_unused *frame` and `char __user *p`."""
     tokens, previous = [], ""
     for token, following in zip(shape, (*shape[1:], ""), strict=True):
         before_type = following in _TYPE_WORDS or following in ("static", "inline")
@@ -30,7 +30,7 @@ def _attributes(shape: Shape) -> list[str]:
 
 
 def _type_arguments(shape: Shape) -> list[str]:
-    """`va_arg(list, char *)` and `container_of(p, struct item, link)`."""
+    """Replaces the types in `va_arg(list, char *)` and `container_of(p, struct item, link)`."""
     tokens = list(shape)
     for start in range(2, len(shape)):
         if shape[start - 1] == "," or shape[start - 2 : start] == ("a", "("):
@@ -43,7 +43,7 @@ def _type_arguments(shape: Shape) -> list[str]:
 
 
 def _trailing_macros(shape: Shape) -> list[str]:
-    """`parse(count TSRMLS_CC, text)`."""
+    """Drops the macro in `parse(count TSRMLS_CC, text)`."""
     threes = zip(("", *shape), shape, (*shape[1:], ""), strict=False)
     return [
         "" if token == "a" and previous in ("a", "0", ")", "]") and following in (",", ")") else token
@@ -52,12 +52,12 @@ def _trailing_macros(shape: Shape) -> list[str]:
 
 
 def _leading_macro(shape: Shape) -> list[str]:
-    """`START_TIMER total += n;`."""
+    """Drops the macro in `START_TIMER total += n;`."""
     return ["", *shape[1:]] if shape[:2] == ("a", "a") else list(shape)
 
 
 def _gnu_jumps(shape: Shape) -> list[str]:
-    """`case 1 ... 9:` and `goto *address;`."""
+    """Repairs `case 1 ... 9:` and `goto *address;`."""
     if shape[:2] == ("goto", "*"):
         return ["", *shape[1:]]
     return ["-" if token == "..." and shape[0] == "case" else token for token in shape]

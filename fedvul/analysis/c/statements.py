@@ -1,4 +1,4 @@
-"""A function as nested statements, found by keywords and brackets alone, in one pass and with no recursion.
+"""A function is outlined as nested statements by keywords and brackets alone, in one pass and with no recursion.
 
 Any text has such an outline. What a statement says is left to the parser, so a macro that it cannot read spoils one
 statement and not the function.
@@ -64,8 +64,8 @@ def outline(code: str | bytes, first_line: int = 1) -> Outline:
 
 
 @dataclass(slots=True)
-class _Open:
-    """A place that is waiting for one statement or, if `braced`, for any number and then a `}`."""
+class _Slot:
+    """A slot waits for one statement or, if `braced`, for any number and then a `}`."""
 
     owner: int
     into: list[int]
@@ -81,7 +81,7 @@ class _Reader:
         self.repaired = not self.at
         self.statements = [Statement("function", range(self.at), range(self.at), -1, 0)]
         self.scope_ends = [MAX_STATEMENTS * 2]
-        self._open = [_Open(0, self.statements[0].body, 0, braced=True)]
+        self._open = [_Slot(0, self.statements[0].body, 0, braced=True)]
 
     def read(self) -> None:
         while self.at < len(self.tokens) and len(self.statements) < MAX_STATEMENTS:
@@ -111,7 +111,7 @@ class _Reader:
         return self.tokens[position] if position < len(self.tokens) else ""
 
     def _head_end(self) -> int:
-        """Where the body starts; 0 for statements that have no head."""
+        """Returns where the body starts, or 0 if there is no head."""
         for position, token in enumerate(self.tokens[: heads.MAX_HEAD]):
             if token in ("{", "try"):
                 items = heads.outline(self.tokens[:position])
@@ -124,11 +124,11 @@ class _Reader:
 
     def _add(self, kind: str, end: int, positions: Sequence[int] | None = None) -> int:
         """Adds the statement that runs from here to `end`, and moves past it."""
-        place, span = self._open[-1], range(self.at, end)
-        place.into.append(len(self.statements))
-        self.statements.append(Statement(kind, positions or span, span, place.owner, place.scope))
+        slot, span = self._open[-1], range(self.at, end)
+        slot.into.append(len(self.statements))
+        self.statements.append(Statement(kind, positions or span, span, slot.owner, slot.scope))
         self.at = end
-        return place.into[-1]
+        return slot.into[-1]
 
     def _add_compound(self, kind: str, end: int) -> None:
         index = self._add(kind, end)
@@ -162,14 +162,14 @@ class _Reader:
         following = self._token(end) if end else ""
         if following == "{" or (is_word(following) and _FOREACH.search(first)):
             return self._add_compound("foreach", end)
-        if not (is_word(following) and is_macro(first)):  # which is a macro that needs no semicolon
+        if not (is_word(following) and is_macro(first)):  # such a macro needs no semicolon
             end = self._simple_end(first)
         self.repaired |= self._token(end) != ";"
         self._add(_JUMPS.get(first, "simple"), end + (self._token(end) == ";"))
         self._finish()
 
     def _simple_end(self, first: str) -> int:
-        """The semicolon or, where there is none, the start of what must be another statement."""
+        """Finds the semicolon or, without one, the start of what must be another statement."""
         position, is_value = self.at, first in _JUMPS or first in _TAGS
         while (token := self._token(position)) not in (";", "}", ""):
             if token == "{":
@@ -187,20 +187,20 @@ class _Reader:
         return end + (self._token(end) == ":")
 
     def _stop(self, position: int, stops: tuple[str, ...], limit: int | None = None) -> int:
-        """The next of `stops` outside brackets, or the limit."""
+        """Finds the next of `stops` outside brackets, up to the limit."""
         limit = len(self.tokens) if limit is None else limit
         while position < limit and self.tokens[position] not in stops:
             position = self._closers.get(position, position) + 1
         return min(position, limit)
 
     def _wait(self, owner: int, into: list[int], braced: bool = False) -> None:
-        self._open.append(_Open(owner, into, len(self.scope_ends), braced))
+        self._open.append(_Slot(owner, into, len(self.scope_ends), braced))
         self.scope_ends.append(self.scope_ends[0])
 
-    def _leave(self) -> _Open:
-        place = self._open.pop()
-        self.scope_ends[place.scope] = len(self.statements)
-        return place
+    def _leave(self) -> _Slot:
+        slot = self._open.pop()
+        self.scope_ends[slot.scope] = len(self.statements)
+        return slot
 
     def _close_block(self) -> None:
         self.at += 1
@@ -212,26 +212,26 @@ class _Reader:
             self._finish()
 
     def _finish(self) -> None:
-        """A statement has ended, and with it every one that was waiting for just that."""
-        while not (place := self._open[-1]).braced:
-            owner, following = self.statements[place.owner], self._token(self.at)
-            in_body = place.into is owner.body and place.scope == owner.scope
+        """Ends a statement, and every enclosing one that was waiting only for it."""
+        while not (slot := self._open[-1]).braced:
+            owner, following = self.statements[slot.owner], self._token(self.at)
+            in_body = slot.into is owner.body and slot.scope == owner.scope
             if owner.kind == "if" and in_body and following == "else":
                 self.at += 1
-                place.into = owner.tail
+                slot.into = owner.tail
                 return
-            if owner.kind == "try" and place.scope == owner.scope and following == "catch":
-                place.into = owner.tail
+            if owner.kind == "try" and slot.scope == owner.scope and following == "catch":
+                slot.into = owner.tail
                 return
             if owner.kind == "do" and in_body and following == "while" and self.at + 1 in self._closers:
-                place.into = owner.tail
+                slot.into = owner.tail
                 self._add("do_while", self._closers[self.at + 1] + 1)
                 self.at += self._token(self.at) == ";"
             self._leave()
 
 
 def _matched_brackets(tokens: list[str]) -> dict[int, int]:
-    """Where each bracket closes, if it does. A brace closes over any other bracket that was left open."""
+    """Finds where each bracket closes. A brace closes over any other bracket that was left open."""
     closers: dict[int, int] = {}
     opened: list[int] = []
     for position, token in enumerate(tokens):

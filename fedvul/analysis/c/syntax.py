@@ -1,4 +1,4 @@
-"""The syntax tree of one statement, from tree-sitter.
+"""tree-sitter parses one statement at a time.
 
 The parser sees only the statement's shape, in which every name is `a`. So neither names nor layout can change a tree,
 any encoding parses, and most statements have been seen before.
@@ -21,7 +21,7 @@ from fedvul.analysis.graph import Parse
 #: A longer statement is read as bare tokens: the parser's recovery from errors is slow.
 MAX_STATEMENT_TOKENS = 1000
 
-#: The code before and after a statement that makes it a whole file.
+#: This code goes before and after a statement, to make it a whole file.
 _FRAMES = {"function": ("", "{}"), "switch": ("void a(){", "{}}"), "catch": ("void a(){try{}", "{}}")}
 _PLAIN_FRAME = ("void a(){", ";}")
 #: The C grammar would accept some statements with these, and misread them.
@@ -40,11 +40,6 @@ class Node(NamedTuple):
     end: int
 
 
-class Tree(NamedTuple):
-    nodes: list[Node]  # in source order; the first is the statement itself
-    parse: Parse
-
-
 @lru_cache(maxsize=1 << 16)
 def shape_of(token: str) -> str:
     if token in INTEGER_TYPES:
@@ -60,34 +55,34 @@ def shape_of(token: str) -> str:
     return token if token.isascii() and token.isprintable() and token not in "'\\#" else "@"
 
 
-def parse_statement(kind: str, shape: Shape) -> Tree:
-    """`kind` is that of the outline. A statement that no repair makes valid keeps what the parser made of it."""
+def parse_statement(kind: str, shape: Shape) -> tuple[list[Node], Parse]:
+    """Returns the nodes in source order, the statement first. If no repair works, the tree is partial."""
     if not shape or kind in ("do", "try"):
-        return Tree([Node(kind, "", -1, 0, len(shape))], "clean")
+        return [Node(kind, "", -1, 0, len(shape))], "clean"
     if len(shape) > MAX_STATEMENT_TOKENS:
         names = [Node("identifier", "", 0, index, index + 1) for index, token in enumerate(shape) if token == "a"]
-        return Tree([Node(kind, "", -1, 0, len(shape)), *names], "tokens")
+        return [Node(kind, "", -1, 0, len(shape)), *names], "tokens"
     before, after = _FRAMES.get(kind, _PLAIN_FRAME)
     languages = ("cpp", "c") if not _CPP.isdisjoint(shape) or shape[:2] == ("a", "<") else ("c", "cpp")
     partial = None
     for attempt in chain([shape], repairs(shape)):
         text = f"{before} {' '.join(attempt)} {after}".encode()
         for language in languages:
-            root = tree_sitter.Parser(_grammar(language)).parse(text).root_node
+            root = tree_sitter.Parser(grammar(language)).parse(text).root_node
             if not root.has_error:
-                return Tree(_flattened(root, attempt, len(before) + 1), "clean" if attempt is shape else "repaired")
+                return _flattened(root, attempt, len(before) + 1), "clean" if attempt is shape else "repaired"
             partial = partial or root
     assert partial is not None
-    return Tree(_flattened(partial, shape, len(before) + 1), "tokens")
+    return _flattened(partial, shape, len(before) + 1), "tokens"
 
 
 @cache
-def _grammar(language: str) -> tree_sitter.Language:
+def grammar(language: str) -> tree_sitter.Language:
     return tree_sitter.Language((tree_sitter_c if language == "c" else tree_sitter_cpp).language())
 
 
 def _flattened(root: tree_sitter.Node, shape: Sequence[str], offset: int) -> list[Node]:
-    """The named nodes inside the frame. Errors leave no node, since how code fails to parse gives labels away."""
+    """Lists the named nodes inside the frame. Errors leave none, since how code fails to parse gives labels away."""
     starts = list(accumulate((len(token) + 1 for token in shape), initial=offset))
     limit = starts.pop()
     nodes = [Node("", "", -1, 0, len(shape))]

@@ -1,4 +1,4 @@
-"""The names that mean the same in every project: keywords, and the C, POSIX, Windows and C++ libraries.
+"""Keywords and the names of the C, POSIX, Windows and C++ libraries mean the same in every project.
 
 Stored models rely on these lists: a name that joins one is no longer renamed or hashed as it was in training.
 """
@@ -28,7 +28,7 @@ INTEGER_TYPES = _names("""
     size_t ssize_t ptrdiff_t intptr_t uintptr_t intmax_t uintmax_t off_t wchar_t char16_t char32_t
     int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t
 """)
-#: Types, constants and objects, and the words of directives.
+#: These are types, constants, objects and the words of directives.
 LIBRARY_NAMES = INTEGER_TYPES | _names("""
     FILE DIR va_list time_t pid_t uid_t gid_t mode_t socklen_t sockaddr sockaddr_in sockaddr_in6 pthread_t
     pthread_mutex_t BOOL BYTE WORD DWORD HANDLE SOCKET TRUE FALSE errno stdin stdout stderr argc argv
@@ -77,7 +77,7 @@ LIBRARY_FUNCTIONS = _names("""
 """)
 NO_RETURN = _names("exit _exit _Exit quick_exit abort longjmp siglongjmp pthread_exit ExitProcess")
 
-#: The calls that seed a slice. The patterns take in a project's wrappers, such as `av_mallocz` and `g_strlcpy`.
+#: These calls seed a slice. The patterns take in a project's wrappers, such as `av_mallocz` and `g_strlcpy`.
 RISKY_CALLS = tuple(
     """
     *alloc* *free *freep *_free_* g_new* mmap munmap *memcpy* *memccpy *mempcpy *memmove* *memset* *memcmp *memchr
@@ -88,14 +88,14 @@ RISKY_CALLS = tuple(
     tmpnam tempnam mktemp write pwrite fwrite send sendto putenv
     """.split()  # noqa: SIM905
 )
-#: Those that bring in outside input, whose data is followed forward.
+#: These bring in outside input, whose data is followed forward.
 INPUT_CALLS = tuple(
     """
     gets *fgets fgetws getc fgetc getchar getline getdelim getpass *scanf* *getenv read pread readv fread readlink
     readfile *_read *_fread *recv *recvfrom *recvmsg *copy_from_user
     """.split()  # noqa: SIM905
 )
-#: The arguments that a call fills, or frees. The first row that matches counts.
+#: A call fills or frees these arguments. The first row that matches counts.
 _OUTPUTS = (
     (("*fscanf*", "*sscanf*", "*[fs]wscanf*"), range(2, 1000)),
     (("*scanf*",), range(1, 1000)),
@@ -111,7 +111,6 @@ def is_word(token: str) -> bool:
 
 
 def is_macro(token: str) -> bool:
-    """Whether a word is spelt like a macro."""
     return bool(_MACRO.fullmatch(token))
 
 
@@ -121,7 +120,7 @@ def is_name(token: str) -> bool:
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    """Whether `name` fits one of these shell patterns, in any letter case."""
+    """Says whether `name` fits one of these shell patterns, in any letter case."""
     return bool(patterns and _compiled(patterns).match(name))
 
 

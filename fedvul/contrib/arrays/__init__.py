@@ -1,4 +1,4 @@
-"""Tasks whose inputs are arrays of one shape: vectors and small images."""
+"""The inputs of these tasks are arrays of one shape: vectors and small images."""
 
 from fedvul.contrib import problems
 from fedvul.contrib.arrays import digits, femnist, networks, toy

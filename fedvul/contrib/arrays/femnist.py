@@ -40,7 +40,9 @@ class Femnist(fedvul.DataSet):
             )
         steps = ([path for path in paths if path.parent.name in names] for names in _STEPS)
         paths = next(filter(None, steps), paths)
-        parts = [(*part, _split_of(path, paths)) for path in fedvul.track(paths, "Reading") for part in _read(path)]
+        split_of = {"test": "test"} if any(path.parent.name == "train" for path in paths) else {}
+        files = fedvul.track(paths, "Reading")
+        parts = [(*part, split_of.get(path.parent.name, "")) for path in files for part in _read(path)]
         writers = sorted({part[0] for part in parts})
         count = min(max(1, round(len(writers) * self.writers)), clients or len(writers))
         kept = set(fedvul.stream(seed, "writers").permutation(writers)[:count])
@@ -50,11 +52,6 @@ class Femnist(fedvul.DataSet):
 
     def layout(self, items: fedvul.Items, rows: np.ndarray) -> fedvul.Layout:
         return fedvul.Layout((1, _SIDE, _SIDE), _CLASSES)
-
-
-def _split_of(path: Path, paths: list[Path]) -> str:
-    is_divided = any(other.parent.name == "train" for other in paths)
-    return "test" if is_divided and path.parent.name == "test" else ""
 
 
 def _read(path: Path) -> list[tuple[str, np.ndarray, np.ndarray]]:

@@ -1,4 +1,4 @@
-"""FederatedScope's small models, with its names for their layers, so that `local_param` patterns carry over."""
+"""The small models keep FederatedScope's names for their layers, so that `local_param` patterns carry over."""
 
 import math
 from dataclasses import dataclass

@@ -1,8 +1,8 @@
-"""FedSage+ (Zhang et al., 2021).
+"""FedSage+ (Zhang et al., 2021) generates the neighbours that a client's graph has lost to other clients.
 
 In the first rounds each client hides some of its nodes and trains its generator to restore them. After each of these
-rounds it offers the generator to its peers, who say in the next round how it should change to produce neighbours
-like their own nodes. That advice is used in the round after. Then the generators are fixed, and FedAvg goes on.
+rounds it offers the generator to its peers, who reply in the next round with a gradient towards neighbours
+like their own nodes. That advice is used a round later. Then the generators are fixed, and FedAvg goes on.
 """
 
 from dataclasses import dataclass, replace
@@ -68,7 +68,7 @@ class FedSagePlus(fedvul.Personal):
         return tensor_name.startswith("generator.")
 
     @fedvul.on(events.RoundStarted)
-    def turn_over(self, event: events.RoundStarted) -> None:
+    def start_round(self, event: events.RoundStarted) -> None:
         self.open_offers, self.offers, self.due, self.advice = self.offers, {}, self.advice, {}
 
     @fedvul.on(events.TaskPrepared)
@@ -91,9 +91,9 @@ class FedSagePlus(fedvul.Personal):
         device = client.host.device
         weights = {name: tensor.to(device, copy=True).requires_grad_() for name, tensor in offer.weights.items()}
         noise = torch.from_numpy(rng.standard_normal(offer.embeddings.shape, np.float32))
-        invented = functional_call(generator.features, weights, (offer.embeddings + noise).to(device))
-        own = graph.x[rng.integers(len(graph), size=invented.shape[:2])].to(device)
-        gradients = torch.autograd.grad(_to_nearest(invented, own).mean(), list(weights.values()))
+        generated = functional_call(generator.features, weights, (offer.embeddings + noise).to(device))
+        own = graph.x[rng.integers(len(graph), size=generated.shape[:2])].to(device)
+        gradients = torch.autograd.grad(_to_nearest(generated, own).mean(), list(weights.values()))
         event.reply(Advice(offer.owner, {name: part.cpu() for name, part in zip(weights, gradients, strict=True)}))
 
     @fedvul.on(Advice)
@@ -132,7 +132,7 @@ class FedSagePlus(fedvul.Personal):
             ctx.loss = self.c * ctx.loss + self.a * miscount
             if len(lost := lost[counts > 0]):
                 true = _graph(ctx.data).x.to(device)[torch.where(lost >= 0, lost, lost[:, :1])]
-                errors = _to_nearest(generator.invent(embeddings[counts > 0]), true)
+                errors = _to_nearest(generator.generate(embeddings[counts > 0]), true)
                 ctx.loss = ctx.loss + self.b * errors[lost >= 0].mean()
 
     @fedvul.hook("on_batch_end", before="clip")
@@ -143,7 +143,7 @@ class FedSagePlus(fedvul.Personal):
                 for name, gradient in ctx.on_device(ctx.inputs.get(_ADVICE, {})).items():
                     generator.features.get_parameter(name).grad += self.b * gradient
                 self._optimizer.step()
-            generator.zero_grad()  # so that the task's own optimiser passes it over
+            generator.zero_grad()  # so that the task's own optimiser skips it
 
     @fedvul.on(events.UpdateReady)
     def offer(self, event: events.UpdateReady) -> None:
@@ -166,7 +166,7 @@ def _graph(data: fedvul.Examples) -> Graph:
 
 
 def _hidden_neighbours(graph: Graph, places: np.ndarray, most: int) -> torch.Tensor:
-    """For each node that is shown, up to `most` of its neighbours that are not, and then -1."""
+    """Lists up to `most` hidden neighbours of each node that is shown, padded with -1."""
     lost = np.full((places.max() + 1, most), -1)
     counts = np.zeros(len(lost), int)
     for node, other in graph.edges.T.tolist():
@@ -176,12 +176,12 @@ def _hidden_neighbours(graph: Graph, places: np.ndarray, most: int) -> torch.Ten
     return torch.from_numpy(lost)
 
 
-def _to_nearest(invented: torch.Tensor, true: torch.Tensor) -> torch.Tensor:
-    """Each invented neighbour's squared distance from the nearest true neighbour of the same node.
+def _to_nearest(generated: torch.Tensor, true: torch.Tensor) -> torch.Tensor:
+    """Returns each generated neighbour's squared distance from the nearest true neighbour of the same node.
 
-    As in the paper, it is a sum over the features. Their mean would be drowned by the classification loss.
+    As in the paper, it is a sum over the features. Their mean would be tiny beside the classification loss.
     """
-    squares = invented.square().sum(-1)[..., None] - 2 * invented @ true.mT + true.square().sum(-1)[:, None]
+    squares = generated.square().sum(-1)[..., None] - 2 * generated @ true.mT + true.square().sum(-1)[:, None]
     return squares.amin(-1)
 
 

@@ -1,6 +1,5 @@
-"""What one example is, at each of the three levels."""
+"""An example is a whole graph, a node or a link."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ class Graph:
         return len(self.x)
 
     def part(self, nodes: np.ndarray) -> tuple["Graph", np.ndarray]:
-        """The subgraph on `nodes`, and each node's place in it, or -1."""
+        """Returns the subgraph on `nodes`, and each node's index in it, or -1."""
         places = np.full(len(self), -1)
         places[nodes] = np.arange(len(nodes))
         edges = torch.from_numpy(places)[self.edges]
@@ -40,13 +39,5 @@ class Link(NamedTuple):
 
 
 def both_ways(pairs: np.ndarray) -> torch.Tensor:
-    """The edges for rows of (node, node)."""
+    """Turns rows of (node, node) into edges in both directions."""
     return torch.from_numpy(np.unique(np.concatenate([pairs, pairs[:, ::-1]]), axis=0).T.copy())
-
-
-def by_graph(inputs: Sequence[Node | Link]) -> Iterator[tuple[Graph, list[int]]]:
-    """Each graph of a batch, with the positions of its examples, so that it is computed once."""
-    groups: dict[Graph, list[int]] = {}
-    for position, example in enumerate(inputs):
-        groups.setdefault(example.graph, []).append(position)
-    yield from groups.items()

@@ -1,4 +1,4 @@
-"""The model of FedSage+: a classifier that first invents the neighbours which its graph has lost to other clients."""
+"""The classifier of FedSage+ first generates the neighbours that its graph has lost to other clients."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -23,22 +23,19 @@ class NeighbourGenerator(nn.Module):
     def embed(self, graph: Graph) -> torch.Tensor:
         return self.encoder(graph.x, graph.edges)[0]
 
-    def invent(self, embeddings: torch.Tensor) -> torch.Tensor:
-        """[nodes, most, features]"""
+    def generate(self, embeddings: torch.Tensor) -> torch.Tensor:
+        """Returns features of shape [nodes, most, features]."""
         return self.features(embeddings + torch.randn_like(embeddings) if self.training else embeddings)
 
-    def missing(self, embeddings: torch.Tensor) -> torch.Tensor:
-        return self.count(embeddings)[:, 0].detach().round().clamp(0, self.most).long()
-
     def mend(self, graph: Graph) -> Graph:
-        """Every node and edge keeps its place. Each invented neighbour is a new node with one edge."""
+        """Every node and edge keeps its place. Each generated neighbour is a new node with one edge."""
         embeddings = self.embed(graph)
-        counts = self.missing(embeddings)
+        counts = self.count(embeddings)[:, 0].detach().round().clamp(0, self.most).long()
         nodes = counts.nonzero()[:, 0]
-        invented = self.invent(embeddings[nodes])[torch.arange(self.most, device=nodes.device) < counts[nodes, None]]
-        new = len(graph) + torch.arange(len(invented), device=nodes.device)
+        generated = self.generate(embeddings[nodes])[torch.arange(self.most, device=nodes.device) < counts[nodes, None]]
+        new = len(graph) + torch.arange(len(generated), device=nodes.device)
         edges = torch.stack([nodes.repeat_interleave(counts[nodes]), new])
-        return Graph(torch.cat([graph.x, invented]), torch.cat([graph.edges, edges, edges.flip(0)], 1))
+        return Graph(torch.cat([graph.x, generated]), torch.cat([graph.edges, edges, edges.flip(0)], 1))
 
 
 class MendingNetwork(NodeNetwork):
@@ -59,7 +56,4 @@ class MendingGnn(Gnn):
     neighbours: int = fedvul.option(5, "The most neighbours to invent for a node.", at_least=1)
     generator_hidden: int = fedvul.option(64, "The generator's width.", at_least=1)
 
-    reads = "node"
-
-    def network(self, scheme: fedvul.Scheme, classes: int) -> fedvul.Network:
-        return MendingNetwork(self, classes)
+    reads, network_type = "node", MendingNetwork

@@ -1,9 +1,9 @@
-"""One stack of graph convolutions, and what is put around it for nodes, links and whole graphs."""
+"""The networks for nodes, links and whole graphs share one stack of graph convolutions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -11,14 +11,14 @@ from torch import nn
 from torch_geometric import nn as geometric
 
 import fedvul
-from fedvul.contrib.graphs.inputs import Graph, by_graph
+from fedvul.contrib.graphs.inputs import Graph
 
-#: False links for each true one in training. They are drawn afresh at every step.
+#: Every training step draws so many false links for each true one.
 _FALSE_LINKS = 10
 
 
 class SageLayer(nn.Module):
-    """GraphSAGE's mean layer. It projects before it averages, which is the same, and cheaper on wide features."""
+    """GraphSAGE's mean layer projects before it averages here, which is the same, and cheaper on wide features."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -47,7 +47,7 @@ class Convolutions(nn.Module):
         self.convs, self.dropout = nn.ModuleList(_LAYERS[kind](*pair) for pair in pairwise(widths)), nn.Dropout(dropout)
 
     def forward(self, x: torch.Tensor, edges: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The last layer's output, and its input."""
+        """Returns the last layer's output and its input."""
         for conv in self.convs[:-1]:
             x = self.dropout(conv(x, edges).relu())
         return self.convs[-1](x, edges), x
@@ -60,18 +60,23 @@ class Gnn(fedvul.Model):
     layers: int = fedvul.option(2, "Rounds of message passing.", at_least=1)
     dropout: float = fedvul.option(0.5, "Between the layers.", at_least=0, below=1)
 
+    network_type: ClassVar[Any]
+
     @property
     def inputs(self) -> int:
         if len(self.settings.input_shape) != 1:
             raise fedvul.InputError(f"With no data to read it from, model.type {self.name} needs model.input_shape.")
         return self.settings.input_shape[0]
 
+    def network(self, scheme: fedvul.Scheme, classes: int) -> fedvul.Network:
+        return self.network_type(self, classes)
+
     def stack(self, inputs: int, outputs: int) -> Convolutions:
         return Convolutions(self.conv, [inputs, *[self.hidden] * (self.layers - 1), outputs], self.dropout)
 
 
 class OnOneGraph(fedvul.Network):
-    """For examples that are places in a graph."""
+    """The examples of this network are nodes or links of a graph."""
 
     is_light = True
     scoring_budget = 1 << 20
@@ -81,11 +86,14 @@ class OnOneGraph(fedvul.Network):
         raise NotImplementedError
 
     def forward(self, batch: fedvul.Batch) -> fedvul.Output:
-        groups = list(by_graph(batch.sequences))
+        examples = batch.sequences
+        groups: dict[Graph, list[int]] = {}  # so that each graph is computed once
+        for position, example in enumerate(examples):
+            groups.setdefault(example.graph, []).append(position)
         outputs = [
-            self.on_graph(one.to(batch.device), [batch.sequences[at] for at in ats], batch) for one, ats in groups
+            self.on_graph(graph.to(batch.device), [examples[at] for at in own], batch) for graph, own in groups.items()
         ]
-        order = batch.tensor(np.argsort(np.concatenate([positions for _, positions in groups])))
+        order = batch.tensor(np.argsort(np.concatenate(list(groups.values()))))
         return fedvul.Output(*(torch.cat(parts)[order] for parts in zip(*outputs, strict=True)))
 
 
@@ -100,7 +108,7 @@ class NodeNetwork(OnOneGraph):
 
 
 class LinkNetwork(OnOneGraph):
-    def __init__(self, model: Gnn) -> None:
+    def __init__(self, model: Gnn, candidates: int) -> None:
         super().__init__()
         self.gnn = model.stack(model.inputs, model.hidden)
 
@@ -142,7 +150,7 @@ class WholeGraphNetwork(fedvul.Network):
         whole = Graph(torch.cat([graph.x for graph in graphs]), edges).to(batch.device)
         states, _ = self.gnn(self.encoder(whole.x), whole.edges)
         sums = geometric.global_add_pool(states.relu(), batch.tensor(np.repeat(np.arange(len(batch)), batch.lengths)))
-        # By the root of the size: a plain sum makes steps on large graphs unstable, and a mean hides the size.
+        # Divide by the root of the size: a plain sum is unstable on large graphs, and a mean hides the size.
         pooled = self.linear(sums * batch.tensor(batch.lengths[:, None].astype(np.float32) ** -0.5)).relu()
         return fedvul.Output(self.clf(pooled), pooled)
 
@@ -151,37 +159,25 @@ class WholeGraphNetwork(fedvul.Network):
 class NodeGnn(Gnn):
     """A graph network that classifies nodes."""
 
-    reads = "node"
-
-    def network(self, scheme: fedvul.Scheme, classes: int) -> fedvul.Network:
-        return NodeNetwork(self, classes)
+    reads, network_type = "node", NodeNetwork
 
 
 @fedvul.register_model("link_gnn")
 class LinkGnn(Gnn):
     """A graph network that scores a link by the inner product of its ends."""
 
-    reads = "link"
-
-    def network(self, scheme: fedvul.Scheme, classes: int) -> fedvul.Network:
-        return LinkNetwork(self)
+    reads, network_type = "link", LinkNetwork
 
 
 @fedvul.register_model("relation_gnn")
 class RelationGnn(Gnn):
     """A graph network over learned embeddings of entities, which names the relation between two."""
 
-    reads = "triple"
-
-    def network(self, scheme: fedvul.Scheme, classes: int) -> fedvul.Network:
-        return RelationNetwork(self, classes)
+    reads, network_type = "triple", RelationNetwork
 
 
 @fedvul.register_model("graph_gnn")
 class GraphGnn(Gnn):
     """A graph network for whole graphs. Only its `encoder` and its head, `clf`, depend on the data set."""
 
-    reads = "whole graph"
-
-    def network(self, scheme: fedvul.Scheme, classes: int) -> fedvul.Network:
-        return WholeGraphNetwork(self, classes)
+    reads, network_type = "whole graph", WholeGraphNetwork

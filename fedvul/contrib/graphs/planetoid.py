@@ -1,4 +1,4 @@
-"""Planetoid's citation graphs (Yang et al., 2016). Their files are pickles, so read only copies that you trust."""
+"""Planetoid's citation graphs (Yang et al., 2016) are stored as pickles, so read only copies that you trust."""
 
 import hashlib
 import warnings
@@ -29,7 +29,7 @@ class Planetoid(fedvul.DataSet):
         return f"Set data.root to a folder with the ind.{self.files}.* files from github.com/kimiyoung/planetoid."
 
     def read_graph(self, root: Path) -> tuple[Graph, np.ndarray, str]:
-        """With the nodes' classes, and a fingerprint."""
+        """Returns the graph, its nodes' classes and a fingerprint."""
         from torch_geometric.io import read_planetoid_data
 
         found = (path for place in ("", "*/", "*/raw/", "*/*/raw/") for path in root.glob(f"{place}ind.{self.files}.x"))
@@ -63,7 +63,7 @@ class Nodes(Planetoid):
         return fedvul.Items([Node(graph, node) for node in range(len(graph))], labels, fingerprint=digest)
 
     def layout(self, items: fedvul.Items, rows: np.ndarray) -> fedvul.Layout:
-        return fedvul.Layout((items.inputs[0].graph.x.shape[1],), int(items.labels.max()) + 1)
+        return fedvul.Layout((items.inputs[0].graph.x.shape[1],), items.outputs)
 
     def as_held(self, items: fedvul.Items, holders: np.ndarray, pooled: bool) -> list[Node]:
         inputs, whole = list(items.inputs), items.inputs[0].graph
@@ -96,9 +96,19 @@ class PubMed(Nodes):
     files = "pubmed"
 
 
+class Links(fedvul.DataSet):
+    def as_held(self, items: fedvul.Items, holders: np.ndarray, pooled: bool) -> list[Link]:
+        """Gives each client all nodes, and as edges only its own training links. A held-out link is in no graph."""
+        pairs = np.array([(link.node, link.ends[0]) for link in items.inputs])
+        holders = np.sign(holders) if pooled else holders
+        trains, x = np.array(items.splits) == "train", items.inputs[0].graph.x
+        graphs = {client: Graph(x, both_ways(pairs[trains & (holders == client)])) for client in np.unique(holders)}
+        return [link._replace(graph=graphs[client]) for link, client in zip(items.inputs, holders, strict=True)]
+
+
 @fedvul.register_reader("cora_links")
 @dataclass
-class CoraLinks(Planetoid):
+class CoraLinks(Planetoid, Links):
     """Cora's citations: the cited paper is to be ranked above papers that are not cited."""
 
     candidates: int = fedvul.option(100, "The papers to rank, the true one included.", at_least=2)
@@ -112,23 +122,11 @@ class CoraLinks(Planetoid):
         pairs, rng = graph.edges[:, graph.edges[0] < graph.edges[1]].T.numpy(), fedvul.stream(seed, "false links")
         links = []
         for node, end in rng.permuted(pairs, axis=1):
-            strangers = np.setdiff1d(np.arange(len(graph)), [node, *graph.edges[1, graph.edges[0] == node].tolist()])
-            if len(strangers) < self.candidates - 1:
-                raise fedvul.InputError(f"cora_links.candidates must be {len(strangers) + 1} or less in this graph.")
-            links.append(Link(graph, int(node), np.array([end, *rng.choice(strangers, self.candidates - 1, False)])))
+            unlinked = np.setdiff1d(np.arange(len(graph)), [node, *graph.edges[1, graph.edges[0] == node].tolist()])
+            if len(unlinked) < self.candidates - 1:
+                raise fedvul.InputError(f"cora_links.candidates must be {len(unlinked) + 1} or less in this graph.")
+            links.append(Link(graph, int(node), np.array([end, *rng.choice(unlinked, self.candidates - 1, False)])))
         return fedvul.Items(links, np.zeros(len(links), np.int64), fingerprint=digest)
 
     def layout(self, items: fedvul.Items, rows: np.ndarray) -> fedvul.Layout:
         return fedvul.Layout((items.inputs[0].graph.x.shape[1],), self.candidates)
-
-    def as_held(self, items: fedvul.Items, holders: np.ndarray, pooled: bool) -> list[Link]:
-        return on_training_links(items, holders, pooled)
-
-
-def on_training_links(items: fedvul.Items, holders: np.ndarray, pooled: bool) -> list[Link]:
-    """Every client knows all nodes, and as edges its own training links alone: a held-out link is in no graph."""
-    pairs = np.array([(link.node, link.ends[0]) for link in items.inputs])
-    holders = np.sign(holders) if pooled else holders
-    trains, x = np.array(items.splits) == "train", items.inputs[0].graph.x
-    graphs = {client: Graph(x, both_ways(pairs[trains & (holders == client)])) for client in np.unique(holders)}
-    return [link._replace(graph=graphs[client]) for link, client in zip(items.inputs, holders, strict=True)]

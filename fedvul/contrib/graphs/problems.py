@@ -1,4 +1,4 @@
-"""Ranking, for links; and a class or a number, for whole graphs."""
+"""Links are ranked, and a whole graph has a class or a number."""
 
 import numpy as np
 import torch

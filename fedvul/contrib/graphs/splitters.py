@@ -1,4 +1,4 @@
-"""Cutting one graph into clients' parts, and dealing a set of graphs by what they look like."""
+"""These splitters cut one graph into clients' parts, or deal a set of graphs by their size."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +9,8 @@ import fedvul
 from fedvul.contrib.graphs.inputs import Graph, Link, Node
 
 
-class GraphCutter(fedvul.Splitter):
-    """Gives each node a client. A link goes with the node that it starts from."""
+class GraphSplitter(fedvul.Splitter):
+    """A graph splitter gives each node a client. A link goes with the node that it starts from."""
 
     def parts(self, graph: Graph, count: int, rng: np.random.Generator) -> np.ndarray:
         raise NotImplementedError
@@ -21,7 +21,7 @@ class GraphCutter(fedvul.Splitter):
 
 
 @fedvul.register_splitter("louvain")
-class Louvain(GraphCutter):
+class Louvain(GraphSplitter):
     """Communities stay whole where they fit, so few edges are cut, and clients are of about equal size."""
 
     def parts(self, graph: Graph, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -40,7 +40,7 @@ class Louvain(GraphCutter):
 
 
 @fedvul.register_splitter("metis")
-class Metis(GraphCutter):
+class Metis(GraphSplitter):
     """Equal parts with few edges between them, by METIS."""
 
     def __post_init__(self) -> None:
@@ -57,7 +57,7 @@ class Metis(GraphCutter):
 
 
 @fedvul.register_splitter("random")
-class AtRandom(GraphCutter):
+class AtRandom(GraphSplitter):
     """Equal parts of a graph, drawn at random, which cuts most edges."""
 
     def parts(self, graph: Graph, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -66,7 +66,7 @@ class AtRandom(GraphCutter):
 
 @fedvul.register_splitter("attribute")
 @dataclass
-class ByAttribute(GraphCutter):
+class ByAttribute(GraphSplitter):
     """Equal parts of a graph, from the nodes where an attribute is lowest to those where it is highest."""
 
     feature: int = fedvul.option(-1, "The feature's column, from 0; -1 is the node's degree.", at_least=-1)
@@ -98,9 +98,9 @@ class InstanceSpace(fedvul.Splitter):
 def _inputs(splitter: fedvul.Splitter, samples: Any, kinds: tuple[type, ...], wanted: str) -> list[Any]:
     if not (isinstance(samples, fedvul.ItemTable) and isinstance(samples.items.inputs[0], kinds)):
         raise fedvul.InputError(f"data.splitter {splitter.name} is for {wanted}. Choose another, such as iid.")
-    return [samples.items.inputs[position] for position in samples.positions]
+    return list(samples.inputs())
 
 
 def _in_order_of(values: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Equal runs of the sorted values, with ties in random order."""
+    """Cuts the sorted values into equal runs, with ties in random order."""
     return np.argsort(np.lexsort((rng.random(len(values)), values))) * count // len(values)

@@ -7,11 +7,11 @@ import torch
 import fedvul
 from fedvul.contrib import DEFAULTS
 from fedvul.contrib.graphs.inputs import Graph, Link, both_ways
-from fedvul.contrib.graphs.planetoid import FULL_BATCH, on_training_links
+from fedvul.contrib.graphs.planetoid import FULL_BATCH, Links
 
 
 @fedvul.register_reader("triples")
-class Triples(fedvul.DataSet):
+class Triples(Links):
     """A table of `head`, `relation` and `tail`: the relation between two entities is to be ranked first."""
 
     form, unit = "triple", "triples"
@@ -32,7 +32,4 @@ class Triples(fedvul.DataSet):
         )
 
     def layout(self, items: fedvul.Items, rows: np.ndarray) -> fedvul.Layout:
-        return fedvul.Layout((len(items.inputs[0].graph),), int(items.labels.max()) + 1)
-
-    def as_held(self, items: fedvul.Items, holders: np.ndarray, pooled: bool) -> list[Link]:
-        return on_training_links(items, holders, pooled)
+        return fedvul.Layout((len(items.inputs[0].graph),), items.outputs)

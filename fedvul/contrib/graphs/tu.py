@@ -1,4 +1,4 @@
-"""The TU format (Morris et al., 2020): a few text files for each set of graphs."""
+"""The TU format (Morris et al., 2020) has a few text files for each set of graphs."""
 
 import hashlib
 from dataclasses import dataclass
@@ -89,7 +89,7 @@ def _read(name: str, files: dict[str, Any]) -> tuple[list[Graph], np.ndarray]:
 
 
 def _features(kinds: np.ndarray | None, attributes: np.ndarray | None, edges: np.ndarray, nodes: int) -> torch.Tensor:
-    """A node's kind, or failing that its attributes, or its degree."""
+    """Describes a node by its kind, or else by its attributes, or else by its degree."""
     if kinds is not None:
         return torch.nn.functional.one_hot(torch.from_numpy(_ranks(kinds[:, 0]))).float()
     values = np.log1p(np.bincount(edges[:, 0], minlength=nodes))[:, None] if attributes is None else attributes

@@ -1,4 +1,4 @@
-"""Fine-tuning a vision-language model across clients, after FedVLMBench."""
+"""Clients fine-tune a vision-language model together, as in FedVLMBench."""
 
 from fedvul.contrib.vision_language import data, model, problem
 

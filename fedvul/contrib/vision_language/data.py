@@ -1,4 +1,4 @@
-"""Images with a prompt and an answer."""
+"""An example is an image with a prompt and its answers."""
 
 import hashlib
 from dataclasses import dataclass
@@ -73,9 +73,8 @@ class VqaRad(Prompts):
             for row in fedvul.read_table(root / name, ("image_name", "question", "answer", "answer_type")):
                 if not self.closed_only or row.text("answer_type").upper() == "CLOSED":
                     image, text = _image(row, root / "images" / row.text("image_name")), row.text("question")
-                    prompts.append(
-                        Prompt(image, f"{text} {self.instruction}".strip(), _answers(row, "question"), "question")
-                    )
+                    text = f"{text} {self.instruction}".strip()
+                    prompts.append(Prompt(image, text, _answers(row, "question"), "question"))
                     organs.append(row.text("image_organ").upper())
                     splits.append(split)
         return _items(prompts, organs, splits)

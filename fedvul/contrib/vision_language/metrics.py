@@ -1,4 +1,4 @@
-"""How good a written answer is: one value for each answer."""
+"""Each metric scores a written answer against its references."""
 
 import math
 import re
@@ -18,7 +18,7 @@ def matches(answer: str, references: Sequence[str]) -> float:
 
 
 def rouge_l(answer: str, references: Sequence[str], beta: float = 1.2) -> float:
-    """As for COCO captions: the best precision and the best recall of the longest common subsequence (Lin, 2004)."""
+    """Joins the best precision and the best recall of the longest common subsequence (Lin, 2004), as COCO does."""
     words, others = normalised(answer).split(), [normalised(reference).split() for reference in references]
     common = [_longest_common(words, other) for other in others]
     if not any(common):
@@ -29,16 +29,14 @@ def rouge_l(answer: str, references: Sequence[str], beta: float = 1.2) -> float:
 
 
 def cider(answers: Sequence[str], references: Sequence[Sequence[str]], sigma: float = 6.0) -> list[float]:
-    """CIDEr-D (Vedantam et al., 2015), from 0 to 10. An n-gram weighs more the fewer images have it."""
+    """Returns CIDEr-D (Vedantam et al., 2015), from 0 to 10. An n-gram weighs more the fewer images have it."""
     counted = [[_grams(reference) for reference in own] for own in references]
     images = Counter(gram for own in counted for gram in set().union(*own))
 
     def weights(grams: _Grams, n: int) -> dict[tuple[str, ...], float]:
-        return {
-            one: times * math.log(len(counted) / max(1, images[one])) for one, times in grams.items() if len(one) == n
-        }
+        return {one: grams[one] * math.log(len(counted) / max(1, images[one])) for one in grams if len(one) == n}
 
-    def likeness(answer: _Grams, reference: _Grams) -> float:
+    def similarity(answer: _Grams, reference: _Grams) -> float:
         total = 0.0
         for n in range(1, 5):
             left, right = weights(answer, n), weights(reference, n)
@@ -47,11 +45,11 @@ def cider(answers: Sequence[str], references: Sequence[Sequence[str]], sigma: fl
         return total / 4 * math.exp(-((_length(answer) - _length(reference)) ** 2) / (2 * sigma**2))
 
     pairs = zip(map(_grams, answers), counted, strict=True)
-    return [10 * sum(likeness(answer, reference) for reference in own) / len(own) for answer, own in pairs]
+    return [10 * sum(similarity(answer, reference) for reference in own) / len(own) for answer, own in pairs]
 
 
 def box_in(text: str) -> Box | None:
-    """The first four numbers, as left, top, right and bottom, if they enclose anything."""
+    """Returns the first four numbers as left, top, right and bottom, if they enclose anything."""
     numbers = [float(number) for number in re.findall(r"-?\d+(?:\.\d+)?", text)[:4]]
     if len(numbers) < 4 or numbers[0] >= numbers[2] or numbers[1] >= numbers[3]:
         return None
@@ -59,7 +57,7 @@ def box_in(text: str) -> Box | None:
 
 
 def iou(answer: str, references: Sequence[str]) -> float:
-    """With the reference that it fits best. An answer that is no box scores 0."""
+    """Returns the intersection over union with the best reference. An answer that is not a box scores 0."""
     box = box_in(answer)
     return max((_overlap(box, other) for other in map(box_in, references) if box and other), default=0.0)
 

@@ -1,4 +1,4 @@
-"""A model of the SmolVLM family: a vision tower, a connector, and a language model that reads its output."""
+"""A SmolVLM model is a vision tower, a connector, and a language model that reads its output."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +14,7 @@ from fedvul.contrib.vision_language.data import Prompt
 from fedvul.contrib.vision_language.problem import as_rows
 from fedvul.contrib.vision_language.tower import Tower
 
-# The family's chat format, around one image that is not cut into tiles.
+# The family's chat format goes around one image that is not cut into tiles.
 _BEFORE_IMAGE = "<|im_start|>User:<fake_token_around_image><global-img>"
 _AFTER_IMAGE, _END, _REPLY = "<fake_token_around_image>", "<end_of_utterance>", "\nAssistant:"
 
@@ -47,32 +47,32 @@ class VlmNetwork(fedvul.Network):
         prompts = batch.sequences
         features = np.stack([self.tower.features(prompt.image, batch.device) for prompt in prompts])
         images = self.connector(batch.tensor(features).float())
-        asked = [self._asked(prompt, image) for prompt, image in zip(prompts, images, strict=True)]
-        results = self._losses(asked, prompts)[:, None] if self.training else as_rows(self._answers(asked))
+        inputs = [self._embed_prompt(prompt, image) for prompt, image in zip(prompts, images, strict=True)]
+        results = self._losses(inputs, prompts)[:, None] if self.training else as_rows(self._answers(inputs))
         return fedvul.Output(results.to(batch.device), images.mean(1))
 
-    def _asked(self, prompt: Prompt, image: torch.Tensor) -> torch.Tensor:
-        after = [*self._marks(_AFTER_IMAGE), *self._words(prompt.text), *self._marks(_END + _REPLY)]
-        before = self._embed(self._marks(_BEFORE_IMAGE))
+    def _embed_prompt(self, prompt: Prompt, image: torch.Tensor) -> torch.Tensor:
+        after = [*self._special(_AFTER_IMAGE), *self._plain(prompt.text), *self._special(_END + _REPLY)]
+        before = self._embed(self._special(_BEFORE_IMAGE))
         return torch.cat([before, image.to(before.dtype), self._embed(after)])
 
-    def _losses(self, asked: list[torch.Tensor], prompts: list[Prompt]) -> torch.Tensor:
-        """The mean over each answer's tokens. The vocabulary's logits are computed for those positions alone."""
+    def _losses(self, inputs: list[torch.Tensor], prompts: list[Prompt]) -> torch.Tensor:
+        """Averages over each answer's tokens. The vocabulary's logits are computed for those positions alone."""
         most = self._options.answer_tokens
-        answers = [[*self._words(f" {prompt.answers[0]}"), *self._marks(_END)][:most] for prompt in prompts]
-        rows = [torch.cat([start, self._embed(ids[:-1])]) for start, ids in zip(asked, answers, strict=True)]
+        answers = [[*self._plain(f" {prompt.answers[0]}"), *self._special(_END)][:most] for prompt in prompts]
+        rows = [torch.cat([start, self._embed(ids[:-1])]) for start, ids in zip(inputs, answers, strict=True)]
         states = self.model.model.text_model(inputs_embeds=pad_sequence(rows, True), use_cache=False).last_hidden_state
         ends = [own[len(row) - len(ids) : len(row)] for own, row, ids in zip(states, rows, answers, strict=True)]
         targets = torch.tensor([token for ids in answers for token in ids], device=states.device)
         losses = nn.functional.cross_entropy(self.model.lm_head(torch.cat(ends)).float(), targets, reduction="none")
         return torch.stack([own.mean() for own in losses.split([len(ids) for ids in answers])])
 
-    def _answers(self, asked: list[torch.Tensor]) -> list[str]:
-        inputs, [end] = pad_sequence(asked, True, padding_side="left"), self._marks(_END)
-        mask = pad_sequence([row.new_ones(len(row), dtype=torch.long) for row in asked], True, padding_side="left")
+    def _answers(self, inputs: list[torch.Tensor]) -> list[str]:
+        padded, [end] = pad_sequence(inputs, True, padding_side="left"), self._special(_END)
+        mask = pad_sequence([row.new_ones(len(row), dtype=torch.long) for row in inputs], True, padding_side="left")
         greedy = {"do_sample": False, "max_new_tokens": self._options.answer_tokens}
         tokens = self.model.generate(
-            inputs_embeds=inputs, attention_mask=mask, eos_token_id=end, pad_token_id=end, **greedy
+            inputs_embeds=padded, attention_mask=mask, eos_token_id=end, pad_token_id=end, **greedy
         )
         return [self._tokenizer.decode(row[: [*row, end].index(end)]).strip() for row in tokens.tolist()]
 
@@ -80,11 +80,11 @@ class VlmNetwork(fedvul.Network):
         table = self.model.get_input_embeddings()
         return table(torch.tensor(ids, dtype=torch.long, device=table.weight.device))
 
-    def _marks(self, text: str) -> list[int]:
+    def _special(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False)
 
-    def _words(self, text: str) -> list[int]:
-        """Users' text, in which nothing counts as a special token."""
+    def _plain(self, text: str) -> list[int]:
+        """Encodes a user's text, in which nothing counts as a special token."""
         ids = self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True)
         return ids[: self._options.settings.max_length or 512]
 

@@ -1,4 +1,4 @@
-"""Writing an answer. In training the network's output is its loss, and otherwise the answer's UTF-8 bytes."""
+"""The network outputs its loss in training, and otherwise the UTF-8 bytes of the answer that it writes."""
 
 from collections.abc import Sequence
 
@@ -50,9 +50,7 @@ class Answer(fedvul.Problem):
     def judge(self, counts: fedvul.Counts) -> fedvul.Verdict:
         """Rounds are chosen by the mean of the figures that run from 0 to 1."""
         counts = counts or self.blank_tally()
-        means = (
-            float(total / size) if size else None for total, size in zip(counts["sums"], counts["sizes"], strict=True)
-        )
-        figures = dict(zip(_FIGURES, means, strict=True))
-        merits = [value for name, value in figures.items() if value is not None and name != "cider"]
-        return fedvul.Verdict(float(np.mean(merits)) if merits else None, figures, None)
+        parts = zip(_FIGURES, counts["sums"], counts["sizes"], strict=True)
+        figures = {name: float(total / size) if size else None for name, total, size in parts}
+        scores = [value for name, value in figures.items() if value is not None and name != "cider"]
+        return fedvul.Verdict(float(np.mean(scores)) if scores else None, figures, None)

@@ -1,4 +1,4 @@
-"""The frozen vision tower. It sees each image once, and its features are kept in the cache."""
+"""The frozen vision tower encodes each image once, and the cache keeps the features."""
 
 import hashlib
 import io
@@ -12,7 +12,7 @@ import fedvul
 
 
 class Tower:
-    """Not a module of the network, so that it is neither adapted nor copied to the device for training."""
+    """The tower is not a module of the network, so it is neither adapted nor copied to the device for training."""
 
     def __init__(self, model: Any, merge_patches: Any, side: int) -> None:
         self._model, self._merge_patches, self._side = model.eval(), merge_patches, side

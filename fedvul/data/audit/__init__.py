@@ -1,4 +1,4 @@
-"""What in a data set could make a score look better than the detector is."""
+"""An audit finds what in a data set could make a score look better than the detector is."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from fedvul.analysis.graph import Graph
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.core.streams import stream
-from fedvul.data.audit.copies import NearCopies, conflicts, one_of_each, partners, text_keys
+from fedvul.data.audit.copies import NearCopies, links_across, shared_keys, text_keys
 from fedvul.data.audit.shortcuts import find_shortcuts
 from fedvul.data.features import representation_for
 from fedvul.data.inspection import headline
@@ -27,7 +27,7 @@ QUICK_CHARACTERS = 3 << 20
 
 
 def audit(samples: Samples, settings: DataSettings, seed: int, client_num: int | None = None) -> dict[str, Any]:
-    """Every check, on every row as read. Clients are checked too if `client_num` is given, where 0 is natural."""
+    """Runs every check on every row. With `client_num` it checks clients too, and 0 lets the data decide how many."""
     labels, ids = samples.column("label"), samples.table["id"]
     keys = {"exact": text_keys(samples), "reformatted": keys_of(samples, "fingerprint")}
     near = NearCopies(samples)
@@ -36,11 +36,10 @@ def audit(samples: Samples, settings: DataSettings, seed: int, client_num: int |
         return {"count": len(links), "examples": [[ids[row].as_py() for row in link] for link in links[:5].tolist()]}
 
     def crossing(sides: np.ndarray) -> dict[str, Any]:
-        links = {kind: partners(values, sides) for kind, values in keys.items()}
-        links["near"] = near.partners(sides, links["reformatted"])
+        links = {kind: links_across(values, sides) for kind, values in keys.items()}
+        links["near"] = near.links_across(sides, links["reformatted"])
         for column in ("commit", "pair", "program", "project"):
-            values = keys_of(samples, column)
-            links[f"{column}s"] = one_of_each(partners(values, sides), values)
+            links[f"{column}s"] = shared_keys(keys_of(samples, column), sides)
         return {kind: finding(found) for kind, found in links.items()}
 
     try:
@@ -52,11 +51,13 @@ def audit(samples: Samples, settings: DataSettings, seed: int, client_num: int |
         sides = own_sides(samples)
     owners = np.full(len(samples), NOWHERE)
     if client_num is not None:
-        owners[sides != NOWHERE] = _owners(partition(on_sides(samples, sides), settings, client_num, seed))
+        used = np.flatnonzero(sides != NOWHERE)
+        for client, share in enumerate(partition(on_sides(samples, sides), settings, client_num, seed)):
+            owners[used[share.rows]] = client
     report = {
         **headline(samples),
-        "copies": {kind: finding(partners(values, np.arange(len(samples)))) for kind, values in keys.items()},
-        "conflicts": {kind: finding(conflicts(values, labels)) for kind, values in keys.items()},
+        "copies": {kind: finding(links_across(values, np.arange(len(samples)))) for kind, values in keys.items()},
+        "conflicts": {kind: finding(shared_keys(values, labels)) for kind, values in keys.items()},
         "held_out_rows": int((sides > TRAIN).sum()),
         "across_splits": crossing(np.minimum(sides, 1)) if (sides > TRAIN).any() else None,
         "across_clients": crossing(owners) if client_num is not None else None,
@@ -66,17 +67,16 @@ def audit(samples: Samples, settings: DataSettings, seed: int, client_num: int |
 
 
 def quick_warnings(samples: Samples, shares: Sequence[Share], representation_name: str) -> list[str]:
-    """The checks that take about a second. Shortcuts are looked for in what the model will see."""
+    """Runs the checks that take about a second. It looks for shortcuts in what the model will see."""
     labels, keys = samples.column("label"), keys_of(samples, "fingerprint")
     held_out = np.minimum(own_sides(samples), 1)
     warnings = []
-    if count := len(conflicts(keys, labels)):
+    if count := len(shared_keys(keys, labels)):
         warnings.append(f"{_conflicting(count)}.")
-    if count := len(partners(keys, held_out)):
+    if count := len(links_across(keys, held_out)):
         warnings.append(f"{count:,} of {held_out.sum():,} validation and test rows have a copy in training.")
     for column in ("commit", "pair", "program"):
-        values = keys_of(samples, column)
-        warnings += _spanning(len(one_of_each(partners(values, held_out), values)), column)
+        warnings += _spanning(len(shared_keys(keys_of(samples, column), held_out)), column)
     if lacking := [share.name for share in shares if not labels[share.train].any()]:
         names = ", ".join(lacking[:5]) + (", ..." if len(lacking) > 5 else "")
         warnings.append(f"{len(lacking)} of {len(shares)} clients have no vulnerable training row: {names}.")
@@ -104,12 +104,6 @@ def _as_text(view: str | list[str] | Graph) -> str:
     if isinstance(view, Graph):
         return " ".join(token for tokens in view.tokens for token in tokens)
     return view if isinstance(view, str) else " ".join(view)
-
-
-def _owners(shares: Sequence[Share]) -> np.ndarray:
-    """Each row's place in `shares`."""
-    rows = [share.rows for share in shares]
-    return np.repeat(np.arange(len(rows)), list(map(len, rows)))[np.argsort(np.concatenate(rows))]
 
 
 def _warnings(report: dict[str, Any]) -> Iterator[str]:

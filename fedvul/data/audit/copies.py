@@ -1,32 +1,32 @@
-"""Rows that repeat one another, exactly or nearly, and rows that reach across a boundary."""
+"""Rows may repeat one another exactly or nearly, within a split or client or across them."""
 
-from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
 
 from fedvul.core.progress import track
-from fedvul.data.samples import Samples, digest64, squeezed
+from fedvul.data.samples import Samples, digest64, stripped
 
-#: Two texts are near copies when, without layout and comments, they share this much of their 8-character pieces.
+#: Two texts are near copies when, without layout and comments, they share this much of their 8-byte shingles.
 NEAR = 0.8
 _BINS, _BAND = 64, 4  # a pair at NEAR meets in one of the 16 bands 99.9% of the time
 _EMPTY = np.iinfo(np.uint32).max
 
 
 def text_keys(samples: Samples) -> np.ndarray:
-    """A number for each distinct text."""
+    """Numbers the distinct texts."""
     digests = np.fromiter((digest64(code.encode()) for code in samples.codes()), np.int64, len(samples))
     return np.unique(digests, return_inverse=True)[1]
 
 
-def conflicts(keys: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """A (safe row, vulnerable row) for each key that has both labels."""
-    return one_of_each(partners(keys, labels), keys)
+def shared_keys(keys: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """Returns one link for each key that occurs on several sides."""
+    links = links_across(keys, sides)
+    return links[np.sort(np.unique(keys[links[:, 1]], return_index=True)[1])]
 
 
-def partners(keys: np.ndarray, sides: np.ndarray) -> np.ndarray:
-    """(earlier row, row) for each row that shares its key with a row of a lower side. Negative is none, in either."""
+def links_across(keys: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """Links (earlier row, row) for each row whose key occurs on a lower side. A negative key or side is none."""
     rows = np.flatnonzero((keys >= 0) & (sides >= 0))
     rows = rows[np.lexsort((sides[rows], keys[rows]))]
     starts = np.diff(keys[rows], prepend=-1) != 0
@@ -35,20 +35,20 @@ def partners(keys: np.ndarray, sides: np.ndarray) -> np.ndarray:
     return links[np.argsort(links[:, 1])]
 
 
-def one_of_each(links: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    return links[np.sort(np.unique(keys[links[:, 1]], return_index=True)[1])]
-
-
 class NearCopies:
-    """Finds candidates by one-permutation MinHash, so that time grows with the rows, then checks each exactly."""
+    """One-permutation MinHash finds candidates in linear time, and each is then checked exactly."""
 
     def __init__(self, samples: Samples) -> None:
         codes = samples.table["code"]
-        self._pieces = lru_cache(4096)(lambda row: np.unique(_pieces(codes[row].as_py())))
-        self._sketches = _sketches(track(samples.codes(), "Looking for near copies", len(samples)), len(samples))
+        self._shingles = lru_cache(4096)(lambda row: np.unique(_shingles(codes[row].as_py())))
+        self._sketches = np.full((len(samples), _BINS), _EMPTY, np.uint32)
+        for row, code in enumerate(track(samples.codes(), "Looking for near copies", len(samples))):
+            hashes = _mixed(_shingles(code))
+            bins = (hashes % np.uint64(_BINS)).astype(np.intp)
+            np.minimum.at(self._sketches[row], bins, (hashes >> np.uint64(32)).astype(np.uint32))
 
-    def partners(self, sides: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """As `partners`, adding the near copies to the `known` links."""
+    def links_across(self, sides: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """Adds links between near copies to the `known` ones."""
         partner = np.full(len(sides), -1)
         partner[known[:, 1]] = known[:, 0]
         refuted: set[tuple[int, int]] = set()
@@ -56,7 +56,9 @@ class NearCopies:
             keys = np.zeros(len(band), np.uint64)
             for column in band.T:
                 keys = _mixed(keys + column)
-            links = partners(np.where((band == _EMPTY).all(axis=1), -1, (keys >> np.uint64(1)).astype(np.int64)), sides)
+            links = links_across(
+                np.where((band == _EMPTY).all(axis=1), -1, (keys >> np.uint64(1)).astype(np.int64)), sides
+            )
             links = links[partner[links[:, 1]] < 0]
             for first, row in links[self._estimate(links) > NEAR - 0.15].tolist():
                 if (first, row) not in refuted and self._similarity(first, row) >= NEAR:
@@ -72,23 +74,15 @@ class NearCopies:
         return ((left == right) & used).sum(axis=1) / np.maximum(used.sum(axis=1), 1)
 
     def _similarity(self, first: int, second: int) -> float:
-        left, right = self._pieces(first), self._pieces(second)
+        left, right = self._shingles(first), self._shingles(second)
         shared = len(np.intersect1d(left, right, assume_unique=True))
         return shared / (len(left) + len(right) - shared)
 
 
-def _pieces(code: str) -> np.ndarray:
-    """Every run of 8 bytes, as a number."""
-    text = squeezed(code).ljust(8)
+def _shingles(code: str) -> np.ndarray:
+    """Returns every run of 8 bytes as a number."""
+    text = stripped(code).ljust(8)
     return np.ndarray(len(text) - 7, "<u8", text, strides=(1,))
-
-
-def _sketches(codes: Iterable[str], count: int) -> np.ndarray:
-    sketches = np.full((count, _BINS), _EMPTY, np.uint32)
-    for sketch, code in zip(sketches, codes, strict=True):
-        hashes = _mixed(_pieces(code))
-        np.minimum.at(sketch, (hashes % np.uint64(_BINS)).astype(np.intp), (hashes >> np.uint64(32)).astype(np.uint32))
-    return sketches
 
 
 def _mixed(numbers: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Ways to guess the label without reading the code: its layout, its length, its braces and its names."""
+"""A shortcut guesses the label without reading the code, from its layout, length, braces or names."""
 
 import math
 from typing import Any
@@ -12,7 +12,7 @@ from fedvul.core.streams import stream
 #: A mark is a shortcut when, beyond sampling noise, it multiplies or divides the odds of the label by this much.
 MIN_ODDS_RATIO = 5.0
 #: Length is a shortcut when, beyond sampling noise, its ROC-AUC is this far from one half.
-MIN_LENGTH_EDGE = 0.1
+MIN_AUC_MARGIN = 0.1
 
 _LAYOUT = {
     "a line break": r"\n",
@@ -26,26 +26,26 @@ _LAYOUT = {
     "a carriage return": r"\r",
     "a comment": r"/\*|(?m:(^|[^:])//)",
 }
-_TELL_TALES = ("bad", "good", "vuln", "patched", "flaw", "fix", "fixed", "safe", "unsafe", "vulnerable", "buggy")
+_LABEL_WORDS = ("bad", "good", "vuln", "patched", "flaw", "fix", "fixed", "safe", "unsafe", "vulnerable", "buggy")
 
 
 def find_shortcuts(codes: pa.ChunkedArray, labels: np.ndarray, groups: np.ndarray) -> dict[str, dict[str, Any]]:
-    """For each kind: the ROC-AUC that it reaches alone, whether it is a shortcut, and the marks that make it one."""
+    """Gives each kind's ROC-AUC, whether it is a shortcut, and the marks that make it one."""
     opened, closed = (pc.count_substring(codes, brace).to_numpy() for brace in "{}")
     kinds = {
         "layout": {name: _matches(codes, pattern) for name, pattern in _LAYOUT.items()},
         "braces": {"unbalanced braces": opened != closed},
-        "names": {f"the word {word!r}": _matches(codes, _as_part_of_a_name(word)) for word in _TELL_TALES},
+        "names": {f"the word {word!r}": _matches(codes, _as_part_of_a_name(word)) for word in _LABEL_WORDS},
     }
     found = {}
     for kind, marks in kinds.items():
-        telling = [figures for name, has in marks.items() if (figures := _if_telling(name, has, labels))]
+        strong = [figures for name, has in marks.items() if (figures := _shortcut(name, has, labels))]
         roc_auc = _roc_auc(_held_out_rates(list(marks.values()), labels, groups), labels)
-        found[kind] = {"roc_auc": roc_auc, "shortcut": bool(telling), "marks": telling}
+        found[kind] = {"roc_auc": roc_auc, "shortcut": bool(strong), "marks": strong}
     roc_auc = _roc_auc(pc.utf8_length(codes).to_numpy(), labels)
     noise = 1 / math.sqrt(max(1, np.bincount(labels, minlength=2).min()))  # two standard errors at the very most
-    telling_length = roc_auc is not None and abs(roc_auc - 0.5) - noise >= MIN_LENGTH_EDGE
-    return found | {"length": {"roc_auc": roc_auc, "shortcut": telling_length, "marks": []}}
+    is_shortcut = roc_auc is not None and abs(roc_auc - 0.5) - noise >= MIN_AUC_MARGIN
+    return found | {"length": {"roc_auc": roc_auc, "shortcut": is_shortcut, "marks": []}}
 
 
 def _matches(codes: pa.ChunkedArray, pattern: str) -> np.ndarray:
@@ -57,7 +57,7 @@ def _as_part_of_a_name(word: str) -> str:
     return rf"((^|[^A-Za-z]){word}|{word.title()})([^a-z]|$)|(^|[^A-Z]){word.upper()}([^A-Za-z]|$)"
 
 
-def _if_telling(name: str, has: np.ndarray, labels: np.ndarray) -> dict[str, Any] | None:
+def _shortcut(name: str, has: np.ndarray, labels: np.ndarray) -> dict[str, Any] | None:
     if has.mean() > 0.5 and name.startswith("a "):  # the rare side is the one worth naming
         name, has = f"no {name[2:]}", ~has
     counts = np.bincount(2 * has + labels, minlength=4)
@@ -77,7 +77,7 @@ def _if_telling(name: str, has: np.ndarray, labels: np.ndarray) -> dict[str, Any
 def _held_out_rates(marks: list[np.ndarray], labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Scores each row by how much more often the other half's rows with the same marks are vulnerable."""
     patterns = np.stack(marks, axis=1) @ (1 << np.arange(len(marks)))
-    # Whole groups, or a function would be scored by its own fix, and come out worse than chance.
+    # Groups stay whole, or a function would be scored by its own fix, and do worse than chance.
     halves = stream(0, "audit").random(len(labels))[groups] < 0.5
     scores = np.zeros(len(labels))
     for half in (halves, ~halves):

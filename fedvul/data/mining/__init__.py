@@ -1,1 +1,1 @@
-"""Labelled functions from the fix commits of a git repository."""
+"""Mining turns the fix commits of a git repository into labelled functions."""

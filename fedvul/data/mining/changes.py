@@ -1,4 +1,4 @@
-"""What a commit did to each function. Texts are compared as tokens, so layout and comments never count."""
+"""Functions are compared before and after a commit as tokens, so layout and comments never count."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -11,7 +11,7 @@ from itertools import product
 from fedvul.analysis.c.lexer import Token, token_texts, tokenize
 from fedvul.analysis.functions import Function
 
-#: The share of statements that a function must keep to be recognised under another name.
+#: A function must keep this share of its statements to be recognised under another name.
 _SAME_FUNCTION = 0.6
 #: Beyond these, a search takes time that is out of proportion to what it finds.
 _MAX_CANDIDATES = 10_000
@@ -39,7 +39,7 @@ class Definition:
 
     @cached_property
     def texts(self) -> list[tuple[str, ...]]:
-        """Its statements, with its own name blanked so that renaming it changes none."""
+        """Gives the statements with the function's name blanked, so that renaming it changes none."""
         name = self.function.name.rpartition("::")[2]
         return [tuple("" if token.text == name else token.text for token in tokens) for tokens in self.statements]
 
@@ -54,9 +54,9 @@ class Comparison:
 
 
 def compare(before: list[Definition], after: list[Definition]) -> Comparison:
-    """Pairs each function with its later self. One that was only added or only deleted is in neither list."""
-    # From the surest sign of identity to the weakest, with the likeness that each one needs beside it.
-    signs: list[tuple[Callable[[Definition], object], float]] = [
+    """Pairs each function with its later version. One that was only added or deleted is in neither list."""
+    # The keys run from the surest to the weakest, each with the similarity that it needs.
+    keys: list[tuple[Callable[[Definition], object], float]] = [
         (lambda each: (each.file, each.function.name, each.fingerprint), 0),
         (lambda each: (each.function.name, each.fingerprint), 0),
         (lambda each: (each.file, each.function.name), 0),
@@ -64,15 +64,15 @@ def compare(before: list[Definition], after: list[Definition]) -> Comparison:
         (lambda each: each.file, _SAME_FUNCTION),
     ]
     later: dict[Definition, Definition] = {}
-    for sign, likeness in signs:
+    for key, needed in keys:
         taken = set(later.values())
         groups: dict[object, tuple[list[Definition], list[Definition]]] = defaultdict(lambda: ([], []))
         for side, definitions in enumerate((before, after)):
             for definition in definitions:
                 if definition not in later and definition not in taken:
-                    groups[sign(definition)][side].append(definition)
+                    groups[key(definition)][side].append(definition)
         for olds, news in groups.values():
-            later.update(_closest(olds, news, likeness))
+            later.update(_closest(olds, news, needed))
 
     comparison = Comparison()
     for old in filter(later.__contains__, before):
@@ -84,7 +84,7 @@ def compare(before: list[Definition], after: list[Definition]) -> Comparison:
 
 
 def changed_lines(old: Definition, new: Definition) -> tuple[list[int], list[int]]:
-    """The lines of each that the other lacks. If the fix only adds, `old` has the lines that it was put before."""
+    """Returns the lines of each that the other lacks. If the fix only adds, `old` gets the lines that follow it."""
     removed, added, guarded = set(), set(), set()
     matcher = SequenceMatcher(None, old.texts, new.texts, autojunk=len(new.texts) > _MAX_EXACT_STATEMENTS)
     for operation, start, end, new_start, new_end in matcher.get_opcodes():
@@ -95,22 +95,20 @@ def changed_lines(old: Definition, new: Definition) -> tuple[list[int], list[int
     return sorted(removed or guarded), sorted(added)
 
 
-def _closest(
-    olds: list[Definition], news: list[Definition], likeness: float
-) -> Iterator[tuple[Definition, Definition]]:
+def _closest(olds: list[Definition], news: list[Definition], needed: float) -> Iterator[tuple[Definition, Definition]]:
     """Pairs off overloads, `#if` variants or renamed functions, the most alike first."""
-    if not likeness and (len(olds) == len(news) == 1 or len(olds) * len(news) > _MAX_CANDIDATES):
+    if not needed and (len(olds) == len(news) == 1 or len(olds) * len(news) > _MAX_CANDIDATES):
         yield from zip(olds, news, strict=False)
     elif len(olds) * len(news) <= _MAX_CANDIDATES:
-        scores = {pair: _likeness(*pair) for pair in product(olds, news)}
+        scores = {pair: _similarity(*pair) for pair in product(olds, news)}
         paired: set[Definition] = set()
         for pair in sorted(scores, key=lambda pair: -scores[pair]):
-            if scores[pair] >= likeness and paired.isdisjoint(pair):
+            if scores[pair] >= needed and paired.isdisjoint(pair):
                 paired.update(pair)
                 yield pair
 
 
-def _likeness(old: Definition, new: Definition) -> float:
-    """The share of statements that they have in common, lone braces aside."""
+def _similarity(old: Definition, new: Definition) -> float:
+    """Returns the share of statements in common, lone braces aside."""
     olds, news = (Counter(text for text in each.texts if len(text) > 1) for each in (old, new))
     return 2 * (olds & news).total() / (olds + news).total()

@@ -1,4 +1,4 @@
-"""Which commits are fixes: those on a list, or those whose messages match a pattern."""
+"""A commit is a fix if it is on a list, or if its message matches a pattern."""
 
 import re
 from pathlib import Path
@@ -30,7 +30,7 @@ class Fix(NamedTuple):
 
 
 def listed_fixes(repository: Repository, path: Path) -> list[Fix]:
-    """From a file with a commit at the start of each line, and any CVE and CWE ids after it."""
+    """Reads a file with a commit at the start of each line, and any CVE and CWE ids after it."""
     try:
         lines = source_text(path.read_bytes()).split("\n")
     except OSError as error:
@@ -57,7 +57,7 @@ def listed_fixes(repository: Repository, path: Path) -> list[Fix]:
 
 
 def matching_fixes(repository: Repository, pattern: str, revisions: str) -> list[Fix]:
-    """The commits whose messages match, oldest first, less those that only repeat the words of a fix."""
+    """Returns the commits whose messages match, oldest first, less those that only merge or revert a fix."""
     try:
         search = re.compile(pattern, re.IGNORECASE | re.MULTILINE).search
     except re.error as error:
@@ -70,9 +70,8 @@ def matching_fixes(repository: Repository, pattern: str, revisions: str) -> list
             "Give another --pattern, or list the fixes in a file for --commits."
         )
     has_merges = any(len(commit.parents) > 1 for commit in matches.values())
-    mainline = (
-        {commit.id for commit in repository.commits(revisions, "--first-parent", "--merges")} if has_merges else ()
-    )
+    merges = repository.commits(revisions, "--first-parent", "--merges") if has_merges else ()
+    mainline = {commit.id for commit in merges}
 
     def is_fix(commit: Commit) -> bool:
         if len(commit.parents) > 1:
@@ -85,6 +84,6 @@ def matching_fixes(repository: Repository, pattern: str, revisions: str) -> list
         return not (undoes_a_match or (subject.startswith('Revert "') and search(subject)))
 
     fixes = [Fix(commit) for commit in reversed(matches.values()) if is_fix(commit)]
-    if echoes := len(matches) - len(fixes):
-        log.info("Leaving out matching commits that only merge or revert a fix: %d.", echoes)
+    if repeats := len(matches) - len(fixes):
+        log.info("Leaving out matching commits that only merge or revert a fix: %d.", repeats)
     return fixes

@@ -1,7 +1,6 @@
-"""From fixes to the rows of a table: each changed function before and after, and its untouched neighbours."""
+"""A fix gives a row for each changed function before and after, and for the untouched ones in its files."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
@@ -25,10 +24,12 @@ _MAX_FILE = MAX_RECORD // 8
 class Mined:
     rows: list[Row] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)  # commits, by the reason why they gave no pair
+    wide: list[str] = field(default_factory=list)  # the commits flagged `wide`
+    conflicts: int = 0  # the rows flagged `conflict`
 
 
-def mine_fixes(repository: Repository, fixes: Sequence[Fix], wide: int, exclude: Sequence[str] = ()) -> Mined:
-    """A commit that changes more than `wide` functions is flagged. `exclude` holds patterns of paths."""
+def mine_fixes(repository: Repository, fixes: list[Fix], wide: int, exclude: list[str], drop_flagged: bool) -> Mined:
+    """Flags a commit that changes more than `wide` functions, and skips paths that match `exclude`."""
     mined = Mined()
     paired: list[tuple[bytes, Row]] = []
     untouched: dict[bytes, Row] = {}
@@ -45,12 +46,14 @@ def mine_fixes(repository: Repository, fixes: Sequence[Fix], wide: int, exclude:
         if not fresh:
             mined.skipped["repeating another fix" if pairs else "changing no C or C++ function beyond its layout"] += 1
             continue
+        if is_wide := len(pairs) > wide:
+            mined.wide.append(fix.commit.id[:12])
         shared = {
             "project": repository.name,
             "commit": fix.commit.id,
             "time": datetime.fromtimestamp(fix.commit.time, UTC).isoformat(),
             "cves": fix.cves,
-            "flags": ["wide"] if len(pairs) > wide else [],
+            "flags": ["wide"] if is_wide else [],
         }
         for old, new in fresh:
             pair = shared | {"pair": f"{fix.commit.id[:12]}:{old.path}:{old.function.first_line}", "cwes": fix.cwes}
@@ -58,7 +61,7 @@ def mine_fixes(repository: Repository, fixes: Sequence[Fix], wide: int, exclude:
             paired.append((old.fingerprint, _row(old, 1, pair | {"flaw_lines": flaw_lines})))
             paired.append((new.fingerprint, _row(new, 0, pair | {"fixed_lines": fixed_lines})))
         for definition in comparison.untouched:
-            # However tangled a commit is, what it left alone is no more in doubt.
+            # A wide commit casts no doubt on the functions that it left alone.
             untouched.setdefault(definition.fingerprint, _row(definition, 0, shared | {"flags": []}))
     if not paired:
         reasons = "; ".join(f"{count} {reason}" for reason, count in mined.skipped.items())
@@ -68,16 +71,19 @@ def mine_fixes(repository: Repository, fixes: Sequence[Fix], wide: int, exclude:
 
     vulnerable = {fingerprint for fingerprint, row in paired if row["label"]}
     for fingerprint, row in paired:
-        untouched.pop(fingerprint, None)  # one fix left it alone, but another knows better
+        untouched.pop(fingerprint, None)  # one fix left it alone, but another changed it
         if not row["label"] and fingerprint in vulnerable:
             row["flags"] = [*row["flags"], "conflict"]
-    mined.rows = [*(row for _, row in paired), *untouched.values()]
+            mined.conflicts += 1
+    mined.rows = [row for _, row in paired if not (drop_flagged and row["flags"])] + list(untouched.values())
+    if not any(row["label"] for row in mined.rows):
+        raise InputError(f"Every fix changes more than {wide} functions. Raise --wide, or omit --drop-flagged.")
     return mined
 
 
-def _compared(repository: Repository, fix: Fix, exclude: Sequence[str]) -> Comparison:
-    def definitions(version: Version | None, file: int) -> list[Definition]:
-        if not version or not language_of(version.path) or _is_excluded(version.path, exclude):
+def _compared(repository: Repository, fix: Fix, exclude: list[str]) -> Comparison:
+    def definitions(version: Version, file: int) -> list[Definition]:
+        if not version.is_file or not language_of(version.path) or _is_excluded(version.path, exclude):
             return []
         content = repository.content(version, _MAX_FILE)
         if content is None:
@@ -91,7 +97,7 @@ def _compared(repository: Repository, fix: Fix, exclude: Sequence[str]) -> Compa
     return compare(before, after)
 
 
-def _is_excluded(path: str, patterns: Sequence[str]) -> bool:
+def _is_excluded(path: str, patterns: list[str]) -> bool:
     """A pattern may name the file or a folder above it."""
     return any(fnmatchcase(f"{path}/", f"{pattern.removeprefix('./').strip('/')}/*") for pattern in patterns)
 

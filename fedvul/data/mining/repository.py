@@ -1,4 +1,4 @@
-"""Reads a repository's history through the `git` command. It changes nothing there."""
+"""A repository's history is read through the `git` command, and never changed."""
 
 import os
 import subprocess
@@ -42,7 +42,7 @@ class Repository:
         return folder.name.removesuffix(".git") or folder.parent.name
 
     def commits(self, revisions: str, *options: str) -> Iterator[Commit]:
-        """The commits that `git log` lists for a revision or a range, newest first."""
+        """Yields what `git log` lists for a revision or a range, newest first."""
         for record in self._records(*_LOG, *options, "--end-of-options", revisions, "--"):
             name, parents, time, message = record.decode(errors="replace").split("\n", 3)
             yield Commit(name, tuple(parents.split()), int(time or 0), message)
@@ -51,30 +51,29 @@ class Repository:
         found = list(self.commits(f"{name}^{{commit}}", "--no-walk", "--ignore-missing"))
         return found[0] if len(found) == 1 else None
 
-    def changed_files(self, commit: Commit) -> Iterator[tuple[Version | None, Version | None]]:
-        """Each regular file that differs from the first parent, before and after, with renames followed."""
-        for old, new in self._differences("diff-tree", "-r", commit.parents[0], commit.id):
-            yield old if old.is_file else None, new if new.is_file else None
+    def changed_files(self, commit: Commit) -> Iterator[tuple[Version, Version]]:
+        """Yields each file that differs from the first parent, before and after, following renames."""
+        return self._differences("diff-tree", "-r", commit.parents[0], commit.id)
 
     def changes_since(self, commit: str) -> dict[str, Version | None]:
-        """Each tracked path that may differ in the working tree, with the regular file that it was, if any."""
+        """Maps each tracked path that may differ in the working tree to the regular file that it was, if any."""
         differences = self._differences("diff-index", commit, "--")
         return {path: old if old.is_file else None for old, new in differences for path in (old.path, new.path)}
 
     def objects(self, commit: str) -> dict[str, str]:
-        """By path, the blob of each of its files and the commit of each of its submodules."""
+        """Maps the path of each file to its blob, and that of each submodule to its commit."""
         entries = (record.decode(errors="replace").split("\t", 1) for record in self._records("ls-tree", "-rz", commit))
         return {path: header.split()[2] for header, path in entries}
 
     def fork_point(self, commit: Commit) -> str | None:
-        """Where HEAD's history left that of `commit`. None if they share none, as in a shallow clone."""
+        """Returns the merge base of `commit` and HEAD, or None if they have none, as in a shallow clone."""
         try:
             return self._output("merge-base", commit.id, "HEAD").decode().strip()
         except InputError:
             return None
 
     def content(self, version: Version, limit: int) -> bytes | None:
-        """The bytes of a file, or None if there are more than `limit`."""
+        """Returns a file's bytes, or None if there are more than `limit`."""
         content = bytearray()
         for chunk in self._chunks("cat-file", "blob", version.blob):
             content += chunk
@@ -89,10 +88,8 @@ class Repository:
             old_mode, new_mode, old_blob, new_blob, status = header.lstrip(":").split()
             old_path = next(fields)
             new_path = next(fields) if status.startswith("R") else old_path
-            yield (
-                Version(old_path, old_blob, old_mode.startswith("100")),
-                Version(new_path, new_blob, new_mode.startswith("100")),
-            )
+            old = Version(old_path, old_blob, old_mode.startswith("100"))
+            yield old, Version(new_path, new_blob, new_mode.startswith("100"))
 
     def _output(self, *arguments: str) -> bytes:
         return b"".join(self._chunks(*arguments))

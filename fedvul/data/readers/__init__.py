@@ -13,7 +13,7 @@ from fedvul.data.samples import Rejected, Sample
 
 @dataclass(frozen=True)
 class Source:
-    """What a reader is given."""
+    """A source is what a reader is given."""
 
     root: Path | None = None
     files: Sequence[File] = ()  # all under the root, by name, with archives opened
@@ -23,17 +23,19 @@ class Source:
 
 @dataclass
 class Reader(Plugin):
-    #: Whether the code was made up, not taken from real projects.
+    """A reader turns the files of one format into samples."""
+
+    #: It is true if the code is not from real projects.
     synthetic: ClassVar[bool] = False
-    #: Whether it makes its samples from `Source.seed`, with no files.
+    #: It is true if the samples come from `Source.seed`, not from files.
     generates: ClassVar[bool] = False
-    #: Whether its rows are program slices, which are not sliced again.
+    #: It is true if the rows are program slices, which are not sliced again.
     sliced: ClassVar[bool] = False
     #: Detection asks readers from the highest down: a named data set is 2, any table 1, any source tree 0.
     specificity: ClassVar[int] = 2
 
     def detect(self, source: Source) -> bool:
-        """Whether these files are in this format, judged from a glance at their content."""
+        """Says whether the files are in this format, from a quick look at their content."""
         return False
 
     def read(self, source: Source) -> Iterator[Sample | Rejected]:
@@ -46,4 +48,4 @@ class Reader(Plugin):
 
 
 READERS = Registry[Reader]("data format", __name__)
-register_reader = READERS.register
+register_reader = READERS.register  #: It makes a `Reader` or a `DataSet` available as a `data.type`.

@@ -1,7 +1,6 @@
-"""Big-Vul (Fan et al., 2020), and LineVul's preparation of it (Fu and Tantithamthavorn, 2022)."""
+"""Big-Vul is by Fan et al. (2020), and its LineVul form by Fu and Tantithamthavorn (2022)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
@@ -14,13 +13,12 @@ from fedvul.data.tables.columns import are_split_by_name, split_in_name
 
 
 @register_reader("bigvul")
-@dataclass
 class BigVul(Table):
     """Functions as they were before a CVE's fix. The fixed text is not read."""
 
-    specificity: ClassVar[int] = 2
+    specificity = 2
     signature: ClassVar[tuple[str, ...]] = ("func_before", "func_after", "vul")
-    columns: ClassVar[dict[str, str]] = {"code": "func_before", "label": "vul"}
+    columns = {"code": "func_before", "label": "vul"}
 
     def choose(self, tables: list[File]) -> list[File]:
         parts = [file for file in tables if split_in_name(file.name)]  # the whole may lie beside its parts
@@ -35,10 +33,9 @@ class BigVul(Table):
 
 
 @register_reader("linevul")
-@dataclass
 class LineVul(BigVul):
     """Big-Vul as LineVul published it, in three files with `processed_func` and `target`."""
 
-    specificity: ClassVar[int] = 3  # its files keep Big-Vul's columns too
-    signature: ClassVar[tuple[str, ...]] = ("processed_func", "target")
-    columns: ClassVar[dict[str, str]] = {"code": "processed_func", "label": "target"}
+    specificity = 3  # its files keep Big-Vul's columns too
+    signature = ("processed_func", "target")
+    columns = {"code": "processed_func", "label": "target"}

@@ -1,8 +1,5 @@
-"""The built-in synthetic corpus."""
-
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 from fedvul.core.fields import option
 from fedvul.data.readers import Reader, Source, register_reader
@@ -15,9 +12,9 @@ from fedvul.data.synthetic.corpus import generate
 class Demo(Reader):
     """Synthetic C functions from ten fictional organisations, generated from the seed."""
 
-    synthetic: ClassVar[bool] = True
-    generates: ClassVar[bool] = True
-    defaults: ClassVar[dict[str, Any]] = {"data.splitter": "project"}
+    synthetic = True
+    generates = True
+    defaults = {"data.splitter": "project"}
 
     functions: int = option(400, "Synthetic functions for each organisation.", at_least=20, at_most=100_000)
 

@@ -1,9 +1,7 @@
-"""Devign (Zhou et al., 2019), with the split of CodeXGLUE (Lu et al., 2021)."""
+"""Devign is by Zhou et al. (2019), and its split is from CodeXGLUE (Lu et al., 2021)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar
 
 from fedvul.core.cache import cache_folder
 from fedvul.core.errors import InputError, first_line
@@ -20,12 +18,11 @@ _INDEX_FILES = ("train.txt", "valid.txt", "test.txt")
 
 
 @register_reader("devign")
-@dataclass
 class Devign(Table):
     """Functions from FFmpeg and QEMU: upstream's array, CodeXGLUE's JSON Lines or the hub's Parquet."""
 
-    specificity: ClassVar[int] = 2
-    signature: ClassVar[tuple[str, ...]] = ("project", "commit_id", "target", "func")
+    specificity = 2
+    signature = ("project", "commit_id", "target", "func")
 
     def recognises(self, keys: set[str]) -> bool:
         return super().recognises(keys) and "cwe" not in keys  # DiverseVul and PrimeVul add that
@@ -68,7 +65,7 @@ class Devign(Table):
 
 
 def _index_files(array: File, source: Source) -> dict[int, str]:
-    """The split of each position in the array, from the `train.txt`, `valid.txt` and `test.txt` beside it."""
+    """Reads the split of each position from the `train.txt`, `valid.txt` and `test.txt` beside the array."""
     splits: dict[int, str] = {}
     for file in source.files:
         if file.path.parent != array.path.parent or file.path.name.lower() not in _INDEX_FILES:

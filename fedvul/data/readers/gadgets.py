@@ -1,10 +1,8 @@
-"""The slice files of SySeVR (Li et al., 2021) and VulDeePecker (Li et al., 2018), which share a layout."""
+"""The slice files of SySeVR (Li et al., 2021) and VulDeePecker (Li et al., 2018) share a layout."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import ClassVar
 
 from fedvul.data.files import MAX_RECORD, File, too_long
 from fedvul.data.readers import Reader, Source, register_reader
@@ -17,12 +15,11 @@ _CWE = re.compile(r"CWE[-_]?0*([1-9]\d{0,4})", re.IGNORECASE)
 
 
 @register_reader("sysevr")
-@dataclass
 class SySeVR(Reader):
     """Program slices from SARD and NVD. The header of each, which gives the label away, is not part of its code."""
 
     sliced = True
-    dashes: ClassVar[int] = 30
+    dashes = 30
 
     def detect(self, source: Source) -> bool:
         return any(_dashes(file) == self.dashes for file in source.files)
@@ -35,17 +32,16 @@ class SySeVR(Reader):
 
 
 @register_reader("vuldeepecker")
-@dataclass
 class VulDeePecker(SySeVR):
     """Code gadgets from SARD and NVD. The header of each, which gives the label away, is not part of its code."""
 
-    dashes: ClassVar[int] = 33
+    dashes = 33
 
 
 def _dashes(file: File) -> int:
-    """The length of the line that ends a record, or 0 if this is no file of slices."""
+    """Returns the length of the line that ends a record, or 0 if the file holds no slices."""
     first = file.start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")[:1]
-    if not (first.isdigit() or file.path.suffix.lower() == ".txt"):
+    if not (first.isdigit() or file.suffix == ".txt"):
         return 0
     head = file.head(1 << 18)
     end = _END.search(head)
@@ -53,7 +49,7 @@ def _dashes(file: File) -> int:
 
 
 def _blocks(file: File) -> Iterator[tuple[int, list[str]]]:
-    """The lines of each record, and the number of its first."""
+    """Yields each record's first line number and its lines."""
     lines: list[str] = []
     start = size = 0
     for number, line in enumerate(file.lines(), 1):

@@ -1,9 +1,8 @@
-"""The Juliet test suite for C and C++ (NSA Center for Assured Software), which is synthetic."""
+"""The Juliet test suite for C and C++ is by the NSA Center for Assured Software."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
 
 from fedvul.analysis.c.lexer import token_spans, tokenize
 from fedvul.analysis.functions import extract_functions
@@ -14,12 +13,12 @@ from fedvul.data.files import File
 from fedvul.data.readers import Reader, Source, register_reader
 from fedvul.data.samples import Rejected, Sample
 
-# The name up to the flow variant, as in `_01.c`, `_51a.c` or `_81_bad.cpp`. The variants are near copies of one flaw.
+# A test case's name ends before the flow variant (`_01.c`, `_51a.c`, `_81_bad.cpp`), since variants are near copies.
 _TEST_CASE = re.compile(r"CWE(\d+)_\w+?__\w+(?=_\d\d(?:[a-z]?$|_(?:bad|good)))")
 _CONDITIONAL = re.compile(r"\s*#\s*(if|endif)(?:ndef\s+OMIT(BAD|GOOD)\b)?")
 _DISPATCHER = re.compile(r"[^{]*\{(?:\s*good\w*\(\);)+\s*\}")
 _FLAW = re.compile(r"/\*[\s*]*(?:POTENTIAL )?FLAW\b")
-_TELLING = re.compile(r"CWE\d|(?!bad_(?:alloc|cast)$)\w*?(?:[Bb]ad|[Gg]ood|BAD|GOOD)")
+_LABEL_NAME = re.compile(r"CWE\d|(?!bad_(?:alloc|cast)$)\w*?(?:[Bb]ad|[Gg]ood|BAD|GOOD)")
 
 
 @register_reader("juliet")
@@ -27,7 +26,7 @@ _TELLING = re.compile(r"CWE\d|(?!bad_(?:alloc|cast)$)\w*?(?:[Bb]ad|[Gg]ood|BAD|G
 class Juliet(Reader):
     """The synthetic test cases of the Juliet suite, a function a row."""
 
-    synthetic: ClassVar[bool] = True
+    synthetic = True
 
     mask: bool = option(True, "Remove the comments and names, such as `FLAW` and `goodG2B`, that state the label.")
 
@@ -66,7 +65,7 @@ def _test_files(source: Source) -> list[tuple[File, re.Match[str]]]:
 
 
 def _line_labels(text: str) -> list[int | None]:
-    """For each line, 1 within `#ifndef OMITBAD`, 0 within `#ifndef OMITGOOD`, and None elsewhere."""
+    """Labels lines 1 within `#ifndef OMITBAD`, 0 within `#ifndef OMITGOOD`, and None elsewhere."""
     labels: list[int | None] = []
     nesting: list[int | None] = [None]
     for line in text.split("\n"):
@@ -80,14 +79,14 @@ def _line_labels(text: str) -> list[int | None]:
 
 
 def _flaw_lines(code: str) -> tuple[int, ...]:
-    """The first line of code after each FLAW comment."""
+    """Finds the first line of code after each FLAW comment."""
     lines = [token.line for token in tokenize(code)]
     comments = (code.count("\n", 0, match.start()) + 1 for match in _FLAW.finditer(code))
     return tuple(sorted({next((line for line in lines if line >= comment), lines[-1]) for comment in comments}))
 
 
 def _masked(code: str) -> str:
-    """Without comments or telling names, and with every line where it was."""
+    """Removes comments and the names that state the label. Every line stays in place."""
     code = code.removeprefix("static ")  # good functions are static, and bad ones are not
     names: dict[str, str] = {}
     parts: list[str] = []
@@ -96,5 +95,5 @@ def _masked(code: str) -> str:
         gap, end = code[end:start], start + len(token)
         if "/" in gap:
             gap = "\n" * gap.count("\n") + re.split(r"\S", gap.rpartition("\n")[2], maxsplit=1)[0] or " "
-        parts += gap, names.setdefault(token, f"name{len(names)}") if _TELLING.match(token) else token
+        parts += gap, names.setdefault(token, f"name{len(names)}") if _LABEL_NAME.match(token) else token
     return "".join(parts)

@@ -1,8 +1,6 @@
-"""PrimeVul (Ding et al., 2025)."""
+"""PrimeVul is by Ding et al. (2025)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import ClassVar
 
 from fedvul.data.files import File
 from fedvul.data.readers import Source, register_reader
@@ -11,12 +9,11 @@ from fedvul.data.samples import Rejected, Sample
 
 
 @register_reader("primevul")
-@dataclass
 class PrimeVul(Table):
     """Deduplicated functions split by time, some as pairs of a vulnerable function and its fix."""
 
-    specificity: ClassVar[int] = 2
-    signature: ClassVar[tuple[str, ...]] = ("idx", "project", "commit_id", "target", "func", "cwe", "cve")
+    specificity = 2
+    signature = ("idx", "project", "commit_id", "target", "func", "cwe", "cve")
 
     def choose(self, tables: list[File]) -> list[File]:
         # A paired file repeats the vulnerable functions of the full one.
@@ -33,9 +30,11 @@ class PrimeVul(Table):
                 yield from (half._replace(pair=half.pair or f"{file.name}:{number}") for half in (held, row))
                 held = None
             else:
-                yield from [held] if held else []
+                if held:
+                    yield held
                 held = row
-        yield from [held] if held else []
+        if held:
+            yield held
 
 
 def _are_pair(first: Sample, second: Sample, paired_file: bool) -> bool:

@@ -1,9 +1,6 @@
-"""C and C++ files that are labelled by the folder they are in."""
-
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from fedvul.analysis.c.lexer import token_texts
 from fedvul.analysis.functions import Function, extract_functions
@@ -18,9 +15,7 @@ _CWE = re.compile(r"cwe[-_ ]?0*([1-9]\d{0,4})(?!\d)", re.IGNORECASE)
 _PLAIN = ("vulnerable", "safe")
 
 
-class _Place(NamedTuple):
-    """What a file's folders say about it."""
-
+class _Folders(NamedTuple):
     label: int
     unlabelled: str  # its path less the label's folder, which a file shares with its fixed copy
     split: str
@@ -30,11 +25,10 @@ class _Place(NamedTuple):
 
 
 @register_reader("folders")
-@dataclass
 class SourceFolders(Reader):
     """C and C++ files in folders named `vulnerable` and `safe`, with a folder for each project."""
 
-    specificity: ClassVar[int] = 0
+    specificity = 0
 
     def detect(self, source: Source) -> bool:
         return any(_labels(file) for file in source.files if language_of(file.name))
@@ -42,7 +36,7 @@ class SourceFolders(Reader):
     def read(self, source: Source) -> Iterator[Sample | Rejected]:
         files = [file for file in source.files if language_of(file.name)]
         plainly_named = set(_PLAIN) <= {folder.lower() for file in files for folder in file.path.parts}
-        places = {file: _place(file, plainly_named) for file in files if _labels(file)}
+        places = {file: _read_folders(file, plainly_named) for file in files if _labels(file)}
         if not places:
             raise InputError(
                 f"{source.root} has no C or C++ file under a folder named `vulnerable` or `safe`. "
@@ -77,7 +71,7 @@ class SourceFolders(Reader):
                 )
 
 
-def _place(file: File, plainly_named: bool) -> _Place:
+def _read_folders(file: File, plainly_named: bool) -> _Folders:
     """In a tree that has both `vulnerable` and `safe`, a folder such as `secure` or `1` is just a folder."""
     folders, labels = file.path.parts[:-1], _labels(file)
     if plainly_named:
@@ -94,7 +88,7 @@ def _place(file: File, plainly_named: bool) -> _Place:
         [folder for folder in part if folder.lower() not in SPLIT_WORDS and not _CWE.match(folder)]
         for part in (folders[:depth], folders[depth + 1 :])
     )
-    return _Place(
+    return _Folders(
         labels[depth],
         "/".join((*folders[:depth], *file.path.parts[depth + 1 :])),
         splits[0] if splits else "",
@@ -105,7 +99,7 @@ def _place(file: File, plainly_named: bool) -> _Place:
 
 
 def _labels(file: File) -> dict[int, int]:
-    """The label that each folder's name gives, by its depth."""
+    """Returns the label that each folder's name gives, by depth."""
     return {depth: label for depth, folder in enumerate(file.path.parts[:-1]) if (label := _label(folder)) is not None}
 
 

@@ -1,10 +1,8 @@
-"""SVEN (He and Vechev, 2023)."""
+"""SVEN is by He and Vechev (2023)."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import ClassVar
 
 from fedvul.data.readers import register_reader
 from fedvul.data.readers.table import Row, Table
@@ -15,14 +13,13 @@ _COMMIT_LINK = re.compile(r"([^/]+/[^/]+)/commit/(\w+)")
 
 
 @register_reader("sven")
-@dataclass
 class Sven(Table):
     """Functions before and after a fix, read as two samples each. Nearly half are Python, and marked so."""
 
-    specificity: ClassVar[int] = 2
-    columns: ClassVar[dict[str, str]] = {"code": "func_src_before"}
-    signature: ClassVar[tuple[str, ...]] = ("func_src_before", "func_src_after")
-    required: ClassVar[tuple[str, ...]] = ("code",)
+    specificity = 2
+    columns = {"code": "func_src_before"}
+    signature = ("func_src_before", "func_src_after")
+    required = ("code",)
 
     def samples(self, row: Row) -> Iterator[Sample | Rejected]:
         link = _COMMIT_LINK.search(parse_text(row.cell("commit_link")))

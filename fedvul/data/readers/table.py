@@ -1,4 +1,4 @@
-"""Any table with a column of code and a column of labels. The data sets that are tables build on this."""
+"""The readers of published tables build on the reader of any table."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, suppress
@@ -12,35 +12,17 @@ from fedvul.core.progress import log
 from fedvul.data.files import MAX_RECORD, File, too_long
 from fedvul.data.readers import Reader, Source, register_reader
 from fedvul.data.samples import Rejected, Sample
-from fedvul.data.tables.cells import (
-    Unclear,
-    parse_code,
-    parse_cwes,
-    parse_label,
-    parse_language,
-    parse_lines,
-    parse_split,
-    parse_text,
-    parse_time,
-)
+from fedvul.data.tables.cells import PARSERS, Unclear, parse_code, parse_text, parse_time
 from fedvul.data.tables.columns import USUAL_NAMES, are_split_by_name, candidates, column_key, split_in_name
 from fedvul.data.tables.json_records import Record
 from fedvul.data.tables.records import TABLE_SUFFIXES, records
 
 _SPREADSHEETS = (".xlsx", ".xls", ".ods")
-_PARSERS: dict[str, Callable[[Any], Any]] = {
-    "label": parse_label,
-    "cwes": parse_cwes,
-    "flaw_lines": parse_lines,
-    "language": parse_language,
-    "split": parse_split,
-    "time": parse_time,
-}
 
 
 @dataclass(frozen=True)
 class Row:
-    """One record of a file, and which of its columns plays each role."""
+    """A row is a file's record, with the column that plays each role."""
 
     file: File
     record: Record
@@ -51,7 +33,7 @@ class Row:
         return f"{self.file.where}, {self.record.where}"
 
     def cell(self, name: str) -> Any:
-        """The value in a column, however its name is spelt, or None."""
+        """Returns a column's value, however its name is spelt, or None."""
         key = column_key(name)
         return next((value for own, value in self.record.cells.items() if column_key(own) == key), None)
 
@@ -67,14 +49,13 @@ class Row:
 
 
 @register_reader("table")
-@dataclass
 class Table(Reader):
     """Any CSV, TSV, JSON, JSON Lines or Parquet table of code and labels."""
 
     specificity: ClassVar[int] = 1
-    #: The columns by which a data set is known.
+    #: A data set is recognised by these columns.
     signature: ClassVar[tuple[str, ...]] = ()
-    #: The data set's own names for roles, where the usual ones would not do; `data.columns` overrides them.
+    #: These column names override the usual ones for their roles, and `data.columns` overrides them.
     columns: ClassVar[dict[str, str]] = {}
     required: ClassVar[tuple[str, ...]] = ("code", "label")
 
@@ -82,7 +63,7 @@ class Table(Reader):
         for file in self._table_files(source):
             with suppress(InputError):  # a broken file beside source folders must not hide them
                 names = self._header(file, source)
-                if self._suffices(names, source) and self.recognises(set(map(column_key, names))):
+                if self._is_header(names, source) and self.recognises(set(map(column_key, names))):
                     return True
         return False
 
@@ -91,13 +72,13 @@ class Table(Reader):
 
     def read(self, source: Source) -> Iterator[Sample | Rejected]:
         headers = {file: self._header(file, source) for file in self._table_files(source)}
-        tables = [file for file, names in headers.items() if self._suffices(names, source)]
+        tables = [file for file, names in headers.items() if self._is_header(names, source)]
         if not tables:
             raise self._no_table(source, headers)
         for file in (file for file in headers if file not in tables):
-            if file.path.suffix.lower() in TABLE_SUFFIXES:
+            if file.suffix in TABLE_SUFFIXES:
                 yield Rejected("a whole file without code and label columns", file.where)
-            elif file.path.suffix.lower() in _SPREADSHEETS:
+            elif file.suffix in _SPREADSHEETS:
                 yield Rejected("a whole spreadsheet, which must be saved as CSV", file.where)
         chosen = self.choose(tables)
         for file in (file for file in tables if file not in chosen):
@@ -109,15 +90,14 @@ class Table(Reader):
                 yield row._replace(split=split) if split and isinstance(row, Sample) and not row.split else row
 
     def choose(self, tables: list[File]) -> list[File]:
-        """The files to read, for a data set that is published with the same rows twice."""
+        """Picks the files to read, for a data set that is published with the same rows twice."""
         return tables
 
     def read_file(self, file: File, source: Source) -> Iterator[Sample | Rejected]:
-        chosen = {**self.columns, **source.columns}
-        roles_of = lru_cache(256)(partial(_roles, file, chosen))
+        roles_of = lru_cache(256)(partial(_roles, file, {**self.columns, **source.columns}))
         unseen = {role: name for role, name in source.columns.items() if name}
         times_are_clear = True
-        for record in records(file, partial(self._suffices, source=source)):
+        for record in records(file, partial(self._is_header, source=source)):
             if isinstance(record, Rejected):
                 yield record
                 continue
@@ -138,7 +118,7 @@ class Table(Reader):
             yield Rejected("no code", row.where)
             return
         found = {
-            role: row.parsed(name, cells[name], _PARSERS.get(role, parse_text), role)
+            role: row.parsed(name, cells[name], PARSERS.get(role, parse_text), role)
             for role, name in row.roles.items()
             if role != "code"
         }
@@ -146,35 +126,32 @@ class Table(Reader):
         yield Sample(code, file=row.file.name, **found) if labelled else Rejected("no label", row.where)
 
     def _table_files(self, source: Source) -> list[File]:
-        if len(source.files) == 1:
-            return list(source.files)
-        return [
-            file for file in source.files if file.path.suffix.lower() in (*TABLE_SUFFIXES, *_SPREADSHEETS, ".txt", "")
-        ]
+        suffixes = (*TABLE_SUFFIXES, *_SPREADSHEETS, ".txt", "")
+        return [file for file in source.files if len(source.files) == 1 or file.suffix in suffixes]
 
-    def _suffices(self, names: Collection[str], source: Source) -> bool:
+    def _is_header(self, names: Collection[str], source: Source) -> bool:
         return all(candidates(role, names, {**self.columns, **source.columns}) for role in self.required)
 
     def _header(self, file: File, source: Source) -> list[str]:
-        """The names in the first few records, since a JSON object may leave some out."""
+        """Collects the names in the first few records, since a JSON object may leave some out."""
         names: dict[str, Any] = {}
-        with closing(records(file, partial(self._suffices, source=source))) as rows:
+        with closing(records(file, partial(self._is_header, source=source))) as rows:
             try:
                 for row in islice(rows, 20):
                     names.update(row.cells if isinstance(row, Record) else {})
             except InputError:
                 # A fault is reported by whoever reads the file; a text that is no table has none.
-                if not names and file.path.suffix.lower() in TABLE_SUFFIXES:
+                if not names and file.suffix in TABLE_SUFFIXES:
                     raise
         return list(names)
 
     def _no_table(self, source: Source, headers: dict[File, list[str]]) -> InputError:
         for file, names in headers.items():
-            if file.path.suffix.lower() in _SPREADSHEETS:
+            if file.suffix in _SPREADSHEETS:
                 return InputError(f"{file.where} is a spreadsheet. Save it as CSV.")
             if file.start.startswith(b"version https://git-lfs"):
                 return InputError(f"{file.where} is a Git LFS pointer, not the data. Run `git lfs pull`.")
-            if len(names) > 1 or (names and file.path.suffix.lower() in TABLE_SUFFIXES):
+            if len(names) > 1 or (names and file.suffix in TABLE_SUFFIXES):
                 chosen = {**self.columns, **source.columns}
                 missing = [role for role in self.required if not candidates(role, names, chosen)]
                 wanted = " or ".join(f"{role} ({chosen[role]!r})" if role in chosen else role for role in missing)

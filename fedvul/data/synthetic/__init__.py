@@ -1,1 +1,1 @@
-"""The synthetic corpus: short C functions from ten fictional organisations, labelled by construction."""
+"""The synthetic corpus holds short C functions from ten fictional organisations, labelled by construction."""

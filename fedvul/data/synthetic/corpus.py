@@ -1,4 +1,4 @@
-"""Puts idioms, neutral statements and an organisation's style together into labelled functions."""
+"""A labelled function is made of idioms and neutral statements, in an organisation's style."""
 
 import re
 from collections import Counter
@@ -14,11 +14,11 @@ from fedvul.data.samples import Sample
 from fedvul.data.synthetic.idioms import FLAWS, NEUTRAL
 from fedvul.data.synthetic.organisations import ORGANISATIONS, WRAPPED, Organisation
 
-#: The share of an organisation's functions that are about its usual CWEs; the rest are about any.
+#: This share of an organisation's functions have its usual CWEs; the rest have any.
 _USUAL = 0.9
-#: The chance that a function starts with another idiom in its fixed form, so that seeing a fix proves nothing.
-_BYSTANDER = 0.5
-#: The chance that a vulnerable function has the check that it needs, but after the flaw has struck.
+#: With this chance a function starts with another idiom's fixed form, so that seeing a fix proves nothing.
+_DISTRACTOR = 0.5
+#: With this chance a vulnerable function has the check that it needs, but after the flaw.
 _LATE = 0.5
 _SPLIT_CYCLE = ("train",) * 8 + ("val", "test")
 
@@ -55,9 +55,9 @@ Patch = tuple[tuple[str, str], ...]  # the (mark, statement) lines of an idiom
 
 
 def generate(functions: int, seed: int) -> Iterator[Sample]:
-    """`functions` distinct functions from each organisation: half vulnerable, and split 8:1:1 within each label."""
+    """Yields so many distinct functions an organisation. Half are vulnerable, and each label is split 8:1:1."""
     for organisation in ORGANISATIONS:
-        # Python's generator, because NumPy's costs ten times as much for one draw at a time.
+        # NumPy's generator would cost ten times as much for one draw at a time.
         random = Random(stream_seed(seed, "synthetic", organisation.name))
         seen: set[tuple[str, ...]] = set()
         while (number := len(seen)) < functions:
@@ -90,8 +90,8 @@ def _variables(patch: Patch) -> set[str]:
 
 
 @cache
-def _bystanders(patch: Patch) -> list[Patch]:
-    """The idioms that can go before `patch` without touching its flaw: no shared variable, and no heap."""
+def _distractors(patch: Patch) -> list[Patch]:
+    """Lists the idioms that can precede `patch` without touching its flaw: they share no variable and use no heap."""
     idioms = (idiom for text in FLAWS.values() for idiom in _patches(text))
     harmless = (idiom for idiom in idioms if idiom != patch and not re.search(r"->data|\$node|\$ptr|execl", str(idiom)))
     return [idiom for idiom in harmless if not _variables(idiom) & _variables(patch)]
@@ -107,18 +107,18 @@ def _choose(text: str, random: Random) -> str:
 
 
 def _forms(patch: Patch, random: Random) -> tuple[list[Statement], list[Statement]]:
-    """The fixed and the vulnerable form of an idiom."""
+    """Returns an idiom's fixed and vulnerable forms."""
     chosen = [(mark, _choose(text, random)) for mark, text in patch]
     fixed = [Statement(text) for mark, text in chosen if mark != "-"]
     fix = "".join(mark for mark, _ in chosen if mark != "-").find("+!")
     if fix >= 0 and fixed[fix].shape == "check" and random.random() < _LATE:
-        # The same statements in the wrong order, which no bag of words can see.
+        # Only the order of the statements is wrong, which no bag of words can see.
         return fixed, [*fixed[:fix], Statement(fixed[fix + 1].text, True), fixed[fix], *fixed[fix + 2 :]]
     return fixed, [Statement(text, mark != "=") for mark, text in chosen if mark != "+"]
 
 
 def _body(patch: Patch, label: int, random: Random) -> list[Statement]:
-    """One form of an idiom among neutral statements, some of them decoys that give it the other form's outline."""
+    """Puts one form of an idiom among neutral statements, some of which give it the other form's outline."""
     forms = _forms(patch, random)
     body, other = forms[label], forms[1 - label]
     decoys = Counter(statement.shape for statement in other) - Counter(statement.shape for statement in body)
@@ -130,10 +130,10 @@ def _body(patch: Patch, label: int, random: Random) -> list[Statement]:
 
 
 def _function(style: Organisation, patch: Patch, label: int, random: Random) -> tuple[str, tuple[int, ...]]:
-    """The source of a function, and its flawed lines."""
-    bystander = random.choice(_bystanders(patch)) if random.random() < _BYSTANDER else ()
-    body = [*_forms(bystander, random)[0], *_body(patch, label, random)]
-    used = _variables(patch) | _variables(bystander)
+    """Returns a function's source and its flaw lines."""
+    distractor = random.choice(_distractors(patch)) if random.random() < _DISTRACTOR else ()
+    body = [*_forms(distractor, random)[0], *_body(patch, label, random)]
+    used = _variables(patch) | _variables(distractor)
     words = dict(zip(WRAPPED, style.wrappers.split(), strict=True))
     words |= {"ctx": style.context, "fail": style.failure, "integer": style.integer, "unsigned": style.unsigned}
     words |= {

@@ -1,7 +1,7 @@
-"""What synthetic functions do. Each idiom is written as the patch that fixes it; a blank line ends it.
+"""An idiom is what a synthetic function does. It is written as the patch that fixes it; a blank line ends it.
 
 A line is one statement, after a mark: `-` is in the vulnerable form alone, `+` in the fixed form alone, `=` in both,
-and `!` in both, as the place where the flaw strikes. `head => body` is a block, `{{a | b}}` is a choice, and `$name`
+and `!` in both, as the flaw line. `head => body` is a block, `{{a | b}}` is a choice, and `$name`
 is a variable or something that each organisation spells its own way.
 
 Parameters are untrusted, except that `$ctx` is valid and `$str` is a string. Either form declares the variables of
@@ -183,7 +183,7 @@ FLAWS = {
     """,
 }
 
-#: Statements that neither make a flaw nor mend one. They surround every idiom, and stand in for a missing fix.
+#: These statements neither make a flaw nor fix one. They surround every idiom, and stand in for a missing fix.
 NEUTRAL = """
     = $tick();
     = $ctx->{{calls | hits | seq}}++;

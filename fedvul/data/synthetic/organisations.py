@@ -1,4 +1,4 @@
-"""Ten fictional organisations: how each writes C, and which flaws it mostly meets."""
+"""Ten fictional organisations each have their own style of C and their usual flaws."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -34,7 +34,7 @@ class Organisation:
         return [head + " {", *inner, "}"]
 
 
-#: Allocate, free, log with a format, consume a string, fill a buffer (or fail, on NULL too), and keep time.
+#: These allocate, free, log with a format, consume a string, fill a buffer (or fail, on NULL too), and keep time.
 WRAPPED = ("alloc", "free", "log", "emit", "fill", "tick")
 
 # fmt: off

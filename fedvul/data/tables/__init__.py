@@ -1,1 +1,1 @@
-"""CSV, TSV, JSON and Parquet files: their records, what their columns and cells mean, and writing them."""
+"""This package reads and writes CSV, TSV, JSON and Parquet tables."""

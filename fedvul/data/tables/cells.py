@@ -1,8 +1,9 @@
-"""Cells as people write them. A parser raises `Unclear` where it would have to guess."""
+"""Cells are parsed as people write them. A parser raises `Unclear` where it would have to guess."""
 
 import json
 import re
 import unicodedata
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from email.utils import parsedate_to_datetime
@@ -26,17 +27,17 @@ _LANGUAGES = {
     **dict.fromkeys(["h", "c_cpp"], "c/cpp"),
     "py": "python",
 }
-#: How spreadsheets, pandas, R and databases write "nothing here".
+#: Spreadsheets, pandas, R and databases write an empty cell so.
 _BLANKS = {"", "-", "–", "—", "?", "n/a", "#n/a", "na", "nan", "<na>", "nat", "none", "null", "\\n", "unknown"}  # noqa: RUF001
 _BLANKS |= {"#name?", "#value!", "#ref!", "#error!"}  # all that is left of text that a spreadsheet ran as a formula
 _NO_CWE = re.compile(r"(nvd-)?cwe-(other|noinfo|none|unknown)|safe|other")
 _CWE = re.compile(r"cwe[\s_:\u2010-\u2015-]*(\d{1,5})(?!\d)")
 _DIALECT = re.compile(r"^(?:(?:ansi|iso|gnu) )?(c|c\+\+) ?(?:\d\d|source|header)?$")
-_WHOLE = re.compile(r"\+?(\d{1,9})(?:\.0+)?")
+_INTEGER = re.compile(r"\+?(\d{1,9})(?:\.0+)?")
 
 
 class Unclear(ValueError):
-    """Says how such a value should be written."""
+    """The message says how such a value should be written."""
 
 
 def parse_text(value: Any) -> str:
@@ -48,7 +49,7 @@ def parse_text(value: Any) -> str:
 
 
 def parse_code(value: Any) -> str:
-    """Empty where there is none. Undoes only what pasting does to text: no-break spaces and split accents."""
+    """Returns the code or "". It undoes only what pasting does to text: no-break spaces and split accents."""
     if isinstance(value, list) and all(isinstance(line, str) for line in value):
         value = "\n".join(line.removesuffix("\n") for line in value)
     elif isinstance(value, bytes):
@@ -84,7 +85,7 @@ def _cwes(text: str) -> tuple[str, ...]:
     for item in _items(text, r"[,;|/\n]"):
         if named := _CWE.findall(item):
             numbers += named
-        elif all(matches := [_WHOLE.fullmatch(word) for word in item.split()]):
+        elif all(matches := [_INTEGER.fullmatch(word) for word in item.split()]):
             numbers += [match[1] for match in matches if match]
         elif not _NO_CWE.fullmatch(item) and not _CWE.search(text):  # words beside a CWE are its title
             raise Unclear("Write a CWE as CWE-89 or 89, with commas between several.")
@@ -92,7 +93,7 @@ def _cwes(text: str) -> tuple[str, ...]:
 
 
 def parse_lines(value: Any, first: int = 1) -> tuple[int, ...]:
-    """Line numbers from 1, out of a list that counts from `first`."""
+    """Returns line numbers from 1, out of a list that counts from `first`."""
     text = json.dumps(value, default=str) if isinstance(value, list) else parse_text(value)
     lines: set[int] = set()
     for item in _items(text, r"[,;|\s]"):
@@ -111,7 +112,7 @@ def parse_split(value: Any) -> str:
 
 
 def parse_language(value: Any) -> str:
-    """From a language's name or a file's suffix."""
+    """Takes a language's name or a file's suffix."""
     return _language(parse_text(value).lower().lstrip("."))
 
 
@@ -122,7 +123,7 @@ def _language(text: str) -> str:
 
 
 def parse_time(value: Any) -> float | None:
-    """Seconds since 1970. What could be read two ways, as 01/02/2024 can, is no time; a split by time then stops."""
+    """Returns seconds since 1970, or None for an ambiguous date such as 01/02/2024."""
     text = value.isoformat() if isinstance(value, date) else parse_text(value)
     if not text:
         return None
@@ -130,11 +131,11 @@ def parse_time(value: Any) -> float | None:
         return float(text) / (1000 if float(text) > 1e11 else 1)
     if re.fullmatch(r"\d{5}(\.\d+)?", text):  # a spreadsheet's days since 1900
         return (float(text) - 25569) * 86400
-    return _moment(text)
+    return _timestamp(text)
 
 
 @lru_cache(4096)
-def _moment(text: str) -> float | None:
+def _timestamp(text: str) -> float | None:
     if re.fullmatch(r"\d{4}", text):
         text += "-01-01"
     elif day := re.match(r"(\d{4})[/.-](\d\d?)[/.-](\d\d?)", text):
@@ -155,6 +156,16 @@ def _moment(text: str) -> float | None:
 
 
 def _items(text: str, separators: str) -> list[str]:
-    """The parts of a list, which may have been printed with brackets and quotes."""
+    """Splits a list, which may have been printed with brackets and quotes."""
     parts = re.split(separators, re.sub(r"""[][(){}'"]""", " ", text)) if text else []
     return [item for part in parts if (item := parse_text(part))]
+
+
+PARSERS: dict[str, Callable[[Any], Any]] = {
+    "label": parse_label,
+    "cwes": parse_cwes,
+    "flaw_lines": parse_lines,
+    "language": parse_language,
+    "split": parse_split,
+    "time": parse_time,
+}

@@ -1,4 +1,4 @@
-"""What a table's columns and a file's name mean."""
+"""A column's name gives its role, and a file's name may give its split."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -9,7 +9,7 @@ from typing import Any
 from fedvul.core.errors import InputError, suggest
 from fedvul.data.tables.cells import SPLIT_WORDS
 
-#: For each role, the usual names. Fixed code and commit messages have no role, so they can never become input.
+#: Each role has its usual names. Fixed code and commit messages have no role, so they can never become input.
 USUAL_NAMES = {
     "code": "code func function source_code func_before processed_func function_code function_source func_code snippet",
     "label": "label target vul vulnerable is_vulnerable is_vul vuln is_vuln",
@@ -25,7 +25,7 @@ USUAL_NAMES = {
     "time": "time commit_date commit_time date timestamp publish_date",
     "client": "client",
 }
-#: Names that can mean other things too, and count only where the table has none of the usual ones.
+#: These can mean other things too, so they count only where the table has none of the usual ones.
 LOOSE_NAMES = {"code": "source src body text content", "label": "class y buggy is_buggy defective"}
 
 _SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?:[_ -]?(?:data)?set|data)?(?![a-z])", re.IGNORECASE)
@@ -34,7 +34,7 @@ _SHARD = re.compile(r"-\d+-of-\d+(-[0-9a-f]+)?$")
 
 @lru_cache(4096)
 def column_key(name: object) -> str:
-    """The same for `CWE ID`, `cwe_id` and `cweId`."""
+    """Gives one key for `CWE ID`, `cwe_id` and `cweId`."""
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
@@ -51,7 +51,7 @@ def checked_columns(columns: Mapping[str, Any]) -> dict[str, str]:
 
 
 def candidates(role: str, names: Collection[str], chosen: Mapping[str, str]) -> list[str]:
-    """Those of a table's `names` that could play a role, best first. `chosen` overrides the usual names."""
+    """Returns the `names` that could play a role, best first. `chosen` overrides the usual names."""
     if role in chosen:
         exact = [name for name in names if name and name == chosen[role]]
         return exact or [name for name in names if chosen[role] and column_key(name) == column_key(chosen[role])]
@@ -64,7 +64,7 @@ def candidates(role: str, names: Collection[str], chosen: Mapping[str, str]) -> 
 
 
 def split_in_name(name: str) -> str:
-    """The split that a file's path names, as in `valid.jsonl` or `train/part-1.csv`; the last word counts."""
+    """Returns the split that a path names, as in `valid.jsonl` or `train/part-1.csv`. The last word counts."""
     words = _SPLIT_WORD.findall(name)
     return SPLIT_WORDS[words[-1].lower()] if words else ""
 

@@ -1,4 +1,4 @@
-"""The rows of a JSON file: one object a line, an array of them, or a table as pandas writes it."""
+"""A JSON table has one object a line, an array of them, or a layout that pandas writes."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from fedvul.core.errors import InputError
 from fedvul.data.files import MAX_RECORD, File, too_long
 from fedvul.data.samples import Rejected
 
-#: Arrays and objects inside one another. No data set goes past 4.
+#: Arrays and objects may nest so deep. No data set goes past 4.
 MAX_DEPTH = 100
 _BROKEN = object()
 _SPACE = re.compile(r"(?:\s+|[\ufeff\x1e]|(?://|#)[^\n]*\n|```\w*)*+")
@@ -37,7 +37,7 @@ def json_records(file: File, is_header: IsHeader) -> Iterator[Record | Rejected]
 
 
 def _table_inside(value: dict[str, Any], is_header: IsHeader) -> list[dict[str, Any]] | None:
-    """The rows, if this object is a whole table and not one row of it."""
+    """Returns the rows, if this object is a whole table and not one row."""
     parts = list(value.values())
     if not any(isinstance(part, list | dict) for part in parts):
         return None
@@ -73,37 +73,27 @@ def _too_deep(value: Any) -> bool:
 
 
 class _Scanner:
-    """Decodes one value at a time from a window on the text, so that an array of any size streams."""
+    """A scanner decodes one value at a time from a window on the text, so an array of any size streams."""
 
     def __init__(self, stream: TextIO, where: str) -> None:
         self._stream, self._where = stream, where
-        # Not strict, so that tabs and line breaks typed straight into strings are fine.
+        # Strict decoding would refuse tabs and line breaks typed straight into strings.
         self._decoder = json.JSONDecoder(strict=False, object_pairs_hook=self._object)
         self._text, self._at, self._line = "", 0, 1
 
     def values(self) -> Iterator[tuple[int, int, Any]]:
-        """(line, place in the array or 0, value) for each top-level value, with arrays opened up."""
+        """Yields (line, place in the array or 0, value) for each top-level value or item of an array."""
+        in_array, item = False, 0
         while character := self._peek():
-            if character == "[":
-                yield from self._array()
-            elif character == ",":
-                self._move(self._at + 1)
-            else:
-                line = self._line
-                yield line, 0, self._value(in_array=False)
-
-    def _array(self) -> Iterator[tuple[int, int, Any]]:
-        self._move(self._at + 1)
-        item = 0
-        while (character := self._peek()) != "]":
-            if not character:
-                raise InputError(f"{self._where} ends in the middle of its array. It was cut short: copy it again.")
-            if character == ",":
-                self._move(self._at + 1)
-            else:
-                item, line = item + 1, self._line
-                yield line, item, self._value(in_array=True)
-        self._move(self._at + 1)
+            if character == ("]" if in_array else "["):
+                in_array, item = not in_array, 0
+            elif character != ",":
+                item = item + 1 if in_array else 0
+                yield self._line, item, self._value(in_array)
+                continue
+            self._move(self._at + 1)
+        if in_array:
+            raise InputError(f"{self._where} ends in the middle of its array. It was cut short: copy it again.")
 
     def _value(self, in_array: bool) -> Any:
         while True:
@@ -139,7 +129,7 @@ class _Scanner:
         return InputError(f"{self._where}, line {self._line}: {text}")
 
     def _skip_line(self) -> bool:
-        """In JSON Lines the next line starts afresh. An object that spreads over lines has no such place."""
+        """Skips a broken line of JSON Lines, but refuses to for an object that spreads over lines."""
         while (end := self._text.find("\n", self._at)) < 0 and self._fill():
             pass
         end = len(self._text) if end < 0 else end

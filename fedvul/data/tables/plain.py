@@ -1,4 +1,4 @@
-"""The rows of any table, by column name, for data sets that are not source code."""
+"""Data sets that are not source code read their tables by column name."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
@@ -25,7 +25,7 @@ class TableRow:
         return self.cells.get(column_key(column))
 
     def text(self, column: str, default: str | None = None) -> str:
-        """With no default, an empty cell is an error."""
+        """Returns a cell's text. Without a default, an empty cell is an error."""
         value = self.get(column)
         if isinstance(value, float):  # pandas writes a gap as NaN, and then whole numbers as floats
             value = None if math.isnan(value) else int(value) if value.is_integer() else value
@@ -44,15 +44,15 @@ class TableRow:
 
 
 def read_table(root: Path, columns: Sequence[str]) -> Iterator[TableRow]:
-    """Of one file, or of every table in a folder that has `columns`. At least one row, or `InputError`."""
+    """Yields the rows of a file, or of each table in a folder that has `columns`. If none, it raises `InputError`."""
 
     def has_columns(names: Collection[str]) -> bool:
         return set(map(column_key, names)).issuperset(map(column_key, columns))
 
-    found = False
+    found, listed = False, ", ".join(columns)
     with open_files(root) as files:
-        tables = [file for file in files if len(files) == 1 or file.path.suffix.lower() in TABLE_SUFFIXES]
-        tables = tables or [file for file in files if file.path.suffix.lower() == ".txt"]  # beside tables, it is a note
+        tables = [file for file in files if len(files) == 1 or file.suffix in TABLE_SUFFIXES]
+        tables = tables or [file for file in files if file.suffix == ".txt"]  # beside tables, it is a note
         named = len(tables) > 1 and are_split_by_name(file.name for file in tables)
         for file in tables:
             for number, record in enumerate(records(file, has_columns)):
@@ -60,11 +60,9 @@ def read_table(root: Path, columns: Sequence[str]) -> Iterator[TableRow]:
                     raise InputError(f"{record.where}: {record.reason}. Correct the row, or remove it.")
                 if not number and not has_columns(record.cells):
                     if len(tables) > 1:
-                        log.warning(
-                            "Passing over %s, which lacks one of the columns %s.", file.where, ", ".join(columns)
-                        )
+                        log.warning("Passing over %s, which lacks one of the columns %s.", file.where, listed)
                     break
                 cells, found = {column_key(name): value for name, value in record.cells.items()}, True
                 yield TableRow(f"{file.where}, {record.where}", cells, split_in_name(file.name) if named else "")
     if not found:
-        raise InputError(f"{root} has no table with rows under the columns {', '.join(columns)}.")
+        raise InputError(f"{root} has no table with rows under the columns {listed}.")

@@ -1,4 +1,4 @@
-"""The rows of a CSV, TSV, JSON, JSON Lines or Parquet file, streamed. The content says which it is."""
+"""Records are streamed from a CSV, TSV, JSON, JSON Lines or Parquet file. Its content says which it is."""
 
 import csv
 import io
@@ -22,10 +22,10 @@ _JSON_START = re.compile(r'\s*(?:(?://|#|```)[^\n]*\n\s*)*+(?:\{\s*["\'}]|\[\s*[
 
 
 def records(file: File, is_header: IsHeader) -> Generator[Record | Rejected, None, None]:
-    """`is_header` knows the names of the columns when it sees them, which sets them apart from a title."""
+    """Yields a file's records. `is_header` tells the column names from a title above them."""
     if file.start.startswith(b"PAR1"):
         yield from _parquet(file)
-    elif _JSON_START.match(head := file.head()) or ("json" in file.path.suffix.lower() and '\n{"' in head):
+    elif _JSON_START.match(head := file.head()) or ("json" in file.suffix and '\n{"' in head):
         yield from json_records(file, is_header)
     elif "\0" not in head[:64]:
         yield from _delimited(file, head, is_header)
@@ -73,7 +73,7 @@ def _delimited(file: File, head: str, is_header: IsHeader) -> Iterator[Record | 
                 raise too_long(f"{file.where}, line {line}")
             yield text
 
-    # Strict, because one stray quote would otherwise swallow the rows after it without a word.
+    # Without `strict`, one stray quote would silently swallow the rows after it.
     rows = csv.reader(lines(), delimiter=delimiter, strict=True, skipinitialspace=_pads(head, skipped, delimiter))
     line = skipped + 1
     try:
@@ -105,7 +105,7 @@ def _delimited(file: File, head: str, is_header: IsHeader) -> Iterator[Record | 
 
 
 def _find_header(head: str, is_header: IsHeader) -> tuple[int, str]:
-    """The lines above the header, and the delimiter. Failing that, the first of the widest lines, for the message."""
+    """Returns the header's line index and the delimiter, or else those of the widest line, for the message."""
     widest = (0, 0, ",")
     for number, text in enumerate(islice(io.StringIO(head), HEADER_LINES)):
         for delimiter in _DELIMITERS:
@@ -118,20 +118,20 @@ def _find_header(head: str, is_header: IsHeader) -> tuple[int, str]:
 
 
 def _pads(head: str, header_line: int, delimiter: str) -> bool:
-    """Whether a space follows each delimiter. Otherwise a cell's leading spaces are its code's indentation."""
+    """Says whether a space follows each delimiter. If not, a cell's leading spaces are its code's indentation."""
     header, _, rest = head.split("\n", header_line)[-1].partition("\n")
     before_a_quote = re.match(rf'[^"]*{re.escape(delimiter)} +"', rest)
     return header.count(delimiter) == header.count(f"{delimiter} ") or bool(before_a_quote)
 
 
 def _repeats_header(row: list[str], keys: list[str]) -> bool:
-    """True of the headers in the middle of files that were joined with `cat`."""
+    """Recognises the headers in the middle of files that were joined with `cat`."""
     pairs = zip(row, keys, strict=False)
     return len(row) == len(keys) and all(len(cell) < 80 and column_key(cell) == key for cell, key in pairs)
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """A repeated name gains spaces: it keeps its key, so that the reader sees the clash, but not its cell."""
+    """Pads a repeated name with spaces. It gets its own cell but keeps its key, so the reader sees the clash."""
     seen: list[str] = []
     for name in names:
         while name and name in seen:

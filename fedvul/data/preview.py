@@ -1,0 +1,59 @@
+"""A preview shows a source file as a model would see it."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from fedvul.analysis.flow import file_flows
+from fedvul.analysis.graph import EDGE_TYPES, GRAPH_VERSION, to_dot
+from fedvul.analysis.sources import source_text
+from fedvul.core.errors import InputError, suggest
+from fedvul.core.progress import log, printable
+from fedvul.data.representations import Gadget, GraphRepresentation
+
+
+def preview(file: Path, representation: Gadget | GraphRepresentation, function: str) -> tuple[dict[str, Any], str]:
+    """Returns the slices or graphs of one function, or of all, both for JSON and as text."""
+    try:
+        source = source_text(file.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}. Give one C or C++ file.") from error
+    flows = file_flows(source)
+    if not flows[0].name:
+        log.warning("%s defines no function, so all of it is read as one.", file)
+    shown = [flow for flow in flows if not function or function in (flow.name, flow.name.rpartition("::")[2])]
+    if not shown:
+        names = {flow.name for flow in flows}
+        advice = suggest(function, names) if len(names) <= 30 and "" not in names else "Leave out --function."
+        raise InputError(f"{file} defines no function {function!r}. {advice}")
+
+    report: dict[str, Any] = {"file": str(file), "representation": representation.name}
+    entries: list[dict[str, Any]] = [{"name": flow.name, "parse": flow.parse} for flow in shown]
+    if isinstance(representation, Gadget):
+        found = dict(zip(flows, representation.slices(flows), strict=True))
+        for entry, flow in zip(entries, shown, strict=True):
+            entry |= {"cut": found[flow].cut, "slices": [asdict(item) for item in found[flow].slices]}
+        return report | {"functions": entries}, printable(_listing(entries, source.expandtabs().split("\n")))
+    graphs = [(flow.name, representation.graph(flow)) for flow in shown]
+    for entry, (_, graph) in zip(entries, graphs, strict=True):
+        nodes = zip(graph.kinds, graph.tokens, graph.lines, strict=True)
+        entry |= {
+            "cut": graph.cut,
+            "edge_counts": graph.edge_counts(),
+            "nodes": [{"kind": kind, "tokens": tokens, "lines": lines} for kind, tokens, lines in nodes],
+            "edges": [{"source": start, "target": end, "type": EDGE_TYPES[at]} for start, end, at in graph.edges],
+        }
+    return report | {"graph_version": GRAPH_VERSION, "functions": entries}, to_dot(graphs)
+
+
+def _listing(functions: list[dict[str, Any]], source: list[str]) -> str:
+    blocks = []
+    for function in functions:
+        for item in function["slices"]:
+            seed = f"{item['kind']} {item['seed']}".strip() + f" on line {item['line']}"
+            title = f"{function['name']}: {'no seed, so all of it' if item['kind'] == 'function' else seed}"
+            quoted = (f"{line:6}  {source[line - 1]}" for line in item["lines"])
+            blocks.append("\n".join([title.removeprefix(": "), *quoted, f"{'sees':>6}  {item['text']}"]))
+        if function["cut"]:
+            blocks.append(f"{function['name']}: a limit left out part of this function.")
+    return "\n\n".join(blocks)
