@@ -1,1 +1,1 @@
-"""The round protocol, FedAvg, and a folder for each family of methods that change it."""
+"""Handlers give the workers their behaviour: the round protocol, and a folder for each family of methods."""

@@ -1,4 +1,4 @@
-"""What a federated method is, and which methods can run together."""
+"""A federated method changes FedAvg. This module defines one, and finds and checks the methods of a run."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
@@ -18,11 +18,13 @@ from fedvul.models.batch import Examples
 from fedvul.models.host import ModelHost
 from fedvul.trainer.trainer import Trainer
 
-#: Gives the features of some rows, after a change to each one's code.
+#: A function of this type returns the features of some rows, after a change to each one's code.
 Rewrite = Callable[[np.ndarray, Callable[[str], str]], Features]
 
 
 class Needs(Enum):
+    """A method lists these conditions in `needs` and `denies`. Each value describes its condition in a refusal."""
+
     SYNCHRONOUS_ROUNDS = "rounds in which every task ends before the next begins"
     INDIVIDUAL_UPDATES = "each client's own update"
     ONE_TASK_EACH = "rounds in which no client has several tasks"
@@ -40,66 +42,69 @@ class Needs(Enum):
 
 @dataclass
 class Method(Plugin):
-    """Event handlers (`@on`) and trainer hooks (`@hook`) that change FedAvg.
+    """A method is a set of event handlers (`@on`) and trainer hooks (`@hook`) that change FedAvg.
 
     The server has an instance and so has each client. Whatever one remembers from round to round must be in a
     `server_state` or `client_state` field.
     """
 
-    needs: ClassVar[set[Needs]] = set()
-    #: What other methods cannot have while this one runs.
-    denies: ClassVar[set[Needs]] = set()
-    #: Keys that bring it into a run although federate.method does not list it, each with the value that does so or
-    #: with a test of the value: {"aggregator.robust_rule": "krum"}, {"personalization.local_param": bool}.
+    needs: ClassVar[set[Needs]] = set()  #: what it relies on
+    denies: ClassVar[set[Needs]] = set()  #: what other methods cannot have while this one runs
+    #: These keys bring it into a run although federate.method does not list it. Each has the value that does so, or a
+    #: test of the value: {"aggregator.robust_rule": "krum"}, {"personalization.local_param": bool}.
     switches: ClassVar[dict[str, Any]] = {}
     #: A baseline is no federation, so it combines only with what `suits_baselines`.
     is_baseline: ClassVar[bool] = False
-    #: Whether it has work to do where nothing is exchanged.
+    #: A method suits baselines if it has work to do where nothing is exchanged.
     suits_baselines: ClassVar[bool] = False
     #: A companion is never listed in federate.method: its `switches`, a model or a PEFT scheme bring it along.
     is_companion: ClassVar[bool] = False
-    #: Whether it is there for privacy. `fedvul leakage` compares a run with the same run less its defences.
+    #: A defence is there for privacy. `fedvul leakage` compares a run with the same run less its defences.
     is_defence: ClassVar[bool] = False
-    #: Whether its handlers of `UpdateArrived` and `UpdateReceived` are right when the server learns only the mean.
+    #: This says that its handlers of `UpdateArrived` and `UpdateReceived` work when the server learns only the mean.
     content_with_mean: ClassVar[bool] = False
-    #: The kind of `ServerRounds` that it needs, if its rounds have further exchanges.
+    #: A method whose rounds have further exchanges names its subclass of `ServerRounds` here.
     server_rounds: ClassVar[type | None] = None
-    #: How many times larger it makes an update.
-    update_expansion: ClassVar[int] = 1
-    #: Whether all clients' data goes to one client.
-    pools_data: ClassVar[bool] = False
-    #: Whether every client trains in every round and ends with a model of its own.
-    isolates_clients: ClassVar[bool] = False
+    update_expansion: ClassVar[int] = 1  #: how many times larger it makes an update
+    pools_data: ClassVar[bool] = False  #: whether all clients' data goes to one client
+    isolates_clients: ClassVar[bool] = False  #: whether every client trains in every round, and ends with its own model
 
     @classmethod
     def switched_on(cls, values: Mapping[str, Any]) -> bool:
+        """Returns whether these config values match any of the method's `switches`."""
         given = ((values[key], wanted) for key, wanted in cls.switches.items() if key in values)
         return any(wanted(value) if callable(wanted) else value == wanted for value, wanted in given)
 
     @classmethod
     def asked_for_by(cls) -> str:
+        """Returns the config key, with its value, by which a user asks for this method."""
         if not (cls.is_companion and cls.switches):
             return f"federate.method {cls.name}"
         return " or ".join(f"{key} {value}" if type(value) is str else key for key, value in cls.switches.items())
 
     @property
     def label(self) -> str:
+        """Returns the name by which a refusal calls this method."""
         return self.asked_for_by()
 
     def all_needs(self) -> set[Needs]:
-        """A method that looks at single updates need not say so, or a forgotten word would give wrong results."""
+        """Returns `needs`, with VISIBLE_UPDATES if it handles single updates, since an author could forget that."""
         looks = not self.content_with_mean and any(handles(self, event) for event in (UpdateArrived, UpdateReceived))
         return self.needs | {Needs.VISIBLE_UPDATES} if looks else self.needs
 
     def training_data(self, client: int, data: Examples, classes: int, rewrite: Rewrite) -> Examples:
-        """What that client trains on. It is asked once, before the run."""
+        """Returns what that client trains on, which is usually `data`. It is called once, before the run."""
         return data
 
     def keeps_private(self, tensor_name: str) -> bool:
+        """Returns whether the tensor of this name stays at its client. `private_names` asks it of each tensor."""
         return False
 
     def private_names(self, host: ModelHost) -> set[str]:
-        """The tensors that are neither sent nor overwritten. It is asked once for each stage, with the host in it."""
+        """Returns the names of the tensors that stay at each client, and are neither sent nor overwritten.
+
+        It is called once for each stage, with the host in that stage.
+        """
         return set(filter(self.keeps_private, host.trainable | host.buffers))
 
 
@@ -108,7 +113,7 @@ register_method = METHODS.register
 
 
 def methods_in(values: Mapping[str, Any]) -> tuple[str, ...]:
-    """Those that federate.method lists, then those that their own keys switch on.
+    """Returns the methods that federate.method lists, and then those that their own keys switch on.
 
     One config serves a method and its baselines, so a baseline leaves out the companions that it has no work for.
     """
@@ -134,6 +139,7 @@ def check_composition(methods: Sequence[Method]) -> None:
 
 
 def check_declarations(method: Any) -> None:
+    """Refuses malformed `needs` or `denies`, and warns of state that is not declared as state."""
     kind, declared = type(method), {item.name: item for item in fields(method)}
     for name in ("needs", "denies"):
         if name in declared or not isinstance(getattr(method, name), set | frozenset):

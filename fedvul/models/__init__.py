@@ -1,1 +1,1 @@
-"""Networks and what feeds them: light baselines, transformers with their fast path, and PEFT schemes."""
+"""The networks belong here, with their encoders, their training schemes and the tasks that they learn."""

@@ -1,4 +1,4 @@
-"""What a model is: an encoder of text, and a network over the encoder's ids."""
+"""A model consists of an encoder, which turns a function into ids, and a network over those ids."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,44 +39,48 @@ class ModelSettings:
 
 
 class Output(NamedTuple):
-    logits: torch.Tensor
-    pooled: torch.Tensor  # what the last linear layer reads
+    """A network returns this, with a row for each sequence. `ModelHost` returns one with a row for each function."""
+
+    logits: torch.Tensor  #: [rows, classes], before any softmax
+    pooled: torch.Tensor  #: [rows, width]: what the last linear layer reads, which methods such as MOON compare
 
 
 class Stage(NamedTuple):
-    """A part of a run with its own trainable tensors. It starts from the best round of the stage before."""
+    """A stage is a part of a run with its own trainable tensors. It starts from the best round of the one before."""
 
-    name: str
-    share: float  # of federate.total_round_num
+    name: str  #: for the log and metrics.jsonl
+    share: float  #: of federate.total_round_num
 
 
 class Network(nn.Module):
-    """Gives one row of output for each sequence of a batch."""
+    """A network is the torch module that a `Model` builds."""
 
-    #: For the log: which forward pass is in use, where there is a choice.
+    #: The log says with this which forward pass is in use, where there is a choice.
     forward_path = ""
     #: A network of small operations gains nothing from more threads, or from batches that fit the cache.
     is_light = False
-    #: The most tokens to score at once, where an input that is no text counts as one; 0 suits the device.
+    #: At most so many tokens are scored at once, and an input that is no text counts as one; 0 suits the device.
     scoring_budget = 0
-    #: Whether one example's output depends on others' inputs, as a node's does on its neighbours'.
+    #: This is true if one example's output depends on others' inputs, as a node's does on its neighbours'.
     mixes_examples = False
 
     def forward(self, batch: Batch) -> Output:
+        """Returns one row of output for each sequence of the batch."""
         raise NotImplementedError
 
     def enter_stage(self, index: int) -> None:
         """Sets `requires_grad` and the forward pass for one of its model's stages, in whatever order asked."""
 
     def public_names(self) -> set[str]:
-        """The tensors that came from a public checkpoint, which an export leaves out unless they were trained."""
+        """Names the tensors that came from a public checkpoint. An export leaves them out unless they were trained."""
         return set()
 
     def training_bytes(self, length: int) -> int:
-        """A rough bound on the activations that one sequence holds in training, for planning processes."""
+        """Returns a rough bound on the activations that one sequence holds in training, for planning processes."""
         return 0
 
     def enable_checkpointing(self) -> None:
+        """Turns on gradient checkpointing, or refuses it."""
         raise InputError("train.gradient_checkpointing needs a transformer as model.type. Leave it off.")
 
     def export_extras(self, folder: Path) -> None:
@@ -85,14 +89,16 @@ class Network(nn.Module):
 
 @dataclass
 class Model(Plugin):
-    settings: ModelSettings = section("model")
+    """A model is the plug-in that `model.type` names. It builds an encoder and a network from its options."""
 
-    #: What it takes: the "text" or the "graph" of a function, through its encoder, or the `form` of a data set.
+    settings: ModelSettings = section("model")  #: the `model.*` keys
+
+    #: It reads the "text" or the "graph" of a function, through its encoder, or else the `form` of a data set.
     reads: ClassVar[str] = "text"
-    stages: ClassVar[tuple[Stage, ...]] = (Stage("training", 1.0),)
+    stages: ClassVar[tuple[Stage, ...]] = (Stage("training", 1.0),)  #: the parts of a run, in order
 
     def companions(self) -> tuple[str, ...]:
-        """Methods whose hooks are part of how this model trains. They join every federate.method."""
+        """Names the methods whose hooks are part of how this model trains. They join every federate.method."""
         return ()
 
     def check(self, scheme: Scheme) -> None:
@@ -112,17 +118,19 @@ class Model(Plugin):
                 )
 
     def resolved(self) -> dict[str, Any]:
-        """The values chosen for keys that were left to the model."""
+        """Returns the values chosen for keys that were left to the model."""
         return {}
 
     def encoder(self, scheme: Scheme) -> Encoder:
+        """Builds the encoder that turns functions into sequences of ids."""
         raise NotImplementedError
 
     def prepare(self, inputs: list[Any], network: Any) -> list[Any]:
-        """In place of an encoder: work on a data set's inputs that is the same in every round."""
+        """Does the work on a data set's inputs that is the same in every round, in place of an encoder."""
         return inputs
 
     def network(self, scheme: Scheme, classes: int) -> Network:
+        """Builds the network, with so many outputs and with the scheme applied."""
         raise NotImplementedError
 
 

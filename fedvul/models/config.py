@@ -1,4 +1,4 @@
-"""This is the part of a config that builds a model. A scan needs no more of it, and so imports no more."""
+"""One part of a config builds the model. A scan needs only that part, and so imports no more."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -17,6 +17,7 @@ from fedvul.models.peft.base import SCHEMES, PeftSettings, Scheme
 from fedvul.models.tasks.classification import CriterionSettings, EvalSettings
 from fedvul.models.tasks.problem import PROBLEMS, Problem
 
+OTHER_RELEASE = "Use the releases of fedvul and any plug-ins that exported it."
 _DEFINING: dict[str, Registry[Any]] = {
     "data.task": PROBLEMS,
     "data.representation": REPRESENTATIONS,
@@ -27,7 +28,7 @@ _DEFINING: dict[str, Registry[Any]] = {
 
 @dataclass(frozen=True)
 class ModelConfig:
-    #: The checked values, by dotted key. Code reads them through the typed sections below.
+    #: The checked values go by dotted key. Code reads them through the typed sections below.
     values: Mapping[str, Any]
     _built: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
@@ -118,6 +119,3 @@ class ModelConfig:
             elif item.init and key in self.values:
                 arguments[item.name] = self[key]
         return kind(**arguments)
-
-
-OTHER_RELEASE = "Use the releases of fedvul and any plug-ins that exported it."

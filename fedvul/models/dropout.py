@@ -1,4 +1,4 @@
-"""Dropout from raw 16-bit random words, which on a CPU costs a fraction of torch's Bernoulli draws."""
+"""Dropout is drawn from raw 16-bit random words, which on a CPU costs a fraction of torch's Bernoulli draws."""
 
 from math import prod
 from typing import Any
@@ -11,7 +11,7 @@ _WORDS = 1 << 16
 
 
 class Masks:
-    """A source of keep-masks. It is seeded from torch's generator, so seeding and checkpointing work as usual."""
+    """This source of dropout masks is seeded from torch's generator, so seeding and checkpointing work as usual."""
 
     def __init__(self, rate: float) -> None:
         self._bits = np.random.SFC64(int(torch.randint(1 << 62, ())))
@@ -19,7 +19,7 @@ class Masks:
         self.scale = _WORDS / (_WORDS - self._cut)  # for the rate as rounded, so that the mean is kept exactly
 
     def draw(self, shape: tuple[int, ...]) -> torch.Tensor:
-        """Bytes: 1 to keep, 0 to drop."""
+        """Returns a mask of bytes, with 1 to keep and 0 to drop."""
         size = prod(shape)
         words = self._bits.random_raw(-(-size // 4)).view(np.uint16)[:size]
         return torch.from_numpy((words >= self._cut).view(np.uint8)).view(shape)

@@ -1,4 +1,4 @@
-"""A vocabulary that sites agree on without sharing code: words are hashed."""
+"""Words are hashed, so that sites agree on a vocabulary without sharing code."""
 
 import re
 import zlib
@@ -20,13 +20,13 @@ def _hash(word: str) -> int:
 
 
 def word_hashes(text: str) -> np.ndarray:
-    """One 32-bit hash a word. An empty text counts as one empty word."""
+    """Returns a 32-bit hash for each word. An empty text counts as one empty word."""
     return np.array([_hash(word) for word in _WORD.findall(text) or [""]], dtype=np.uint64)
 
 
 @dataclass(frozen=True)
 class HashedWords:
-    """Each word in order, as one of `buckets` ids."""
+    """This encoder gives each word, in order, one of `buckets` ids."""
 
     buckets: int
     windowing: Windowing
@@ -40,7 +40,7 @@ class HashedWords:
 
 @dataclass(frozen=True)
 class HashedNgrams:
-    """The set of runs of 1 to `order` words, each as one of 2 ** `bits` ids."""
+    """This encoder gives the set of runs of 1 to `order` words, each as one of 2 ** `bits` ids."""
 
     order: int
     bits: int
@@ -52,8 +52,8 @@ class HashedNgrams:
         return repr(self)
 
     def runs(self, words: np.ndarray) -> list[np.ndarray]:
-        """For each length from 1, the id of the run that starts at each word."""
-        golden = np.uint64(0x9E3779B97F4A7C15)  # an odd multiplier that stirs every bit into the top ones
+        """Returns, for each length from 1, the id of the run that starts at each word."""
+        golden = np.uint64(0x9E3779B97F4A7C15)  # an odd multiplier that mixes every bit into the top ones
         runs = [(words + np.uint64(1)) * golden]
         for start in range(1, self.order):
             runs.append((runs[-1][:-1] ^ words[start:]) * golden)

@@ -1,8 +1,7 @@
-"""The one resident model of a process. Clients and their models are tensors copied in and out of it."""
+"""A process holds one resident model. Each client's model is a set of tensors that is copied in and out of it."""
 
 import ctypes
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -21,7 +20,7 @@ from fedvul.models.transformer.dense import is_dense
 
 @dataclass(frozen=True)
 class HostSettings:
-    """These are the `train.*` keys that decide how a network runs."""
+    """These `train.*` keys decide how a network runs."""
 
     precision: Literal["auto", "float32", "bfloat16"] = option(
         "auto", "`auto` is bfloat16 on a GPU that has it. Trainable tensors stay float32."
@@ -30,7 +29,7 @@ class HostSettings:
 
 
 class WorkMeter:
-    """Counts the examples that all processes have put through a model, for the progress display alone."""
+    """The meter counts the examples that all processes have put through a model, for the progress display alone."""
 
     def __init__(self, cell: Any = None) -> None:
         self.cell = cell if cell is not None else ctypes.c_longlong()
@@ -40,50 +39,57 @@ class WorkMeter:
 
 
 class ModelHost:
+    """The host holds a process's one network. Clients take turns to load their tensors into it and run it."""
+
     def __init__(self, network: Network, device: torch.device, precision: str = "float32", stages: int = 1) -> None:
         if precision == "auto":
             precision = "bfloat16" if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else "float32"
+        #: The network runs on this device, in the precision "float32" or "bfloat16".
         self.network, self.device, self.precision = network.to(device), device, precision
-        self.meter = WorkMeter()
+        self.meter = WorkMeter()  #: counts the examples, for the progress display
         saved = network.state_dict().keys()
-        #: Running statistics, which are exchanged but never optimised.
+        #: The buffers are running statistics, which are exchanged but never optimised.
         self.buffers = {
             name: tensor for name, tensor in network.named_buffers() if name in saved and tensor.is_floating_point()
         }
         self._parameters, public = dict(network.named_parameters()), network.public_names()
-        self.trainable: dict[str, nn.Parameter] = {}
-        self.stage = -1
+        self.trainable: dict[str, nn.Parameter] = {}  #: the parameters that the current stage trains
+        self.stage = -1  #: the index of the current stage
         for stage in reversed(range(stages)):
             self.enter_stage(stage)
             public -= self.trainable.keys()
-        #: As in the public checkpoint throughout.
+        #: These parameters stay as they are in the public checkpoint, in every stage.
         self.backbone = {name: tensor for name, tensor in self._parameters.items() if name in public}
-        #: Everything else, which an export must carry: trained in some stage, or random and fixed.
+        #: An export must carry all the other tensors, which are trained in some stage, or random and fixed.
         self.own = {name: tensor for name, tensor in self._parameters.items() if name not in public} | self.buffers
         if precision == "bfloat16":
             self._halve_backbone()
 
     @property
     def trainable_count(self) -> int:
+        """Returns how many numbers the current stage trains."""
         return sum(tensor.numel() for tensor in self.trainable.values())
 
     @property
     def parameter_count(self) -> int:
+        """Returns how many numbers all the parameters hold."""
         return sum(tensor.numel() for tensor in self.network.parameters())
 
     def enter_stage(self, stage: int) -> None:
+        """Puts the network into a stage, and updates `trainable`."""
         if stage != self.stage:
             self.network.enter_stage(stage)
             self.stage = stage
             self.trainable = {name: tensor for name, tensor in self._parameters.items() if tensor.requires_grad}
 
     def load(self, tensors: Tensors) -> None:
+        """Copies these tensors into the network, and leaves its others as they are."""
         with torch.no_grad():
             for name, tensor in tensors.items():
                 self.own[name].copy_(tensor)
 
     def forward(self, batch: Batch) -> Output:
-        """One row of float32 output for each function."""
+        """Returns a row of float32 output for each function, which is that of its most suspicious window."""
         if self.precision == "bfloat16":
             with torch.autocast(self.device.type, torch.bfloat16):
                 logits, pooled = self.network(batch)
@@ -97,7 +103,7 @@ class ModelHost:
 
     @torch.no_grad()
     def infer(self, data: Examples) -> Output:
-        """The output for at least one example, in evaluation mode, in the data's order and on the CPU."""
+        """Scores at least one example in evaluation mode. Returns the output in the data's order, on the CPU."""
         was_training = self.network.training
         self.network.eval()
         order = np.argsort(data.lengths, kind="stable")
@@ -106,15 +112,15 @@ class ModelHost:
         restore = torch.from_numpy(np.argsort(order))
         return Output(*(torch.cat(parts).cpu()[restore] for parts in zip(*outputs, strict=True)))
 
-    def _by_budget(self, order: np.ndarray, lengths: np.ndarray) -> Iterator[np.ndarray]:
-        """Batches of about equal size in tokens; on a CPU, small enough for a transformer to stay in the cache."""
+    def _by_budget(self, order: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+        """Returns batches of about equal size in tokens. On a CPU, they keep a transformer within the cache."""
         usual = 2048 if self.device.type == "cpu" and not self.network.is_light else 32768
         budget = self.network.scoring_budget or usual
         batch_of = lengths[order].cumsum() // budget
-        yield from np.split(order, np.flatnonzero(np.diff(batch_of)) + 1)
+        return np.split(order, np.flatnonzero(np.diff(batch_of)) + 1)
 
     def _halve_backbone(self) -> None:
-        """Frozen dense layers are stored as autocast would use them. Norms and embeddings keep float32."""
+        """Stores frozen dense layers in bfloat16, as autocast would use them. Norms and embeddings keep float32."""
         frozen = {id(tensor) for tensor in self.backbone.values()}
         for module in self.network.modules():
             if is_dense(module):
@@ -124,12 +130,12 @@ class ModelHost:
 
 
 def snapshot(tensors: dict[str, Any]) -> Tensors:
-    """A copy on the CPU that later training cannot reach."""
+    """Returns a copy on the CPU that later training cannot reach."""
     return {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}
 
 
 def choose_device(use_gpu: bool | None, name: str) -> torch.device:
-    """A GPU when there is one. Asking for one that is absent warns and gives the CPU."""
+    """Returns a GPU when there is one. Asking for one that is absent warns and gives the CPU."""
     match = re.fullmatch(r"auto|cpu|-1|cuda|(?:cuda:)?(\d+)", name.lower())
     if not match:
         raise InputError(f"device must be auto, cpu, cuda or a GPU's number, not {name!r}.")

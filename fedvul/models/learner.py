@@ -28,8 +28,7 @@ class Learner:
     def __init__(self, config: ModelConfig, classes: Sequence[str], device: torch.device) -> None:
         self.model, scheme = config.make_model(), config.make_scheme()
         self.model.check(scheme)
-        #: The names of the network's outputs, in order.
-        self.classes = tuple(classes)
+        self.classes = tuple(classes)  #: the names of the network's outputs, in order
         #: Under a binary task, a function counts as vulnerable from this score.
         self.threshold: float | None = None
         self.problem: Problem = config.make_problem(classes)
@@ -51,14 +50,10 @@ class Learner:
         """Returns each row as the network reads it. The features of source code are cached."""
         if samples.is_code:
             return cached_features(samples, self.representation, self.encoder)
-        return self.item_features(list(samples.inputs()), np.arange(len(samples)))
-
-    def item_features(self, inputs: Any, positions: np.ndarray) -> Features:
-        """Returns the features of a data set's `inputs` at these positions."""
-        chosen = [inputs[position] for position in positions]
+        inputs = list(samples.inputs())
         if self.encoder:
-            return featurize(chosen, self.representation, self.encoder)
-        return Features.of_inputs(self.model.prepare(chosen, self.host.network))
+            return featurize(inputs, self.representation, self.encoder)
+        return Features.of_inputs(self.model.prepare(inputs, self.host.network))
 
     def infer(self, data: Examples) -> Output:
         """Runs the network on any number of examples."""

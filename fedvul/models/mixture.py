@@ -1,4 +1,4 @@
-"""Several copies of a model as one network, so that whatever trains, protects or exports a model serves them too."""
+"""A mixture is several copies of a model as one network, so whatever trains or exports a model serves it too."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,13 +10,13 @@ from fedvul.models.base import Model, Network, Output
 from fedvul.models.batch import Batch
 from fedvul.models.peft.base import Scheme
 
-#: Equal copies would stay equal, so noise parts those whose start is not random. This is its deviation, as a share
+#: Equal copies would stay equal, so noise separates those whose start is not random. This is its deviation, as a share
 #: of a tensor's mean size, so that pretrained weights survive; for a tensor of zeros it is absolute.
 _NUDGE = 0.1
 
 
 class Mixture(Network):
-    """The weighted mean of its components' class probabilities, or of their outputs where there are no classes."""
+    """The output is the weighted mean of the components' class probabilities, or of their outputs without classes."""
 
     shares: torch.Tensor
 
@@ -60,7 +60,7 @@ class Mixture(Network):
 
 
 def build_network(model: Model, scheme: Scheme, outputs: int) -> Network:
-    """The model's network, or a mixture of `model.model_num_per_trainer` of them that each have their own start."""
+    """Builds the model's network, or a mixture of `model.model_num_per_trainer` that each have their own start."""
     networks = [first := model.network(scheme, outputs)]
     if model.settings.model_num_per_trainer == 1:
         return first

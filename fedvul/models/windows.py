@@ -1,4 +1,4 @@
-"""Fitting a function's tokens into a model's length."""
+"""A function that is longer than a model reads is cut, or is seen in overlapping windows."""
 
 from dataclasses import dataclass
 from math import ceil
@@ -29,7 +29,7 @@ class Windowing:
         if self.policy == "head_tail":
             head = ceil(room / 2)
             return [ids[:head] + ids[head + excess :]], True
-        # Evenly spaced from the first token to the last, overlapping by a quarter or more until max_windows binds.
+        # Windows are spaced evenly from the first token to the last. They overlap by a quarter, if max_windows allows.
         count = min(1 + ceil(excess / (0.75 * room)), self.max_windows)
         starts = np.linspace(0, excess, count).round().astype(int)
         return [ids[start : start + room] for start in starts], count * room < len(ids)

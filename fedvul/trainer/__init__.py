@@ -1,1 +1,1 @@
-"""Local training as named hooks over one resident model. Nothing here knows of federation."""
+"""The trainer runs local training as named hooks over one resident model. It knows nothing of federation."""

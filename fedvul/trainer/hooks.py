@@ -1,4 +1,4 @@
-"""Named hooks, placed by name."""
+"""A hook is a method that the trainer calls at a trigger. It can be placed by the name of another hook."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Placement:
 def hook(
     trigger: str, *, before: str | None = None, after: str | None = None, instead_of: str | None = None
 ) -> Callable[[F], F]:
-    """Marks a method as a hook, named as the method is. It runs last on its trigger unless placed by another's name."""
+    """Marks a method as a hook of the same name. It runs last on its trigger, unless placed by another hook's name."""
     if trigger not in TRIGGERS:
         raise InputError(f"There is no hook trigger {trigger!r}. {suggest(trigger, TRIGGERS)}")
     if sum(anchor is not None for anchor in (before, after, instead_of)) > 1:
@@ -53,7 +53,7 @@ class _Link(NamedTuple):
     member: str
 
 
-#: The chains of each line-up of classes, kept since a trainer is built for every task.
+#: The chains of each sequence of classes are kept, since a trainer is built for every task.
 _CHAINS: dict[tuple[type, ...], dict[str, list[_Link]]] = {}
 
 
@@ -84,5 +84,5 @@ def _chains(owners: Sequence[object]) -> dict[str, list[_Link]]:
                     raise InputError(f"{rival} and {label} both replace the hook {anchor}. Drop one.")
                 chain[names.index(anchor)] = _Link(anchor, position, name)
             else:
-                chain.insert(names.index(anchor) + bool(where.after), _Link(name, position, name))
+                chain.insert(names.index(anchor) + (1 if where.after else 0), _Link(name, position, name))
     return chains

@@ -1,4 +1,4 @@
-"""The `train.*`, `dataloader.*` and `grad.*` keys."""
+"""The `train.*`, `dataloader.*` and `grad.*` keys decide how a client trains."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-"""The training loop, and the default hooks that give it its meaning."""
+"""The training loop only fires triggers, and the default hooks do the work."""
 
 import math
 from collections.abc import Iterable
@@ -40,14 +40,14 @@ class Trainer:
 
 
 class MiniBatchDescent:
-    """No hook from `on_batch_start` to `on_batch_end` reads a value back from the device."""
+    """The default hooks train by mini-batches. None of a batch's hooks reads a value back from the device."""
 
     @hook("on_fit_start")
     def load_model(self, ctx: TrainContext) -> None:
         ctx.host.load(ctx.start)
         ctx.host.network.train()
         _drop_gradients(ctx.trainable.values())
-        # torch.manual_seed takes a stack trace for each kind of accelerator, which outlasts a small task.
+        # torch.manual_seed takes a stack trace for each kind of accelerator, which takes longer than a small task.
         generator = torch.default_generator if ctx.host.device.type == "cpu" else torch
         generator.manual_seed(stream_seed(ctx.seed, "dropout"))
 
@@ -120,6 +120,6 @@ class MiniBatchDescent:
 
 
 def _drop_gradients(tensors: Iterable[torch.Tensor]) -> None:
-    """What `zero_grad` does, without the bookkeeping that is a tenth of a small model's step."""
+    """Does what `zero_grad` does, without the bookkeeping that is a tenth of a small model's step."""
     for tensor in tensors:
         tensor.grad = None

@@ -1,1 +1,1 @@
-"""Server and Client: event loops that own state. What they do with a message is up to their handlers."""
+"""`Server` and `Client` hold a party's state, and pass each message that they receive to their handlers."""

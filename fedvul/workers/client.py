@@ -1,3 +1,5 @@
+"""A client trains and validates on its own data."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +15,14 @@ from fedvul.workers.worker import Worker
 
 @dataclass(frozen=True)
 class ClientData:
+    """A client holds training examples and validation examples."""
+
     train: Examples
     val: Examples
 
 
 class Client(Worker):
-    """Its data and a small record. The model that it works on is the host's, which other clients use too."""
+    """A client is its data and a small record. It works on the host's model, which other clients use too."""
 
     side = "client"
     saved = ("stage", "frozen", "private")
@@ -38,11 +42,13 @@ class Client(Worker):
         initial_private: Sequence[Tensors],
     ) -> None:
         super().__init__(address, communicator, defaults, methods, seed)
+        #: A client has its own training settings, task and data, and the `ModelHost` of its process.
         self.settings, self.problem, self.host, self.data = settings, problem, host, data
-        #: The tensors that never leave this client, and how they start in each stage.
+        #: `private` tensors never leave this client, and `initial_private` has their start in each stage.
         self.private, self.initial_private = initial_private[0], initial_private
 
     def receive(self, message: Message) -> None:
+        """Puts the shared host into this client's stage, and then handles the message."""
         self.round = message.round
         self.host.enter_stage(self.stage)
         self.host.load(self.frozen)

@@ -1,3 +1,5 @@
+"""The server holds the global model, and follows the `federate.*` and `early_stop.*` keys."""
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,31 +50,35 @@ class FederationSettings:
     early_stop: EarlyStopSettings = section("early_stop")
 
     def clients_a_round(self, clients: int) -> int:
-        # Rounded down as in FederatedScope, but 0.29 * 100 is 29.
+        """Returns how many of so many clients train in one round."""
+        # This rounds down as FederatedScope does. The 1e-9 makes 0.29 * 100 count as 29.
         return min(clients, self.sample_client_num or max(1, int(self.sample_client_rate * clients + 1e-9)))
 
     def quorum_of(self, count: int) -> int:
+        """Returns how many of so many clients or tasks make a quorum."""
         return max(1, math.ceil(self.quorum * count - 1e-9))
 
 
 @dataclass(frozen=True)
 class Member:
-    """What the server knows of a client."""
+    """The server knows this much of a client that has joined."""
 
-    samples: int
-    census: Counts
-    facts: dict[str, Any]
+    samples: int  #: the size of its training data
+    census: Counts  #: its class counts
+    facts: dict[str, Any]  #: what its methods declared in `Joining`
 
 
 @dataclass(frozen=True)
 class StagePlan:
+    """The server plans each stage of a run: its name, when it ends, and how its tensors start."""
+
     name: str
     last_round: int
-    initial: Tensors  # the tensors that it trains and shares
+    initial: Tensors  #: the tensors that it trains and shares
 
 
 class Server(Worker):
-    """Holds the global model, and no data."""
+    """The server holds the global model, and no data."""
 
     side = "server"
     saved = ("round", "time", "stage", "frozen", "model", "buffers", "response_times")
@@ -91,27 +97,29 @@ class Server(Worker):
         buffers: Tensors,
     ) -> None:
         super().__init__(SERVER, communicator, defaults, methods, seed)
+        #: The server has the `federate.*` settings, the task, and a plan for each stage.
         self.settings, self.problem, self.stages = settings, problem, stages
-        #: Everyone who is expected, and those of them who can take part now. Both are sorted.
-        self.roster = sorted(clients)
-        self.clients: list[int] = []
-        self.names: dict[int, str] = {}
-        #: Replaced at each step and never changed in place, since messages and methods hold on to them.
+        self.roster = sorted(clients)  #: every client that is expected, sorted
+        self.clients: list[int] = []  #: those of them that can take part now, sorted
+        self.names: dict[int, str] = {}  #: the sites' names, by client number
+        #: The global model's trained tensors and running statistics are replaced at each step. They are never
+        #: changed in place, since messages and methods hold on to them.
         self.model, self.buffers = stages[0].initial, buffers
-        self.members: dict[int, Member] = {}
-        #: For each client, the seconds from its latest task to the answer.
-        self.response_times: dict[int, float] = {}
+        self.members: dict[int, Member] = {}  #: every client that has ever joined
+        self.response_times: dict[int, float] = {}  #: the seconds that each client took over its latest task
 
     @property
     def whole_model(self) -> Tensors:
+        """Returns the global model together with its buffers."""
         return self.model | self.buffers
 
     @cached_property
     def blank_tally(self) -> Counts:
-        """Kept, since every client's counts are checked against it."""
+        """Returns validation counts of zero. They are cached, since every client's are checked against them."""
         return self.problem.blank_tally()
 
     def name_of(self, client: int) -> str:
+        """Returns the name by which messages to the user call a client."""
         return self.names.get(client, f"client {client}")
 
     def schedule(self, delay: float, payload: Any) -> None:

@@ -1,4 +1,4 @@
-"""What the server and a client have in common."""
+"""A worker is one party to a run. The server and the clients have this much in common."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, is_dataclass
@@ -19,36 +19,42 @@ W = TypeVar("W", bound="Worker")
 
 @dataclass(frozen=True)
 class Received(Generic[P, W]):
-    """The event that a message's handlers get."""
+    """A message's handlers get this event, which holds the message and the worker that received it."""
 
-    worker: W
-    sender: int
-    round: int
-    payload: P
+    worker: W  #: the `Server` or `Client` that received the message
+    sender: int  #: a client's number, or `SERVER`
+    round: int  #: the round in which it was sent
+    payload: P  #: the content, of the class that `@on` names
 
     def reply(self, payload: Any) -> None:
+        """Sends a payload back to the sender."""
         self.worker.send(self.sender, payload)
 
 
 class Worker:
-    side: ClassVar[Side]
-    #: The attributes that are checkpointed, beside what the plug-ins declare.
+    """A worker passes messages and events to its handlers. It holds no socket, thread or clock."""
+
+    side: ClassVar[Side]  #: "server" or "client"
+    #: These attributes are checkpointed, beside the state that the plug-ins declare.
     saved: ClassVar[tuple[str, ...]]
 
     def __init__(
         self, address: int, communicator: Communicator, defaults: Sequence[Any], methods: Sequence[Any], seed: int
     ) -> None:
+        #: The address is a client's number or `SERVER`. The methods are this worker's own instances.
         self.address, self.methods, self.seed = address, methods, seed
-        self.round, self.time = 0, 0.0
-        self.stage = 0
-        #: What earlier stages trained, and this one leaves alone.
+        self.round, self.time = 0, 0.0  #: the current round, from 1, and the seconds on the run's clock
+        self.stage = 0  #: the index of the current stage
+        #: Earlier stages trained these tensors, and this one leaves them alone.
         self.frozen: Tensors = {}
         self._communicator = communicator
         self._handlers = Handlers(defaults, methods)
         self._stateful = {plugin.name: plugin for plugin in (*defaults, *methods) if is_dataclass(plugin)}  # type: ignore[union-attr]
+        #: `ask` puts a question to its handler, `tell` gives a notice to all, and `knows` says if a type has any.
         self.ask, self.tell, self.knows = self._handlers.ask, self._handlers.tell, self._handlers.knows
 
     def receive(self, message: Message) -> None:
+        """Passes a message to the handlers of its payload's type."""
         kind = type(message.payload)
         if not self.knows(kind):
             raise RunError(f"The {self.side} got a {kind.__name__} message, and no method has @on({kind.__name__}).")
@@ -56,18 +62,19 @@ class Worker:
         self.tell(Received(self, message.sender, message.round, message.payload), kind)
 
     def send(self, receiver: int, payload: Any) -> None:
+        """Sends a payload, whose class has a `wire_type`, to a client's number or to `SERVER`."""
         self._communicator.send(Message(self.address, receiver, self.round, self.time, payload))
 
     def stream(self, purpose: str, *key: int | str) -> np.random.Generator:
-        """Random numbers that depend only on the seed, this worker, the round and the arguments."""
+        """Returns random numbers that depend only on the seed, this worker, the round and the arguments."""
         return stream(self.seed, purpose, self.address, self.round, *key)
 
     def model_sha256(self, trained: Tensors) -> str:
-        """Of this stage's tensors together with the earlier stages'."""
+        """Hashes this stage's tensors together with those of the earlier stages."""
         return sha256([self.frozen | trained])
 
     def begin_stage(self, kept: Tensors, initial: Tensors) -> Tensors:
-        """Moves on from the tensors `kept` of the stage that ends, and gives the next one's `initial` ones updated."""
+        """Starts the next stage. Returns its `initial` tensors, with the values in `kept` or `frozen` if any."""
         kept = self.frozen | kept
         self.stage += 1
         self.frozen = {name: tensor for name, tensor in kept.items() if name not in initial}
@@ -76,17 +83,18 @@ class Worker:
         return {name: kept.get(name, tensor) for name, tensor in initial.items()}
 
     def state(self) -> dict[str, Any]:
-        """Everything to remember; empty when there is nothing."""
+        """Returns everything that a checkpoint must hold, or an empty dict if there is nothing."""
         own = {name: value for name in self.saved if (value := getattr(self, name))}
         declared = {name: state for name, plugin in self._stateful.items() if (state := state_of(plugin, self.side))}
         return {part: content for part, content in (("own", own), ("plugins", declared)) if content}
 
     def secrets(self) -> dict[str, Any]:
-        """In the form of `state`: what must reach the next message, but no disk."""
+        """Returns, in the form of `state`, what must last until the next message but never reach a disk."""
         declared = {name: state for name, plugin in self._stateful.items() if (state := state_of(plugin, "secret"))}
         return {"plugins": declared} if declared else {}
 
     def restore(self, state: dict[str, Any]) -> None:
+        """Takes back what `state` or `secrets` returned."""
         vars(self).update(state.get("own", {}))
         for name, values in state.get("plugins", {}).items():
             vars(self._stateful[name]).update(values)

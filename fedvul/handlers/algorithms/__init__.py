@@ -1,1 +1,1 @@
-"""The methods that train one shared model, and the two baselines. A file here is found without being listed."""
+"""The methods that train one shared model belong here, with the two baselines. A file is found without being listed."""

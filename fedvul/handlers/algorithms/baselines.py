@@ -1,4 +1,4 @@
-"""The two runs that give a federated result its meaning. Both use the same trainer and splits as any other."""
+"""A federated result is compared with these two baselines, which use the same trainer and splits as any run."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ class Global(Method):
 @wire_type("converged")
 @dataclass(frozen=True)
 class Converged:
-    pass
+    """A client tells the server with this that it has stopped early."""
 
 
 @register_method("local")

@@ -1,4 +1,4 @@
-"""Clustered sampling in whole numbers: of n samples in all, client i owns m * n_i tokens, poured into m urns of n."""
+"""Clustered sampling works in whole numbers: of n samples in all, client i has m * n_i tokens in m urns of n each."""
 
 import math
 from collections.abc import Iterable
@@ -16,14 +16,14 @@ from fedvul.handlers.protocol.events import SelectClients, UpdateReceived, Weigh
 
 
 def urns_by_size(sizes: np.ndarray, count: int) -> np.ndarray:
-    """Tokens as [urn, client]: the paper's Algorithm 1."""
+    """Returns the tokens as [urn, client], by the paper's Algorithm 1."""
     urns = np.zeros((count, len(sizes)), dtype=np.int64)
     _pour(urns, count * sizes, np.argsort(-sizes, kind="stable"), sizes.sum())
     return urns
 
 
 def urns_by_similarity(sizes: np.ndarray, count: int, distances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Algorithm 2: similar clients share an urn, so that a round draws dissimilar ones."""
+    """Follows the paper's Algorithm 2: similar clients share an urn, so that a round draws dissimilar ones."""
     capacity = sizes.sum()
     urns = np.zeros((count, len(sizes)), dtype=np.int64)
     whole, tokens = np.divmod(count * sizes, capacity)
@@ -38,7 +38,7 @@ def urns_by_similarity(sizes: np.ndarray, count: int, distances: np.ndarray, rng
 
 
 def _subtrees(distances: np.ndarray, tokens: np.ndarray, capacity: int) -> list[list[int]]:
-    """The largest subtrees of the Ward tree that fit in one urn."""
+    """Returns the largest subtrees of the Ward tree that fit in one urn."""
     from scipy.cluster.hierarchy import linkage
 
     groups = {client: [client] for client in range(len(tokens))}
@@ -58,7 +58,7 @@ def _pour(urns: np.ndarray, tokens: np.ndarray, clients: Iterable[int], capacity
             urns[urn, client] += poured
             room[urn] -= poured
             left -= poured
-            urn += int(room[urn] == 0)
+            urn += 1 if room[urn] == 0 else 0
 
 
 @register_method("clusamp")
@@ -104,7 +104,7 @@ class CluSamp(Method):
             self.distances = {pair: value for pair, value in self.distances.items() if client not in pair}
 
     def distance_matrix(self, clients: list[int]) -> np.ndarray:
-        """Its upper triangle. A client that has not trained yet has an update of zero."""
+        """Returns the distances in an upper triangle. A client that has not trained yet has an update of zero."""
         matrix = np.zeros((len(clients), len(clients)))
         for row, column in zip(*np.triu_indices(len(clients), 1), strict=True):
             pair = (clients[row], clients[column])

@@ -1,4 +1,4 @@
-"""Aggregating low-rank adapters, where the mean of the factors is not the mean of their products.
+"""Low-rank adapters need care in aggregation, since the mean of the factors is not the mean of their products.
 
 Both methods here join a run through peft.method and lora.aggregation, not by being listed in federate.method.
 """
@@ -15,26 +15,18 @@ from fedvul.core.events import on
 from fedvul.core.fields import scratch, section
 from fedvul.core.tensors import RunningMean, Tensors
 from fedvul.handlers.method import Method, Needs, register_method
-from fedvul.handlers.protocol.events import (
-    Aggregate,
-    Dispatch,
-    Joining,
-    ModelStepped,
-    TaskReceived,
-    UpdateReady,
-    UpdateReceived,
-)
+from fedvul.handlers.protocol import events
 from fedvul.models.peft.lora import Lora
 
 
 def lora_pairs(model: Tensors) -> Iterator[tuple[str, str]]:
-    """The names of B, [out, rank], and A, [rank, in], for each layer in which both are trained and shared."""
+    """Yields the names of B, [out, rank], and A, [rank, in], for each layer in which both are trained and shared."""
     pairs = ((name.replace(".lora_A.", ".lora_B."), name) for name in model if ".lora_A." in name)
     return (pair for pair in pairs if pair[0] in model)
 
 
 def products(model: Tensors) -> Tensors:
-    """Each adapted layer's change of weight, less the constant scale."""
+    """Returns each adapted layer's change of weight, without the constant scale."""
     dense = {a: model[b] @ model[a] for b, a in lora_pairs(model)}
     for name in (name for name in model if ".hada_w1_a." in name):
         factors = [name.replace("w1_a", part) for part in ("w1_a", "w1_b", "w2_a", "w2_b")]
@@ -45,7 +37,7 @@ def products(model: Tensors) -> Tensors:
 
 
 def with_rank(model: Tensors, rank: int) -> Tensors:
-    """The factors, cut or padded with zeros. Padding stays zero in training: each half's gradient is the other half."""
+    """Returns the factors, cut or padded with zeros. Padding stays zero: each factor's gradient has the other in it."""
     resized = {}
     for b, a in lora_pairs(model):
         extra = rank - len(model[a])
@@ -63,13 +55,13 @@ class FactorError(Method):
     is_companion = True
     content_with_mean = True  # it logs nothing then
 
-    @on(UpdateReceived)
-    def include_product(self, event: UpdateReceived) -> None:
+    @on(events.UpdateReceived)
+    def include_product(self, event: events.UpdateReceived) -> None:
         if not event.update.is_mean:
             self.mean_product.include(products(event.update.trained_model()), event.update.weight)
 
-    @on(ModelStepped)
-    def log_error(self, event: ModelStepped) -> None:
+    @on(events.ModelStepped)
+    def log_error(self, event: events.ModelStepped) -> None:
         if not self.mean_product.weight:
             return
         wanted, self.mean_product = self.mean_product.result(), RunningMean()
@@ -93,28 +85,28 @@ class FactorSvd(Method):
     def label(self) -> str:
         return "lora.aggregation svd"
 
-    @on(Joining)
-    def declare_rank(self, event: Joining) -> None:
+    @on(events.Joining)
+    def declare_rank(self, event: events.Joining) -> None:
         event.facts["rank"] = self.lora.r
 
-    @on(Dispatch)
-    def send_leading_components(self, event: Dispatch) -> Tensors:
+    @on(events.Dispatch)
+    def send_leading_components(self, event: events.Dispatch) -> Tensors:
         declared = event.server.members[event.client].facts.get("rank")
         rank = declared if type(declared) is int and 0 < declared < self.lora.r else self.lora.r
         return event.server.model | with_rank(event.server.model, rank)
 
-    @on(TaskReceived, order=-1)  # before any method loads the model
-    def widen_to_host(self, event: TaskReceived) -> None:
+    @on(events.TaskReceived, order=-1)  # before any method loads the model
+    def widen_to_host(self, event: events.TaskReceived) -> None:
         resident = event.client.host.trainable
         _, a = next(lora_pairs(event.model))
         event.model.update(with_rank(event.model, len(resident[a])))
 
-    @on(UpdateReady)
-    def narrow_to_own_rank(self, event: UpdateReady) -> None:
+    @on(events.UpdateReady)
+    def narrow_to_own_rank(self, event: events.UpdateReady) -> None:
         event.parts["delta"].update(with_rank(event.parts["delta"], self.lora.r))
 
-    @on(Aggregate)
-    def refactor(self, event: Aggregate) -> Tensors:
+    @on(events.Aggregate)
+    def refactor(self, event: events.Aggregate) -> Tensors:
         model, total = event.server.model, sum(update.weight for update in event.updates)
         trained = [(update.trained_model(), update.weight / total) for update in event.updates]
         factors = {}
@@ -123,14 +115,13 @@ class FactorSvd(Method):
             left = torch.cat([*(share * own[b] for own, share in trained), torch.zeros_like(model[b])], dim=1)
             right = torch.cat([*(own[a] for own, _ in trained), model[a]])
             factors[b], factors[a] = truncated_product(left, right, self.lora.r)
-        rest = tensors.mean(
-            ({name: own[name] for name in model if name not in factors}, share) for own, share in trained
-        )
+        others = [name for name in model if name not in factors]
+        rest = tensors.mean(({name: own[name] for name in others}, share) for own, share in trained)
         return tensors.subtract({name: (factors | rest)[name] for name in model}, model)
 
 
 def truncated_product(left: torch.Tensor, right: torch.Tensor, rank: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """U S and V^T of the product's leading components, found through a small core and never the dense product."""
+    """Returns U S and V^T of the product's leading components, found from a small core and not the dense product."""
     (basis_out, core_out), (basis_in, core_in) = torch.linalg.qr(left.double()), torch.linalg.qr(right.double().T)
     u, singular, v_t = torch.linalg.svd(core_out @ core_in.T, full_matrices=False)
     b, a = basis_out @ (u * singular), v_t @ basis_in.T

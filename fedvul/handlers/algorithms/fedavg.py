@@ -1,17 +1,10 @@
+"""FedAvg is the default, and every other method replaces only some of its answers."""
+
 from fedvul.core import tensors
 from fedvul.core.events import on
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.method import Method, register_method
-from fedvul.handlers.protocol.events import (
-    Aggregate,
-    Dispatch,
-    Evaluate,
-    ModelToValidate,
-    SelectClients,
-    ShouldStop,
-    StepGlobal,
-    Weigh,
-)
+from fedvul.handlers.protocol import events
 
 
 @register_method("fedavg")
@@ -20,36 +13,36 @@ class FedAvg(Method):
 
 
 class DefaultAnswers:
-    """FedAvg's answer to each of the server's questions. Every other method replaces only some of them."""
+    """These handlers give FedAvg's answer to each of the server's questions."""
 
-    @on(SelectClients)
-    def sample_uniformly(self, event: SelectClients) -> list[int]:
+    @on(events.SelectClients)
+    def sample_uniformly(self, event: events.SelectClients) -> list[int]:
         return sorted(event.rng.choice(event.idle, event.count, replace=False).tolist())
 
-    @on(Dispatch)
-    def send_global_model(self, event: Dispatch) -> Tensors:
+    @on(events.Dispatch)
+    def send_global_model(self, event: events.Dispatch) -> Tensors:
         return event.server.model
 
-    @on(Weigh)
-    def weigh_by_data(self, event: Weigh) -> float:
+    @on(events.Weigh)
+    def weigh_by_data(self, event: events.Weigh) -> float:
         return 1.0 if event.server.settings.ignore_weight else event.samples
 
-    @on(Aggregate)
-    def average(self, event: Aggregate) -> Tensors:
+    @on(events.Aggregate)
+    def average(self, event: events.Aggregate) -> Tensors:
         return event.mean_delta()
 
-    @on(StepGlobal)
-    def apply_delta(self, event: StepGlobal) -> Tensors:
+    @on(events.StepGlobal)
+    def apply_delta(self, event: events.StepGlobal) -> Tensors:
         return tensors.add(event.server.model, event.delta)
 
-    @on(Evaluate)
-    def validate_everywhere(self, event: Evaluate) -> list[int]:
+    @on(events.Evaluate)
+    def validate_everywhere(self, event: events.Evaluate) -> list[int]:
         return event.server.clients if event.due else []
 
-    @on(ModelToValidate)
-    def validate_global_model(self, event: ModelToValidate) -> Tensors:
+    @on(events.ModelToValidate)
+    def validate_global_model(self, event: events.ModelToValidate) -> Tensors:
         return event.model
 
-    @on(ShouldStop)
-    def stop_when_stale(self, event: ShouldStop) -> bool:
+    @on(events.ShouldStop)
+    def stop_when_stale(self, event: events.ShouldStop) -> bool:
         return event.out_of_patience

@@ -39,7 +39,7 @@ class FedMut(Method):
         }
 
     def draw_signs(self, server: Server, tasks: int) -> dict[str, np.ndarray]:
-        """For each tensor, half the tasks go forward and half back; an odd one out gets the model itself."""
+        """Sends half the tasks forward and half back, for each tensor. An odd one out gets the model itself."""
         stepped_in = server.round - 2  # the paper counts from 0, and mutates at the end of the round before
         fading = max(0.0, 1 - stepped_in / self.acceleration_rounds) if self.acceleration_rounds else 0.0
         balanced = np.repeat([1.0, -1.0 + self.acceleration * fading], tasks // 2)

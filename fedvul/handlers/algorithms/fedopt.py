@@ -1,4 +1,4 @@
-"""Server optimisers, which treat the round's mean update as a gradient (Hsu et al., 2019; Reddi et al., 2021).
+"""Server optimisers treat the round's mean update as a gradient (Hsu et al., 2019; Reddi et al., 2021).
 
 The adaptive ones follow the paper's pseudo-code: moments start at zero, and there is no bias correction.
 """

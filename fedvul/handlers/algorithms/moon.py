@@ -38,9 +38,9 @@ class Moon(Method):
 
     @hook("on_fit_start")
     def compute_references(self, ctx: TrainContext) -> None:
-        """Both reference models are frozen, so each sees each example once a task and not once a step."""
+        """Runs the two frozen reference models, so that each sees an example once a task and not once a step."""
         self.references = []
-        if not (self.mu and self.previous):  # a newcomer has no negative, and so no term
+        if not (self.mu and self.previous):  # A new client has no earlier model to contrast with.
             return
         self.used = np.unique(np.concatenate([batch for steps in ctx.schedule for step in steps for batch in step]))
         for model in (self.previous, ctx.start):  # in this order, to leave the host ready for training

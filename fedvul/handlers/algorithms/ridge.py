@@ -14,7 +14,7 @@ from fedvul.models.peft.base import PeftSettings
 
 
 def head_shape(head: Tensors) -> tuple[int, int]:
-    """The classes and the inputs of a linear layer, a bias being one more input."""
+    """Returns the numbers of classes and of inputs of a linear layer. A bias counts as one more input."""
     classes, width = next(tensor.shape for tensor in head.values() if tensor.dim() == 2)
     return classes, width + len(head) - 1
 
@@ -76,10 +76,8 @@ class Ridge(Method):
 
     @on(StepGlobal)
     def solve(self, event: StepGlobal) -> Tensors:
-        gram = self.sums["gram"]
-        solution = torch.linalg.solve(
-            gram + self.penalty * torch.eye(len(gram), dtype=gram.dtype), self.sums["moments"]
-        )
+        gram, moments = self.sums["gram"], self.sums["moments"]
+        solution = torch.linalg.solve(gram + self.penalty * torch.eye(len(gram), dtype=gram.dtype), moments)
         return {
             name: (solution[: old.shape[1]].T if old.dim() == 2 else solution[-1]).float().contiguous()
             for name, old in event.server.model.items()

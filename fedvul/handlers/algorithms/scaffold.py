@@ -81,8 +81,8 @@ class Scaffold(Method):
 
     @hook("on_fit_end")
     def renew_own_control(self, ctx: TrainContext) -> None:
-        # The mean raw gradient. Under plain SGD it equals the paper's c_i - c + (w - x) / (K lr), and unlike that
-        # formula it keeps its scale under momentum and Adam.
+        # This is the mean raw gradient. Under plain SGD it equals the paper's c_i - c + (w - x) / (K lr), and unlike
+        # that formula it keeps its scale under momentum and Adam.
         renewed = snapshot(self.gradients.result())
         ctx.outputs["control_change"] = tensors.subtract(renewed, self.own_control)
         self.own_control = renewed
@@ -107,7 +107,7 @@ class Scaffold(Method):
 
 
 def _share(server: Server, client: int) -> float:
-    """The control decides where training ends, whatever the weights of the round's mean."""
+    """Returns a client's share of the control, which decides where training ends whatever a round's weights are."""
     if server.settings.ignore_weight:
         return 1 / len(server.members)
     return server.members[client].samples / sum(member.samples for member in server.members.values())

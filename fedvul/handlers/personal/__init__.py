@@ -1,1 +1,1 @@
-"""Methods under which each client ends with a model of its own."""
+"""Under the methods of this package, each client ends with a model of its own."""

@@ -46,7 +46,7 @@ class Apfl(OwnTraining):
 
     @hook("on_before_step")
     def set_own_gradients(self, ctx: TrainContext) -> None:
-        """The optimiser then steps both models at once."""
+        """Gives the client's own model its gradients, so that the optimiser steps both models at once."""
         assert self.part is not None
         shared = {name: tensor.detach().clone() for name, tensor in (ctx.trainable | ctx.host.buffers).items()}
         ctx.host.load(self.own_tensors(shared))
@@ -71,7 +71,7 @@ class Apfl(OwnTraining):
         return {name: shared[name].lerp(own, self.part) for name, own in self.personal.items()} | self.statistics
 
     def _gradients(self, ctx: TrainContext) -> Tensors:
-        """Of the host's model on this step's batches. The task's gradients and random draws stay as they are."""
+        """Returns the host's gradients on this step's batches. The task's own, and its random draws, are unchanged."""
         device, tensors = ctx.host.device, list(ctx.trainable.values())
         sums = [torch.zeros_like(tensor) for tensor in tensors]
         with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):

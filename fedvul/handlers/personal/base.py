@@ -1,4 +1,4 @@
-"""What the personal methods share."""
+"""The personal methods share their settings, their base classes, and the way that a client gets its own model."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -63,25 +63,26 @@ class FinetuneSettings:
 
 @dataclass
 class Personal(Method):
-    """Each client keeps the model that did best on its own validation data, with a threshold of its own."""
+    """Under a personal method, each client keeps the model and threshold that did best on its validation data."""
 
-    settings: PersonalizationSettings = section("personalization")
-    #: The personal methods of one client all hold the same tensors here, and those are saved once.
+    settings: PersonalizationSettings = section("personalization")  #: the `personalization.*` keys
+    #: This is the client's best round. All its personal methods hold the same tensors here, which are saved once.
     best: BestRound = client_state(BestRound)
 
     @on(Validated)
     def keep_own_best(self, event: Validated) -> None:
+        """Keeps the model that was just validated, if it is the client's best so far."""
         client = event.client
         self.best.consider(client.round, client.problem.judge(event.counts), event.model, EarlyStopSettings())
 
     def alternatives(self) -> list[Tensors]:
-        """On the server: models that may suit a newcomer better than the global one."""
+        """Returns, on the server, any models that may suit a new client better than the global one."""
         return []
 
 
 @dataclass
 class OwnTraining(Personal):
-    """Decides how a client's own model is trained, so a run can have only one of these."""
+    """Such a method decides how a client's own model is trained, so a run can have only one of them."""
 
     needs = {Needs.LOCAL_STEPS}
 
@@ -90,7 +91,7 @@ class OwnTraining(Personal):
         return event.model | self.own_tensors(event.model)
 
     def own_tensors(self, shared: Tensors) -> Tensors:
-        """Where the client's own model differs from `shared`; nowhere, before its first task."""
+        """Returns the tensors in which the client's own model differs from `shared`: none, before its first task."""
         return {}
 
 
@@ -99,9 +100,9 @@ def personal_methods(methods: Iterable[object]) -> list[Personal]:
 
 
 def own_model(client: Client, shared: BestRound, alternatives: Sequence[Tensors] = ()) -> BestRound:
-    """The best that the client has validated.
+    """Returns the best round that the client has validated.
 
-    One that has validated nothing is a newcomer. It does one task from the server's chosen model, or from each of the
+    A client that has validated nothing is new. It does one task from the server's chosen model, or from each of the
     `alternatives`, and validates the outcome. None of that is sent.
     """
     methods = personal_methods(client.methods)
@@ -113,16 +114,16 @@ def own_model(client: Client, shared: BestRound, alternatives: Sequence[Tensors]
     return methods[0].best
 
 
-class _Nowhere:
+class _DiscardMessages:
     def send(self, message: Message) -> None:
         pass
 
 
 def _offline(client: Client, methods: Sequence[Personal]) -> Client:
-    """The same client, without the methods that expect a server."""
+    """Returns a copy of the client that sends nothing, and lacks the methods that expect a server."""
     twin = Client(
         client.address,
-        _Nowhere(),
+        _DiscardMessages(),
         [ClientRounds()],
         methods,
         seed=client.seed,

@@ -5,7 +5,7 @@ from fedvul.core.fields import client_state
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.algorithms.fedprox import pull_toward
 from fedvul.handlers.method import Needs, register_method
-from fedvul.handlers.personal.aside import train_aside, with_rate
+from fedvul.handlers.personal.aside import train_own_model, with_rate
 from fedvul.handlers.personal.base import OwnTraining
 from fedvul.handlers.protocol.events import TaskReceived
 from fedvul.models.lines.head import HEAD_TENSOR
@@ -41,8 +41,8 @@ class Ditto(OwnTraining):
             settings = replace(settings, local_update_steps=own.local_update_steps)
         received = {name: tensor.to(client.host.device) for name, tensor in event.model.items()}
         pull = _Pull(received, own.regular_weight)
-        self.personal = train_aside(client, self.personal or event.model, settings, "personalization.lr", pull)
+        self.personal = train_own_model(client, self.personal or event.model, settings, "personalization.lr", pull)
 
     def own_tensors(self, shared: Tensors) -> Tensors:
-        """No line loss is taken aside, so a line head stays the shared one."""
+        """Leaves out a line head, which stays the shared one since the personal model trains without a line loss."""
         return {name: tensor for name, tensor in self.personal.items() if name != HEAD_TENSOR}

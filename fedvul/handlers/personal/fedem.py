@@ -23,7 +23,7 @@ _LEAST_SHARE = 1e-8
 
 
 def responsibilities(shares: torch.Tensor, losses: torch.Tensor) -> torch.Tensor:
-    """How likely each example is to be each component's. Like `losses`, it is [components, examples]."""
+    """Returns how likely each example is to be each component's. Like `losses`, it is [components, examples]."""
     return (shares.clamp(min=_LEAST_SHARE).log()[:, None] - losses).softmax(0)
 
 
@@ -70,10 +70,10 @@ def _each_component(network: Network) -> Iterable[None]:
 
 
 def _plain_losses(client: Client) -> torch.Tensor:
-    """One for each training example, without the class weights: these stand for likelihoods."""
+    """Returns each training example's loss without the class weights, since these stand for likelihoods."""
     data, problem = client.data.train, client.problem
-    census, losses = problem.census(data), []
+    class_counts, losses = problem.census(data), []
     for chunk in np.split(np.arange(len(data)), range(_CHUNK, len(data), _CHUNK)):
         batch = data.batch(chunk, torch.device("cpu"))
-        losses.append(problem.loss(client.host.infer(data.take(chunk)), batch, census))
-    return torch.cat(losses) / torch.from_numpy(problem.example_weights(data.labels, census))
+        losses.append(problem.loss(client.host.infer(data.take(chunk)), batch, class_counts))
+    return torch.cat(losses) / torch.from_numpy(problem.example_weights(data.labels, class_counts))

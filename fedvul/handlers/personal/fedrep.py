@@ -4,7 +4,7 @@ from fedvul.core.events import on
 from fedvul.core.fields import scratch
 from fedvul.handlers.method import Needs, register_method
 from fedvul.handlers.personal import layers
-from fedvul.handlers.personal.aside import Still, train_aside, with_rate
+from fedvul.handlers.personal.aside import Frozen, train_own_model, with_rate
 from fedvul.handlers.personal.base import OwnTraining
 from fedvul.handlers.protocol.events import TaskReceived
 from fedvul.models.host import ModelHost
@@ -34,7 +34,7 @@ class FedRep(OwnTraining):
             settings = with_rate(client.settings, own.lr_linear)
             settings = replace(settings, local_update_steps=own.epoch_linear, batch_or_epoch="epoch")
             body = trainable - self.head
-            trained = train_aside(client, event.model, settings, "personalization.lr_linear", still=body)
+            trained = train_own_model(client, event.model, settings, "personalization.lr_linear", frozen=body)
             event.model.update({name: trained[name] for name in private})
 
     @hook("on_fit_start", before="plan_batches")
@@ -45,4 +45,4 @@ class FedRep(OwnTraining):
 
     @hook("on_batch_end", before="clip")
     def hold_head(self, ctx: TrainContext) -> None:
-        Still(self.head).hold(ctx)
+        Frozen(self.head).hold(ctx)

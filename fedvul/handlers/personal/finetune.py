@@ -5,7 +5,7 @@ from fedvul.core.events import on
 from fedvul.core.fields import section
 from fedvul.handlers.method import register_method
 from fedvul.handlers.personal import layers
-from fedvul.handlers.personal.aside import train_aside
+from fedvul.handlers.personal.aside import train_own_model
 from fedvul.handlers.personal.base import FinetuneOptimizerSettings, FinetuneSettings, Personal
 from fedvul.handlers.protocol.events import Validating
 from fedvul.models.host import ModelHost
@@ -31,7 +31,7 @@ class FineTuning(Personal):
             raise InputError("finetune.optimizer.momentum needs finetune.optimizer.type SGD.")
 
     def private_names(self, host: ModelHost) -> set[str]:
-        """None, but this is the moment to refuse a bad freeze_param: before any work."""
+        """Keeps nothing private, but refuses a bad freeze_param here, before any work is done."""
         if self._frozen(host) == host.trainable.keys():
             raise InputError("finetune.freeze_param matches every trained tensor, so nothing is left to tune.")
         return set()
@@ -45,8 +45,8 @@ class FineTuning(Personal):
             batch_or_epoch=finetune.batch_or_epoch,
             optimizer=self.optimizer,
         )
-        still = self._frozen(client.host)
-        event.model.update(train_aside(client, event.model, settings, "finetune.optimizer.lr", still=still))
+        frozen = self._frozen(client.host)
+        event.model.update(train_own_model(client, event.model, settings, "finetune.optimizer.lr", frozen=frozen))
 
     def _frozen(self, host: ModelHost) -> set[str]:
         return layers.named(host, self.finetune.freeze_param, "finetune.freeze_param") & host.trainable.keys()

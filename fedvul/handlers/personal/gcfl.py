@@ -13,20 +13,12 @@ from fedvul.core.progress import log
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.method import Needs, register_method
 from fedvul.handlers.personal.base import Personal
-from fedvul.handlers.protocol.events import (
-    Aggregate,
-    Contribution,
-    Dispatch,
-    ModelStepped,
-    ModelToValidate,
-    RoundStarted,
-    SelectClients,
-)
+from fedvul.handlers.protocol import events
 from fedvul.workers.server import FederationSettings
 
 
 def warping_distance(one: Sequence[float], other: Sequence[float]) -> float:
-    """Dynamic time warping: the Euclidean distance under the best alignment that keeps both in order."""
+    """Returns the dynamic time warping distance: the Euclidean one under the best alignment that keeps the order."""
     cost = np.full((len(one) + 1, len(other) + 1), np.inf)
     cost[0, 0] = 0
     for i, j in np.ndindex(len(one), len(other)):
@@ -35,7 +27,7 @@ def warping_distance(one: Sequence[float], other: Sequence[float]) -> float:
 
 
 def minimum_cut(series: dict[int, Sequence[float]]) -> list[list[int]]:
-    """The two groups of clients with the least similarity between them."""
+    """Returns the two groups of clients with the least similarity between them."""
     import networkx
 
     distances = {pair: warping_distance(*(series[client] for client in pair)) for pair in combinations(series, 2)}
@@ -58,7 +50,7 @@ class GcflPlus(Personal):
     clusters: list[list[int]] = server_state(list)
     models: list[Tensors] = server_state(list)
     norms: dict[int, list[float]] = server_state(dict)
-    #: For the log: what each cluster's last round gave to compare with EPS_1 and EPS_2.
+    #: The log shows these: what each cluster's last round gave to compare with EPS_1 and EPS_2.
     measured: list[tuple[float, float]] = scratch(list)
 
     needs = {Needs.SYNCHRONOUS_ROUNDS, Needs.INDIVIDUAL_UPDATES, Needs.PLAIN_STEP, Needs.PLAIN_MEAN, Needs.LOCAL_STEPS}
@@ -70,8 +62,8 @@ class GcflPlus(Personal):
                 "federate.sample_client_num."
             )
 
-    @on(RoundStarted)
-    def start_as_one(self, event: RoundStarted) -> None:
+    @on(events.RoundStarted)
+    def start_as_one(self, event: events.RoundStarted) -> None:
         if not self.clusters:
             self.clusters, self.models = [list(event.server.roster)], [event.server.model]
             if (first := max(self.warmup_rounds + 1, self.seq_length)) > self.federate.total_round_num:
@@ -81,20 +73,20 @@ class GcflPlus(Personal):
                     first,
                 )
 
-    @on(SelectClients)
-    def select_all(self, event: SelectClients) -> list[int]:
+    @on(events.SelectClients)
+    def select_all(self, event: events.SelectClients) -> list[int]:
         return event.idle
 
-    @on(Dispatch)
-    def send_cluster_model(self, event: Dispatch) -> Tensors:
+    @on(events.Dispatch)
+    def send_cluster_model(self, event: events.Dispatch) -> Tensors:
         return self._model_of(event.client)
 
-    @on(ModelToValidate)
-    def validate_cluster_model(self, event: ModelToValidate) -> Tensors:
+    @on(events.ModelToValidate)
+    def validate_cluster_model(self, event: events.ModelToValidate) -> Tensors:
         return event.model | self._model_of(event.client)
 
-    @on(Aggregate)
-    def average_each_cluster(self, event: Aggregate) -> Tensors:
+    @on(events.Aggregate)
+    def average_each_cluster(self, event: events.Aggregate) -> Tensors:
         server, was_one = event.server, len(self.clusters) == 1
         for update in event.updates:
             history = self.norms.get(update.task.client, [])
@@ -111,20 +103,20 @@ class GcflPlus(Personal):
         sizes = (sum(server.members[c].samples for c in group if c in server.members) for group in self.clusters)
         return tensors.subtract(tensors.mean(zip(self.models, sizes, strict=True)), server.model)
 
-    @on(ModelStepped)
-    def log_clusters(self, event: ModelStepped) -> None:
+    @on(events.ModelStepped)
+    def log_clusters(self, event: events.ModelStepped) -> None:
         event.record.update(clusters=self.clusters, cluster_update_norms=self.measured)
 
     def alternatives(self) -> list[Tensors]:
         return self.models if len(self.models) > 1 else []
 
     def _model_of(self, client: int) -> Tensors:
-        """A site that was added later joins the first cluster."""
+        """Returns the model of the client's cluster. A site that was added later joins the first cluster."""
         if not any(client in members for members in self.clusters):
             self.clusters[0] = sorted([*self.clusters[0], client])
         return next(model for members, model in zip(self.clusters, self.models, strict=True) if client in members)
 
-    def _divide(self, members: list[int], updates: list[Contribution], round: int) -> list[list[int]]:
+    def _divide(self, members: list[int], updates: list[events.Contribution], round: int) -> list[list[int]]:
         if not updates:
             return [members]
         mean = tensors.norm(tensors.mean((update.delta, update.weight) for update in updates))

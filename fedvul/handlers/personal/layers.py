@@ -1,4 +1,4 @@
-"""Finding tensors: by a part of their name, or by the kind of layer that holds them."""
+"""These functions find tensors by a part of their name, or by the kind of layer that holds them."""
 
 from collections.abc import Iterable
 
@@ -13,7 +13,7 @@ _NORM_WORDS = ("bn", "norms")
 
 
 def named(host: ModelHost, patterns: Iterable[str], key: str) -> set[str]:
-    """This stage's tensors with any of the patterns in their name. A typo must not pass: it could share a layer."""
+    """Returns this stage's tensors with a pattern in their name. A typo is refused, or a layer could be shared."""
     found: set[str] = set()
     for pattern in patterns:
         matches = {name for name in host.own if pattern and pattern in name}
@@ -26,16 +26,16 @@ def named(host: ModelHost, patterns: Iterable[str], key: str) -> set[str]:
 
 
 def normalisation(host: ModelHost) -> set[str]:
-    """Scales, shifts and statistics. Libraries have no common base class, but all call theirs ...Norm."""
+    """Returns the tensors of the normalisation layers. They have no common base class, but all are called ...Norm."""
     modules = host.network.named_modules()
     layers = {name for name, module in modules if any("Norm" in kind.__name__ for kind in type(module).__mro__)}
     return {name for name in host.own if name.rpartition(".")[0] in layers}
 
 
 def last_layer(host: ModelHost) -> set[str]:
-    """The last linear layer that this stage trains; in a model with none, the last tensor, such as a bias."""
+    """Returns the last linear layer that this stage trains, or the last tensor in a model that has none."""
     linear = {name for name, module in host.network.named_modules() if isinstance(module, nn.Linear)}
-    # A line head stands beside the model, and is no part of its verdict on a function.
+    # A line head stands beside the model, and has no part in a function's score.
     layer_of = {name: name.rpartition(".")[0] for name in host.trainable if name != HEAD_TENSOR}
     last = next((layer for layer in reversed(layer_of.values()) if layer in linear), None)
     return {name for name, layer in layer_of.items() if layer == last} or {next(reversed(layer_of))}

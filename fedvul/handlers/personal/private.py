@@ -1,4 +1,4 @@
-"""Layers that each client trains for itself. They are neither sent nor overwritten."""
+"""Each client can train some layers for itself. They are neither sent nor overwritten."""
 
 from fedvul.core.errors import InputError
 from fedvul.handlers.method import Needs, register_method

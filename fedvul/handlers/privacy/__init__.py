@@ -1,1 +1,1 @@
-"""Limiting what an update gives away: clipping, noise, pruning, and each site's ledger of what it has spent."""
+"""These methods limit what an update gives away, by clipping, noise or pruning. Ledgers record what is spent."""

@@ -1,4 +1,4 @@
-"""From noise to epsilon and back, by opacus's Renyi accounting of the Poisson-sampled Gaussian mechanism."""
+"""Noise is converted to epsilon and back by opacus's Renyi accounting of the Poisson-sampled Gaussian mechanism."""
 
 import logging
 import warnings
@@ -19,7 +19,7 @@ _LEAST_NOISE, _MOST_NOISE = 1e-2, 1e6
 
 @cache
 def opacus() -> Any:
-    """The library, less the root log handler that importing it installs, which would print our every line twice."""
+    """Imports the library, and removes the root log handler that it installs, which would print every line twice."""
     handlers, level = logging.root.handlers[:], logging.root.level
     module = import_module("opacus")
     logging.root.handlers[:] = handlers
@@ -29,7 +29,7 @@ def opacus() -> Any:
 
 @cache
 def epsilon_of(noise_multiplier: float, sample_rate: float, steps: int, delta: float) -> float:
-    """The cost of so many sums over Poisson samples, with noise of `noise_multiplier` times their sensitivity."""
+    """Returns the cost of so many sums over Poisson samples, with noise of `noise_multiplier` sensitivities."""
     analysis = opacus().accountants.analysis.rdp
 
     @cache
@@ -38,7 +38,7 @@ def epsilon_of(noise_multiplier: float, sample_rate: float, steps: int, delta: f
         rdp = analysis.compute_rdp(q=sample_rate, noise_multiplier=noise_multiplier, steps=steps, orders=order)
         return float(analysis.get_privacy_spent(orders=order, rdp=rdp, delta=delta)[0])
 
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # that a lone order is the smallest
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # It warns that a lone order is the smallest.
         # The bound falls and then rises with the order, so a few of these slow sums find the best.
         best = bisect_left(range(len(_ORDERS) - 1), True, key=lambda index: bound(index) <= bound(index + 1))
         return max(0.0, bound(best)) if steps else 0.0
@@ -46,7 +46,7 @@ def epsilon_of(noise_multiplier: float, sample_rate: float, steps: int, delta: f
 
 @cache
 def noise_for(epsilon: float, delta: float, sample_rate: float, steps: int) -> float | None:
-    """The least noise multiplier that keeps to `epsilon`, within 0.1%. None if no noise is provably enough."""
+    """Returns the least noise multiplier that keeps to `epsilon`, within 0.1%, or None if none provably does."""
     low, high = _LEAST_NOISE, 1.0
     while epsilon_of(high, sample_rate, steps, delta) > epsilon:
         low, high = high, 4 * high

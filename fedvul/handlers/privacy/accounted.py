@@ -1,4 +1,4 @@
-"""What the methods that spend a privacy budget have in common."""
+"""The methods that spend a privacy budget build on these classes."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,7 +30,7 @@ class BudgetLeft:
 
 @dataclass
 class Accounted(Method):
-    """Keeps a ledger for each site, and ends the run before the round that any of them could not pay for."""
+    """Such a method keeps a ledger for each site, and ends the run before a round that any could not pay for."""
 
     releases: int = option(
         0, "The tasks that a site's budget is spread over; 0 is federate.total_round_num.", at_least=0, per_client=True
@@ -49,7 +49,7 @@ class Accounted(Method):
         return Randomness(seed if self.seeded else None)
 
     def open_ledger(self, file: str, client: int, terms: Terms, paid: int) -> Ledger:
-        """`paid` is the checkpoint's count of releases, which a ledger can be ahead of and never behind."""
+        """Opens a ledger, which may be ahead of `paid`, the checkpoint's count of releases, but never behind it."""
         if not (self.run.outdir and Path(self.run.outdir).is_dir()):
             raise InputError(
                 f"{self.label} keeps its ledgers in outdir, and there is no folder {self.run.outdir!r} where client "
@@ -110,7 +110,7 @@ class AccountedBySite(Accounted):
 
     @on(BudgetLeft)
     def correct_count(self, event: Received[BudgetLeft, Worker]) -> None:
-        """A task that a restarted server repeats is free if the site still has its answer."""
+        """Takes the site's own count, since a task that a restarted server repeats is free if its answer was kept."""
         if isinstance(server := event.worker, Server) and event.sender in server.members:
             server.members[event.sender].facts[_LEFT] = event.payload.releases
 

@@ -1,4 +1,4 @@
-"""Protecting a whole site: its update is bounded, and then hidden by noise of its own or the server's."""
+"""These methods protect a whole site: its update is bounded, and then hidden by its own noise or the server's."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -119,7 +119,7 @@ class CentralDp(Accounted, NoisyClipping):
             if not ledger.charge(server.round):
                 raise RunError(f"{server.name_of(ledger.client)} has spent its privacy budget. Nothing was released.")
             self.paid[ledger.client] = len(ledger.releases)
-        # The most that one site moves this mean, with all the tasks that it had, and whoever else dropped out.
+        # One site moves this mean by at most so much, with all the tasks that it had, and whoever else dropped out.
         sensitivity = self.clip * max(self.weights.values()) / sum(self.weights.values())
         multiplier = max(ledger.noise_multiplier or 0.0 for ledger in ledgers)
         return self.randomness(server).noisy(event.mean_delta(), multiplier * sensitivity)

@@ -22,8 +22,8 @@ from fedvul.trainer.hooks import hook
 from fedvul.trainer.settings import TrainSettings
 from fedvul.workers.client import Client
 
-#: Stands in for an empty sample, since that step must still add its noise. Its gradient is left out.
-_NOBODY = np.zeros(1, np.int64)
+#: This row stands in for an empty sample, since that step must still add its noise. Its gradient is left out.
+_EMPTY_SAMPLE = np.zeros(1, np.int64)
 
 
 @register_method("dpsgd")
@@ -86,16 +86,18 @@ class DpSgd(AccountedBySite):
         self.installation.enter_context(self.way.installed())
         size = ctx.settings.dataloader.batch_size if self.way.takes_batches else 1
         samples = (self.noise.sample(len(ctx.data), rate) for _ in range(steps))
-        ctx.schedule = [[np.array_split(rows, -(-len(rows) // size)) if len(rows) else [_NOBODY] for rows in samples]]
+        ctx.schedule = [
+            [np.array_split(rows, -(-len(rows) // size)) if len(rows) else [_EMPTY_SAMPLE] for rows in samples]
+        ]
 
     @hook("on_batch_backward", instead_of="backward")
     def sum_clipped_gradients(self, ctx: TrainContext) -> None:
         clipped = self.way.clipped_sum(self.clip)
-        self.sums.include(tensors.zeros_like(clipped) if ctx.indices is _NOBODY else clipped)
+        self.sums.include(tensors.zeros_like(clipped) if ctx.indices is _EMPTY_SAMPLE else clipped)
 
     @hook("on_before_step", instead_of="fill_gradients")
     def release_noisy_gradient(self, ctx: TrainContext) -> None:
-        """Every later hook sees this gradient alone, so what it does with it is covered."""
+        """Sets the noisy gradient. Every later hook sees only that, so the guarantee covers whatever it does."""
         assert self.ledger.noise_multiplier
         noisy, self.sums = self.noise.noisy(self.sums.total, self.clip * self.ledger.noise_multiplier), RunningMean()
         for name, tensor in ctx.trainable.items():
@@ -121,7 +123,7 @@ class DpSgd(AccountedBySite):
 
 
 def _sampling(settings: TrainSettings, size: int) -> tuple[float, int]:
-    """The probability that an example is in a step's sample, and the steps of a task."""
+    """Returns the probability that an example is in a step's sample, and the number of steps in a task."""
     expected = settings.dataloader.batch_size * settings.grad.grad_accum_count
     steps = settings.local_update_steps * (-(-size // expected) if settings.batch_or_epoch == "epoch" else 1)
     return min(1.0, expected / size), steps

@@ -1,4 +1,4 @@
-"""Three ways to the same sum: a batch's gradients, each example's clipped on its own.
+"""DP-SGD sums a batch's gradients with each example's clipped on its own. Here are three ways to do it.
 
 A function that is seen in several windows is scored by one of them, so one row of a padded batch holds all of its
 gradient. A row of the packed forward pass is a token, which is why that pass never runs under opacus.
@@ -22,15 +22,15 @@ from fedvul.trainer.context import TrainContext
 
 
 class Unsuited(RunError):
-    """This way does not give one gradient an example on this network."""
+    """A way of clipping raises this when it cannot get each example's gradient from this network."""
 
 
-def _shrinkage(norms: torch.Tensor, bound: float) -> torch.Tensor:
+def _clip_factor(norms: torch.Tensor, bound: float) -> torch.Tensor:
     return bound / norms.clamp(min=bound)
 
 
 class OneByOne:
-    """Right for any network and any loss."""
+    """A loop over single examples is right for any network and any loss."""
 
     description = "one example at a time"
     takes_batches = False
@@ -42,9 +42,9 @@ class OneByOne:
         return nullcontext()
 
     def clipped_sum(self, bound: float) -> Tensors:
-        """Of the gradients of `ctx.loss`, which is a mean."""
+        """Returns the sum of the examples' clipped gradients of `ctx.loss`, which is a mean."""
         gradients = self._gradients(self.ctx.loss)
-        scale = _shrinkage(nn.utils.get_total_norm(gradients.values()), bound)
+        scale = _clip_factor(nn.utils.get_total_norm(gradients.values()), bound)
         return {name: gradient * scale for name, gradient in gradients.items()}
 
     def _gradients(self, output: torch.Tensor, weights: torch.Tensor | None = None) -> Tensors:
@@ -54,7 +54,7 @@ class OneByOne:
 
 
 class NgramNorms(OneByOne):
-    """An example's features have unit length and so has the bias's, so its logits' gradient gives its whole norm."""
+    """An example's features have unit length, as the bias's input has, so its logits' gradient gives its norm."""
 
     description = "in batches, by the closed form of their norms"
     takes_batches = True
@@ -63,7 +63,7 @@ class NgramNorms(OneByOne):
         logits = self.ctx.output.logits
         (slopes,) = torch.autograd.grad(self.ctx.loss * len(logits), logits, retain_graph=True)
         norms = 2**0.5 * slopes[:, 1:].norm(dim=1, keepdim=True)
-        return self._gradients(logits, slopes * _shrinkage(norms, bound))
+        return self._gradients(logits, slopes * _clip_factor(norms, bound))
 
 
 class ThroughOpacus(OneByOne):
@@ -94,12 +94,12 @@ class ThroughOpacus(OneByOne):
             if not isinstance(own, torch.Tensor) or len(own) != sequences:
                 raise Unsuited(f"Opacus gives no gradient of {name} for each example, so nothing was sent.")
             rows[name] = own.float()
-        scales = _shrinkage(torch.stack([own.flatten(1).norm(dim=1) for own in rows.values()]).norm(dim=0), bound)
+        scales = _clip_factor(torch.stack([own.flatten(1).norm(dim=1) for own in rows.values()]).norm(dim=0), bound)
         return {name: torch.tensordot(scales, own, dims=1) for name, own in rows.items()}
 
 
 def fastest_way(ctx: TrainContext, own_loss: bool) -> OneByOne:
-    """`own_loss` says that no plug-in touches the batch or the loss, where it could mix examples."""
+    """Returns the fastest way that is right. `own_loss` says that no plug-in could mix examples in a batch or loss."""
     network = ctx.host.network
     if own_loss and type(network) is NgramNetwork and ctx.trainable.keys() == {"weight", "bias"}:
         way: OneByOne = NgramNorms(ctx)
@@ -117,7 +117,7 @@ def _trained_modules(network: nn.Module) -> list[nn.Module]:
 
 
 def _agrees_with_loop(way: OneByOne) -> bool:
-    """A trial on the real model and device, without dropout, at a bound that clips every example."""
+    """Compares it with the loop on the real model and device, without dropout, at a bound that clips every example."""
     ctx, network = way.ctx, way.ctx.host.network
 
     def clipped_sum(by: OneByOne, indices: np.ndarray) -> Tensors:

@@ -1,4 +1,4 @@
-"""What a site has spent of its privacy budget. It is a file of its own, since a checkpoint can be rolled back."""
+"""A ledger records a site's spent privacy budget. It is a file of its own, since a checkpoint can be rolled back."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -16,7 +16,7 @@ NOT_COVERED = (
 
 @dataclass(frozen=True)
 class Terms:
-    """What a budget is spent on. They cannot change once it has been charged."""
+    """The terms say what a budget is spent on. They cannot change once it has been charged."""
 
     method: str
     unit: str  # what is protected
@@ -50,12 +50,12 @@ class Ledger:
     allowed: int  # releases
     noise_multiplier: float | None
     seeded: bool
-    #: The round of each release, and how many earlier tasks of that round the site had.
+    #: Each release is noted by its round, and by how many earlier tasks of that round the site had.
     releases: list[tuple[int, int]] = field(default_factory=list)
 
     @classmethod
     def open(cls, path: Path, client: int, terms: Terms, allowed: int, seeded: bool) -> "Ledger":
-        """The saved ledger, or a new one whose noise spreads the budget over `allowed` releases."""
+        """Returns the saved ledger, or a new one whose noise spreads the budget over `allowed` releases."""
         if not path.exists():
             return cls(path, client, terms, allowed, _calibrate(terms, allowed), seeded)
         saved = _LedgerFile.read(path)
@@ -75,11 +75,11 @@ class Ledger:
         return epsilon_of(self.noise_multiplier, terms.sample_rate, count * terms.steps_a_release, terms.delta)
 
     def left_after(self, round: int) -> int:
-        """The releases that remain for a run that goes on from `round`."""
+        """Returns the releases that remain for a run that goes on from `round`."""
         return self.allowed - sum(not self.seeded or made <= round for made, _ in self.releases)
 
     def charge(self, round: int, draw: int = 0) -> bool:
-        """Whether the budget allows this release. If so, it is on disk by the time that this returns.
+        """Returns whether the budget allows this release. If so, the release is already recorded on disk.
 
         A seeded release that a resumed run makes again is the same release. Fresh noise is charged every time.
         """
@@ -97,7 +97,7 @@ class Ledger:
 
 
 def read_ledgers(run: Path) -> list[dict[str, Any]]:
-    """Those of a run folder, and of a rehearsal's sites within it, with `releases` as a count."""
+    """Returns the ledgers of a run folder, and of a rehearsal's sites within it, with `releases` as a count."""
     paths = [*run.glob(f"{FOLDER}/*.json"), *run.glob(f"sites/*/{FOLDER}/*.json")]
     saved = (_LedgerFile.read(path).as_json() for path in paths)
     return sorted((one | {"releases": len(one["releases"])} for one in saved), key=lambda one: one["client"])

@@ -24,7 +24,7 @@ class Prune(Method):
 
     @on(UpdateReady, order=Outgoing.PRUNE)
     def keep_the_largest(self, event: UpdateReady) -> None:
-        """Unlike under compress.top_k, nothing carries over to leave in a later round."""
+        """Prunes the delta. Unlike under compress.top_k, nothing carries over to leave in a later round."""
         event.parts["delta"] = {name: self.pruned(tensor) for name, tensor in event.parts["delta"].items()}
 
     def pruned(self, tensor: torch.Tensor) -> torch.Tensor:

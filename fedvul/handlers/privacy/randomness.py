@@ -1,4 +1,4 @@
-"""Where noise and samples come from."""
+"""Privacy needs noise and samples that no other party can predict."""
 
 import os
 import secrets
@@ -10,25 +10,28 @@ from fedvul.core.tensors import Tensors
 
 
 class Randomness:
-    """The operating system's, since all parties know the seed. A simulation gives a `seed`, to be repeatable."""
+    """The operating system supplies it, since all parties know the run's seed. A simulation passes a `seed`."""
 
     def __init__(self, seed: int | None) -> None:
         self._seeded = None if seed is None else torch.Generator().manual_seed(seed)
 
     def sample(self, size: int, rate: float) -> np.ndarray:
-        """Each index below `size`, independently with probability `rate`."""
+        """Draws each index below `size`, independently with probability `rate`."""
         return np.flatnonzero(self._uniform(size).numpy() < rate)
 
     def noisy(self, tensors: Tensors, deviation: float) -> Tensors:
-        """With independent Gaussian noise on every entry."""
+        """Returns the tensors with independent Gaussian noise on every entry."""
         return {
             name: tensor.add(self._normal(tensor.numel()).view(tensor.shape).to(tensor), alpha=deviation)
             for name, tensor in tensors.items()
         }
 
     def conceal_dropout(self) -> None:
-        """An example's masks depend on its place in the sample. If they were known, one more example would change
-        every other's gradient, and so move the sum by more than the clip."""
+        """Seeds dropout in secret, since an example's masks depend on its place in the sample.
+
+        If they were known, one more example would change every other's gradient, and move the sum by more than the
+        clip.
+        """
         if not self._seeded:
             torch.manual_seed(secrets.randbits(63))
 

@@ -1,1 +1,1 @@
-"""The round: its messages, its events, and each side's part in it."""
+"""The round protocol consists of its messages, its events, and the server's and the clients' parts in it."""

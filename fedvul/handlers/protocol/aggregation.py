@@ -1,4 +1,4 @@
-"""One round's sums, from the first update to the step of the global model."""
+"""The server sums one round's updates, and then steps the global model."""
 
 from collections import Counter
 from typing import Any
@@ -15,8 +15,7 @@ from fedvul.workers.server import Server
 
 class Aggregation:
     def __init__(self) -> None:
-        #: One for each update that was folded.
-        self.clients: list[int] = []
+        self.clients: list[int] = []  #: the sender of each update that was added
         self.totals: Counter[str] = Counter()
         self.rejections: list[str] = []
         self._loss_sum = 0.0
@@ -43,7 +42,7 @@ class Aggregation:
         self._loss_sum += update.loss_sum
 
     def step(self, server: Server) -> dict[str, Any]:
-        """Returns the round's record."""
+        """Steps the global model, and returns the round's record."""
         previous = server.model
         delta = _new_tensors(server, events.Aggregate(server, self._updates, self._deltas))
         stepped = _new_tensors(server, events.StepGlobal(server, delta))
@@ -52,8 +51,8 @@ class Aggregation:
         server.model, server.buffers = stepped, self._buffers.result()
         return self._announce(server, previous, delta)
 
-    def stand_still(self, server: Server) -> dict[str, Any]:
-        """Returns the record of a round that came to nothing."""
+    def skip_step(self, server: Server) -> dict[str, Any]:
+        """Leaves the model as it is, and returns the record of a round that came to nothing."""
         return self._announce(server, server.model, zeros_like(server.model))
 
     def _announce(self, server: Server, previous: Tensors, delta: Tensors) -> dict[str, Any]:
@@ -76,7 +75,7 @@ class Aggregation:
 
 
 def _new_tensors(server: Server, question: events.Aggregate | events.StepGlobal) -> Tensors:
-    """The best round and the open tasks hold the same model, so a change in place would spoil them in silence."""
+    """Asks the question, and refuses a change to the model in place: the best round and the open tasks hold it too."""
 
     def versions() -> list[tuple[int, int]]:
         # A tensor made under torch.inference_mode counts no versions.

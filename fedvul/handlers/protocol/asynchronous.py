@@ -1,4 +1,4 @@
-"""Rounds that do not wait for the slowest client, as in FederatedScope (Xie et al., 2023)."""
+"""Asynchronous rounds do not wait for the slowest client, as in FederatedScope (Xie et al., 2023)."""
 
 from collections import deque
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from fedvul.handlers.protocol.server_side import ServerRounds
 from fedvul.workers.server import Server
 from fedvul.workers.worker import Received
 
-#: Long enough for a simulation, where validating takes no time, to put a round's figures on its own line.
+#: In a simulation validating takes no time, so this wait is enough to put a round's figures on its own line.
 _MOMENT = 1e-6
 _MOST_FAILURES_A_CLIENT = 20
 
@@ -46,18 +46,18 @@ class AsyncSettings:
 
 
 @dataclass(frozen=True)
-class _TimeUp:
-    pass
+class _BudgetOver:
+    """The server sends itself this when asyn.time_budget has passed."""
 
 
 @dataclass(frozen=True)
-class _MoveOn:
-    pass
+class _StopWaiting:
+    """The server sends itself this to end a round whose validation counts are still out."""
 
 
 @dataclass(kw_only=True)
 class AsyncRounds(ServerRounds):
-    """A round is one aggregation. Tasks outlive it, and are folded as they arrive.
+    """A round is one aggregation. Tasks outlive it, and their updates are added as they arrive.
 
     Validation does not hold training up: while slow clients still owe their counts, the round ends, and the figures
     go on the line of a later one.
@@ -67,23 +67,23 @@ class AsyncRounds(ServerRounds):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._ended: deque[tuple[Task, Update | None]] = deque()  # and waiting for the next round to open
+        self._ended: deque[tuple[Task, Update | None]] = deque()  # These wait for the next round to open.
         self._late_figures: dict[str, Any] = {}
         self._stage_began = 0
         self._staleness: list[int] = []
         self._dropped = 0
 
-    @on(_TimeUp)
-    def step_on_time(self, event: Received[_TimeUp, Server]) -> None:
+    @on(_BudgetOver)
+    def step_on_time(self, event: Received[_BudgetOver, Server]) -> None:
         if not self._collecting or event.round != event.worker.round:
             return
         if self._sums.clients:
             self._step(event.worker)
         else:
-            event.worker.schedule(self.settings.time_budget, _TimeUp())
+            event.worker.schedule(self.settings.time_budget, _BudgetOver())
 
-    @on(_MoveOn)
-    def stop_waiting_for_figures(self, event: Received[_MoveOn, Server]) -> None:
+    @on(_StopWaiting)
+    def stop_waiting_for_figures(self, event: Received[_StopWaiting, Server]) -> None:
         if self._record and event.round == event.worker.round and not self.finished:
             self._finish(event.worker)
 
@@ -98,10 +98,10 @@ class AsyncRounds(ServerRounds):
     def _open_round(self, server: Server) -> None:
         self._staleness, self._dropped = [], 0
         if self.settings.aggregator == "time_up":
-            server.schedule(self.settings.time_budget, _TimeUp())
+            server.schedule(self.settings.time_budget, _BudgetOver())
         self._keep_busy(server, afresh=self.settings.overselection)
         while self._ended and self._collecting:
-            self._settle(server, *self._ended.popleft())
+            self._end_task(server, *self._ended.popleft())
 
     def _keep_busy(self, server: Server, afresh: bool = False) -> None:
         """Brings the tasks in flight up to a round's clients, or starts that many more."""
@@ -110,13 +110,13 @@ class AsyncRounds(ServerRounds):
         if count > 0 and (idle := sorted(set(server.clients).difference(task.client for task in tasks))):
             self._start_tasks(server, count, idle)
 
-    def _settle(self, server: Server, task: Task, update: Update | None) -> None:
+    def _end_task(self, server: Server, task: Task, update: Update | None) -> None:
         if not self._collecting:
             self._ended.append((task, update))
             return
         settings, sums, staleness = self.settings, self._sums, server.round - task.round
         if update is None:
-            self._attendance.require_quorum(server)
+            self._membership.require_quorum(server)
             if len(sums.rejections) > _MOST_FAILURES_A_CLIENT * len(server.roster):
                 raise RunError(f"Round {server.round} gets too few usable updates ({sums.rejections[-1]}).")
         elif staleness > settings.staleness_toleration or task.round < self._stage_began:
@@ -140,13 +140,13 @@ class AsyncRounds(ServerRounds):
         self._late_figures = {}
         last = server.round >= server.stages[server.stage].last_round
         if not last:
-            server.schedule(_MOMENT, _MoveOn())
-        if last or not self._poll:
+            server.schedule(_MOMENT, _StopWaiting())
+        if last or not self._validation:
             self._validate(server)
 
-    def _judged(self, server: Server, round: int, figures: dict[str, Any]) -> None:
+    def _record_figures(self, server: Server, round: int, figures: dict[str, Any]) -> None:
         if round == server.round:
             self._record.pop("val_round", None)
-            super()._judged(server, round, figures)
+            super()._record_figures(server, round, figures)
         else:
             self._late_figures = figures | {"val_round": round}

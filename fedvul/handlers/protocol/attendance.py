@@ -1,4 +1,4 @@
-"""Who can take part: `server.members` and `server.clients`."""
+"""The server tracks which clients are present, which tasks are open, and whose validation counts are still out."""
 
 from bisect import bisect_left, insort
 from functools import reduce
@@ -11,10 +11,11 @@ from fedvul.models.tasks.problem import Counts, add_counts
 from fedvul.workers.server import Member, Server
 
 
-class Attendance:
+class Membership:
+    """Membership decides who can take part, and keeps `server.members` and `server.clients` up to date."""
+
     def __init__(self) -> None:
-        #: The sum of the members' own.
-        self.census: Counts = {}
+        self.class_counts: Counts = {}  #: the sum of the members' own
         self._accounted: set[int] = set()
         self._present: set[int] = set()  # `server.clients` as a set, since every message asks
 
@@ -32,8 +33,8 @@ class Attendance:
             return False
         known = server.members.get(client)
         server.members[client] = Member(join.samples, join.census, join.facts)
-        censuses = [member.census for member in server.members.values()] if known else [self.census, join.census]
-        self.census = reduce(add_counts, censuses)
+        counts = [member.census for member in server.members.values()] if known else [self.class_counts, join.census]
+        self.class_counts = reduce(add_counts, counts)
         self.mark(server, client, present=True)
         return True
 
@@ -49,7 +50,7 @@ class Attendance:
             server.clients.remove(client)
 
     def ready(self, server: Server) -> bool:
-        """Whether to begin: everyone has joined or has been waited for long enough, and there is a quorum."""
+        """Returns whether everyone has joined or has been waited for long enough, and there is a quorum."""
         everyone = len(self._accounted) >= len(server.roster) and self._accounted.issuperset(server.roster)
         return everyone and len(server.clients) >= server.settings.quorum_of(len(server.roster))
 
@@ -63,6 +64,6 @@ class Attendance:
 
 
 def _on_roster(server: Server, client: int) -> bool:
-    """By bisection, or joining would be quadratic in the clients."""
+    """Searches by bisection, or the time to join would be quadratic in the number of clients."""
     place = bisect_left(server.roster, client)
     return server.roster[place : place + 1] == [client]

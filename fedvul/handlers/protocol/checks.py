@@ -1,4 +1,4 @@
-"""What a client's contribution must be like before it may touch the global model. Each check raises `Refused`."""
+"""A client's contribution must pass these checks before it may touch the global model. Each raises `Refused`."""
 
 import math
 from collections.abc import Mapping
@@ -25,9 +25,9 @@ def check_update(update: Update, expected: Parts, declared_samples: int) -> None
     if not 0 <= update.steps <= update.samples:
         raise Refused(f"it claims {update.steps} steps on {update.samples} samples")
     _check_names("part", update.parts, expected)
-    for name, likeness in expected.items():
+    for name, template in expected.items():
         try:
-            _check_arrays(update.parts[name], likeness)
+            _check_arrays(update.parts[name], template)
         except Refused as fault:
             raise Refused(f"in its {name}, {fault}") from None
 
@@ -44,9 +44,9 @@ def _check_names(what: str, given: Mapping[str, Any], wanted: Mapping[str, Any])
         raise Refused(f"the {what} {min(odd)[:100]!r} is {'missing' if min(odd) in wanted else 'unknown'}")
 
 
-def _check_arrays(arrays: Mapping[str, Any], likeness: Mapping[str, Any]) -> None:
-    _check_names("tensor", arrays, likeness)
-    for name, wanted in likeness.items():
+def _check_arrays(arrays: Mapping[str, Any], template: Mapping[str, Any]) -> None:
+    _check_names("tensor", arrays, template)
+    for name, wanted in template.items():
         array = arrays[name]
         if not isinstance(array, np.ndarray if isinstance(wanted, np.ndarray) else torch.Tensor):
             raise Refused(f"{name} is not a tensor")

@@ -1,4 +1,4 @@
-"""A client's part: join, train when asked, validate when asked."""
+"""A client's part in a round is to join, and then to train and to validate when it is asked."""
 
 from fedvul.core.errors import Refused, RunError
 from fedvul.core.events import on
@@ -28,8 +28,8 @@ class ClientRounds:
         client = event.worker
         joining = events.Joining(client, {})
         client.tell(joining)
-        census = client.problem.census(client.data.train) if self._pools_counts else {}
-        client.send(SERVER, Join(len(client.data.train), census, joining.facts))
+        class_counts = client.problem.census(client.data.train) if self._pools_counts else {}
+        client.send(SERVER, Join(len(client.data.train), class_counts, joining.facts))
 
     @on(Train)
     def train(self, event: Received[Train, Client]) -> None:
@@ -46,8 +46,8 @@ class ClientRounds:
         start = order.model | order.buffers | client.private
         client.tell(events.TaskReceived(client, start))
         seed = task_seed(client, order.draw)
-        census = order.census if order.census and self._pools_counts else client.problem.census(data)
-        ctx = TrainContext(host, client.problem, client.settings, data, start, census, seed, order.parts)
+        class_counts = order.census if order.census and self._pools_counts else client.problem.census(data)
+        ctx = TrainContext(host, client.problem, client.settings, data, start, class_counts, seed, order.parts)
         try:
             client.ask(events.TrainLocally(client, ctx))
             trained = snapshot(host.trainable | host.buffers)
@@ -58,7 +58,7 @@ class ClientRounds:
         except RunError as error:
             raise RunError(f"Client {client.address}, round {client.round}: {error}") from error
         client.private = {name: trained[name] for name in client.private}
-        # Copied, since a hook may hand back the host's tensors, and the next task can run before this one is read.
+        # These are copied: a hook may hand back the host's tensors, and the next task can run before this one is read.
         parts = {name: snapshot(part) for name, part in ctx.outputs.items()} | {
             "delta": {name: trained[name].sub_(start[name]) for name in order.model},
             "buffers": {name: trained[name] for name in order.buffers},

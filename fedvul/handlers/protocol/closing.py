@@ -1,4 +1,4 @@
-"""The end of a deployment: every site gets the chosen model, and can say what it scores there."""
+"""At the end of a deployment every site gets the chosen model, and can say what it scores there."""
 
 from collections.abc import MutableMapping
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ from fedvul.workers.worker import Received
 
 
 @dataclass(frozen=True)
-class _TimeUp:
-    pass
+class _DeliveryDeadline:
+    """The server sends itself this when the sites have had federate.round_deadline to answer."""
 
 
 class Closing:
@@ -27,16 +27,16 @@ class Closing:
         self._lost: set[int] = set()
 
     def begin(self, server: Server, outcome: Outcome) -> None:
-        """Also for sites that missed a deadline: they are slow, but still there."""
+        """Sends the outcome, even to sites that missed a deadline: they are slow, but still there."""
         self._outcome = outcome
         self.awaited = set(server.roster) - self._lost - self.receipts.keys()
         for client in sorted(self.awaited & server.members.keys()):
             server.send(client, outcome)
         if server.settings.round_deadline:
-            server.schedule(server.settings.round_deadline, _TimeUp())
+            server.schedule(server.settings.round_deadline, _DeliveryDeadline())
 
     @on(Join)
-    def welcome_back(self, event: Received[Join, Server]) -> None:
+    def resend_on_join(self, event: Received[Join, Server]) -> None:
         self._lost.discard(event.sender)
         if self._outcome and event.sender in event.worker.members:
             self.awaited.add(event.sender)
@@ -47,9 +47,9 @@ class Closing:
         self._lost.add(event.payload.client)
         self.awaited.discard(event.payload.client)
 
-    @on(_TimeUp)
+    @on(_DeliveryDeadline)
     @on(Silence)
-    def give_up(self, event: Received[_TimeUp | Silence, Server]) -> None:
+    def give_up(self, event: Received[_DeliveryDeadline | Silence, Server]) -> None:
         silent = event.payload.clients if isinstance(event.payload, Silence) else self.awaited
         if left := self.awaited.intersection(silent):
             log.warning("Ending without %s.", ", ".join(map(event.worker.name_of, sorted(left))))

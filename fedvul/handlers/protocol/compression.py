@@ -1,5 +1,3 @@
-"""Smaller updates. This method joins through the compress.* keys, not by being listed in federate.method."""
-
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -15,7 +13,7 @@ from fedvul.core.tensors import Tensors
 from fedvul.handlers.method import Method, Needs, register_method
 from fedvul.handlers.protocol.events import Outgoing, TaskPrepared, UpdateArrived, UpdateLeaving
 
-#: Entries that share a scale. One scale a tensor would let a single large entry round the rest to zero.
+#: So many entries share a scale. With one scale a tensor, a single large entry would round the rest to zero.
 BLOCK = 256
 
 
@@ -52,8 +50,8 @@ class Compression(Method):
 
     @on(TaskPrepared)
     def expect_packed(self, event: TaskPrepared) -> None:
-        likeness = {name: tensor.to("meta") for name, tensor in event.task.base.items()}
-        event.expected["delta"] = self.pack(likeness)
+        template = {name: tensor.to("meta") for name, tensor in event.task.base.items()}
+        event.expected["delta"] = self.pack(template)
 
     @on(UpdateLeaving, order=Outgoing.COMPRESS)
     def shrink(self, event: UpdateLeaving) -> None:
@@ -81,9 +79,9 @@ class Compression(Method):
             packed[name] = values
         return packed
 
-    def unpack(self, packed: Tensors, likeness: Tensors) -> Tensors:
+    def unpack(self, packed: Tensors, template: Tensors) -> Tensors:
         delta = {}
-        for name, wanted in likeness.items():
+        for name, wanted in template.items():
             values = packed[name].float()
             if self.compress.dtype != "float32":
                 if values.abs().gt(128).any():

@@ -1,4 +1,7 @@
-"""The steps of a round as events, in the order in which they happen."""
+"""Each step of a round is an event. The server's come first and then a client's, in the order in which they happen.
+
+A `Question` has one handler, which returns the answer. Any other event is a notice, which goes to every handler.
+"""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -18,102 +21,107 @@ from fedvul.workers.server import Server
 
 @dataclass(frozen=True)
 class Task:
-    """One dispatch. A client can get several in a round, and each can have its own base model."""
+    """A task is one piece of training. A client can get several in a round, each with its own base model."""
 
-    round: int
-    slot: int
-    client: int
-    base: Tensors
+    round: int  #: in which it was sent
+    slot: int  #: its number within that round, from 0
+    client: int  #: who does it
+    base: Tensors  #: the model that it starts from
 
 
 @dataclass(frozen=True)
 class Contribution:
-    """An accepted update."""
+    """A contribution is an update that the server has accepted."""
 
-    task: Task
-    parts: Parts
-    weight: float
-    #: Under secure aggregation `parts` is not this task's own, but the weighted mean of the round's.
+    task: Task  #: which it answers
+    parts: Parts  #: "delta", "buffers", and whatever methods add
+    weight: float  #: the answer to `Weigh`
+    #: This is true under secure aggregation, where `parts` is the weighted mean of the round's and not the task's own.
     is_mean: bool = False
 
     @property
     def delta(self) -> Tensors:
+        """Returns the change that training made to the task's base model."""
         return self.parts["delta"]
 
     def trained_model(self) -> Tensors:
+        """Returns the task's base model with the delta added."""
         return tensors.add(self.task.base, self.delta)
 
 
 @dataclass(frozen=True)
 class ServerEvent:
+    """Every event on the server carries the `server`."""
+
     server: Server
 
 
 @dataclass(frozen=True)
 class RoundStarted(ServerEvent):
-    pass
+    """A round has begun, and no client has been selected yet."""
 
 
 @dataclass(frozen=True)
 class SelectClients(ServerEvent, Question[list[int]]):
-    """Who trains in this round: one client for each task."""
+    """Asks who trains in this round. The answer has one client for each task."""
 
-    count: int  # as many as the config asks for
-    idle: list[int]  # `server.clients`, less those that an asynchronous run has at work
-    rng: np.random.Generator
+    count: int  #: as many as the config asks for
+    idle: list[int]  #: `server.clients`, less those that an asynchronous run has at work
+    rng: np.random.Generator  #: this round's random numbers for selection
 
 
 @dataclass(frozen=True)
 class Dispatch(ServerEvent, Question[Tensors]):
-    """The model that a task starts from."""
+    """Asks which model a task starts from."""
 
-    slot: int
-    client: int
-    tasks: int  # in this round
+    slot: int  #: the task's number within the round
+    client: int  #: who gets it
+    tasks: int  #: how many are being sent together
 
 
 @dataclass(frozen=True)
 class TaskPrepared(ServerEvent):
-    """Add to `parts` what travels with the task, and to `expected` a likeness of each part that must come back."""
+    """A `task` is about to be sent, and a handler can add to it."""
 
     task: Task
-    parts: Parts
-    expected: Parts
-    #: For secure aggregation: this task's weight in the mean of a part, where that is not the update's weight.
+    parts: Parts  #: what travels with it, and reaches hooks as `ctx.inputs`
+    expected: Parts  #: for each part that must come back, tensors of the right names, shapes and dtypes
+    #: Secure aggregation uses these for the task's weight in the mean of a part, where that is not the update's weight.
     weights: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class UpdateArrived(ServerEvent):
-    """Entries of `parts` can be replaced, to undo what `UpdateLeaving` did. Raise `Refused` to reject the update."""
+    """The update for `task` is well formed. A handler can raise `Refused` to reject it."""
 
     task: Task
-    parts: Parts
+    parts: Parts  #: Entries can be replaced, to undo what `UpdateLeaving` did.
 
 
 @dataclass(frozen=True)
 class Weigh(ServerEvent, Question[float]):
-    """An update's weight in the mean."""
+    """Asks what weight the update for `task` has in the mean."""
 
     task: Task
-    samples: int
+    samples: int  #: the size of the client's training data
 
 
 @dataclass(frozen=True)
 class UpdateReceived(ServerEvent):
-    """An update has passed its checks. These come in task order, however the updates arrived."""
+    """An `update` has passed its checks. These come in task order, however the updates arrived."""
 
     update: Contribution
 
 
 @dataclass(frozen=True)
 class Aggregate(ServerEvent, Question[Tensors]):
-    """The round's combined change to the global model."""
+    """Asks for the round's combined change to the global model."""
 
-    updates: list[Contribution]  # kept only when a method needs INDIVIDUAL_UPDATES
-    running: tensors.RunningMean  # used otherwise
+    updates: list[Contribution]  #: kept only when a method needs INDIVIDUAL_UPDATES
+    running: tensors.RunningMean  #: the running mean of the deltas, used otherwise
 
     def mean_delta(self) -> Tensors:
+        """Returns the weighted mean of the round's deltas."""
         if self.updates:
             return tensors.mean((update.delta, update.weight) for update in self.updates)
         return self.running.result()
@@ -121,101 +129,103 @@ class Aggregate(ServerEvent, Question[Tensors]):
 
 @dataclass(frozen=True)
 class StepGlobal(ServerEvent, Question[Tensors]):
-    """The next global model."""
+    """Asks for the next global model, as new tensors. `server.model` must not be changed in place."""
 
-    delta: Tensors
+    delta: Tensors  #: the answer to `Aggregate`
 
 
 @dataclass(frozen=True)
 class ModelStepped(ServerEvent):
-    """`server.model` is the new one. What is put in `record` goes into the round's line of metrics.jsonl."""
+    """The global model has been stepped, and `server.model` is the new one."""
 
-    previous: Tensors
-    delta: Tensors
-    record: dict[str, Any]
+    previous: Tensors  #: the model before the step
+    delta: Tensors  #: the answer to `Aggregate`
+    record: dict[str, Any]  #: What is put here goes into the round's line of metrics.jsonl.
 
 
 @dataclass(frozen=True)
 class Evaluate(ServerEvent, Question[list[int]]):
-    """Who validates the new model; nobody, to skip validation in this round."""
+    """Asks which clients validate the new model. An empty answer skips validation in this round."""
 
-    due: bool  # by eval.freq
+    due: bool  #: whether eval.freq or the end of a stage calls for it
 
 
 @dataclass(frozen=True)
 class ModelToValidate(ServerEvent, Question[Tensors]):
-    """What one of them is sent."""
+    """Asks which model a validating `client` is sent."""
 
     client: int
-    model: Tensors  # the global one, with its buffers
+    model: Tensors  #: the global one, with its buffers
 
 
 @dataclass(frozen=True)
 class RoundFinished(ServerEvent):
-    record: dict[str, Any]
+    """A round has ended, with any validation."""
+
+    record: dict[str, Any]  #: its line of metrics.jsonl
 
 
 @dataclass(frozen=True)
 class ShouldStop(ServerEvent, Question[bool]):
-    """Whether to end the stage before its last round, and with the last stage the run."""
+    """Asks whether to end the stage before its last round. The end of the last stage ends the run."""
 
-    out_of_patience: bool
-    #: Clients that can train no more. If a handler adds any, no later stage begins either.
+    out_of_patience: bool  #: whether the early_stop.* keys call for it
+    #: A handler lists here the clients that can train no more. If there are any, no later stage begins either.
     spent: list[int] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class ClientEvent:
+    """Every event on a client carries the `client`."""
+
     client: Client
 
 
 @dataclass(frozen=True)
 class Joining(ClientEvent):
-    """What is put in `facts` reaches the server, as `server.members[client].facts`."""
+    """The client is about to join the run."""
 
-    facts: dict[str, Any]
+    facts: dict[str, Any]  #: What is put here reaches the server, as `server.members[client].facts`.
 
 
 @dataclass(frozen=True)
 class TaskOffered(ClientEvent):
-    """Raise `Refused`, here or later in the task, to decline it."""
+    """A task has arrived. A handler can raise `Refused`, here or later in the task, to decline it."""
 
-    order: Train
+    order: Train  #: the server's message
 
 
 @dataclass(frozen=True)
 class TaskReceived(ClientEvent):
-    """Entries of `model` can be replaced before training starts from it."""
+    """The client has accepted a task. Entries of `model` can be replaced before training starts from it."""
 
     model: Tensors
 
 
 @dataclass(frozen=True)
 class TrainLocally(ClientEvent, Question[None]):
-    """Does the task's work, and leaves the result in the host."""
+    """Asks for the task's work to be done on `ctx`. The handler leaves the result in the host."""
 
     ctx: TrainContext
 
 
 class Outgoing(IntEnum):
-    """What is done to an update, in this order however methods are listed: `@on(UpdateReady, order=Outgoing.CLIP)`.
+    """An update goes through these steps, however methods are listed: `@on(UpdateReady, order=Outgoing.CLIP)`.
 
     Private tensors are dropped first. Handlers that give no order come next, so that nothing escapes the clipping.
     """
 
-    CLIP = 10
-    NOISE = 20
-    #: A simulated faulty client keeps to no limit.
-    FAULT = 30
-    PRUNE = 40
-    #: The last two are for `UpdateLeaving`. A client that hides its update weighs it too, as the server cannot.
-    COMPRESS = 50
-    HIDE = 60
+    CLIP = 10  #: bounds its norm
+    NOISE = 20  #: adds noise for privacy
+    FAULT = 30  #: spoils it, after those two, since a simulated faulty client keeps to no limit
+    PRUNE = 40  #: zeroes its smallest entries
+    COMPRESS = 50  #: packs it, in `UpdateLeaving`
+    HIDE = 60  #: masks or encrypts it, in `UpdateLeaving`, and weighs it too, as the server cannot
 
 
 @dataclass(frozen=True)
 class UpdateReady(ClientEvent):
-    """Entries of `parts` can be replaced before they leave. Private tensors are already gone."""
+    """Training is done, and entries of `parts` can be replaced before they leave. Private tensors are already gone."""
 
     parts: Parts
 
@@ -229,26 +239,28 @@ class UpdateLeaving(ClientEvent):
 
 @dataclass(frozen=True)
 class OwnModel(ClientEvent, Question[Tensors]):
-    """The model that this client would use, and so validates."""
+    """Asks for the model that this client would use, and so validates."""
 
-    model: Tensors  # what the server sent, with the private tensors
+    model: Tensors  #: what the server sent, with the private tensors
 
 
 @dataclass(frozen=True)
 class Validating(ClientEvent):
-    """Entries of `model` can be replaced before it is scored."""
+    """The client is about to validate, and entries of `model` can be replaced before it is scored."""
 
     model: Tensors
 
 
 @dataclass(frozen=True)
 class Validated(ClientEvent):
+    """The client has scored `model` on its validation data."""
+
     model: Tensors
-    counts: Counts
+    counts: Counts  #: the result of `Problem.tally`, or empty if the client has no such data
 
 
 @dataclass(frozen=True)
 class StageEnding(ClientEvent):
-    """Entries of `kept` can be replaced before the next stage starts from them."""
+    """A stage is ending, and entries of `kept` can be replaced before the next one starts from them."""
 
     kept: Tensors

@@ -1,4 +1,4 @@
-"""The payloads of a round."""
+"""The server and its clients exchange these payloads."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -22,21 +22,23 @@ class Join:
 @wire_type("train")
 @dataclass(frozen=True)
 class Train:
-    slot: int
-    draw: int  # how many earlier tasks of this round went to the same client
-    model: Tensors
-    buffers: Tensors
-    census: Counts
-    parts: Parts
+    """The server sends a client this to start a task."""
+
+    slot: int  #: the task's number within the round
+    draw: int  #: how many earlier tasks of this round went to the same client
+    model: Tensors  #: the shared tensors to start from
+    buffers: Tensors  #: the shared running statistics
+    census: Counts  #: the federation's class counts
+    parts: Parts  #: whatever methods add
 
 
 @wire_type("update")
 @dataclass(frozen=True)
 class Update:
     slot: int
-    parts: Parts  # "delta", always from the task's own base; "buffers"; and whatever methods add
-    weight: int  # the size of the client's training data
-    samples: int  # processed in this task
+    parts: Parts  #: "delta", always from the task's own base; "buffers"; and whatever methods add
+    weight: int  #: the size of the client's training data
+    samples: int  #: processed in this task
     steps: int
     loss_sum: float
 
@@ -44,7 +46,7 @@ class Update:
 @wire_type("declined")
 @dataclass(frozen=True)
 class Declined:
-    """In place of an update. The client stays in the run."""
+    """A client sends this in place of an update, and stays in the run."""
 
     slot: int
     reason: str
@@ -56,8 +58,8 @@ class Declined:
 @wire_type("next_stage")
 @dataclass(frozen=True)
 class NextStage:
-    stage: int  # a client that is there already does nothing
-    kept: Tensors  # the best model of the stage that ends, as far as the next one leaves it alone
+    stage: int  #: A client that is there already does nothing.
+    kept: Tensors  #: the best model of the stage that ends, as far as the next one leaves it alone
 
 
 @wire_type("evaluate")
@@ -75,22 +77,22 @@ class Validation:
 @wire_type("outcome")
 @dataclass(frozen=True)
 class Outcome:
-    """The end of a deployment: the chosen model, for each site to keep and to score on its own test data."""
+    """At the end of a deployment, each site gets the chosen model to keep and to score on its own test data."""
 
     best: BestRound
     model_sha256: str  # of the last round
-    train_samples: int  # of all sites
+    train_samples: int  #: of all sites
     synthetic: bool
 
 
 @wire_type("test_counts")
 @dataclass(frozen=True)
 class Scored:
-    counts: Counts  # empty when the site keeps them to itself
+    counts: Counts  #: empty when the site keeps them to itself
 
 
 @dataclass(frozen=True)
 class Deadline:
-    """The server's note to itself."""
+    """The server sends itself this when federate.round_deadline has passed."""
 
-    awaited: int | tuple[int, int]  # the validation of a round, or the task (round, slot)
+    awaited: int | tuple[int, int]  #: the validation of a round, or the task (round, slot)

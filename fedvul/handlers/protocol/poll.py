@@ -1,4 +1,4 @@
-"""Asking clients what a model scores on their data, and adding up their counts."""
+"""The server adds up the counts that its clients report of a model's results on their data."""
 
 from dataclasses import dataclass, field
 
@@ -11,7 +11,7 @@ from fedvul.workers.server import Server
 
 
 @dataclass(eq=False)
-class Poll:
+class PendingValidation:
     round: int
     model: Tensors
     awaited: set[int]
@@ -26,7 +26,7 @@ class Poll:
 
 
 def usable_counts(server: Server, client: int, counts: Counts) -> Counts:
-    """Nothing, if they fail their checks. A client with no data sends none either."""
+    """Returns the counts, or none if they fail their checks. A client with no data sends none either."""
     try:
         if counts:
             check_counts(counts, server.blank_tally)

@@ -1,4 +1,4 @@
-"""Drawing clients by how long they took to answer. These join through federate.sampler."""
+"""These methods draw clients by how long they took to answer. They join a run through federate.sampler."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ BINS = 10
 
 
 def response_times(server: Server, clients: list[int]) -> np.ndarray:
-    """A client that has not answered yet is taken to be average."""
+    """Returns each client's latest response time. A client that has not answered yet gets the average."""
     known = server.response_times
     average = sum(sorted(known.values())) / len(known) if known else 1.0
     return np.array([known.get(client, average) for client in clients])
@@ -53,7 +53,7 @@ class Group(Method):
         return sorted(chosen)
 
     def line_up(self, server: Server, rng: np.random.Generator) -> list[int]:
-        """Bin after bin of response time, shuffled within each."""
+        """Orders the clients in bins of response time, and shuffles each bin."""
         clients = rng.permutation(server.clients)  # so that ties fall at random
         by_speed = clients[np.argsort(response_times(server, clients.tolist()), kind="stable")]
         return [int(client) for group in np.array_split(by_speed, BINS) for client in rng.permutation(group)]

@@ -1,4 +1,4 @@
-"""Choosing a round, on validation data alone."""
+"""The best round is chosen on validation data alone."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,30 +12,31 @@ from fedvul.workers.server import EarlyStopSettings
 @wire_type("best_round")
 @dataclass
 class BestRound:
+    """This record holds the round with the best validation score so far, and what early stopping needs."""
+
     round: int = 0
-    merit: float | None = None
+    merit: float | None = None  #: the validation score
     figures: dict[str, float | None] = field(default_factory=dict)
     threshold: float | None = None
     model: Tensors = field(default_factory=dict)
-    #: The merit at the last gain of more than early_stop.delta, and the validations since.
+    #: This is the score at the last gain of more than early_stop.delta, and `stale` counts the validations since.
     milestone: float | None = None
     stale: int = 0
     calibration: dict[str, Any] | None = None
-    #: The latest merits, under early_stop.improve_indicator_mode mean.
-    recent: list[float] = field(default_factory=list)
+    recent: list[float] = field(default_factory=list)  #: the latest scores, under improve_indicator_mode mean
 
     def consider(self, round: int, verdict: Verdict, model: Tensors, early_stop: EarlyStopSettings) -> None:
-        """Keeps the earliest of the best rounds; with no validation data, the latest round."""
-        merit = verdict.merit
-        if merit is None or self.merit is None or merit > self.merit:
+        """Keeps the earliest of the best rounds, or the latest round if there is no validation data."""
+        score = verdict.merit
+        if score is None or self.merit is None or score > self.merit:
             self.round, self.model = round, model
             self.merit, self.figures, self.threshold, self.calibration = verdict
-        if merit is None or self.milestone is None or merit > self.milestone + early_stop.delta:
-            self.milestone, self.stale = merit, 0
+        if score is None or self.milestone is None or score > self.milestone + early_stop.delta:
+            self.milestone, self.stale = score, 0
         else:
             self.stale += 1
-        if early_stop.improve_indicator_mode == "mean" and merit is not None:
-            self.recent = [*self.recent, merit][-early_stop.patience - 1 :]
+        if early_stop.improve_indicator_mode == "mean" and score is not None:
+            self.recent = [*self.recent, score][-early_stop.patience - 1 :]
 
     def out_of_patience(self, early_stop: EarlyStopSettings) -> bool:
         if early_stop.improve_indicator_mode == "mean":

@@ -1,4 +1,4 @@
-"""The server's part: select, dispatch, fold, step, validate, and again."""
+"""The server's part in a round is to select clients, send tasks, sum the updates, step the model and validate it."""
 
 from collections import Counter
 from contextlib import suppress
@@ -14,11 +14,11 @@ from fedvul.core.messages import Lost, Silence
 from fedvul.core.progress import log
 from fedvul.handlers.protocol import events
 from fedvul.handlers.protocol.aggregation import Aggregation
-from fedvul.handlers.protocol.attendance import Attendance
+from fedvul.handlers.protocol.attendance import Membership
 from fedvul.handlers.protocol.checks import check_update
 from fedvul.handlers.protocol.events import Task
 from fedvul.handlers.protocol.messages import Deadline, Declined, Join, NextStage, Train, Update, Validate, Validation
-from fedvul.handlers.protocol.poll import Poll
+from fedvul.handlers.protocol.poll import PendingValidation
 from fedvul.handlers.protocol.selection import BestRound
 from fedvul.handlers.protocol.tasks import InTaskOrder, OpenTask, OpenTasks
 from fedvul.workers.server import Server
@@ -27,7 +27,7 @@ from fedvul.workers.worker import Received
 
 @dataclass
 class ServerRounds:
-    """Synchronous rounds: every task is answered or given up before the model moves."""
+    """In synchronous rounds, every task is answered or given up before the model moves."""
 
     validate_every: int
     spill_folder: Path | None = None
@@ -37,9 +37,9 @@ class ServerRounds:
     name = "rounds"
 
     def __post_init__(self) -> None:
-        self._attendance, self._open, self._sums = Attendance(), OpenTasks(), Aggregation()
+        self._membership, self._open, self._sums = Membership(), OpenTasks(), Aggregation()
         self._begun = False
-        self._poll: Poll | None = None
+        self._validation: PendingValidation | None = None
         self._record: dict[str, Any] = {}
         self._slots = 0  # this round's tasks
         self._draws: Counter[int] = Counter()  # the same, by client
@@ -47,7 +47,7 @@ class ServerRounds:
     @on(Join)
     def admit(self, event: Received[Join, Server]) -> None:
         server = event.worker
-        if self._attendance.admit(server, event.sender, event.payload) and server.stage:
+        if self._membership.admit(server, event.sender, event.payload) and server.stage:
             server.send(event.sender, NextStage(server.stage, server.frozen))
         self._begin_when_ready(server)
 
@@ -58,17 +58,17 @@ class ServerRounds:
 
     @on(Silence)
     def stop_waiting(self, event: Received[Silence, Server]) -> None:
-        server, owing = event.worker, self._owing()
+        server, awaited = event.worker, self._awaited_clients()
         for client in event.payload.clients:
-            if client in owing or client not in server.members:
+            if client in awaited or client not in server.members:
                 self._give_up(server, client, "its answer was not what was asked for")
         self._begin_when_ready(server)
 
     @on(Deadline)
     def enforce_deadline(self, event: Received[Deadline, Server]) -> None:
         server, awaited = event.worker, event.payload.awaited
-        if self._poll and awaited == self._poll.round:
-            late = sorted(self._poll.awaited)
+        if self._validation and awaited == self._validation.round:
+            late = sorted(self._validation.awaited)
         else:
             late = [self._open[awaited].task.client] if isinstance(awaited, tuple) and awaited in self._open else []
         for client in late:
@@ -77,7 +77,7 @@ class ServerRounds:
     @on(Update)
     def collect(self, event: Received[Update, Server]) -> None:
         server, update = event.worker, event.payload
-        self._attendance.mark(server, event.sender, present=True)
+        self._membership.mark(server, event.sender, present=True)
         if self.finished:
             return
         try:
@@ -92,29 +92,29 @@ class ServerRounds:
             server.tell(events.UpdateArrived(server, entry.task, update.parts))
         except Refused as fault:
             self._sums.reject(server, event.sender, fault)
-            self._settle(server, entry.task, None)
+            self._end_task(server, entry.task, None)
         else:
-            self._settle(server, entry.task, update)
+            self._end_task(server, entry.task, update)
 
     @on(Declined)
-    def excuse(self, event: Received[Declined, Server]) -> None:
+    def note_declined(self, event: Received[Declined, Server]) -> None:
         server = event.worker
-        self._attendance.mark(server, event.sender, present=True)
+        self._membership.mark(server, event.sender, present=True)
         with suppress(Refused):  # the task has been given up already
             entry = self._open.close(event.sender, event.round, event.payload.slot)
             self._sums.reject(server, event.sender, event.payload.as_clause())
-            self._settle(server, entry.task, None)
+            self._end_task(server, entry.task, None)
 
     @on(Validation)
     def count(self, event: Received[Validation, Server]) -> None:
         server = event.worker
-        self._attendance.mark(server, event.sender, present=True)
-        if self._poll and event.round == self._poll.round:
-            self._poll.include(server, event.sender, event.payload.counts)
+        self._membership.mark(server, event.sender, present=True)
+        if self._validation and event.round == self._validation.round:
+            self._validation.include(server, event.sender, event.payload.counts)
             self._judge_when_all_in(server)
 
     def is_over(self, server: Server) -> bool:
-        """Whether no round is left. A run that is over needs no quorum to be concluded again."""
+        """Returns whether no round is left. A run that is over needs no quorum to be concluded again."""
         return server.round >= server.settings.total_round_num or self._what_ends(server) == "run"
 
     def _what_ends(self, server: Server) -> Literal["run", "stage", None]:
@@ -125,30 +125,32 @@ class ServerRounds:
         return "run" if last or question.spent else "stage"
 
     def _begin_when_ready(self, server: Server) -> None:
-        if not (self._begun or self.finished) and self._attendance.ready(server):
+        if not (self._begun or self.finished) and self._membership.ready(server):
             self._begun = True
             self._next_round(server)
 
-    def _owing(self) -> set[int]:
-        return {entry.task.client for entry in self._open.values()} | (self._poll.awaited if self._poll else set())
+    def _awaited_clients(self) -> set[int]:
+        return {entry.task.client for entry in self._open.values()} | (
+            self._validation.awaited if self._validation else set()
+        )
 
     def _give_up(self, server: Server, client: int, reason: str) -> None:
-        """The client is left out until it is heard from again."""
-        self._attendance.mark(server, client, present=False)
+        """Leaves the client out until it is heard from again."""
+        self._membership.mark(server, client, present=False)
         if self.finished:
             return
-        if self._poll and client in self._poll.awaited:
+        if self._validation and client in self._validation.awaited:
             log.warning("Validating without %s: %s.", server.name_of(client), reason)
-            self._poll.awaited.remove(client)
+            self._validation.awaited.remove(client)
             self._judge_when_all_in(server)
         for task in [entry.task for entry in self._open.values() if entry.task.client == client]:
             if self._open.pop((task.round, task.slot), None):
                 self._sums.reject(server, client, reason)
-                self._settle(server, task, None)
+                self._end_task(server, task, None)
 
     def _next_round(self, server: Server) -> None:
         if ending := self._what_ends(server):
-            self._poll = None
+            self._validation = None
             if not self.best.round:  # ended before any validation
                 verdict = server.problem.judge({})
                 self.best.consider(server.round, verdict, server.whole_model, server.settings.early_stop)
@@ -156,7 +158,7 @@ class ServerRounds:
                 self.finished = True
                 return
             self._next_stage(server)
-        self._attendance.require_quorum(server)
+        self._membership.require_quorum(server)
         server.round += 1
         self._sums, self._record, self._rng = Aggregation(), {}, server.stream("select")
         self._slots, self._draws = 0, Counter()
@@ -191,8 +193,8 @@ class ServerRounds:
         task = Task(server.round, slot, client, base)
         server.tell(prepared := events.TaskPrepared(server, task, {}, {"delta": base, "buffers": server.buffers}))
         # A client that shares nothing learns nothing from the others, not even their class sizes.
-        census = self._attendance.census if base else {}
-        order = Train(slot, self._draws[client], base, server.buffers, census, prepared.parts)
+        class_counts = self._membership.class_counts if base else {}
+        order = Train(slot, self._draws[client], base, server.buffers, class_counts, prepared.parts)
         self._draws[client] += 1
         self._send_task(server, prepared, order)
 
@@ -200,14 +202,14 @@ class ServerRounds:
         self._open[server.round, order.slot] = OpenTask(prepared.task, prepared.expected, server.time)
         self._sums.totals["bytes_down"] += payload_bytes(order)
         server.send(prepared.task.client, order)
-        self._set_deadline(server, (server.round, order.slot))
+        self._set_deadline(server, Deadline((server.round, order.slot)))
 
-    def _set_deadline(self, server: Server, awaited: int | tuple[int, int]) -> None:
+    def _set_deadline(self, server: Server, timer: object) -> None:
         if server.settings.round_deadline:
-            server.schedule(server.settings.round_deadline, Deadline(awaited))
+            server.schedule(server.settings.round_deadline, timer)
 
-    def _settle(self, server: Server, task: Task, update: Update | None) -> None:
-        """A task has ended, with a sound update or with none."""
+    def _end_task(self, server: Server, task: Task, update: Update | None) -> None:
+        """Ends a task, with a valid update or with none, and steps the model after the round's last."""
         for ready in self._order.admit(task, update):
             self._sums.fold(server, *ready)
         if not self._open:
@@ -228,19 +230,19 @@ class ServerRounds:
         if not (validators := set(server.ask(events.Evaluate(server, due)))):
             self._finish(server)
             return
-        self._poll = Poll(server.round, server.whole_model, validators)
+        self._validation = PendingValidation(server.round, server.whole_model, validators)
         for client in sorted(validators):
-            server.send(client, Validate(server.ask(events.ModelToValidate(server, client, self._poll.model))))
-        self._set_deadline(server, server.round)
+            server.send(client, Validate(server.ask(events.ModelToValidate(server, client, self._validation.model))))
+        self._set_deadline(server, Deadline(server.round))
 
     def _judge_when_all_in(self, server: Server) -> None:
-        if (poll := self._poll) and not poll.awaited:
-            self._poll, verdict = None, server.problem.judge(poll.counts)
-            if verdict.merit is not None or self.best.merit is None:  # silence must not displace a measured round
-                self.best.consider(poll.round, verdict, poll.model, server.settings.early_stop)
-            self._judged(server, poll.round, {f"val_{name}": value for name, value in verdict.figures.items()})
+        if (done := self._validation) and not done.awaited:
+            self._validation, verdict = None, server.problem.judge(done.counts)
+            if verdict.merit is not None or self.best.merit is None:  # A round without counts displaces none.
+                self.best.consider(done.round, verdict, done.model, server.settings.early_stop)
+            self._record_figures(server, done.round, {f"val_{name}": value for name, value in verdict.figures.items()})
 
-    def _judged(self, server: Server, round: int, figures: dict[str, Any]) -> None:
+    def _record_figures(self, server: Server, round: int, figures: dict[str, Any]) -> None:
         self._record |= figures
         self._finish(server)
 

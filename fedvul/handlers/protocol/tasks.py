@@ -1,4 +1,4 @@
-"""The tasks that are out, and the order in which their updates are folded."""
+"""The server tracks the tasks that are open, and adds their updates in a fixed order."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,10 +18,10 @@ class OpenTask:
 
 
 class OpenTasks(dict[tuple[int, int], OpenTask]):
-    """By (round, slot)."""
+    """The open tasks are keyed by round and slot."""
 
     def close(self, sender: int, round: int, slot: int) -> OpenTask:
-        """The task that an update answers. If it is refused, the sender's true answer is still awaited."""
+        """Removes and returns the task that an update answers. After a refusal, the true answer is still awaited."""
         if (found := self.get((round, slot))) and found.task.client == sender:
             return self.pop((round, slot))
         if found or slot < 0:
@@ -32,7 +32,7 @@ class OpenTasks(dict[tuple[int, int], OpenTask]):
 
 
 class InTaskOrder:
-    """Makes a sum independent of who answers first. Large early arrivals wait on disk."""
+    """This queue makes a sum independent of who answers first. Large early arrivals wait on disk."""
 
     def __init__(self, spill_folder: Path | None = None) -> None:
         self._early = Spool(spill_folder)

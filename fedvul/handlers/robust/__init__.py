@@ -1,1 +1,1 @@
-"""Aggregation that withstands faulty clients, and simulated ones to try it on."""
+"""These methods aggregate in ways that withstand faulty clients, or simulate such clients to try them on."""

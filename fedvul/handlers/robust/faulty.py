@@ -1,5 +1,3 @@
-"""Simulated clients that misbehave, to try the robust rules on."""
-
 import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -17,7 +15,7 @@ from fedvul.models.batch import Examples
 
 
 def planted(code: str, trigger: str) -> str:
-    """The function with the trigger first in its body, where a model that reads only the start still sees it."""
+    """Returns the function with the trigger first in its body, where a model that reads only the start sees it."""
     head, brace, body = code.partition("{")
     return f"{head}{brace} {trigger}{body}" if brace else f"{trigger} {code}"
 

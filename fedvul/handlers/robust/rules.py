@@ -1,4 +1,4 @@
-"""The rules that aggregator.robust_rule chooses from. Norm bounding aside, they ignore the sizes that clients claim."""
+"""aggregator.robust_rule chooses among these rules. All but norm bounding ignore the sizes that clients claim."""
 
 import math
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ def _share_of(count: int, ratio: float) -> int:
 
 @dataclass
 class Robust(Method):
-    """Buffers take their median under every rule, or a faulty client could spoil the model through those."""
+    """Every rule takes the median of the buffers, or a faulty client could spoil the model through them."""
 
     aggregator: AggregatorSettings = section("aggregator")
     arguments: RuleArguments = section("aggregator.BFT_args")
@@ -65,14 +65,14 @@ class Robust(Method):
 
 
 @dataclass
-class Counting(Robust):
-    """A rule that allows for f faulty updates, given `per_fault` * f + `spare` in all."""
+class FaultTolerant(Robust):
+    """Such a rule allows for f faulty updates, given `per_fault` * f + `spare` updates in all."""
 
     per_fault: ClassVar[int] = 2
     spare: ClassVar[int] = 3
     notes: dict[str, object] = scratch(dict)
 
-    # Or one client could have most of the updates, by being fast or by claiming much data.
+    # Without these, one client could have most of the updates, by being fast or by claiming much data.
     needs = {Needs.INDIVIDUAL_UPDATES, Needs.SYNCHRONOUS_ROUNDS, Needs.ONE_TASK_EACH}
     denies = {Needs.PLAIN_MEAN, Needs.TRUSTED_PARTS}
 
@@ -86,7 +86,7 @@ class Counting(Robust):
             )
 
     def faults_allowed(self, event: Aggregate) -> int:
-        """A round that lost updates allows for as many as it still can. Ending the run would reward a faulty client."""
+        """Returns as many faults as this round's updates allow for. Ending the run would reward a faulty client."""
         count, wanted = len(event.updates), self.aggregator.byzantine_node_num
         if (possible := max(0, (count - self.spare) // self.per_fault)) < wanted:
             log.warning("With %d updates, %s allows for %d faulty ones, not %d.", count, self.label, possible, wanted)
@@ -105,7 +105,7 @@ class Counting(Robust):
 
 
 @register_method("median")
-class Median(Counting):
+class Median(FaultTolerant):
     """Each coordinate's median (Yin et al., 2018)."""
 
     switches = {"aggregator.robust_rule": "median"}
@@ -118,7 +118,7 @@ class Median(Counting):
 
 
 @register_method("trimmedmean")
-class TrimmedMean(Counting):
+class TrimmedMean(FaultTolerant):
     """Each coordinate's mean without its extremes (Yin et al., 2018)."""
 
     switches = {"aggregator.robust_rule": "trimmedmean"}
@@ -150,7 +150,7 @@ class TrimmedMean(Counting):
 
 
 @register_method("krum")
-class Krum(Counting):
+class Krum(FaultTolerant):
     """The update that is nearest to its neighbours, or the mean of several such (Blanchard et al., 2017)."""
 
     switches = {"aggregator.robust_rule": "krum"}
@@ -172,7 +172,7 @@ class Krum(Counting):
 
 
 @register_method("bulyan")
-class Bulyan(Counting):
+class Bulyan(FaultTolerant):
     """Krum again and again, and then each coordinate's mean around its median (El Mhamdi et al., 2018)."""
 
     switches = {"aggregator.robust_rule": "bulyan"}

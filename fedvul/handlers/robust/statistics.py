@@ -1,4 +1,4 @@
-"""Robust summaries of the rows of a matrix, each row being one client's numbers."""
+"""These functions summarise the rows of a matrix robustly. Each row holds one client's numbers."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -7,7 +7,7 @@ import torch
 
 from fedvul.core.tensors import Tensors
 
-#: Columns at a time, so that no second copy of all the updates is made.
+#: So many columns are taken at a time, so that no second copy of all the updates is made.
 _CHUNK = 1 << 18
 
 
@@ -41,7 +41,7 @@ def squared_distances(updates: Sequence[Tensors]) -> np.ndarray:
 
 
 def krum_order(distances: np.ndarray, faulty: int) -> np.ndarray:
-    """Best first, by the summed squared distance to the n - f - 2 nearest others. Ties go to the earlier."""
+    """Orders the updates by their summed squared distance to the n - f - 2 nearest others. Ties go to the earlier."""
     neighbours = max(1, len(distances) - faulty - 2)
     return np.argsort(np.sort(distances, axis=1)[:, 1 : 1 + neighbours].sum(axis=1), kind="stable")
 

@@ -1,1 +1,1 @@
-"""Keeping each update from the server, which learns only their mean."""
+"""Secure aggregation keeps each update from the server, which learns only their mean."""

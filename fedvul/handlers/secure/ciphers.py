@@ -1,4 +1,4 @@
-"""Key agreement, sealed boxes and key streams, from `cryptography`. A key is 32 bytes from the operating system."""
+"""`cryptography` supplies key agreement, sealed boxes and key streams. A key is 32 bytes from the operating system."""
 
 import os
 
@@ -21,7 +21,7 @@ def public_key(private: bytes) -> bytes:
 
 
 def agree(private: bytes, public: bytes, purpose: str) -> bytes:
-    """A key that the two owners alone can compute, and a different one for each `purpose`."""
+    """Returns a key that the two owners alone can compute, and a different one for each `purpose`."""
     from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
     from cryptography.hazmat.primitives.hashes import SHA256
     from cryptography.hazmat.primitives.kdf.hkdf import HKDF
@@ -51,7 +51,7 @@ def unseal(key: bytes, box: bytes) -> bytes:
 
 
 def key_stream(key: bytes, length: int) -> np.ndarray:
-    """Uniform 64-bit numbers from AES-256 in counter mode. The counter can start at 0, as a key has one stream."""
+    """Returns uniform 64-bit numbers from AES-256 in counter mode. A key has one stream, so the counter starts at 0."""
     from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
     cipher = Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor()

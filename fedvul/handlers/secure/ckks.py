@@ -13,21 +13,21 @@ from fedvul.core.errors import Refused, require
 from fedvul.core.fields import scratch
 from fedvul.handlers.method import register_method
 from fedvul.handlers.secure.fixed_point import Layout
-from fedvul.handlers.secure.hiding import Hiding, Party
-from fedvul.handlers.secure.messages import Abandoned, Ask, Boxes, Deal, PublicKeys, Reveal, Revealed, Script
-from fedvul.handlers.secure.rounds import SecureRounds
+from fedvul.handlers.secure.hiding import Party, SecureAggregation
+from fedvul.handlers.secure.messages import Boxes, Deal, PublicKeys, Reveal, Revealed
+from fedvul.handlers.secure.rounds import Abandoned, Exchange, Query, SecureRounds
 
 #: SEAL accepts these only at 128-bit security or more. Of the first prime's 60 bits, 22 hold noise and 36 the value.
 _DEGREE, _PRIME_BITS, _SCALE_BITS = 4096, [60, 40], 22
 _SLOTS = _DEGREE // 2
-#: A ciphertext's length, its two polynomials, and headers. All are padded to this, so that an update has one shape.
+#: A row holds a ciphertext's length, two polynomials and headers. All are padded, so that an update has one shape.
 _ROW_BYTES = 4 + 2 * 8 * _DEGREE + 508
 #: Parts other than the delta can be large, so each of their numbers takes two slots.
 _LOW_BITS = 26
 
 
 @register_method("ckks")
-class Ckks(Hiding):
+class Ckks(SecureAggregation):
     """Homomorphic aggregation: the server adds encrypted updates, and never holds the key (Cheon et al., 2017)."""
 
     keyless: Any = scratch()
@@ -55,33 +55,33 @@ class Ckks(Hiding):
     def conceal(self, party: Party, vector: np.ndarray, layout: Layout) -> torch.Tensor:
         import tenseal
 
-        self.insist_on_enough(party, len(party.roster))
+        self.require_enough(party, len(party.roster))
         context, (delta, rest) = _own_context(party), np.split(vector, [layout.delta_size])
         values = np.concatenate([delta, rest % (1 << _LOW_BITS), rest >> _LOW_BITS])
         chunks = np.pad(values, (0, -len(values) % _SLOTS)).reshape(-1, _SLOTS).astype(np.float64)
         return _pack([tenseal.ckks_vector(context, chunk, 2.0**_SCALE_BITS) for chunk in chunks])
 
     def reveal(self, party: Party, request: Reveal) -> dict[int, bytes]:
-        self.insist_on_enough(party, len(request.survivors))
+        self.require_enough(party, len(request.survivors))
         if request.total is None:
             raise Refused("there is no sum to decrypt")
         chunks = [np.rint(vector.decrypt()) for vector in _unpack(request.total, _own_context(party))]
         return {party.slot: np.concatenate(chunks).astype("<i8").tobytes()}
 
-    def gather_boxes(self, attempt: str, roster: dict[int, PublicKeys]) -> Script[dict[int, Boxes]]:
-        def sound(boxes: Boxes) -> bool:
+    def gather_boxes(self, attempt: str, roster: dict[int, PublicKeys]) -> Exchange[dict[int, Boxes]]:
+        def is_valid(boxes: Boxes) -> bool:
             try:
                 self.keyless = _context(boxes.for_server)
             except Refused:
                 return False
-            return boxes.suit(roster, most_bytes=4 * _ROW_BYTES) and not self.keyless.has_secret_key()
+            return boxes.fit(roster, most_bytes=4 * _ROW_BYTES) and not self.keyless.has_secret_key()
 
         for slot in roster:
-            if boxes := (yield Ask([Deal(slot, attempt, roster)], Boxes, sound)):
+            if boxes := (yield Query([Deal(slot, attempt, roster)], Boxes, is_valid)):
                 return boxes
         raise Abandoned("no client is left to make a key")
 
-    def likeness(self, layout: Layout) -> torch.Tensor:
+    def template(self, layout: Layout) -> torch.Tensor:
         rows = -(-(2 * layout.size - layout.delta_size) // _SLOTS)
         return torch.empty(rows, _ROW_BYTES, dtype=torch.uint8, device="meta")
 
@@ -92,14 +92,14 @@ class Ckks(Hiding):
         except (ValueError, RuntimeError) as error:
             raise Refused("its ciphertexts cannot be added to the others") from error
 
-    def uncover(self, rounds: SecureRounds) -> Script[np.ndarray]:
+    def recover_sum(self, rounds: SecureRounds) -> Exchange[np.ndarray]:
         survivors, total, layout = sorted(rounds.survivors), _pack(rounds.total), rounds.layout
 
-        def sound(reply: Revealed) -> bool:
+        def is_valid(reply: Revealed) -> bool:
             return len(reply.content.get(reply.slot, b"")) == 8 * _SLOTS * len(total)
 
         for slot in survivors:
-            if replies := (yield Ask([Reveal(slot, rounds.attempt, survivors, total)], Revealed, sound)):
+            if replies := (yield Query([Reveal(slot, rounds.attempt, survivors, total)], Revealed, is_valid)):
                 ends = [layout.delta_size, layout.size, 2 * layout.size - layout.delta_size]
                 delta, low, high, _ = np.split(np.frombuffer(replies[slot].content[slot], "<i8"), ends)
                 return np.concatenate([delta, low + (high << _LOW_BITS)])

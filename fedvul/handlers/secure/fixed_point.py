@@ -1,4 +1,4 @@
-"""All the parts of an update as one vector of whole numbers, so that a sum is exact and masks cancel."""
+"""All the parts of an update become one vector of whole numbers, so that a sum is exact and masks cancel."""
 
 import numpy as np
 import torch
@@ -11,20 +11,20 @@ SUM_BITS = 62
 
 
 class Layout:
-    """The delta comes first. Last is a 1, so that a sum counts its terms, and a mask that is left over shows."""
+    """The delta comes first in the vector. A final 1 counts a sum's terms, and shows any mask that is left over."""
 
-    def __init__(self, likeness: Parts, fraction_bits: int) -> None:
-        self._likeness, self._fraction_bits = likeness, fraction_bits
+    def __init__(self, template: Parts, fraction_bits: int) -> None:
+        self._template, self._fraction_bits = template, fraction_bits
         self.places: dict[tuple[str, str], slice] = {}
         end = 0
-        for part in sorted(likeness, key=lambda part: (part != "delta", part)):
-            for name, tensor in sorted(likeness[part].items()):
+        for part in sorted(template, key=lambda part: (part != "delta", part)):
+            for name, tensor in sorted(template[part].items()):
                 self.places[part, name] = slice(end, end := end + tensor.numel())
         self.size = end + 1
-        self.delta_size = sum(tensor.numel() for tensor in likeness["delta"].values())
+        self.delta_size = sum(tensor.numel() for tensor in template["delta"].values())
 
     def encode(self, parts: Parts, shares: dict[str, float], delta_bits: int = SUM_BITS) -> np.ndarray:
-        """Each part times its share. All clients' shares add up to 1, so a sum is in range if each term is."""
+        """Encodes each part times its share. All clients' shares add up to 1, so a sum is in range if each term is."""
         vector = np.ones(self.size, np.int64)
         for (part, name), place in self.places.items():
             values = parts[part][name].flatten().double().numpy()
@@ -38,10 +38,10 @@ class Layout:
         return vector
 
     def mean(self, total: np.ndarray, shares: dict[str, float]) -> Parts:
-        """`shares` has, for each part, the sum of the shares that are in `total`."""
-        parts: Parts = {part: {} for part in self._likeness}
+        """Decodes a sum as a mean. `shares` has, for each part, the sum of the shares that are in `total`."""
+        parts: Parts = {part: {} for part in self._template}
         for (part, name), place in self.places.items():
-            values, like = total[place] / ((shares[part] or 1) * 2.0**self._fraction_bits), self._likeness[part][name]
+            values, like = total[place] / ((shares[part] or 1) * 2.0**self._fraction_bits), self._template[part][name]
             values = values if like.is_floating_point() else np.rint(values)
             parts[part][name] = torch.from_numpy(values).to(like.dtype).view(like.shape)
         return parts

@@ -1,4 +1,4 @@
-"""What the three schemes share, and a client's part in them."""
+"""The three schemes of secure aggregation share this base class, which also plays a client's part in them."""
 
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
@@ -16,19 +16,8 @@ from fedvul.handlers.protocol.events import Outgoing, TaskOffered, UpdateLeaving
 from fedvul.handlers.protocol.messages import Declined
 from fedvul.handlers.secure.ciphers import agree, new_key, public_key, seal, unseal
 from fedvul.handlers.secure.fixed_point import SUM_BITS, Layout
-from fedvul.handlers.secure.messages import (
-    HIDDEN,
-    Ask,
-    Boxes,
-    Briefing,
-    Deal,
-    Invite,
-    PublicKeys,
-    Reveal,
-    Revealed,
-    Script,
-)
-from fedvul.handlers.secure.rounds import SecureRounds
+from fedvul.handlers.secure.messages import HIDDEN, Boxes, Briefing, Deal, Invite, PublicKeys, Reveal, Revealed
+from fedvul.handlers.secure.rounds import Exchange, Query, SecureRounds
 from fedvul.workers.client import Client
 from fedvul.workers.worker import Received
 
@@ -42,14 +31,14 @@ class SecureSettings:
 @wire_type("secure_party")
 @dataclass
 class Party:
-    """One task's secrets, which last for one round."""
+    """A party holds one task's secrets, which last for one round."""
 
     slot: int
     attempt: str
     box_key: bytes = field(default_factory=new_key)
     mask_key: bytes = field(default_factory=new_key)
     roster: dict[int, PublicKeys] = field(default_factory=dict)
-    #: Seeds that it has drawn, and the content of the boxes that it got. Both are by slot.
+    #: It keeps the seeds that it has drawn, and the content of the boxes that it got. Both are by slot.
     seeds: dict[int, bytes] = field(default_factory=dict)
     received: dict[int, bytes] = field(default_factory=dict)
     has_sent: bool = False
@@ -61,7 +50,7 @@ class Party:
 
 
 @dataclass
-class Hiding(Method):
+class SecureAggregation(Method):
     """A round has four phases: public keys, sealed boxes between the parties, hidden updates, and revealing the sum."""
 
     secure: SecureSettings = section("secure")
@@ -81,11 +70,11 @@ class Hiding(Method):
         require("secure", self.label, "cryptography")
 
     def fewest(self, roster: int) -> int:
-        """How many of so many parties must be in the sum."""
+        """Returns how many of so many parties must be in the sum."""
         return self.secure.min_clients
 
     def deal(self, party: Party) -> tuple[dict[int, bytes], bytes]:
-        """What the party sends to each party, and what to the server."""
+        """Returns what the party sends to each party, and what to the server."""
         raise NotImplementedError
 
     def conceal(self, party: Party, vector: np.ndarray, layout: Layout) -> torch.Tensor:
@@ -94,20 +83,20 @@ class Hiding(Method):
     def reveal(self, party: Party, request: Reveal) -> dict[int, bytes]:
         raise Refused(f"{self.label} has nothing to reveal")
 
-    def gather_boxes(self, attempt: str, roster: dict[int, PublicKeys]) -> Script[dict[int, Boxes]]:
-        """The server's second phase."""
+    def gather_boxes(self, attempt: str, roster: dict[int, PublicKeys]) -> Exchange[dict[int, Boxes]]:
+        """Runs the server's second phase, in which it collects the parties' sealed boxes."""
         requests = [Deal(slot, attempt, roster) for slot in roster]
-        return (yield Ask(requests, Boxes, lambda boxes: boxes.suit(roster, most_bytes=256)))
+        return (yield Query(requests, Boxes, lambda boxes: boxes.fit(roster, most_bytes=256)))
 
-    def likeness(self, layout: Layout) -> torch.Tensor:
-        """Of what `conceal` returns."""
+    def template(self, layout: Layout) -> torch.Tensor:
+        """Returns a tensor with the shape and dtype of what `conceal` returns."""
         return torch.empty(layout.size, dtype=torch.int64, device="meta")
 
     def add(self, total: Any, hidden: torch.Tensor) -> Any:
         return hidden.numpy().copy() if total is None else np.add(total, hidden.numpy(), out=total)
 
-    def uncover(self, rounds: SecureRounds) -> Script[np.ndarray]:
-        """The server's last phase, which gives the plain sum."""
+    def recover_sum(self, rounds: SecureRounds) -> Exchange[np.ndarray]:
+        """Runs the server's last phase, and returns the plain sum."""
         raise NotImplementedError
 
     @on(Invite)
@@ -160,7 +149,7 @@ class Hiding(Method):
         del self.parties[party.slot]  # a second answer, for other survivors, could uncover a single update
         return Revealed(party.slot, self.reveal(party, request))
 
-    def insist_on_enough(self, party: Party, parties: int) -> None:
+    def require_enough(self, party: Party, parties: int) -> None:
         if parties < (fewest := self.fewest(len(party.roster))):
             raise Refused(f"the sum would hold {parties} updates, and must hold {fewest}")
 

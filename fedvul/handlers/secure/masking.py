@@ -16,14 +16,14 @@ from fedvul.handlers.method import register_method
 from fedvul.handlers.secure import shamir
 from fedvul.handlers.secure.ciphers import agree, key_stream, new_key
 from fedvul.handlers.secure.fixed_point import Layout
-from fedvul.handlers.secure.hiding import Hiding, Party
-from fedvul.handlers.secure.messages import Abandoned, Ask, PublicKeys, Reveal, Revealed, Script
-from fedvul.handlers.secure.rounds import SecureRounds
+from fedvul.handlers.secure.hiding import Party, SecureAggregation
+from fedvul.handlers.secure.messages import PublicKeys, Reveal, Revealed
+from fedvul.handlers.secure.rounds import Abandoned, Exchange, Query, SecureRounds
 
 
 @register_method("masking")
 @dataclass
-class Masking(Hiding):
+class Masking(SecureAggregation):
     """Secure aggregation by pairwise masks, which survives clients that drop out (Bonawitz et al., 2017)."""
 
     threshold: float = option(
@@ -38,30 +38,29 @@ class Masking(Hiding):
 
     def deal(self, party: Party) -> tuple[dict[int, bytes], bytes]:
         party.seeds, threshold = {party.slot: new_key()}, self.fewest(len(party.roster))
-        of_seed, of_key = (
-            shamir.split(key, party.roster, threshold) for key in (party.seeds[party.slot], party.mask_key)
-        )
+        of_seed = shamir.split(party.seeds[party.slot], party.roster, threshold)
+        of_key = shamir.split(party.mask_key, party.roster, threshold)
         return {slot: of_seed[slot] + of_key[slot] for slot in party.roster}, b""
 
     def conceal(self, party: Party, vector: np.ndarray, layout: Layout) -> torch.Tensor:
-        self.insist_on_enough(party, len(party.received))
+        self.require_enough(party, len(party.received))
         vector += key_stream(party.seeds[party.slot], len(vector))
         peers = (party.roster[slot] for slot in party.received if slot != party.slot)
         _add_pairwise_masks(vector, party.slot, party.mask_key, peers, party.attempt)
         return torch.from_numpy(vector)
 
     def reveal(self, party: Party, request: Reveal) -> dict[int, bytes]:
-        self.insist_on_enough(party, len(survivors := party.received.keys() & request.survivors))
+        self.require_enough(party, len(survivors := party.received.keys() & request.survivors))
         of_seed, of_key = slice(shamir.SHARE_BYTES), slice(shamir.SHARE_BYTES, None)
         return {slot: shares[of_seed if slot in survivors else of_key] for slot, shares in party.received.items()}
 
-    def uncover(self, rounds: SecureRounds) -> Script[np.ndarray]:
+    def recover_sum(self, rounds: SecureRounds) -> Exchange[np.ndarray]:
         survivors, dealers, total = sorted(rounds.survivors), rounds.boxes.keys(), rounds.total
 
-        def sound(reply: Revealed) -> bool:
+        def is_valid(reply: Revealed) -> bool:
             return reply.content.keys() == dealers and set(map(len, reply.content.values())) == {shamir.SHARE_BYTES}
 
-        replies = yield Ask([Reveal(slot, rounds.attempt, survivors) for slot in survivors], Revealed, sound)
+        replies = yield Query([Reveal(slot, rounds.attempt, survivors) for slot in survivors], Revealed, is_valid)
         if len(replies) < (needed := self.fewest(len(rounds.roster))):
             raise Abandoned(f"{len(replies)} clients are left to unmask the sum, and {needed} are needed")
         for slot in dealers:

@@ -1,16 +1,12 @@
-"""What a round with hidden updates exchanges. A party is a task, and goes by its slot."""
+"""A round of secure aggregation exchanges these payloads. A party is a task, and is known by its slot."""
 
-from collections.abc import Callable, Generator
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
 import torch
 
 from fedvul.core.codec import wire_type
 
-T = TypeVar("T")
-
-#: The part of a task that holds its `Briefing`, and the only part of an update.
+#: This part of a task holds its `Briefing`, and an update has no other part.
 HIDDEN = "hidden"
 
 
@@ -44,8 +40,8 @@ class Boxes:
     sealed: dict[int, bytes]  # one for each party, which alone can open it
     for_server: bytes
 
-    def suit(self, roster: dict[int, PublicKeys], most_bytes: int) -> bool:
-        """A huge box would be passed on, and put the task beyond what its receiver accepts."""
+    def fit(self, roster: dict[int, PublicKeys], most_bytes: int) -> bool:
+        """Checks that each party has a box of modest size. A huge one would make a task too large for its receiver."""
         return self.sealed.keys() == roster.keys() and all(len(box) <= most_bytes for box in self.sealed.values())
 
 
@@ -72,19 +68,3 @@ class Reveal:
 class Revealed:
     slot: int
     content: dict[int, bytes]
-
-
-@dataclass(frozen=True)
-class Ask:
-    """What the server's script yields. It gets back, by slot, the replies that came and were `sound`."""
-
-    requests: list[Invite] | list[Deal] | list[Reveal]
-    reply: type[Any]
-    sound: Callable[[Any], bool]
-
-
-Script = Generator[Ask, dict[int, Any], T]
-
-
-class Abandoned(Exception):
-    """The round's sum cannot be had, or may not be. The message is the reason, as a clause."""

@@ -1,9 +1,9 @@
-"""The server's part in a round whose updates it cannot read."""
+"""Under secure aggregation, the server runs rounds whose updates it cannot read."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field, replace
 from secrets import token_hex
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import torch
 
@@ -18,43 +18,53 @@ from fedvul.handlers.protocol.messages import Declined, Train, Update
 from fedvul.handlers.protocol.server_side import ServerRounds
 from fedvul.handlers.secure.ciphers import agree, new_key
 from fedvul.handlers.secure.fixed_point import Layout
-from fedvul.handlers.secure.messages import (
-    HIDDEN,
-    Abandoned,
-    Ask,
-    Boxes,
-    Briefing,
-    Invite,
-    PublicKeys,
-    Revealed,
-    Script,
-)
+from fedvul.handlers.secure.messages import HIDDEN, Boxes, Briefing, Deal, Invite, PublicKeys, Reveal, Revealed
 from fedvul.workers.server import Server
 from fedvul.workers.worker import Received
 
 if TYPE_CHECKING:
-    from fedvul.handlers.secure.hiding import Hiding
+    from fedvul.handlers.secure.hiding import SecureAggregation
 
 _MOST_ABANDONED = 3
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Query:
+    """An exchange yields these requests, and gets back the valid replies by slot."""
+
+    requests: list[Invite] | list[Deal] | list[Reveal]
+    reply: type[Any]
+    is_valid: Callable[[Any], bool]
+
+
+#: An exchange is a generator that runs the server's side of some phases, and pauses for the replies in each.
+Exchange = Generator[Query, dict[int, Any], T]
+
+
+class Abandoned(Exception):
+    """The round's sum cannot be recovered, or must not be. The message is the reason, as a clause."""
 
 
 @dataclass(eq=False)
 class _Phase:
-    script: Script[None]
-    ask: Ask
+    exchange: Exchange[None]
+    query: Query
     awaited: set[int]
     replies: dict[int, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class _TimeUp:
+class _PhaseDeadline:
     phase: _Phase
 
 
 @dataclass
 class SecureRounds(ServerRounds):
-    """Tasks wait until the parties have dealt their boxes. Once the sum is known, each is folded as if it had sent the
-    mean, so that whatever is linear in the updates comes out as it would in the clear."""
+    """Tasks wait until the parties have dealt their boxes, and only the sum of their updates is recovered.
+
+    Each task is then added as if it had sent the mean, so whatever is linear in the updates comes out as in the clear.
+    """
 
     abandoned_in_a_row: int = server_state(int)
 
@@ -69,29 +79,29 @@ class SecureRounds(ServerRounds):
     @on(Revealed)
     def note_reply(self, event: Received[Any, Server]) -> None:
         server, reply = event.worker, event.payload
-        if (phase := self._phase_awaiting(event)) and isinstance(reply, phase.ask.reply):
+        if (phase := self._phase_awaiting(event)) and isinstance(reply, phase.query.reply):
             self._sums.totals["bytes_up"] += payload_bytes(reply)
-            if phase.ask.sound(reply):
+            if phase.query.is_valid(reply):
                 phase.replies[reply.slot] = reply
-                self._strike(server, [reply.slot])
+                self._stop_awaiting(server, [reply.slot])
             else:
-                self._strike(server, [reply.slot], "its part in hiding the updates is malformed")
+                self._stop_awaiting(server, [reply.slot], "its part in hiding the updates is malformed")
 
     @on(Declined)
-    def excuse(self, event: Received[Declined, Server]) -> None:
+    def note_declined(self, event: Received[Declined, Server]) -> None:
         if self._phase_awaiting(event):
-            self._strike(event.worker, [event.payload.slot], event.payload.as_clause())
+            self._stop_awaiting(event.worker, [event.payload.slot], event.payload.as_clause())
         else:
-            super().excuse(event)
+            super().note_declined(event)
 
-    @on(_TimeUp)
-    def stop_waiting_for_replies(self, event: Received[_TimeUp, Server]) -> None:
+    @on(_PhaseDeadline)
+    def stop_waiting_for_replies(self, event: Received[_PhaseDeadline, Server]) -> None:
         if (phase := event.payload.phase) is self._phase:
             for client in sorted(self._clients_of(phase.awaited)):
                 self._give_up(event.worker, client, "it missed federate.round_deadline in an exchange of keys")
 
     def _open_round(self, server: Server) -> None:
-        self._scheme: Hiding = next(method for method in server.methods if method.server_rounds)
+        self._scheme: SecureAggregation = next(method for method in server.methods if method.server_rounds)
         fewest, count = self._scheme.secure.min_clients, server.settings.clients_a_round(len(server.roster))
         if count < fewest:
             raise InputError(
@@ -99,38 +109,38 @@ class SecureRounds(ServerRounds):
                 f"{count}. Raise federate.client_num, or the clients that are sampled."
             )
         self.attempt, self._prepared, self._gone = token_hex(16), {}, set()
-        #: What the scheme needs to uncover the sum; all but the first are by slot.
+        #: The scheme recovers the sum from these. All but the first are by slot.
         self.total: Any = None
         self.roster: dict[int, PublicKeys] = {}
         self.boxes: dict[int, Boxes] = {}
         self.survivors: dict[int, Update] = {}
         super()._open_round(server)
-        self._play(server, self._set_up(server))
+        self._advance(server, self._set_up(server))
 
     def _send_task(self, server: Server, prepared: TaskPrepared, order: Train) -> None:
         self._prepared[order.slot] = prepared, order
 
-    def _set_up(self, server: Server) -> Script[None]:
-        scheme, likeness = self._scheme, self._prepared[0][0].expected
-        self.layout = Layout(likeness, scheme.secure.fraction_bits)
+    def _set_up(self, server: Server) -> Exchange[None]:
+        scheme, template = self._scheme, self._prepared[0][0].expected
+        self.layout = Layout(template, scheme.secure.fraction_bits)
         if any(Layout(own.expected, 0).places != self.layout.places for own, _ in self._prepared.values()):
             raise RunError(f"{scheme.label} adds updates up, so every task must send back the same tensors.")
         self._weights, self._shares = self._weigh(server)
-        self.roster = yield Ask([Invite(slot, self.attempt) for slot in self._prepared], PublicKeys, _usable)
-        self._insist_on_enough(self.roster)
+        self.roster = yield Query([Invite(slot, self.attempt) for slot in self._prepared], PublicKeys, _usable)
+        self._require_enough(self.roster)
         boxes = yield from scheme.gather_boxes(self.attempt, self.roster)
-        self._insist_on_enough(members := sorted(self.roster.keys() - self._gone))
+        self._require_enough(members := sorted(self.roster.keys() - self._gone))
         self.boxes = {slot: own for slot, own in boxes.items() if slot in members or scheme.has_one_dealer}
         for slot in members:
             prepared, order = self._prepared[slot]
-            mail = {dealer: own.sealed[slot] for dealer, own in self.boxes.items()}
-            briefing = bytearray(encode(Briefing(self.attempt, self.roster, mail, self._shares[slot])))
+            own_boxes = {dealer: own.sealed[slot] for dealer, own in self.boxes.items()}
+            briefing = bytearray(encode(Briefing(self.attempt, self.roster, own_boxes, self._shares[slot])))
             parts = order.parts | {HIDDEN: {"briefing": torch.frombuffer(briefing, dtype=torch.uint8)}}
-            expected = {HIDDEN: {"vector": scheme.likeness(self.layout)}}
+            expected = {HIDDEN: {"vector": scheme.template(self.layout)}}
             super()._send_task(server, replace(prepared, expected=expected), replace(order, parts=parts))
 
     def _weigh(self, server: Server) -> tuple[dict[int, float], dict[int, dict[str, float]]]:
-        """Each task's weight, and its share in the mean of each part."""
+        """Returns each task's weight, and its share in the mean of each part."""
         weights, by_part = {}, {}
         for slot, (own, _) in self._prepared.items():
             weights[slot] = server.ask(events.Weigh(server, own.task, server.members[own.task.client].samples))
@@ -138,7 +148,7 @@ class SecureRounds(ServerRounds):
         totals = {part: sum(own[part] for own in by_part.values()) or 1 for part in by_part[0]}
         return weights, {slot: {part: own[part] / totals[part] for part in own} for slot, own in by_part.items()}
 
-    def _settle(self, server: Server, task: Task, update: Update | None) -> None:
+    def _end_task(self, server: Server, task: Task, update: Update | None) -> None:
         try:
             if update:
                 self.total = self._scheme.add(self.total, update.parts[HIDDEN]["vector"])
@@ -146,12 +156,12 @@ class SecureRounds(ServerRounds):
         except Refused as fault:
             self._sums.reject(server, task.client, fault)
         if not self._open:
-            self._play(server, self._sum_up(server))
+            self._advance(server, self._sum_up(server))
 
-    def _sum_up(self, server: Server) -> Script[None]:
+    def _sum_up(self, server: Server) -> Exchange[None]:
         self._require_quorum(server, len(self.survivors))
-        self._insist_on_enough(self.survivors)
-        total = yield from self._scheme.uncover(self)
+        self._require_enough(self.survivors)
+        total = yield from self._scheme.recover_sum(self)
         if total[-1] != len(self.survivors):
             raise Abandoned("the sum is garbled, so some client has sent a false share or mask")
         shares = {part: sum(self._shares[slot][part] for slot in sorted(self.survivors)) for part in self._shares[0]}
@@ -163,7 +173,7 @@ class SecureRounds(ServerRounds):
         self._record = self._sums.step(server)
         self._validate(server)
 
-    def _insist_on_enough(self, slots: Iterable[int]) -> None:
+    def _require_enough(self, slots: Iterable[int]) -> None:
         slots, fewest = list(slots), self._scheme.secure.min_clients
         if len(slots) < (needed := self._scheme.fewest(len(self.roster))):
             raise Abandoned(f"{len(slots)} of {len(self._prepared)} tasks are left, and {needed} are needed")
@@ -180,37 +190,36 @@ class SecureRounds(ServerRounds):
                 f"{reason}{causes}."
             )
         log.warning("Abandoning round %d: %s. The model stays as it was.", server.round, reason)
-        self._record = self._sums.stand_still(server) | {"abandoned": reason}
+        self._record = self._sums.skip_step(server) | {"abandoned": reason}
         self._validate(server)
 
-    def _play(self, server: Server, script: Script[None], replies: dict[int, Any] | None = None) -> None:
-        """Runs the script up to its next `Ask`, and sends that to the parties that are still there."""
+    def _advance(self, server: Server, exchange: Exchange[None], replies: dict[int, Any] | None = None) -> None:
+        """Runs the exchange up to its next `Query`, and sends that to the parties that are still there."""
         self._phase = None
         try:
-            ask = next(script) if replies is None else script.send(dict(sorted(replies.items())))
+            query = next(exchange) if replies is None else exchange.send(dict(sorted(replies.items())))
         except StopIteration:
             return
         except Abandoned as reason:
             self._abandon(server, str(reason))
             return
-        if not (requests := [request for request in ask.requests if request.slot not in self._gone]):
-            self._play(server, script, {})
+        if not (requests := [request for request in query.requests if request.slot not in self._gone]):
+            self._advance(server, exchange, {})
             return
-        self._phase = _Phase(script, ask, {request.slot for request in requests})
+        self._phase = _Phase(exchange, query, {request.slot for request in requests})
         for request in requests:
             self._sums.totals["bytes_down"] += payload_bytes(request)
             server.send(self._client_of(request.slot), request)
-        if server.settings.round_deadline:
-            server.schedule(server.settings.round_deadline, _TimeUp(self._phase))
+        self._set_deadline(server, _PhaseDeadline(self._phase))
 
     def _phase_awaiting(self, event: Received[Any, Server]) -> _Phase | None:
-        self._attendance.mark(event.worker, event.sender, present=True)
+        self._membership.mark(event.worker, event.sender, present=True)
         phase, slot = self._phase, event.payload.slot
         in_turn = phase and event.round == event.worker.round and slot in phase.awaited
         return phase if in_turn and self._client_of(slot) == event.sender else None
 
-    def _strike(self, server: Server, slots: list[int], fault: str = "") -> None:
-        """The phase waits for these no longer. With a `fault`, they are out of the round."""
+    def _stop_awaiting(self, server: Server, slots: list[int], fault: str = "") -> None:
+        """Stops waiting for these slots in this phase. With a `fault`, they are out of the round."""
         phase = self._phase
         assert phase is not None
         phase.awaited.difference_update(slots)
@@ -221,17 +230,17 @@ class SecureRounds(ServerRounds):
             else:
                 self._sums.reject(server, self._client_of(slots[0]), fault)
         if not phase.awaited:
-            self._play(server, phase.script, phase.replies)
+            self._advance(server, phase.exchange, phase.replies)
 
-    def _owing(self) -> set[int]:
-        return super()._owing() | self._clients_of(self._phase.awaited if self._phase else ())
+    def _awaited_clients(self) -> set[int]:
+        return super()._awaited_clients() | self._clients_of(self._phase.awaited if self._phase else ())
 
     def _give_up(self, server: Server, client: int, reason: str) -> None:
         slots = [slot for slot in self._prepared if self._client_of(slot) == client]
         self._gone.update(slots)
         if self._phase and self._phase.awaited.intersection(slots):
-            self._attendance.mark(server, client, present=False)
-            self._strike(server, slots, reason)
+            self._membership.mark(server, client, present=False)
+            self._stop_awaiting(server, slots, reason)
         else:
             super()._give_up(server, client, reason)
 

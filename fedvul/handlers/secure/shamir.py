@@ -1,4 +1,4 @@
-"""Shares of a key, of which any `threshold` give it back and fewer say nothing (Shamir, 1979)."""
+"""A key is split into shares, of which any `threshold` give it back and fewer say nothing (Shamir, 1979)."""
 
 import math
 import secrets
@@ -12,7 +12,7 @@ SHARE_BYTES = 33
 
 
 def split(key: bytes, holders: Iterable[int], threshold: int) -> dict[int, bytes]:
-    """Holders are numbered from 0, and the key is the polynomial's value at -1."""
+    """Returns a share for each holder. Holders are numbered from 0, and the key is the polynomial's value at -1."""
     coefficients = [*(secrets.randbelow(PRIME) for _ in range(threshold - 1)), int.from_bytes(key, "big")]
 
     def value(point: int) -> int:
@@ -22,7 +22,7 @@ def split(key: bytes, holders: Iterable[int], threshold: int) -> dict[int, bytes
 
 
 def combine(shares: Mapping[int, bytes]) -> bytes:
-    """With too few shares or a false one, the result is some other key."""
+    """Returns the key. With too few shares or a false one, the result is some other key."""
     terms = zip(_lagrange(tuple(shares)), shares.values(), strict=True)
     key = sum(factor * int.from_bytes(share, "big") for factor, share in terms) % PRIME
     return key.to_bytes(SHARE_BYTES, "big")[-KEY_BYTES:]

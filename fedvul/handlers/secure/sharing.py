@@ -10,13 +10,12 @@ from fedvul.core.errors import Refused
 from fedvul.handlers.method import register_method
 from fedvul.handlers.secure.ciphers import KEY_BYTES, key_stream, new_key
 from fedvul.handlers.secure.fixed_point import Layout
-from fedvul.handlers.secure.hiding import Hiding, Party
-from fedvul.handlers.secure.messages import Abandoned, Script
-from fedvul.handlers.secure.rounds import SecureRounds
+from fedvul.handlers.secure.hiding import Party, SecureAggregation
+from fedvul.handlers.secure.rounds import Abandoned, Exchange, SecureRounds
 
 
 @register_method("secret_sharing")
-class SecretSharing(Hiding):
+class SecretSharing(SecureAggregation):
     """Additive secret sharing, as in FederatedScope: a round needs every client. Joins by federate.use_ss."""
 
     is_companion = True
@@ -27,7 +26,7 @@ class SecretSharing(Hiding):
         return party.seeds, b""
 
     def conceal(self, party: Party, vector: np.ndarray, layout: Layout) -> torch.Tensor:
-        self.insist_on_enough(party, len(party.received))
+        self.require_enough(party, len(party.received))
         for slot, seed in party.received.items():
             if len(seed) != KEY_BYTES:
                 raise Refused("another client's share is malformed")
@@ -36,7 +35,7 @@ class SecretSharing(Hiding):
                 vector += key_stream(seed, len(vector))
         return torch.from_numpy(vector)
 
-    def uncover(self, rounds: SecureRounds) -> Script[np.ndarray]:
+    def recover_sum(self, rounds: SecureRounds) -> Exchange[np.ndarray]:
         if missing := len(rounds.boxes) - len(rounds.survivors):
             raise Abandoned(f"the shares that {missing} of {len(rounds.boxes)} clients hold are missing")
         yield from ()

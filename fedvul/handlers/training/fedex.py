@@ -1,5 +1,3 @@
-"""Tuning the clients' settings within one run. This method joins through hpo.fedex.use."""
-
 import math
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -19,7 +17,7 @@ from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
 from fedvul.workers.client import Client
 
-#: Values for some of a client's config keys.
+#: An arm holds values for some of a client's config keys.
 Arm = dict[str, Any]
 
 
@@ -37,7 +35,7 @@ class FedExSettings:
 
     @property
     def factors(self) -> list[list[Arm]]:
-        """A task gets one arm of each."""
+        """Returns the lists of arms that are chosen from independently. A task gets one arm of each."""
         per_key = [[{key: value} for value in values] for key, values in self.grid.items()]
         return [list(self.arms)] if self.arms else per_key
 
@@ -54,7 +52,7 @@ class FedEx(Method):
     drawn: dict[int, list[int]] = scratch(dict)  # by slot
     reports: list[tuple[list[int], float, float, bool]] = scratch(list)  # arms, loss, size, whether it diverged
     client: Any = scratch()
-    fit: Any = scratch()  # the one that the arm applies to, should another method train a second time
+    fit: Any = scratch()  # the context that the arm applies to, should another method train a second time
     loss_before: float = scratch(float)
 
     is_companion = True
@@ -135,7 +133,7 @@ class FedEx(Method):
         event.record["fedex_likeliest"] = self._values([int(logs.argmax()) for logs in self.log_policy])
 
     def _update_policy(self, arms: np.ndarray, losses: np.ndarray, sizes: np.ndarray, diverged: np.ndarray) -> None:
-        """A step of exponentiated gradient descent."""
+        """Takes a step of exponentiated gradient descent."""
         memory = self.settings.gamma ** np.arange(len(self.round_losses))[::-1]
         excess = losses - (np.average(self.round_losses, weights=memory) if self.round_losses else 0.0)
         excess[diverged] = 1 + excess[~diverged].max(initial=0)  # worse than any arm that gave a loss
@@ -166,7 +164,7 @@ def _report(loss: float, size: int, diverged: bool) -> Tensors:
 
 
 def _validation_loss(client: Client) -> float:
-    """Of the model in the host. A task that reports no loss is judged by its merit."""
+    """Returns the loss of the model in the host, or its negated validation score if the task reports no loss."""
     if not len(data := client.data.val):
         return 0.0
     output = client.host.infer(data)

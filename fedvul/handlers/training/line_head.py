@@ -1,18 +1,13 @@
-"""Training the line head. It joins a run through lines.head, not by being listed in federate.method."""
-
-from dataclasses import dataclass
-
 from fedvul.handlers.method import Method, Needs, register_method
 from fedvul.models.lines.head import head_of
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
 
-#: With Adam's usual 1e-8, a trait that was seen once would move as far as a common one.
+#: With Adam's usual 1e-8, a feature that was seen once would move as far as a common one.
 _EPS = 1e-3
 
 
 @register_method("line_head")
-@dataclass
 class LineLoss(Method):
     """Trains the line head on each batch's functions that have flaw lines. Joins by itself under lines.head."""
 

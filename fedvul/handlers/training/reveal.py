@@ -1,5 +1,3 @@
-"""The second stage of ReVeal. It joins a run through model.type, not by being listed in federate.method."""
-
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +8,7 @@ from fedvul.core.fields import scratch, section
 from fedvul.core.streams import stream
 from fedvul.handlers.method import Method, Needs, register_method
 from fedvul.models.batch import Batch
-from fedvul.models.graph.reveal import Reveal, RevealNetwork, VectorBatch
+from fedvul.models.graph.reveal import RevealModel, RevealNetwork, VectorBatch
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
 
@@ -20,7 +18,7 @@ _CHUNK = 256
 def smote(
     points: np.ndarray, labels: np.ndarray, neighbours: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """New points and their labels, in random order, that bring each class of two or more up to the largest."""
+    """Returns new points and their labels, in random order, that bring each class of two or more up to the largest."""
     sizes = np.bincount(labels)
     made, made_labels = [points[:0]], [labels[:0]]
     for label in np.flatnonzero((sizes > 1) & (sizes < sizes.max())) if neighbours else ():
@@ -44,7 +42,7 @@ def _nearest(points: torch.Tensor, count: int) -> np.ndarray:
 
 
 def partners(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Two rows: for each point another of its class, or itself if it is alone, and one of any other class."""
+    """Returns two rows: for each point another of its class, or itself if it is alone, and one of any other class."""
     order, sizes = np.argsort(labels, kind="stable"), np.bincount(labels)
     first, size = (sizes.cumsum() - sizes)[labels], sizes[labels]
     same = first + (np.argsort(order) - first + 1 + rng.integers(np.maximum(size - 1, 1))) % size
@@ -55,7 +53,7 @@ def partners(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def triplet_terms(
     anchor: torch.Tensor, same: torch.Tensor, other: torch.Tensor, margin: float
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """The mean triplet term and the mean norms. As in the authors' code, an absolute value and not a hinge."""
+    """Returns the mean triplet term and the mean norms. The authors' code takes an absolute value, not a hinge."""
     gap = cosine_similarity(anchor, other) - cosine_similarity(anchor, same) + margin
     return gap.abs().mean(), (anchor.norm(dim=1) + same.norm(dim=1) + other.norm(dim=1)).mean()
 
@@ -65,8 +63,8 @@ def triplet_terms(
 class SmoteTriplet(Method):
     """Trains ReVeal's head on each client's own rebalanced vectors. Joins by itself under model.type reveal."""
 
-    reveal: Reveal = section("reveal")
-    #: The client's examples in their order, and then the synthetic ones.
+    reveal: RevealModel = section("reveal")
+    #: The client's examples come first, in their order, and then the synthetic ones.
     points: torch.Tensor = scratch()
     labels: np.ndarray = scratch()
     triplets: np.ndarray | None = scratch()
@@ -76,7 +74,7 @@ class SmoteTriplet(Method):
 
     @hook("on_fit_start")
     def compute_points(self, ctx: TrainContext) -> None:
-        """The GGNN is frozen, so it sees each example once a task and not once a step."""
+        """Runs the frozen GGNN, so that it sees each example once a task and not once a step."""
         if not (network := _in_head_stage(ctx)):
             return
         network.eval()
@@ -100,7 +98,7 @@ class SmoteTriplet(Method):
 
     @hook("on_batch_forward", after="loss")
     def add_synthetic_and_triplet_loss(self, ctx: TrainContext) -> None:
-        """The batch stays real, for the other methods. Each synthetic point rides with one real example."""
+        """Takes each synthetic point along with one real example, so that the batch stays real for other methods."""
         if not (network := _in_head_stage(ctx)) or self.triplets is None:
             return
         rows = (np.arange(0, len(self.labels), len(ctx.data))[:, None] + ctx.indices).ravel()

@@ -1,5 +1,3 @@
-"""A learning rate that changes from round to round."""
-
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -32,7 +30,7 @@ class CosineSchedule(Method):
 
     @on(TaskPrepared)
     def send_factor(self, event: TaskPrepared) -> None:
-        """Only the server knows how many rounds there are."""
+        """Sends this round's factor with the task, since only the server knows how many rounds there are."""
         done, warmup = event.task.round - 1, self.settings.warmup_rounds
         falling = max(1, event.server.settings.total_round_num - warmup)
         later = (1 + math.cos(math.pi * (done - warmup) / falling)) / 2 if self.settings.type == "cosine" else 1.0

@@ -1,1 +1,1 @@
-"""Graph networks. torch-geometric and DGL are slow to import, so they are imported only where they are used."""
+"""The graph networks belong here. They import torch-geometric and DGL only where needed, since that is slow."""

@@ -1,4 +1,4 @@
-"""What the graph models share: their options, and the way from a batch of integers to a torch-geometric batch."""
+"""The graph models share their options, the embedding of their nodes, and some of their layers and pooling."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -22,14 +22,13 @@ if TYPE_CHECKING:
 
 @dataclass
 class GraphModel(Model):
-    """A model of graphs. `model.max_length` counts nodes."""
+    """A graph model reads the graph of a function. `model.max_length` counts its nodes."""
 
     buckets: int = option(16384, "The size of the hashed vocabulary.", at_least=2)
     width: int = option(32, "The size of a node's features.", at_least=1)
     dropout: float = option(0.2, "Dropout on the node features.", at_least=0, below=1)
 
-    #: The number of edge types that a network sees.
-    relations: ClassVar[int] = RELATIONS
+    relations: ClassVar[int] = RELATIONS  #: the number of edge types that a network sees
     reads = "graph"
     defaults = {
         "data.representation": "cpg",
@@ -64,14 +63,14 @@ class GraphNetwork(Network):
         self.feature_dropout = CheapDropout(model.dropout)
 
     def graphs(self, batch: Batch) -> "Graphs":
-        """With `x`, `edge_index`, `edge_type`, `batch` and `ptr`, and on the host the graphs' `sizes` in nodes."""
+        """Returns the graphs with `x`, `edge_index`, `edge_type`, `batch`, `ptr` and, on the CPU, their `sizes`."""
         from torch_geometric.data import Batch as Graphs
 
         sizes, kinds, word_counts, words, edges = unpack(batch.sequences)
         owners = batch.tensor(np.repeat(np.arange(len(kinds)), word_counts))
         sums = self.words.weight.new_zeros(len(kinds), self.words.embedding_dim)
         sums = sums.index_add(0, owners, self.words.weight.index_select(0, batch.tensor(words)))
-        # By the root of the count: a mean would fade the words of a long statement beside its kind.
+        # The sum is divided by the root of the count: in a mean, a long statement's words would fade beside its kind.
         scale = batch.tensor(word_counts.clip(min=1)[:, None].astype(np.float32) ** -0.5)
         return Graphs(
             x=self.feature_dropout(self.kinds(batch.tensor(kinds)) + sums * scale),
@@ -84,26 +83,26 @@ class GraphNetwork(Network):
 
 
 def pool(values: torch.Tensor, owners: torch.Tensor, graphs: int, reduce: str) -> torch.Tensor:
-    """The mean, sum or max of each graph's rows, in float32 even under autocast."""
+    """Returns the mean, sum or max of each graph's rows, in float32 even under autocast."""
     from torch_geometric.utils import scatter
 
     return scatter(values.float(), owners, dim_size=graphs, reduce=reduce)
 
 
 def untyped_edges(graphs: "Graphs") -> torch.Tensor:
-    """Each pair of neighbours once in each direction, however many types of edge join them."""
+    """Returns each pair of neighbours once in each direction, however many types of edge join them."""
     from torch_geometric.utils import coalesce
 
     return coalesce(graphs.edge_index, num_nodes=len(graphs.x))
 
 
 def first_of_each(slots: np.ndarray, counts: np.ndarray, device: torch.device) -> torch.Tensor:
-    """The places of the first `counts` entries of each slot, for slots of these lengths laid end to end."""
+    """Returns the places of the first `counts` entries of each slot, for slots of these lengths laid end to end."""
     gaps = slots - counts
     return to_device(np.arange(counts.sum()) + np.repeat(gaps.cumsum() - gaps, counts), device)
 
 
 def lay_out(nodes: torch.Tensor, sizes: np.ndarray, slots: np.ndarray) -> torch.Tensor:
-    """As [channels, places]: each graph's nodes at the start of its slot, and zeros after them."""
+    """Returns [channels, places], with each graph's nodes at the start of its slot and zeros after them."""
     line = nodes.new_zeros(int(slots.sum()), nodes.shape[1])
     return line.index_copy(0, first_of_each(slots, sizes, nodes.device), nodes).T

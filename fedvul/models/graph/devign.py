@@ -1,7 +1,3 @@
-"""Devign: a typed GGNN, and a convolutional readout along the nodes in source order."""
-
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from torch import nn
@@ -31,7 +27,7 @@ class ConvReadout(nn.Module):
         self.joint_score, self.alone_score = nn.Linear(hidden + width, classes - 1), nn.Linear(hidden, classes - 1)
 
     def forward(self, states: torch.Tensor, x: torch.Tensor, sizes: np.ndarray) -> Output:
-        """A graph is padded just until its positions cover every node, so its score owes nothing to the batch."""
+        """Pads a graph just until its positions cover every node, so that its score does not depend on the batch."""
         positions = 1 + -(-(sizes - _SPAN).clip(min=0) // _STRIDE)
         slots = positions + 1  # the extra position straddles two graphs, and is dropped
         line = lay_out(torch.cat([states, x], dim=1), sizes, _STRIDE * slots)
@@ -45,7 +41,7 @@ class ConvReadout(nn.Module):
 
 
 class DevignNetwork(GraphNetwork):
-    def __init__(self, model: "Devign", classes: int) -> None:
+    def __init__(self, model: "DevignModel", classes: int) -> None:
         super().__init__(model)
         self.ggnn = model.ggnn()
         self.readout = ConvReadout(model.width, model.hidden, classes)
@@ -56,8 +52,7 @@ class DevignNetwork(GraphNetwork):
 
 
 @register_model("devign")
-@dataclass
-class Devign(GgnnModel):
+class DevignModel(GgnnModel):
     """A gated graph network with typed edges and a convolutional readout (Zhou et al., 2019)."""
 
     def network(self, scheme: Scheme, classes: int) -> Network:

@@ -1,4 +1,4 @@
-"""Training a module that was written for DGL, as it is."""
+"""A module that was written for DGL can be trained as it is."""
 
 import os
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ def _dgl() -> Any:
 
 
 def to_dgl(graphs: "Graphs") -> "DGLGraph":
-    """One batched graph, with the features as `ndata["x"]` and the relations as `edata["type"]`."""
+    """Returns one batched graph, with the features as `ndata["x"]` and the relations as `edata["type"]`."""
     owners, order = graphs.batch[graphs.edge_index[0]].sort(stable=True)  # DGL keeps each graph's edges together
     graph = _dgl().graph(tuple(graphs.edge_index[:, order]), num_nodes=len(graphs.x))
     graph.set_batch_num_nodes(graphs.ptr.diff())
@@ -49,14 +49,14 @@ class DglNetwork(GraphNetwork):
 
 @dataclass
 class DglModel(GraphModel):
-    """A graph model whose network is a DGL module."""
+    """A subclass of this graph model supplies a DGL module as its network."""
 
     def check(self, scheme: Scheme) -> None:
         super().check(scheme)
         _dgl()
 
     def module(self, classes: int) -> nn.Module:
-        """Takes a batched graph and its node features. Gives the logits, or the logits and the graphs' vectors."""
+        """Builds a module that takes a batched graph and its node features, and gives logits or (logits, vectors)."""
         raise NotImplementedError
 
     def network(self, scheme: Scheme, classes: int) -> Network:

@@ -1,4 +1,4 @@
-"""The gated graph network (Li et al., 2016) under Devign and ReVeal. torch-geometric's own has no edge types."""
+"""Devign and ReVeal share a gated graph network."""
 
 from dataclasses import dataclass
 
@@ -12,11 +12,13 @@ from fedvul.models.peft.base import Scheme
 
 
 class TypedGgnn(nn.Module):
+    """This gated graph network (Li et al., 2016) has edge types, which torch-geometric's own lacks."""
+
     def __init__(self, hidden: int, steps: int, relations: int) -> None:
         super().__init__()
         self.hidden, self.steps, self.relations = hidden, steps, relations
         self.messages = nn.Linear(hidden, relations * hidden)  # every relation's layer, in one product
-        nn.init.zeros_(self.messages.bias)  # summed over a node's edges, random ones would drown its features
+        nn.init.zeros_(self.messages.bias)  # summed over a node's edges, random ones would outweigh its features
         self.gru = nn.GRUCell(hidden, hidden)
 
     def forward(self, x: torch.Tensor, edge_index: torch.Tensor, edge_type: torch.Tensor) -> torch.Tensor:

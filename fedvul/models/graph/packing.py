@@ -1,4 +1,4 @@
-"""A graph as one sequence of integers, so that it is cached, batched and trained on as a text is."""
+"""A graph is packed into one sequence of integers, so that it is cached, batched and trained on as a text is."""
 
 import re
 import zlib
@@ -13,7 +13,7 @@ from fedvul.analysis.graph import EDGE_TYPES, GRAPH_VERSION, Graph
 from fedvul.data.features import Encoded
 from fedvul.models.windows import Windowing
 
-#: Each edge type, then each one reversed, then the loop that a node with no other edge gets.
+#: The relations are each edge type, then each one reversed, then the loop that a node with no other edge gets.
 RELATIONS = 2 * len(EDGE_TYPES) + 1
 KIND_BUCKETS = 1024
 
@@ -21,7 +21,7 @@ _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 
 
 class Unpacked(NamedTuple):
-    """Several graphs as one, their nodes numbered end to end."""
+    """Several graphs are unpacked as one, with their nodes numbered end to end."""
 
     sizes: np.ndarray  # the nodes of each graph
     kinds: np.ndarray
@@ -36,14 +36,14 @@ def _hash(text: str, buckets: int) -> int:
 
 @lru_cache(maxsize=1 << 18)
 def _words(token: str, buckets: int) -> tuple[int, ...]:
-    """The token and its parts: `av_mallocz` at one site and `g_mallocz` at another then have a word in common."""
+    """Hashes the token and its parts, so that `av_mallocz` at one site and `g_mallocz` at another share a word."""
     words = dict.fromkeys([token, *(part.lower() for part in _PART.findall(token))])
     return tuple(_hash(word, buckets) for word in words)
 
 
 @dataclass(frozen=True)
 class HashedGraphs:
-    """Packs the numbers of nodes and of edges, the kinds, the word counts, the edges and the words, in that order."""
+    """This encoder packs the numbers of nodes and of edges, then the kinds, word counts, edges and words."""
 
     buckets: int
     windowing: Windowing

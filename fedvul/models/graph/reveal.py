@@ -1,5 +1,3 @@
-"""ReVeal: a GGNN learns a vector for each graph, and then a head learns to separate the frozen vectors."""
-
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -15,13 +13,13 @@ from fedvul.models.graph.base import GraphModel, GraphNetwork, pool
 from fedvul.models.graph.ggnn import GgnnModel
 from fedvul.models.peft.base import Scheme
 
-# The next layer could absorb this constant, but without it every step throws the logits of large graphs about.
+# The next layer could absorb this constant, but without it every step moves the logits of large graphs too far.
 _TYPICAL_NODES = 32
 
 
 @dataclass(frozen=True)
 class VectorBatch(Batch):
-    """A batch whose graph vectors are already known."""
+    """This batch comes with its graph vectors already computed."""
 
     vectors: torch.Tensor
 
@@ -40,7 +38,7 @@ class Head(nn.Module):
 
 
 class RevealNetwork(GraphNetwork):
-    def __init__(self, model: "Reveal", classes: int) -> None:
+    def __init__(self, model: "RevealModel", classes: int) -> None:
         super().__init__(model)
         self.ggnn = model.ggnn()
         self.classifier = nn.Linear(model.hidden, classes)
@@ -66,7 +64,7 @@ class RevealNetwork(GraphNetwork):
 
 @register_model("reveal")
 @dataclass
-class Reveal(GgnnModel):
+class RevealModel(GgnnModel):
     """A gated graph network, then SMOTE and a triplet-loss head on its frozen vectors (Chakraborty et al., 2021)."""
 
     head_width: int = option(256, "The head's layers have this width, half of it, and this width.", at_least=2)

@@ -1,4 +1,4 @@
-"""The standard graph networks, from torch-geometric's layers. None of them tells edge types apart."""
+"""The standard graph networks are built from torch-geometric's layers. None of them tells edge types apart."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -34,7 +34,7 @@ class ReadoutModel(GraphModel):
     readout: Literal["mean", "sum", "max"] = option("mean", "How the nodes' states become the graph's.")
 
     def body(self) -> nn.Module:
-        """Takes `x` and `edge_index`, and gives a state for each node."""
+        """Builds a module that takes `x` and `edge_index`, and gives a state for each node."""
         raise NotImplementedError
 
     def network(self, scheme: Scheme, classes: int) -> Network:
@@ -42,7 +42,6 @@ class ReadoutModel(GraphModel):
 
 
 @register_model("gcn")
-@dataclass
 class Gcn(ReadoutModel):
     """A graph convolutional network (Kipf and Welling, 2017)."""
 
@@ -71,7 +70,6 @@ class Gat(ReadoutModel):
 
 
 @register_model("gin")
-@dataclass
 class Gin(ReadoutModel):
     """A graph isomorphism network (Xu et al., 2019)."""
 
@@ -82,7 +80,6 @@ class Gin(ReadoutModel):
 
 
 @register_model("sage")
-@dataclass
 class Sage(ReadoutModel):
     """GraphSAGE with the mean of all neighbours (Hamilton et al., 2017)."""
 
@@ -93,7 +90,7 @@ class Sage(ReadoutModel):
 
 
 class GeneralisedPageRank(nn.Module):
-    """An MLP on each node, then a learned weighting of its output spread over 0 to `hops` hops."""
+    """An MLP runs on each node, and its output is spread over 0 to `hops` hops with learned weights."""
 
     def __init__(self, width: int, hidden: int, hops: int, alpha: float) -> None:
         super().__init__()

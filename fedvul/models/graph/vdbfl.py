@@ -1,4 +1,4 @@
-"""A reconstruction of VDBFL from its abstract, which names the parts and gives no sizes."""
+"""VDBFL is reconstructed from its abstract, which names the parts and gives no sizes."""
 
 from dataclasses import dataclass
 

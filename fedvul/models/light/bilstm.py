@@ -1,5 +1,3 @@
-"""The recurrent baseline."""
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +20,7 @@ class BiLstmNetwork(Network):
         super().__init__()
         self.embedding = nn.Embedding(buckets, width)
         nn.init.normal_(self.embedding.weight, std=0.1)
-        # Two one-way layers over right-padded rows: padding never comes before a real token, and the fused
+        # Two one-way layers read right-padded rows: padding never comes before a real token, and the fused
         # kernel applies, which packed sequences would rule out.
         self.rightward = nn.LSTM(width, hidden, batch_first=True)
         self.leftward = nn.LSTM(width, hidden, batch_first=True)

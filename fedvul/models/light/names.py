@@ -1,4 +1,4 @@
-"""A function as the names in it. No bracket, keyword or position is a feature, so layout and braces tell it nothing.
+"""This model reads only a function's names. No bracket, keyword or position is a feature, so layout tells it nothing.
 
 Nor is an operator or a number, so it cannot see a fix that only changes those, such as `<=` to `<`.
 """
@@ -22,13 +22,13 @@ from fedvul.models.batch import Batch
 from fedvul.models.light.ngram import BagModel, NgramNetwork
 from fedvul.models.peft.base import Scheme
 
-# An acronym, a word with or without a capital, or a number. Letters outside ASCII count as lower case.
+# This matches an acronym, a word with or without a capital, or a number. Letters outside ASCII count as lower case.
 _WORD = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 
 
 @lru_cache(maxsize=1 << 16)
 def _hashes(token: str) -> tuple[int, ...]:
-    """`getURL_len` gives itself, the words get, url and len, and the pairs "get url" and "url len"."""
+    """Hashes a name's features: `getURL_len` gives itself, get, url and len, and the pairs "get url" and "url len"."""
     if not is_name(token):
         return ()
     words = [word.lower() for word in _WORD.findall(token)]
@@ -38,7 +38,7 @@ def _hashes(token: str) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class HashedNames:
-    """The set of names, of their words and of neighbouring words within a name, each as one of 2 ** `bits` ids."""
+    """This encoder gives the set of names, of their words and of word pairs in a name, among 2 ** `bits` ids."""
 
     bits: int
 
@@ -49,13 +49,13 @@ class HashedNames:
         return repr(self)
 
     def _ids(self, text: str) -> list[int]:
-        """A text without names has the id 0 alone."""
+        """Returns the sorted ids. A text without names has the id 0 alone."""
         shift = 32 - self.bits
         return sorted({value >> shift for token in set(token_texts(text)) for value in _hashes(token)}) or [0]
 
 
 class NamesNetwork(NgramNetwork):
-    """A mean of the features' weights, in which each counts by the softmax of its gate."""
+    """The network takes a mean of the features' weights, in which each counts by the softmax of its gate."""
 
     def __init__(self, buckets: int, classes: int, gain: float) -> None:
         super().__init__(buckets, classes)

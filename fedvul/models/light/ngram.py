@@ -1,4 +1,4 @@
-"""The baseline that every larger model has to beat."""
+"""The n-gram model is the baseline that every larger model has to beat."""
 
 from dataclasses import dataclass
 
@@ -35,7 +35,7 @@ class NgramNetwork(Network):
 
 
 class BagModel(Model):
-    """Its features are a set, however long the function."""
+    """Such a model reads a function as a set of features, however long the function is."""
 
     def check(self, scheme: Scheme) -> None:
         super().check(scheme)

@@ -1,1 +1,1 @@
-"""Which lines of a function are the suspicious ones."""
+"""This package ranks the lines of a function by how suspicious they are."""

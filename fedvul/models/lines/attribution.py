@@ -1,4 +1,4 @@
-"""Attribution for the n-gram model, in one pass: its weights say what each line adds."""
+"""Attribution shares a function's score among its lines: by an n-gram model's weights, or by leaving lines out."""
 
 from collections.abc import Callable
 from itertools import islice, pairwise
@@ -10,14 +10,21 @@ from fedvul.analysis.c.renaming import rename
 from fedvul.data.lines import Listing
 from fedvul.models.hashing import HashedNgrams, word_hashes
 
+#: Occlusion scores at most so many variants of one function. A very long one gets fewer, down to a quarter.
+MOST_VARIANTS = 48
+_TOKENS = 200_000
+_PASSES = 3
 
-def evidence(
+Margins = Callable[[list[str]], np.ndarray]
+
+
+def ngram_contributions(
     listing: Listing, renamed: bool, encoder: HashedNgrams, weight: np.ndarray, bias: np.ndarray
 ) -> np.ndarray:
-    """Each line's part of the n-grams that speak for the likeliest vulnerable class.
+    """Returns each line's part of the weights of the n-grams that speak for the likeliest vulnerable class.
 
-    The model counts an n-gram once, so its occurrences share its weight. N-grams that speak for safety are left
-    out: a flawed line is no less suspect for the ordinary code that it also holds.
+    The model counts an n-gram once, so its occurrences share its weight. N-grams that speak for safety are left out: a
+    flawed line is no less suspect for the ordinary code that it also holds.
     """
     lines = listing.lines()
     if renamed:  # names are numbered over the whole function, and stray quotes are dropped
@@ -29,21 +36,13 @@ def evidence(
     ids, same, occurrences = np.unique(np.concatenate(runs), return_inverse=True, return_counts=True)
     terms = weight[ids] / np.sqrt(max(len(ids), 1))
     parts = (terms[:, (terms.sum(axis=0) + bias).argmax()].clip(min=0) / occurrences)[same]
-    # One that crosses a line end is shared by the lines of its first and its last word.
+    # An n-gram that crosses a line end is shared by the lines of its first and its last word.
     firsts, lasts = [owners[: len(run)] for run in runs], [owners[start:] for start in range(len(runs))]
     return np.bincount(np.concatenate(firsts + lasts), np.tile(parts / 2, 2), len(lines))
 
 
-#: The most variants of one function that are scored. A very long one gets fewer, down to a quarter.
-MOST_VARIANTS = 48
-_TOKENS = 200_000
-_PASSES = 3
-
-Margins = Callable[[list[str]], np.ndarray]
-
-
 def occlusion(listing: Listing, margins: Margins) -> np.ndarray:
-    """For each line of code, the fall in `margins`, the log-odds of texts. Too many lines are left out in blocks."""
+    """Returns how far the log-odds from `margins` fall without each line. Many lines are left out in blocks."""
     without = _remover(listing)
     budget = int(np.clip(_TOKENS // len(listing.tokens), MOST_VARIANTS // 4, MOST_VARIANTS))
     whole, scores = margins([listing.text])[0], np.zeros(len(listing))
@@ -56,7 +55,7 @@ def occlusion(listing: Listing, margins: Margins) -> np.ndarray:
             pieces += _split(block, parts - len(pieces))
         if not pieces:
             break
-        # Rounded, or the noise of batching would rank lines that make no difference.
+        # The falls are rounded, or the noise of batching would rank lines that make no difference.
         for piece, fall in zip(pieces, (whole - margins([without(piece) for piece in pieces])).round(5), strict=True):
             sizes = listing.sizes[piece.start : piece.stop]
             scores[piece.start : piece.stop] = fall * sizes / sizes.sum()
@@ -66,15 +65,14 @@ def occlusion(listing: Listing, margins: Margins) -> np.ndarray:
 
 
 def _remover(listing: Listing) -> Callable[[range], str]:
-    """Cuts from token to token, so that no comment loses an end."""
+    """Returns a function that removes a block of lines. It cuts from token to token, so no comment loses an end."""
     spans, edges = list(token_spans(listing.text)), [0, *listing.sizes.cumsum().tolist()]
 
     def without(block: range) -> str:
         first, end = edges[block.start], edges[block.stop]
         (_, start), (last, offset) = spans[first], spans[end - 1]
-        return (
-            listing.text[:start] + " ".join(_unmatched(listing.tokens[first:end])) + listing.text[offset + len(last) :]
-        )
+        brackets = " ".join(_unmatched(listing.tokens[first:end]))
+        return listing.text[:start] + brackets + listing.text[offset + len(last) :]
 
     return without
 
@@ -85,7 +83,7 @@ def _split(block: range, parts: int) -> list[range]:
 
 
 def _unmatched(tokens: list[str]) -> list[str]:
-    """The brackets that other lines rely on. With them in place, the rest of the function still parses."""
+    """Returns the brackets that other lines rely on. With them in place, the rest of the function still parses."""
     left: list[str] = []
     for token in tokens:
         if left and OPENERS.get(token) == left[-1]:

@@ -1,4 +1,4 @@
-"""A model's line rankings on functions whose flaw lines are known, beside two that need no model."""
+"""A model's line rankings are scored on functions with known flaw lines, beside two rankings that need no model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,22 +21,18 @@ class LineResults:
     by_ranking: dict[str, np.ndarray]  # `LINE_FIGURES` for each of `rows`
 
     def means(self, keep: np.ndarray | slice = slice(None)) -> dict[str, Figures]:
-        kept = {name: figures[keep] for name, figures in self.by_ranking.items()}
-        return {
-            name: dict(zip(LINE_FIGURES, own.mean(axis=0).tolist(), strict=True))
-            for name, own in kept.items()
-            if len(own)
-        }
+        means = {name: own[keep].mean(axis=0).tolist() for name, own in self.by_ranking.items() if len(own[keep])}
+        return {name: dict(zip(LINE_FIGURES, values, strict=True)) for name, values in means.items()}
 
     def report(self, flagged: np.ndarray) -> dict[str, Any]:
-        """`flagged` is a mask of the samples. LineVul's figures are of the flagged functions alone."""
+        """Returns the figures of all functions and, as LineVul reports them, of those in the mask `flagged`."""
         found = flagged[self.rows]
         among_flagged = {"functions": int(found.sum()), "rankings": self.means(found)}
         return {"functions": len(found), "left_out": self.left_out, "rankings": self.means(), "flagged": among_flagged}
 
 
 def rank_lines(samples: Samples, locator: Locator, methods: Sequence[str]) -> LineResults:
-    """Every ranking is of the lines of code alone. A line's length is its tokens, whatever its layout."""
+    """Scores each ranking on the lines of code alone. A line's length is its tokens, whatever its layout."""
     marked, rows = marked_rows(samples), []
     figures: dict[str, list[list[float]]] = {name: [] for name in (*methods, "longest_line", "random")}
     for row, listing, flawed in track(flawed_listings(samples, marked), "Ranking lines", int(marked.sum())):

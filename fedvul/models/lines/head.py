@@ -1,4 +1,4 @@
-"""A linear ranker of lines. It is one more trainable tensor of a network, and travels and is exported with it."""
+"""The line head is a linear ranker of lines. It is one more tensor of a network, and is sent and exported with it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from fedvul.core.progress import track
 from fedvul.data.lines import Listing, flawed_listings, marked_rows
 from fedvul.data.samples import Samples
 from fedvul.models.batch import to_device
-from fedvul.models.lines.traits import Traits, traits_of
+from fedvul.models.lines.traits import LineFeatures, traits_of
 
-#: The learning rate that suits the head, whatever suits the rest of the model.
+#: This learning rate suits the head, whatever suits the rest of the model.
 HEAD_RATE = 0.05
 HEAD_TENSOR = "line_head.weight"
 
@@ -30,38 +30,38 @@ class LineSettings:
 
 
 class Flaws(NamedTuple):
-    traits: Traits
+    features: LineFeatures
     flawed: np.ndarray  # a mask of the lines of code
 
 
 class LineHead(nn.Module):
-    """`gain` gives it a rate of its own under one optimiser, so that its deltas are on the scale of the others."""
+    """`gain` gives the head its own rate under one optimiser, so that its deltas are on the scale of the others."""
 
     def __init__(self, bits: int, gain: float) -> None:
         super().__init__()
         self.bits, self.gain = bits, gain
         self.weight = nn.Parameter(torch.zeros(1 << bits))
 
-    def forward(self, functions: Sequence[Traits]) -> torch.Tensor:
-        """A logit for each line of code, one function after another."""
+    def forward(self, functions: Sequence[LineFeatures]) -> torch.Tensor:
+        """Returns a logit for each line of code, one function after another."""
         of_tokens, of_lines, sizes = map(np.concatenate, zip(*functions, strict=True))
         owners = self._tensor(np.repeat(np.arange(len(sizes)), sizes))
         sums = self.weight.new_zeros(len(sizes)).index_add(0, owners, self._sums(of_tokens))
         return self.gain * (sums * self._tensor(sizes.astype(np.float32) ** -0.5) + self._sums(of_lines))
 
     def loss(self, functions: Sequence[Flaws]) -> torch.Tensor:
-        """Summed over the functions: the cross-entropy between a softmax over the lines and the flaw lines."""
+        """Returns the cross-entropy between a softmax over the lines and the flaw lines, summed over the functions."""
         counts = np.array([len(function.flawed) for function in functions])
         real = np.arange(counts.max()) < counts[:, None]
         targets = np.zeros(real.shape, np.float32)
         targets[real] = np.concatenate([function.flawed / function.flawed.sum() for function in functions])
-        logits, mask = self([function.traits for function in functions]), self._tensor(real)
+        logits, mask = self([function.features for function in functions]), self._tensor(real)
         padded = logits.new_full(real.shape, -1e30).masked_scatter(mask, logits)
         return nn.functional.cross_entropy(padded, self._tensor(targets), reduction="sum") / self.gain
 
     @torch.no_grad()
     def shares(self, listing: Listing) -> np.ndarray:
-        """How the suspicion is shared among the lines of code."""
+        """Returns each line of code's share of the suspicion."""
         return self([traits_of(listing, self.bits)]).cpu().double().softmax(0).numpy()
 
     def _sums(self, buckets: np.ndarray) -> torch.Tensor:

@@ -1,4 +1,4 @@
-"""Line scores for a model: from its line head, or else by attribution."""
+"""A locator scores a function's lines with the model's line head, or else by attribution."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from fedvul.models.batch import Examples
 from fedvul.models.hashing import HashedNgrams
 from fedvul.models.host import ModelHost
 from fedvul.models.light.ngram import NgramNetwork
-from fedvul.models.lines.attribution import evidence, occlusion
+from fedvul.models.lines.attribution import ngram_contributions, occlusion
 from fedvul.models.lines.head import head_of
 from fedvul.models.tasks.detection import log_odds
 
@@ -28,7 +28,7 @@ class Locator:
 
     @cached_property
     def methods(self) -> tuple[str, ...]:
-        """Those that this model has, the better first. A head that never saw a flaw line is still all zero."""
+        """Names this model's ways to score lines, the better first. A head that saw no flaw line is still all zero."""
         head = head_of(self.host.network)
         return ("head", "attribution") if head and head.weight.any() else ("attribution",)
 
@@ -40,14 +40,14 @@ class Locator:
         return self.methods[0] if method == "auto" else method
 
     def scores(self, listing: Listing, method: str) -> np.ndarray:
-        """One for each line of code, by one of `methods`."""
+        """Returns a score for each line of code, by one of `methods`."""
         network, form = self.host.network, type(self.representation)
         if not len(listing):
             return np.zeros(0)
         if method == "head" and (head := head_of(network)):
             return head.shares(listing)
         if type(network) is NgramNetwork and type(self.encoder) is HashedNgrams and form in (Raw, Renamed):
-            return evidence(listing, form is Renamed, self.encoder, *self._linear_weights)
+            return ngram_contributions(listing, form is Renamed, self.encoder, *self._linear_weights)
         return occlusion(listing, self._margins)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""What the line head sees of each line. Everything is hashed, so sites need no shared vocabulary."""
+"""The line head sees these features of each line. All are hashed, so sites need no shared vocabulary."""
 
 import re
 import zlib
@@ -14,18 +14,18 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _LAST_WORD = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)[\d_]*$")
 
 
-class Traits(NamedTuple):
-    """Buckets of the head. Stored heads rely on them: a change needs a new model format."""
+class LineFeatures(NamedTuple):
+    """The features are indices into the head. Stored heads rely on them, so a change needs a new model format."""
 
     of_tokens: np.ndarray  # a row for each token
     of_lines: np.ndarray  # a row for each line of code
     sizes: np.ndarray  # each line's tokens
 
 
-def traits_of(listing: Listing, bits: int) -> Traits:
-    """For a listing that has a line."""
+def traits_of(listing: Listing, bits: int) -> LineFeatures:
+    """Returns the features of a listing, which must have at least one line."""
     sizes, count = listing.sizes, len(listing)
-    word, shape, stem, nesting = np.array([_token_traits(token) for token in listing.tokens]).T
+    word, shape, stem, nesting = np.array([_token_features(token) for token in listing.tokens]).T
     ends = sizes.cumsum()
     starts, depth = ends - sizes, nesting.cumsum()
     _, first_use, same, uses = np.unique(word, return_index=True, return_inverse=True, return_counts=True)
@@ -48,12 +48,12 @@ def traits_of(listing: Listing, bits: int) -> Traits:
         (first, _shifted(first, -1), _shifted(last, -1)),
         (first, _shifted(first, 1), _shifted(last, 1)),
     ]
-    return Traits(_buckets(of_tokens, 0, bits), _buckets(of_lines, len(of_tokens), bits), sizes)
+    return LineFeatures(_buckets(of_tokens, 0, bits), _buckets(of_lines, len(of_tokens), bits), sizes)
 
 
 @lru_cache(maxsize=1 << 17)
-def _token_traits(token: str) -> tuple[int, int, int, int]:
-    """Hashes of the token, of its kind and of its last word (`len` in `buf_len`), and its change to the nesting."""
+def _token_features(token: str) -> tuple[int, int, int, int]:
+    """Returns hashes of the token, its kind and its last word (`len` in `buf_len`), and its change to the nesting."""
     shape = stem = token
     if is_name(token) and token not in LIBRARY_NAMES:
         found = _LAST_WORD.search(token[-32:])
@@ -65,7 +65,7 @@ def _token_traits(token: str) -> tuple[int, int, int, int]:
 
 
 def _shifted(values: np.ndarray, step: int) -> np.ndarray:
-    """Each entry's next (1) or previous (-1) neighbour."""
+    """Returns each entry's next (1) or previous (-1) neighbour."""
     return np.concatenate([values[1:], [0]] if step > 0 else [[0], values[:-1]])
 
 

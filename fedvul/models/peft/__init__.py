@@ -1,1 +1,1 @@
-"""Training schemes: which tensors of a pretrained model, or beside it, are trained and exchanged."""
+"""A training scheme decides which tensors of a pretrained model, or beside it, are trained and exchanged."""

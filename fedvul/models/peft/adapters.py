@@ -1,4 +1,4 @@
-"""Putting peft's adapter layers into a classifier."""
+"""These functions put peft's adapter layers into a classifier, and merge them into its weights for a while."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -45,7 +45,7 @@ def inject(network: Classifier, config: Any, key: str, affine: Callable[[Any, Te
 
 
 def query_and_value(network: Classifier) -> tuple[str, ...]:
-    """Those projections of an unfamiliar architecture, if they go by usual names. If not, peft may know them."""
+    """Names those projections in an unfamiliar architecture, if their names are usual. If not, peft may know them."""
     endings = {name.rpartition(".")[2] for name, module in network.model.named_modules() if is_dense(module)}
     usual = (("query", "value"), ("q_proj", "v_proj"), ("q_lin", "v_lin"), ("q", "v"), ("Wqkv",))
     return next((pair for pair in usual if endings.issuperset(pair)), ())
@@ -56,7 +56,7 @@ def stores_transposed(network: Classifier) -> bool:
 
 
 def untranspose(network: Classifier) -> None:
-    """Replaces such layers by equal `nn.Linear` ones over the same tensors, for adapters that take nothing else."""
+    """Replaces transposed layers by equal `nn.Linear` ones over the same tensors, for adapters that need those."""
     for name, module in list(network.model.named_modules()):
         if is_transposed(module):
             inputs, outputs = module.weight.shape
@@ -68,7 +68,7 @@ def untranspose(network: Classifier) -> None:
 
 @contextmanager
 def merged_adapters(network: nn.Module) -> Iterator[None]:
-    """Merged copies stand in for a while. peft's own unmerging would leave rounding errors in the backbone."""
+    """Swaps in merged copies of the adapted layers, since peft's own unmerging would leave rounding errors behind."""
     adapted: dict[str, Any] = {name: layer for name, layer in network.named_modules() if hasattr(layer, "merge")}
     try:
         for name, layer in adapted.items():

@@ -1,4 +1,4 @@
-"""What a training scheme is, and the two that add nothing to the model."""
+"""Every training scheme subclasses `Scheme`. The two that add nothing to the model are here too."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,9 +14,11 @@ class PeftSettings:
 
 @dataclass
 class Scheme(Plugin):
+    """A scheme is the plug-in that `peft.method` names. It decides which tensors are trained and exchanged."""
+
     @property
     def extra_positions(self) -> int:
-        """The positions that virtual tokens take from the model's length."""
+        """Returns how many positions virtual tokens take from the model's length."""
         return 0
 
     def apply(self, network: Any) -> None:
@@ -24,7 +26,7 @@ class Scheme(Plugin):
         raise NotImplementedError
 
     def companions(self) -> tuple[str, ...]:
-        """Methods that join federate.method whenever this scheme's tensors are aggregated."""
+        """Names the methods that join federate.method whenever this scheme's tensors are aggregated."""
         return ()
 
     def check_client(self, own: "Scheme") -> None:

@@ -1,4 +1,3 @@
-from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
@@ -17,7 +16,6 @@ def _affine(layer: Any, rows: Tensor) -> Affine:
 
 
 @register_peft("ia3")
-@dataclass
 class Ia3(Scheme):
     """Learned scales on keys, values and the inputs of the output projections (Liu et al., 2022)."""
 

@@ -1,4 +1,4 @@
-"""Virtual tokens. peft supplies the networks that produce them, and the classifier puts them in place."""
+"""P-tuning trains virtual tokens. peft supplies the networks that produce them, and the classifier places them."""
 
 from dataclasses import dataclass
 

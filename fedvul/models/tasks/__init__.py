@@ -1,1 +1,1 @@
-"""What is predicted: labels, losses and how a model is judged."""
+"""A task defines what is predicted: its labels, its loss, and how a model is judged."""

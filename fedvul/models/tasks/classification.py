@@ -1,4 +1,4 @@
-"""Telling classes apart by cross-entropy."""
+"""Classification tasks follow the `criterion.*` and `eval.*` keys."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -41,10 +41,10 @@ class EvalSettings:
 
 @dataclass
 class Classification(Problem):
-    """Rounds are chosen by accuracy, and `f1` is the macro average."""
+    """This task tells classes apart by cross-entropy. Rounds are chosen by accuracy, and `f1` is the macro average."""
 
-    criterion: CriterionSettings = section("criterion")
-    evaluation: EvalSettings = section("eval")
+    criterion: CriterionSettings = section("criterion")  #: the `criterion.*` keys
+    evaluation: EvalSettings = section("eval")  #: the `eval.*` keys
 
     def __post_init__(self) -> None:
         for name in self.evaluation.metrics:
@@ -54,7 +54,7 @@ class Classification(Problem):
         return {"classes": np.bincount(data.labels, minlength=len(self.classes))}
 
     def example_weights(self, labels: np.ndarray, census: Counts) -> np.ndarray:
-        """Their mean over the training data is 1, so they do not change the scale of the loss."""
+        """Returns the class weights, whose mean over the training data is 1 so that the loss keeps its scale."""
         sizes = census["classes"]
         if self.criterion.class_weight == "none":
             return super().example_weights(labels, census)

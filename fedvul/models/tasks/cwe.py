@@ -1,5 +1,3 @@
-"""The task `cwe`."""
-
 import re
 from collections import Counter
 from dataclasses import dataclass

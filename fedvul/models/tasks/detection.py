@@ -1,4 +1,4 @@
-"""What the vulnerability tasks share. Class 0 is safe, and every other class is vulnerable."""
+"""In a vulnerability task, class 0 is safe and every other class is vulnerable. The binary task is the simplest."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -16,12 +16,12 @@ from fedvul.results.metrics.calibration import Calibration
 from fedvul.results.metrics.curves import Curve, histogram
 from fedvul.results.metrics.figures import Figures, Outcome, confusion_matrix, figures, ratio
 
-#: The label of a row that the task leaves out.
+#: A row that the task leaves out has this label.
 LEFT_OUT = -1
 
 
 def log_odds(logits: torch.Tensor) -> torch.Tensor:
-    """Of any class but safe, in float64 so that confident scores stay distinct."""
+    """Returns the log-odds of any class but safe, in float64 so that confident scores stay distinct."""
     logits = logits.double()
     return logits[:, 1:].logsumexp(-1) - logits[:, 0]
 
@@ -32,17 +32,20 @@ def vulnerability_scores(logits: torch.Tensor) -> np.ndarray:
 
 @dataclass
 class Detection(Classification):
+    """A detection task classifies source code. A subclass supplies `thresholded`, `find_classes` and `labels`."""
+
     #: A thresholded task decides by the score; any other by the likeliest class, and averages over classes.
     thresholded: ClassVar[bool]
 
     def find_classes(self, samples: Samples) -> tuple[str, ...]:
+        """Returns the names of the classes for these samples, with the safe class first."""
         raise NotImplementedError
 
     def agreed_classes(self) -> tuple[str, ...]:
         return self.find_classes(Samples.of([]))
 
     def labels(self, samples: Samples) -> np.ndarray:
-        """Each row's index into `classes`, or LEFT_OUT."""
+        """Returns each row's index into `classes`, or LEFT_OUT."""
         raise NotImplementedError
 
     def labels_of(self, samples: Samples) -> np.ndarray:
@@ -67,10 +70,10 @@ class Detection(Classification):
             threshold = curve.best_threshold(self.evaluation.threshold, self.evaluation.max_fpr)
         loss = ratio(counts["loss"][0], counts["confusion"].sum())
         found = self.counted_figures(counts, threshold) | {"avg_loss": loss}
-        merit = found["roc_auc" if self.thresholded else "f1"]
+        score = found["roc_auc" if self.thresholded else "f1"]
         # Validation data of one class has no ROC-AUC in any round, so its rounds are compared by loss.
-        merit, fitted = -(loss or 0.0) if merit is None else merit, Calibration.fit(counts["scores"])
-        return Verdict(merit, found, threshold, fitted.as_json() if fitted else None)
+        score, fitted = -(loss or 0.0) if score is None else score, Calibration.fit(counts["scores"])
+        return Verdict(score, found, threshold, fitted.as_json() if fitted else None)
 
     def counted_figures(self, counts: Counts, threshold: float | None) -> Figures:
         curve = Curve.of_histogram(counts["scores"])
@@ -82,18 +85,20 @@ class Detection(Classification):
         return self.baselines(counts["confusion"].sum(axis=1))
 
     def baselines(self, sizes: np.ndarray) -> dict[str, Figures]:
-        """What answering one class scores on classes of these sizes; among CWEs, "vulnerable" is the commonest."""
+        """Returns what a fixed answer scores on classes of these sizes. Among CWEs, "vulnerable" is the commonest."""
         answers = {"always_vulnerable": 1 + int(sizes[1:].argmax()), "always_safe": 0}
         flat = Curve.of_histogram(np.array([[sizes[0]], [sizes[1:].sum()]]), np.zeros(1))
         columns = np.eye(len(sizes), dtype=np.int64)
         return {name: self._figures(np.outer(sizes, columns[answer]), flat) for name, answer in answers.items()}
 
     def predictions(self, logits: torch.Tensor, threshold: float | None) -> np.ndarray:
+        """Returns each function's class: by its score if there is a threshold, and otherwise the likeliest."""
         if threshold is None:
             return logits.argmax(-1).numpy()
         return (vulnerability_scores(logits) >= threshold).astype(np.int64)
 
     def exact_figures(self, labels: np.ndarray, predictions: np.ndarray, scores: np.ndarray) -> Figures:
+        """Returns the figures from each function's own score, and not from a histogram."""
         confusion = confusion_matrix(labels, predictions, len(self.classes))
         return self._figures(confusion, Curve.of_scores(scores, labels > 0))
 
@@ -102,7 +107,6 @@ class Detection(Classification):
 
 
 @register_problem("binary")
-@dataclass
 class Binary(Detection):
     """Vulnerable or safe. Rounds are chosen by ROC-AUC."""
 

@@ -1,4 +1,4 @@
-"""What the trainer and the round protocol need to know of the thing being learned."""
+"""A `Problem` is all that the trainer and the round protocol know of the task that is being learned."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -16,7 +16,7 @@ from fedvul.models.batch import Batch, Examples
 from fedvul.models.tasks.assessment import Assessment
 from fedvul.results.metrics.figures import Figures
 
-#: Named arrays that mean the same when several clients' are added up.
+#: Counts are named arrays that keep their meaning when several clients' are added up.
 Counts = dict[str, np.ndarray]
 
 
@@ -25,20 +25,24 @@ def add_counts(left: Counts, right: Counts) -> Counts:
 
 
 class Verdict(NamedTuple):
-    merit: float | None  # picks the round; higher is better, and None means that there was no data
-    figures: dict[str, float | None]
-    threshold: float | None
-    calibration: dict[str, Any] | None = None  # as JSON, to be exported with the threshold
+    """A verdict is the result of a validation: the score that chooses the round, and what goes with it."""
+
+    merit: float | None  #: the validation score; higher is better, and None means that there was no data
+    figures: dict[str, float | None]  #: the metrics to report, by name
+    threshold: float | None  #: the decision threshold, if the task has one
+    calibration: dict[str, Any] | None = None  #: as JSON, to be exported with the threshold
 
 
 @dataclass
 class Problem(Plugin):
+    """A problem is the task that `data.task` names. It gives the loss, and judges a model from summed counts."""
+
     _: KW_ONLY
-    model: ModelSettings = section("model")
-    classes: tuple[str, ...] = scratch(tuple)  # a name for each output of the network
+    model: ModelSettings = section("model")  #: the `model.*` keys
+    classes: tuple[str, ...] = scratch(tuple)  #: a name for each output of the network
 
     def agreed_classes(self) -> tuple[str, ...]:
-        """The classes that the config alone decides, for sites and a server that cannot see each other's data."""
+        """Returns the classes that the config alone decides, for parties that cannot see each other's data."""
         if not self.model.out_channels:
             raise InputError(f"data.task {self.name}: the sites must agree on model.out_channels beforehand. Set it.")
         return tuple(map(str, range(self.model.out_channels)))
@@ -56,45 +60,47 @@ class Problem(Plugin):
         return Assessment(self, samples, data, output)
 
     def census(self, data: Examples) -> Counts:
-        """What the loss needs to know of the training data, such as class sizes. Whole numbers count examples."""
+        """Returns the class counts, or whatever else the loss must know of the data. Whole numbers count examples."""
         return {}
 
     def example_weights(self, labels: np.ndarray, census: Counts) -> np.ndarray:
+        """Returns each example's weight in the loss, given the class counts in `census`."""
         return np.ones(len(labels), np.float32)
 
     def loss(self, output: Output, batch: Batch, census: Counts) -> torch.Tensor:
-        """One value an example."""
+        """Returns one loss for each example, given the class counts in `census`."""
         raise NotImplementedError
 
     def tally(self, output: Output, data: Examples) -> Counts:
-        """What a client reveals of a model's results on its data."""
+        """Returns the validation counts, which are all that a client reveals of a model's results on its data."""
         raise NotImplementedError
 
     def blank_census(self) -> Counts:
-        """Zeros in the form of a census. A client's must have these names, shapes and dtypes."""
+        """Returns class counts of zero. A client's must have these names, shapes and dtypes."""
         return {}
 
     def blank_tally(self) -> Counts:
-        """Likewise, for a tally."""
+        """Returns validation counts of zero. A client's must have these names, shapes and dtypes."""
         return {}
 
     def examples_in(self, counts: Counts) -> int:
+        """Returns how many examples these validation counts cover."""
         return int(counts["total"].sum())
 
     def judge(self, counts: Counts) -> Verdict:
-        """`counts` is a sum of tallies, or empty when nobody has data."""
+        """Returns the score and figures for a sum of validation counts, which is empty when nobody has data."""
         raise NotImplementedError
 
     def counted_figures(self, counts: Counts, threshold: float | None) -> Figures:
-        """The figures of a model whose threshold, if it has one, is already chosen."""
+        """Returns the figures of a model whose threshold, if it has one, is already chosen."""
         return self.judge(counts).figures
 
     def counted_baselines(self, counts: Counts) -> dict[str, Figures]:
-        """What answering without a model would score on the same data, by the answer's name."""
+        """Returns what answering without a model would score on the same data, by the answer's name."""
         return {}
 
     def answers(self, output: Output) -> Sequence[Any] | np.ndarray:
-        """For predictions.parquet: one value an example."""
+        """Returns one prediction for each example, for predictions.parquet."""
         return output.logits[:, 0].numpy()
 
 

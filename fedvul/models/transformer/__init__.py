@@ -1,1 +1,1 @@
-"""Pretrained transformers as classifiers, on the stock forward pass or on packed tokens."""
+"""Pretrained transformers serve as classifiers, on their stock forward pass or on a faster one over packed tokens."""

@@ -1,4 +1,4 @@
-"""Attention over packed tokens: each sequence attends to itself alone, and no padding is computed on a CPU."""
+"""In attention over packed tokens each sequence attends to itself alone, and no padding is computed on a CPU."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ _BLOCK = 1 << 18
 
 @dataclass(frozen=True)
 class Spans:
-    """How many of the packed query rows and key rows belong to each sequence."""
+    """Spans say how many of the packed query rows and key rows belong to each sequence."""
 
     queries: np.ndarray
     keys: np.ndarray
@@ -42,12 +42,8 @@ def attend(
         exact = torch.promote_types(query.dtype, torch.float32)
         with torch.autocast("cpu", enabled=False):
             return _DroppedAttention.apply(query.to(exact), key.to(exact), value.to(exact), bias, spans, rate)
-    pieces = zip(
-        query.split(spans.queries.tolist()), key.split(spans.keys.tolist()), value.split(spans.keys.tolist()),
-        strict=True,
-    )  # fmt: skip
-    contexts = []
-    for piece in pieces:
+    queries, keys, contexts = spans.queries.tolist(), spans.keys.tolist(), []
+    for piece in zip(query.split(queries), key.split(keys), value.split(keys), strict=True):
         mask = None if bias is None else bias[None, :, : len(piece[0]), : len(piece[1])].to(query.dtype)
         q, k, v = (rows.transpose(0, 1)[None] for rows in piece)
         contexts.append(scaled_dot_product_attention(q, k, v, attn_mask=mask, scale=1.0)[0].transpose(0, 1))
@@ -57,7 +53,7 @@ def attend(
 def attend_padded(
     query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, spans: Spans, bias: torch.Tensor | None, rate: float
 ) -> torch.Tensor:
-    """One fused kernel for the batch, which suits a GPU. Every index is worked out on the host."""
+    """Attends with one fused kernel for the batch, which suits a GPU. Every index is worked out on the CPU."""
     (query_rows, real_queries), (key_rows, real_keys) = _grid(spans.queries), _grid(spans.keys)
     mask = to_device(real_keys[:, None, None, :], query.device)
     if bias is not None:
@@ -74,7 +70,7 @@ def attend_padded(
 def attend_from_one_token(
     query: torch.Tensor, key: Affine, value: Affine, lengths: np.ndarray, rate: float
 ) -> torch.Tensor:
-    """`attend` for one query a sequence, which need not compute the keys and values.
+    """Does what `attend` does for one query a sequence, without computing the keys and values.
 
     Since q . (W x) = (W' q) . x and sum p (W x) = W (sum p x), both layers act on the few queries' side instead.
     """
@@ -95,7 +91,7 @@ def _grid(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _blocks(spans: Spans, heads: int) -> Iterator[tuple[tuple[slice, slice], tuple[slice, slice], tuple[slice, ...]]]:
-    """For each block: where its queries, its keys and its bias are, heads first."""
+    """Yields, for each block, the slices of its queries, its keys and its bias, with the heads first."""
     for queries, keys in spans:
         rows, columns = queries.stop - queries.start, keys.stop - keys.start
         step = max(1, _BLOCK // (rows * columns))

@@ -1,4 +1,4 @@
-"""Reading a pretrained checkpoint from a folder or the hub. None of its code is ever run."""
+"""A pretrained checkpoint is read from a folder or the hub. None of its code is ever run."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -27,46 +27,6 @@ def read_config(source: str) -> Any:
 
 
 def read_tokenizer(source: str) -> Any:
-    with _reading(source, "tokenizer") as transformers:
-        return _local_first(_tokenizer_reader(transformers), source)
-
-
-def read_model(source: str, config: Any) -> tuple[Any, set[str]]:
-    """The model with a head for `config.num_labels`, and the names of the tensors that the checkpoint lacked."""
-    with _reading(source, "weights") as transformers:
-        loader = getattr(transformers, (family_of(config) or Family).loader)
-        options = {"dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
-        options["use_kernels"] = False  # or transformers would fetch code from the hub and swap it into the layers
-        model, report = _local_first(loader.from_pretrained, source, config=config, **options)
-    new = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])} & dict(
-        model.named_parameters()
-    ).keys()
-    if absent := sorted(
-        name for name in new if name.startswith(f"{model.base_model_prefix}.") and "pooler" not in name
-    ):
-        raise InputError(
-            f"model.pretrained: {source} has no weights that fit {absent[0]} and {len(absent) - 1} more, so they "
-            "would be random. Check that its config and weights belong together."
-        )
-    return model, new
-
-
-def read_pretrained(loader: str, source: str, **options: Any) -> Any:
-    """What a class of transformers, such as AutoTokenizer, reads from a folder or the hub."""
-    with _reading(source, "files") as transformers:
-        return _local_first(getattr(transformers, loader).from_pretrained, source, **options)
-
-
-def local_files(source: str) -> list[Path]:
-    """The files of a checkpoint that has been read, less its weights in forms that are not used."""
-    from huggingface_hub import try_to_load_from_cache
-
-    folder = Path(source) if Path(source).is_dir() else Path(str(try_to_load_from_cache(source, "config.json"))).parent
-    unused = {".h5", ".msgpack", ".ot", ".onnx", ".tflite", *([".bin"] if any(folder.glob("*.safetensors")) else [])}
-    return [path for path in folder.iterdir() if path.is_file() and path.suffix not in unused]
-
-
-def _tokenizer_reader(transformers: Any) -> Callable[..., Any]:
     def read(source: str, **options: Any) -> Any:
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
@@ -78,11 +38,44 @@ def _tokenizer_reader(transformers: Any) -> Callable[..., Any]:
             raise OSError("it has no vocabulary file")
         return tokenizer
 
-    return read
+    with _reading(source, "tokenizer") as transformers:
+        return _local_first(read, source)
+
+
+def read_model(source: str, config: Any) -> tuple[Any, set[str]]:
+    """Returns the model with a head for `config.num_labels`, and the names of the tensors that were not stored."""
+    with _reading(source, "weights") as transformers:
+        loader = getattr(transformers, (family_of(config) or Family).loader)
+        options = {"dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
+        options["use_kernels"] = False  # or transformers would fetch code from the hub and swap it into the layers
+        model, report = _local_first(loader.from_pretrained, source, config=config, **options)
+    lacking = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
+    new, body = lacking & dict(model.named_parameters()).keys(), f"{model.base_model_prefix}."
+    if absent := sorted(name for name in new if name.startswith(body) and "pooler" not in name):
+        raise InputError(
+            f"model.pretrained: {source} has no weights that fit {absent[0]} and {len(absent) - 1} more, so they "
+            "would be random. Check that its config and weights belong together."
+        )
+    return model, new
+
+
+def read_pretrained(loader: str, source: str, **options: Any) -> Any:
+    """Returns what the transformers class named `loader`, such as AutoTokenizer, reads from a folder or the hub."""
+    with _reading(source, "files") as transformers:
+        return _local_first(getattr(transformers, loader).from_pretrained, source, **options)
+
+
+def local_files(source: str) -> list[Path]:
+    """Returns the files of a checkpoint that has been read, less its weights in forms that are not used."""
+    from huggingface_hub import try_to_load_from_cache
+
+    folder = Path(source) if Path(source).is_dir() else Path(str(try_to_load_from_cache(source, "config.json"))).parent
+    unused = {".h5", ".msgpack", ".ot", ".onnx", ".tflite", *([".bin"] if any(folder.glob("*.safetensors")) else [])}
+    return [path for path in folder.iterdir() if path.is_file() and path.suffix not in unused]
 
 
 def _local_first(read: Callable[..., Any], source: str, **options: Any) -> Any:
-    """Asks the hub only for what is not on this machine, so that a run stays quiet and a resumed one stays put."""
+    """Asks the hub only for what is not on this machine, so a run makes no needless call and resumes unchanged."""
     try:
         return read(source, trust_remote_code=False, local_files_only=True, **options)
     except (OSError, ValueError):

@@ -1,4 +1,4 @@
-"""A pretrained transformer with a classification head."""
+"""A classifier is a pretrained transformer with a classification head."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -19,7 +19,7 @@ from fedvul.models.transformer.families import Family, family_of
 
 
 class Classifier(Network):
-    """Wraps a transformers model. A scheme may add adapters inside it, and a `prompt` or `prefixes` beside it."""
+    """A scheme may add adapters inside the wrapped transformers model, and a `prompt` or `prefixes` beside it."""
 
     def __init__(self, model: Any, new_names: set[str], fast: bool) -> None:
         super().__init__()
@@ -52,13 +52,13 @@ class Classifier(Network):
         return self.family
 
     def train_new_modules(self) -> None:
-        """The head, and a pooler that the checkpoint lacks, would otherwise stay frozen at their random start."""
+        """Unfreezes the head, and any pooler that the checkpoint lacks, which would otherwise stay random."""
         for name in self.new_modules:
             self.model.get_submodule(name).requires_grad_(True)
 
     @torch.no_grad()
     def try_padding(self, short_and_long: Sequence[Any]) -> None:
-        """Some architectures mix padding in, whatever the mask says: convolutions, FNet, XLNet's pooling."""
+        """Turns batching off if padding changes scores despite the mask, as in convolutions, FNet and XLNet."""
         functions = [[np.asarray(ids)] for ids in short_and_long]
         batches = (Batch(functions[:count], np.zeros(count), torch.device("cpu")) for count in (1, 2))
         alone, beside = (self._forward_any_architecture(batch).logits[0] for batch in batches)
@@ -104,9 +104,22 @@ class Classifier(Network):
             (renamed or self.model.gradient_checkpointing_enable)({"use_reentrant": False})
 
     def export_extras(self, folder: Path) -> None:
-        if self.adapter_config is not None:
-            task = (self.family or Family).peft_task
-            export_adapter(self.model, self.adapter_config, self.new_modules, task, folder / "peft")
+        """Writes the adapter in peft's own format, if the scheme has one."""
+        if self.adapter_config is None:
+            return
+        config, new = deepcopy(self.adapter_config), self.new_modules
+        config.task_type = (self.family or Family).peft_task
+        config.base_model_name_or_path = self.model.name_or_path
+        config.inference_mode = True
+        # peft saves whole modules, and a head's layers go with the head.
+        config.modules_to_save = [name for name in new if not any(name.startswith(f"{outer}.") for outer in new)]
+        config.save_pretrained(str(folder / "peft"))
+        tensors = {
+            f"base_model.model.{name.replace('.default', '')}": tensor.detach().float().cpu().contiguous()
+            for name, tensor in self.model.named_parameters()
+            if ".default" in name or name.startswith(tuple(f"{module}." for module in new))
+        }
+        (folder / "peft" / "adapter_model.safetensors").write_bytes(safetensors.torch.save(tensors, {"format": "pt"}))
 
     def _head_modules(self) -> list[str]:
         body = self.model.base_model
@@ -118,21 +131,3 @@ class Classifier(Network):
         with self.last_linear.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0])):
             logits = self.model(input_ids=ids, attention_mask=mask.long()).logits
         return Output(logits, read[0] if read[0].dim() == 2 else padded.last_states(read[0], mask))
-
-
-def export_adapter(model: Any, adapter_config: Any, new_modules: list[str], task: str, folder: Path) -> None:
-    config = deepcopy(adapter_config)
-    config.task_type = task
-    config.base_model_name_or_path = model.name_or_path
-    config.inference_mode = True
-    # peft saves whole modules, and a head's layers go with the head.
-    config.modules_to_save = [
-        name for name in new_modules if not any(name.startswith(f"{outer}.") for outer in new_modules)
-    ]
-    config.save_pretrained(str(folder))
-    tensors = {
-        f"base_model.model.{name.replace('.default', '')}": tensor.detach().float().cpu().contiguous()
-        for name, tensor in model.named_parameters()
-        if ".default" in name or name.startswith(tuple(f"{module}." for module in new_modules))
-    }
-    (folder / "adapter_model.safetensors").write_bytes(safetensors.torch.save(tensors, {"format": "pt"}))

@@ -1,4 +1,4 @@
-"""A dense layer, with whatever adapter is around it, applied to packed tokens."""
+"""The fast path applies a dense layer, with whatever adapter is around it, to packed tokens."""
 
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from fedvul.models.transformer.products import linear
 
 
 class Affine(NamedTuple):
-    """A layer's output before it is computed: (rows @ weight.T + bias + middle @ up.T) * gain."""
+    """These terms make up a layer's output before it is computed: (rows @ weight.T + bias + middle @ up.T) * gain."""
 
     rows: Tensor
     weight: Tensor
@@ -24,7 +24,7 @@ class Affine(NamedTuple):
         return output if self.gain is None else (output * self.gain).to(output.dtype)
 
     def as_one_product(self) -> tuple[Tensor, Tensor]:
-        """Rows and a weight, both a little wider, whose product is the whole output."""
+        """Returns rows and a weight, both a little wider, whose product is the whole output."""
         terms = [(self.rows, self.weight), *filter(None, [self.low_rank])]
         if self.bias is not None:
             terms.append((self.rows.new_ones(len(self.rows), 1), self.bias[:, None]))
@@ -33,12 +33,12 @@ class Affine(NamedTuple):
 
 
 def dense(layer: nn.Module, rows: Tensor) -> Tensor:
-    """Equals `layer(rows)`."""
+    """Returns `layer(rows)`, by the fast path where that applies."""
     return affine(layer, rows).computed() if is_affine(layer) else layer(rows)
 
 
 def is_affine(layer: nn.Module) -> bool:
-    """Whether `affine` says all that the layer does. A plug-in's hooks, for one, fire only in the layer's own call."""
+    """Returns whether `affine` covers all that the layer does. A plug-in's hooks fire only in the layer's own call."""
     known = type(layer) is nn.Linear or is_transposed(layer) or hasattr(layer, "affine")
     return known and not any(map(_has_hooks, layer.modules()))
 
@@ -48,14 +48,14 @@ def _has_hooks(module: nn.Module) -> bool:
 
 
 def affine(layer: Any, rows: Tensor) -> Affine:
-    """A scheme gives its adapters a function of the same name and arguments."""
+    """Returns the terms of a layer's output. A scheme gives its adapters a function of this name and signature."""
     if hasattr(layer, "affine"):
         return layer.affine(layer, rows)
     return Affine(rows, layer.weight.T if is_transposed(layer) else layer.weight, layer.bias)
 
 
 def is_transposed(module: nn.Module) -> bool:
-    """GPT-2 keeps its dense weights as [in, out], in a class of its own."""
+    """Returns whether this is GPT-2's own kind of dense layer, which keeps its weights as [in, out]."""
     return type(module).__name__ == "Conv1D"
 
 

@@ -1,4 +1,4 @@
-"""What differs between transformer architectures: where things are, and one layer's arithmetic on packed tokens.
+"""A family describes one transformer architecture: where its modules are, and a layer's arithmetic on packed tokens.
 
 A layer works with the stock modules, so any adapter that peft wraps around them applies on both forward passes.
 """
@@ -15,17 +15,17 @@ from fedvul.models.transformer.dense import dense
 
 class LayerAttention(Protocol):
     def wanted(self, rows: Tensor) -> Tensor:
-        """The rows whose output this layer must give: in the last layer, only the pooled ones."""
+        """Returns the rows whose output this layer must give, which in the last layer are only the pooled ones."""
 
     def over(self, states: Tensor, query: Tensor, key: nn.Module, value: nn.Module, rate: float) -> Tensor:
-        """A call with the keys and values that these two layers would make of `states`."""
+        """Attends to the keys and values that these two layers would make of `states`."""
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, rate: float) -> Tensor: ...
 
 
 @dataclass(frozen=True)
 class Targets:
-    """The modules that adapters wrap, as suffixes of their names."""
+    """Adapters wrap these modules, which are given as suffixes of their names."""
 
     query_value: tuple[str, ...]
     key_value: tuple[str, ...]
@@ -33,17 +33,19 @@ class Targets:
 
 
 class Family:
+    layers_path: ClassVar[str]  #: where the body keeps its list of layers
     pooling: ClassVar[Literal["first", "last", "mean"]]
     targets: ClassVar[Targets]
-    #: The config's names for its dropout rates.
+    #: The config has these names for its dropout rates.
     dropouts: ClassVar[tuple[str, ...]]
     attention_dropouts: ClassVar[tuple[str, ...]]
-    #: The transformers class that holds this architecture with a head, and peft's name for that.
+    #: This transformers class holds the architecture with a head, and `peft_task` is peft's name for that.
     loader: ClassVar[str] = "AutoModelForSequenceClassification"
     peft_task: ClassVar[str] = "SEQ_CLS"
 
     def __init__(self, model: Any) -> None:
         self.model, self.config, self.body = model, model.config, model.base_model
+        self.layers: Any = self.body.get_submodule(self.layers_path)
 
     @staticmethod
     def prepare(config: Any) -> None:
@@ -54,22 +56,18 @@ class Family:
         return config.max_position_embeddings
 
     @property
-    def layers(self) -> nn.ModuleList:
-        raise NotImplementedError
-
-    @property
     def key_width(self) -> int:
         return self.config.hidden_size
 
     def key_value_outputs(self, layer: Any) -> tuple[tuple[nn.Module, int], tuple[nn.Module, int]]:
-        """For keys and for values: the module that computes them, and the column where they start."""
+        """Returns, for keys and for values, the module that computes them and the column where they start."""
         raise NotImplementedError
 
     def embed(self, words: Tensor, positions: Tensor) -> Tensor:
         raise NotImplementedError
 
     def bias(self, length: int, device: torch.device) -> Tensor | None:
-        """What is added to the attention scores, as [heads, length, length]. Decoders pool last, and are causal."""
+        """Returns the attention bias as [heads, length, length]. Decoders, which pool last, are causal."""
         if self.pooling != "last":
             return None
         future = torch.full((length, length), -torch.inf, device=device).triu(1)
@@ -82,7 +80,7 @@ class Family:
         return states
 
     def head(self, pooled: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits, and what the last linear layer read (before dropout)."""
+        """Returns the logits, and what the last linear layer read (before dropout)."""
         return self.model.score(pooled), pooled
 
     def rate(self, rate: float) -> float:
@@ -90,14 +88,11 @@ class Family:
 
 
 class Bert(Family):
+    layers_path = "encoder.layer"
     pooling = "first"
     targets = Targets(("query", "value"), ("key", "value"), ("output.dense",))
     dropouts = ("hidden_dropout_prob",)
     attention_dropouts = ("attention_probs_dropout_prob",)
-
-    @property
-    def layers(self) -> nn.ModuleList:
-        return self.body.encoder.layer
 
     def key_value_outputs(self, layer: Any) -> tuple[tuple[nn.Module, int], tuple[nn.Module, int]]:
         return (layer.attention.self.key, 0), (layer.attention.self.value, 0)
@@ -125,7 +120,7 @@ class Bert(Family):
 
 
 class Roberta(Bert):
-    """BERT with positions that start after the padding index, so two of its advertised 514 cannot be used."""
+    """RoBERTa is BERT with positions that start after the padding index, so two of its 514 cannot be used."""
 
     @staticmethod
     def positions(config: Any) -> int | None:
@@ -141,14 +136,11 @@ class Roberta(Bert):
 
 
 class Gpt2(Family):
+    layers_path = "h"
     pooling = "last"
     targets = Targets(("c_attn",), ("c_attn",), ("attn.c_proj", "mlp.c_proj"))
     dropouts = ("resid_pdrop", "embd_pdrop")
     attention_dropouts = ("attn_pdrop",)
-
-    @property
-    def layers(self) -> nn.ModuleList:
-        return self.body.h
 
     def key_value_outputs(self, layer: Any) -> tuple[tuple[nn.Module, int], tuple[nn.Module, int]]:
         return (layer.attn.c_attn, self.key_width), (layer.attn.c_attn, 2 * self.key_width)
@@ -173,14 +165,11 @@ class Gpt2(Family):
 
 
 class Opt(Family):
+    layers_path = "decoder.layers"
     pooling = "last"
     targets = Targets(("q_proj", "v_proj"), ("k_proj", "v_proj"), ("out_proj", "fc2"))
     dropouts = ("dropout",)
     attention_dropouts = ("attention_dropout",)
-
-    @property
-    def layers(self) -> nn.ModuleList:
-        return self.body.decoder.layers
 
     def key_value_outputs(self, layer: Any) -> tuple[tuple[nn.Module, int], tuple[nn.Module, int]]:
         return (layer.self_attn.k_proj, 0), (layer.self_attn.v_proj, 0)
@@ -207,8 +196,9 @@ class Opt(Family):
 
 
 class T5(Family):
-    """The encoder alone, mean-pooled: the decoder would more than double the cost of a classification."""
+    """T5 runs its encoder alone, mean-pooled, since the decoder would more than double the cost."""
 
+    layers_path = "encoder.block"
     pooling = "mean"
     targets = Targets(("q", "v"), ("k", "v"), ("o", "wo"))
     dropouts = ("dropout_rate",)
@@ -218,7 +208,7 @@ class T5(Family):
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
-        for layer in self.body.encoder.block:
+        for layer in self.layers:
             layer.layer[0].SelfAttention.dropout = self.config.attention_dropout_rate
 
     @staticmethod
@@ -228,10 +218,6 @@ class T5(Family):
     @staticmethod
     def positions(config: Any) -> int | None:
         return getattr(config, "n_positions", None)
-
-    @property
-    def layers(self) -> nn.ModuleList:
-        return self.body.encoder.block
 
     @property
     def key_width(self) -> int:
@@ -244,7 +230,7 @@ class T5(Family):
         return self.body.encoder.dropout(words)
 
     def bias(self, length: int, device: torch.device) -> Tensor | None:
-        return self.body.encoder.block[0].layer[0].SelfAttention.compute_bias(length, length)[0].contiguous()
+        return self.layers[0].layer[0].SelfAttention.compute_bias(length, length)[0].contiguous()
 
     def layer(self, layer: Any, states: Tensor, attention: LayerAttention) -> Tensor:
         mixing, feed_forward = layer.layer
@@ -269,7 +255,7 @@ _FAMILIES = {"bert": Bert, "roberta": Roberta, "xlm-roberta": Roberta, "gpt2": G
 
 
 def family_of(config: Any) -> type[Family] | None:
-    """None for an architecture, or an unusual variant of one, that only its own forward pass can run."""
+    """Returns the family, or None for an architecture or unusual variant that only its own forward pass can run."""
     unusual = (
         getattr(config, "layerdrop", 0)
         or getattr(config, "add_cross_attention", False)

@@ -1,7 +1,6 @@
-"""`transformer`, for any hub model or folder, and the six checkpoints of the VulFed study by name."""
+"""The model `transformer` takes any hub model or folder, and the six checkpoints of the VulFed study have aliases."""
 
 from copy import deepcopy
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -20,7 +19,6 @@ _RECIPE = {"train.optimizer.lr": 3e-5, "dataloader.batch_size": 8, "federate.tot
 
 
 @register_model("transformer")
-@dataclass
 class Transformer(Model):
     """Any hub model or folder, named by model.pretrained."""
 
@@ -76,7 +74,7 @@ class Transformer(Model):
         return self.settings.max_length or min(USUAL_LENGTH, positions or USUAL_LENGTH)
 
     def _refuse_misfits(self, model: Any) -> None:
-        """An id or a position that is beyond its table would fail only at the first function that has it."""
+        """Refuses ids or positions beyond their tables, which would fail only at the first function that has one."""
         if self._tokenizer.vocab_size > (rows := len(model.get_input_embeddings().weight)):
             raise InputError(
                 f"model.pretrained: {self.settings.pretrained} has a tokenizer of {self._tokenizer.vocab_size} tokens "

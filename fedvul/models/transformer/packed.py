@@ -1,4 +1,4 @@
-"""The fast forward pass: no padding, and the last layer computed for the pooled token alone."""
+"""The fast forward pass has no padding, and computes the last layer for the pooled token alone."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from fedvul.models.transformer.families import Family
 
 @dataclass(frozen=True)
 class _Attention:
-    """One layer's attention, as a family's `layer` sees it."""
+    """A family's `layer` sees one layer's attention through this object."""
 
     lengths: np.ndarray
     heads: int
@@ -47,7 +47,7 @@ class _Attention:
 def pooled_states(
     family: Family, batch: Batch, prompt: Tensor | None, prefixes: Tensor | None, checkpointing: bool
 ) -> Tensor:
-    """One state for each sequence. A `prompt` joins the tokens; `prefixes` join each layer's keys and values."""
+    """Returns a state for each sequence. A `prompt` joins the tokens; `prefixes` join each layer's keys and values."""
     lengths, words = batch.lengths, family.model.get_input_embeddings()(batch.ids)
     prompted = 0 if prompt is None else len(prompt)
     prefixed = 0 if prefixes is None else prefixes.shape[2]
@@ -59,12 +59,11 @@ def pooled_states(
     bias = None if bias is None else bias[:, prefixed:]
     pooled_rows = batch.tensor(starts + prompted if family.pooling == "first" else starts + lengths - 1)
 
+    heads = family.config.num_attention_heads
     for depth, layer in enumerate(family.layers):
         shortcut = depth == len(family.layers) - 1 and family.pooling != "mean"
         prefix = None if prefixes is None else prefixes[depth]
-        attention = _Attention(
-            lengths, family.config.num_attention_heads, bias, prefix, pooled_rows if shortcut else None
-        )
+        attention = _Attention(lengths, heads, bias, prefix, pooled_rows if shortcut else None)
         if checkpointing and torch.is_grad_enabled():
             states = checkpoint(family.layer, layer, states, attention, use_reentrant=False)
         else:
@@ -81,7 +80,7 @@ def _positions(lengths: np.ndarray) -> np.ndarray:
 
 
 def _prepend(extra: Tensor, rows: Tensor, lengths: np.ndarray) -> Tensor:
-    """Packed `rows` with `extra` in front of every sequence."""
+    """Returns packed `rows` with `extra` in front of every sequence."""
     positions = _positions(lengths + len(extra))
     own = positions >= len(extra)
     source = np.where(own, len(extra) - 1 + own.cumsum(), positions)

@@ -1,4 +1,4 @@
-"""The stock forward pass: transformers' own code on padded rows, pooled by mask and position."""
+"""The stock forward pass runs transformers' own code on padded rows, and pools by mask and position."""
 
 from functools import partial
 from typing import Any
@@ -11,10 +11,10 @@ from fedvul.models.transformer.families import Family
 
 
 class PrefixSlots:
-    """Gives each layer its prefix through blank leading positions, whose keys and values are overwritten.
+    """Each layer gets its prefix through blank leading positions, whose keys and values are overwritten.
 
-    Unlike peft's route through the generation cache, this reaches encoders, survives gradient checkpointing and
-    depends on nothing inside transformers.
+    Unlike peft's route through the generation cache, this reaches encoders, survives gradient checkpointing and depends
+    on nothing inside transformers.
     """
 
     def __init__(self, family: Family) -> None:
@@ -33,7 +33,7 @@ class PrefixSlots:
 
 
 def pooled_states(family: Family, batch: Batch, virtual: Tensor | None) -> Tensor:
-    """One state for each sequence, with `virtual` embeddings in front of its tokens."""
+    """Returns one state for each sequence, with `virtual` embeddings in front of its tokens."""
     ids, mask = batch.padded(family.config.pad_token_id)
     words, attended = family.model.get_input_embeddings()(ids), mask
     if virtual is not None:

@@ -1,4 +1,4 @@
-"""Matrix products through the faster of the two libraries at hand.
+"""Matrices are multiplied by the faster of the two libraries at hand.
 
 torch multiplies with Intel's MKL, which on AMD processors reaches about three quarters of the rate of NumPy's OpenBLAS.
 The choice goes by the processor and never by a timing, so that a machine always rounds the same way.
@@ -18,7 +18,7 @@ from torch import Tensor
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`torch.nn.functional.linear` for a matrix of rows."""
+    """Does what `torch.nn.functional.linear` does, for a matrix of rows."""
     plain = rows.is_cpu and rows.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     # With more threads, the two libraries' pools would each spin while the other works.
     if not (plain and torch.get_num_threads() == 1 and prefers_openblas()):
@@ -41,7 +41,7 @@ def _openblas() -> list[Any]:
 
 @contextmanager
 def _one_thread() -> Iterator[None]:
-    """threadpoolctl's own `limit` takes longer than a small product."""
+    """Limits OpenBLAS to one thread. threadpoolctl's own `limit` takes longer than a small product."""
     before = [(library, library.get_num_threads()) for library in _openblas()]
     for library, _ in before:
         library.set_num_threads(1)
@@ -59,7 +59,7 @@ def _multiply(left: Tensor, right: Tensor) -> Tensor:
     return product
 
 
-# An operator, and not a plain function, so that torch's profiler and its counter of FLOPs see it.
+# This is an operator, and not a plain function, so that torch's profiler and its counter of FLOPs see it.
 torch.library.define("fedvul::multiply", "(Tensor left, Tensor right) -> Tensor")
 torch.library.impl("fedvul::multiply", "cpu", _multiply)
 multiply = torch.ops.fedvul.multiply
@@ -73,7 +73,7 @@ class _Linear(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        """In terms of itself, so that a gradient can be differentiated again."""
+        """Computes the gradients with `_Linear` itself, so that they can be differentiated again."""
         (rows, weight), gradient = ctx.saved_tensors, gradient.contiguous()
         return (
             _Linear.apply(gradient, weight.T) if ctx.needs_input_grad[0] else None,

@@ -1,4 +1,4 @@
-"""A pretrained tokenizer as an encoder of functions."""
+"""A pretrained tokenizer serves as the encoder of functions."""
 
 import hashlib
 from typing import Any
@@ -34,7 +34,7 @@ class SubwordEncoder:
         return [self._windowing.fit(ids or self._blank) for ids in self._ids(texts)]
 
     def fingerprint(self) -> str:
-        """Covers behaviour as well as vocabulary: library upgrades have changed how white space is read."""
+        """Hashes behaviour as well as vocabulary, since library upgrades have changed how white space is read."""
         identity = (sorted(self._tokenizer.get_vocab().items()), self._ids([_PROBE]), self._windowing)
         return hashlib.sha256(repr(identity).encode()).hexdigest()
 
