@@ -24,9 +24,9 @@ from fedvul.core.codec import pieces
 from fedvul.core.messages import SERVER, Message
 from fedvul.handlers.protocol.messages import Join, Scored, Update, Validation
 from fedvul.runtime.deployment.grpc.endpoint import METHOD, SERVICE, grpc
-from fedvul.runtime.deployment.grpc.frames import PROTOCOL, Answer, Hello, Order, read_parcel, write_parcel
+from fedvul.runtime.deployment.grpc.frames import PROTOCOL, Answer, Hello, Order, read_message, write_message
 from fedvul.runtime.deployment.kits.kit import Kit
-from fedvul.runtime.deployment.kits.provisioning import Wishes, fulfil
+from fedvul.runtime.deployment.kits.provisioning import KitChanges, apply_changes
 from fedvul.runtime.deployment.terms import terms_of
 from fedvul.runtime.federation import Federation
 
@@ -39,7 +39,7 @@ LARGE |= {"federate.total_round_num": 1, "demo.functions": 20, "federate.client_
 def start_server(folder: Path, sites: int, config: dict) -> psutil.Popen:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    fulfil(folder, Wishes(["127.0.0.1"], port, [f"site-{n}" for n in range(1, sites + 1)], [], [], False, 1))
+    apply_changes(folder, KitChanges(["127.0.0.1"], port, [f"site-{n}" for n in range(1, sites + 1)], [], [], False, 1))
     words = [f"{key}={value}" for key, value in (config | {"outdir": folder / "run"}).items()]
     command = [sys.executable, "-m", "fedvul", "server", "--kit", str(folder / "server"), *words]
     return psutil.Popen(command, stdout=subprocess.DEVNULL)
@@ -84,12 +84,14 @@ def stand_in_sites(folder: Path, numbers: range, config: dict) -> None:
         credentials = grpc.ssl_channel_credentials(*kit.credentials())
         options = [("grpc.enable_http_proxy", 0), ("grpc.enable_retries", 0)]
         with grpc.secure_channel(f"127.0.0.1:{kit.port}", credentials, options) as channel:
-            outgoing = chain(write_parcel(Hello(PROTOCOL, "", "", terms)), chain.from_iterable(iter(parcels.get, None)))
+            outgoing = chain(
+                write_message(Hello(PROTOCOL, "", "", terms)), chain.from_iterable(iter(parcels.get, None))
+            )
             frames = channel.stream_stream(f"/{SERVICE}/{METHOD}")(outgoing, wait_for_ready=True)
             for payload in (Join(2, {"classes": np.ones(2, np.int64)}, {}), update, Validation({}), Scored({})):
-                order = read_parcel(frames, Order, Discard(), 1 << 32)
+                order = read_message(frames, Order, Discard(), 1 << 32)
                 reply = Message(number, SERVER, order.round, 0.0, payload)
-                parcels.put(write_parcel(Answer(order.sequence), pieces([reply])))
+                parcels.put(write_message(Answer(order.sequence), pieces([reply])))
             next(frames, None)
             parcels.put(None)
 

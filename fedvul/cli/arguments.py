@@ -1,10 +1,26 @@
 """Several commands take these arguments."""
 
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from fedvul.core.errors import InputError
+
 Words = Annotated[list[str] | None, typer.Argument(metavar="[KEY VALUE]...", help="Overrides; KEY=VALUE works too.")]
 Cfg = Annotated[Path | None, typer.Option("--cfg", help="A YAML config.")]
+Format = Annotated[str, typer.Option("--type", help="The format, as `data.type`.")]
+Columns = Annotated[str, typer.Option(help="A table's column names, as `data.columns`: '{code: body, label: bug}'.")]
+Plugins = Annotated[list[str] | None, typer.Option("--plugins", help="A Python file or module to import first.")]
 ClientCfg = Annotated[Path | None, typer.Option("--client_cfg", help="Sections client_1, client_2...")]
+
+
+def mapping_of(flag: str, text: str) -> dict[str, Any]:
+    """Parses a flag's value as a config would. The braces may be left off."""
+    from fedvul.core.yaml_text import parse_yaml
+
+    mapping = parse_yaml(text if text.lstrip().startswith("{") else f"{{{text}}}", flag)
+    if not isinstance(mapping, dict) or any(re.search("[:=]", str(name)) for name in mapping):
+        raise InputError(f"{flag} {text!r} is not a mapping. Write it as '{{name: value, name: value}}'.")
+    return {name: {"true": True, "false": False}.get(str(value).lower(), value) for name, value in mapping.items()}

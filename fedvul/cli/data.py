@@ -1,20 +1,20 @@
-"""`fedvul data inspect` and `fedvul data audit` describe a data set before training."""
+"""`fedvul data` inspects a data set, audits one, or mines one from a git history."""
 
 import json
-import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from fedvul.cli.arguments import Columns, Format, mapping_of
 from fedvul.core.errors import InputError
+from fedvul.core.storage import user_path
 
 app = typer.Typer(help="Mine a data set from a git history, or look at one before training.", no_args_is_help=True)
 
 DataPath = Annotated[str, typer.Argument(metavar="PATH", help="A data file, folder or archive.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object, with nothing left out.")]
-Format = Annotated[str, typer.Option("--type", help="The format, as `data.type`.")]
-Columns = Annotated[str, typer.Option(help="A table's column names, as `data.columns`: '{code: body, label: bug}'.")]
 
 #: Text output shows so many rows of a breakdown.
 SHOWN = 10
@@ -68,16 +68,6 @@ def audit(
     _print(report, _audit_lines(report), as_json)
 
 
-def mapping_of(flag: str, text: str) -> dict[str, Any]:
-    """Parses a flag's value as a config would. The braces may be left off."""
-    from fedvul.core.yaml_text import parse_yaml
-
-    mapping = parse_yaml(text if text.lstrip().startswith("{") else f"{{{text}}}", flag)
-    if not isinstance(mapping, dict) or any(re.search("[:=]", str(name)) for name in mapping):
-        raise InputError(f"{flag} {text!r} is not a mapping. Write it as '{{name: value, name: value}}'.")
-    return {name: {"true": True, "false": False}.get(str(value).lower(), value) for name, value in mapping.items()}
-
-
 def _print(report: dict[str, Any], lines: Iterator[str], as_json: bool) -> None:
     from fedvul.core.progress import printable
 
@@ -128,3 +118,61 @@ def _audit_lines(report: dict[str, Any]) -> Iterator[str]:
         yield f"  {kind:<16}{roc_auc:>9}{'  shortcut' if found['shortcut'] else ''}"
     yield "\nWarnings" if report["warnings"] else "\nNo warnings."
     yield from (f"  {warning}" for warning in report["warnings"])
+
+
+@app.command()
+def mine(
+    repo: Annotated[Path, typer.Argument(help="A git repository on this machine.", show_default=False)],
+    out: Annotated[
+        Path, typer.Option(help="The .jsonl, .json, .csv, .tsv or .parquet file to write.", show_default=False)
+    ],
+    commits: Annotated[
+        Path | None, typer.Option(help="A file with one fix commit a line, and any CWE or CVE ids after it.")
+    ] = None,
+    pattern: Annotated[
+        str | None,
+        typer.Option(
+            help="A regular expression that the messages of fixes match, in any letter case.", show_default="a CVE id"
+        ),
+    ] = None,
+    revisions: Annotated[
+        str | None, typer.Option(help="The branch or range whose messages are searched.", show_default="HEAD")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(help="Files or folders to leave out, such as tests or '*_test.c'. Repeatable.")
+    ] = None,
+    wide: Annotated[int, typer.Option(min=1, help="Flag a commit that changes more functions than this.")] = 5,
+    drop_flagged: Annotated[
+        bool, typer.Option("--drop-flagged", help="Leave out the rows of wide commits and of label conflicts.")
+    ] = False,
+) -> None:
+    """Turn a git repository's fix commits into labelled functions."""
+    from fedvul.data.mining.fixes import CVE, listed_fixes, matching_fixes
+    from fedvul.data.mining.miner import mine_fixes
+    from fedvul.data.mining.repository import Repository
+    from fedvul.data.tables.writing import check_table_name, write_table
+
+    check_table_name(out := user_path(out))
+    if commits and (pattern or revisions):
+        raise InputError("--commits lists the fixes, and --pattern and --revisions search for them. Use one way.")
+    repository = Repository(user_path(repo))
+    if commits:
+        fixes = listed_fixes(repository, user_path(commits))
+    else:
+        fixes = matching_fixes(repository, pattern or CVE.pattern, revisions or "HEAD")
+    mined = mine_fixes(repository, fixes, wide, exclude or [], drop_flagged)
+    write_table(out, mined.rows)
+
+    vulnerable = sum(row["label"] for row in mined.rows)
+    untouched = sum(not row["pair"] for row in mined.rows)
+    fixed = len(mined.rows) - vulnerable - untouched
+    fate = "left out" if drop_flagged else "flagged"
+    print(f"Wrote {out}: {vulnerable:,} vulnerable, {fixed:,} fixed and {untouched:,} untouched functions.")
+    print(f"Fix commits: {len(fixes):,}")
+    for reason, count in mined.skipped.items():
+        print(f"  skipped, {reason}: {count:,}")
+    if mined.wide:
+        examples = ", ".join(mined.wide[:5]) + (", ..." if mined.wide[5:] else "")
+        print(f"  {fate}, changing more than {wide} functions: {len(mined.wide):,} ({examples})")
+    if mined.conflicts:
+        print(f"Fixed functions {fate} because another fix shows them to be vulnerable: {mined.conflicts:,}")

@@ -7,8 +7,7 @@ from typing import Annotated
 import typer
 
 import fedvul
-from fedvul.cli.data import Columns, Format, mapping_of
-from fedvul.cli.reference import Plugins
+from fedvul.cli.arguments import Columns, Format, Plugins, mapping_of
 from fedvul.core.errors import InputError
 
 

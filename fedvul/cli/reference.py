@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
+from fedvul.cli.arguments import Plugins
 from fedvul.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
     from fedvul.core.settings import Key
-
-Plugins = Annotated[list[str] | None, typer.Option("--plugins", help="A Python file or module to import first.")]
 
 
 def list_plugins(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedvul.cli.reference import Plugins
+from fedvul.cli.arguments import Plugins
 from fedvul.core.errors import InputError, suggest
 
 if TYPE_CHECKING:

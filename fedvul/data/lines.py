@@ -34,7 +34,7 @@ class Listing:
     def among(self, numbers: Iterable[int]) -> np.ndarray:
         return np.isin(self.numbers, list(numbers))
 
-    def in_place(self, scores: np.ndarray) -> np.ndarray:
+    def per_text_line(self, scores: np.ndarray) -> np.ndarray:
         """Spreads the scores of the lines of code over all lines of the text. The others rank last."""
         placed = np.full(self.text.count("\n") + 1, -np.inf)
         placed[self.numbers - 1] = scores

@@ -50,10 +50,14 @@ class Learner:
         """Returns each row as the network reads it. The features of source code are cached."""
         if samples.is_code:
             return cached_features(samples, self.representation, self.encoder)
-        inputs = list(samples.inputs())
+        return self.item_features(list(samples.inputs()), np.arange(len(samples)))
+
+    def item_features(self, inputs: Any, positions: np.ndarray) -> Features:
+        """Returns the features of a data set's `inputs` at these positions."""
+        chosen = [inputs[position] for position in positions]
         if self.encoder:
-            return featurize(inputs, self.representation, self.encoder)
-        return Features.of_inputs(self.model.prepare(inputs, self.host.network))
+            return featurize(chosen, self.representation, self.encoder)
+        return Features.of_inputs(self.model.prepare(chosen, self.host.network))
 
     def infer(self, data: Examples) -> Output:
         """Runs the network on any number of examples."""

@@ -93,7 +93,7 @@ class Detector(Learner):
         """Scores each line of each function against its other lines. A line with no code gets -inf."""
         locator = self.locator
         method, listings = locator.choose(method), map(Listing.of, _source_texts(functions))
-        return [listing.in_place(locator.scores(listing, method)) for listing in listings]
+        return [listing.per_text_line(locator.scores(listing, method)) for listing in listings]
 
     def in_windows(self) -> "Detector":
         """Returns a detector with the same network that reads all of a long function and scores its worst window."""

@@ -15,7 +15,7 @@ from fedvul.data.loading import in_languages, read_samples
 from fedvul.data.readers import READERS
 from fedvul.data.samples import SPLITS, Samples
 from fedvul.data.settings import DataSettings
-from fedvul.models.lines.evaluation import rank_lines
+from fedvul.models.lines.locator import rank_lines
 from fedvul.models.tasks.assessment import DetectorAssessment
 from fedvul.results.metrics.calibration import OperatingPoint, calibration_figures
 from fedvul.results.metrics.figures import Figures, confusion_matrix

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from fedvul.analysis.c.repairs import Shape
-from fedvul.analysis.c.syntax import Node, parse_statement
+from fedvul.analysis.c.syntax import Node, Shape, parse_statement
 from fedvul.analysis.graph import Parse
 
 _NAMES = frozenset(("identifier", "type_identifier", "this"))  # `sizeof(x)` and `(x) - 1` may take x for a type

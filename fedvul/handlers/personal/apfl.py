@@ -5,8 +5,7 @@ import torch
 from fedvul.core.fields import client_state, option, scratch
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.method import Needs, register_method
-from fedvul.handlers.personal.aside import with_rate
-from fedvul.handlers.personal.base import OwnTraining
+from fedvul.handlers.personal.base import OwnTraining, with_rate
 from fedvul.models.batch import Batch
 from fedvul.models.host import snapshot
 from fedvul.models.tasks.problem import Counts

@@ -1,18 +1,24 @@
 """The personal methods share their settings, their base classes, and the way that a client gets its own model."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from fedvul.core.errors import RunError
 from fedvul.core.events import on
 from fedvul.core.fields import client_state, option, section
 from fedvul.core.messages import SERVER, Message
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.method import Method, Needs
-from fedvul.handlers.protocol.client_side import ClientRounds
+from fedvul.handlers.protocol.client_side import ClientRounds, task_seed
 from fedvul.handlers.protocol.events import OwnModel, Validated
 from fedvul.handlers.protocol.messages import Train, Validate
 from fedvul.handlers.protocol.selection import BestRound
+from fedvul.models.host import snapshot
+from fedvul.trainer.context import TrainContext
+from fedvul.trainer.hooks import hook
+from fedvul.trainer.settings import TrainSettings
+from fedvul.trainer.trainer import Trainer
 from fedvul.workers.client import Client
 from fedvul.workers.server import EarlyStopSettings
 
@@ -135,3 +141,40 @@ def _offline(client: Client, methods: Sequence[Personal]) -> Client:
     )
     twin.restore({"own": client.state().get("own", {})})
     return twin
+
+
+@dataclass
+class Frozen:
+    """This hook drops the gradients of the named tensors, so that not even weight decay moves them."""
+
+    names: Collection[str]
+
+    @hook("on_batch_end", before="clip")
+    def hold(self, ctx: TrainContext) -> None:
+        for name in self.names:
+            ctx.trainable[name].grad = None
+
+
+def with_rate(settings: TrainSettings, lr: float) -> TrainSettings:
+    """Returns the settings with this learning rate, or unchanged if it is 0 or less."""
+    return replace(settings, optimizer=replace(settings.optimizer, lr=lr)) if lr > 0 else settings
+
+
+def train_own_model(
+    client: Client, start: Tensors, settings: TrainSettings, rate_key: str, *hooks: object, frozen: Collection[str] = ()
+) -> Tensors:
+    """Trains apart from the task and other methods' hooks, with the client's class weights. Errors blame `rate_key`."""
+    host, data = client.host, client.data.train
+    ctx = TrainContext(host, client.problem, settings, data, start, client.problem.census(data), task_seed(client))
+    try:
+        for name in frozen:  # This spares their backward pass.
+            host.trainable[name].requires_grad_(False)
+        Trainer([*hooks, Frozen(frozen)]).fit(ctx)
+    except RunError as error:
+        raise RunError(
+            f"Client {client.address}, round {client.round}: the loss of its own model is not finite. Lower {rate_key}."
+        ) from error
+    finally:
+        for name in frozen:  # Only trainable tensors are named, so a frozen backbone stays frozen.
+            host.trainable[name].requires_grad_(True)
+    return snapshot(host.trainable | host.buffers)

@@ -4,8 +4,7 @@ from fedvul.core.events import on
 from fedvul.core.fields import scratch
 from fedvul.handlers.method import Needs, register_method
 from fedvul.handlers.personal import layers
-from fedvul.handlers.personal.aside import Frozen, train_own_model, with_rate
-from fedvul.handlers.personal.base import OwnTraining
+from fedvul.handlers.personal.base import Frozen, OwnTraining, train_own_model, with_rate
 from fedvul.handlers.protocol.events import TaskReceived
 from fedvul.models.host import ModelHost
 from fedvul.trainer.context import TrainContext

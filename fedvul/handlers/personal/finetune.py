@@ -5,8 +5,7 @@ from fedvul.core.events import on
 from fedvul.core.fields import section
 from fedvul.handlers.method import register_method
 from fedvul.handlers.personal import layers
-from fedvul.handlers.personal.aside import train_own_model
-from fedvul.handlers.personal.base import FinetuneOptimizerSettings, FinetuneSettings, Personal
+from fedvul.handlers.personal.base import FinetuneOptimizerSettings, FinetuneSettings, Personal, train_own_model
 from fedvul.handlers.protocol.events import Validating
 from fedvul.models.host import ModelHost
 from fedvul.trainer.settings import OptimizerSettings

@@ -5,8 +5,7 @@ from fedvul.core.fields import client_state, option, scratch, section
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.algorithms.fedprox import pull_toward
 from fedvul.handlers.method import Needs, register_method
-from fedvul.handlers.personal.aside import with_rate
-from fedvul.handlers.personal.base import OwnTraining
+from fedvul.handlers.personal.base import OwnTraining, with_rate
 from fedvul.models.host import snapshot
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook

@@ -44,7 +44,7 @@ class Group(Method):
     switches = {"federate.sampler": "group"}
 
     @on(SelectClients)
-    def walk_the_bins(self, event: SelectClients) -> list[int]:
+    def take_next_in_line(self, event: SelectClients) -> list[int]:
         idle, chosen = set(event.idle), set[int]()
         while len(chosen) < event.count:
             self.line = self.line or self.line_up(event.server, event.rng)

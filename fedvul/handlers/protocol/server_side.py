@@ -14,13 +14,11 @@ from fedvul.core.messages import Lost, Silence
 from fedvul.core.progress import log
 from fedvul.handlers.protocol import events
 from fedvul.handlers.protocol.aggregation import Aggregation
-from fedvul.handlers.protocol.attendance import Membership
 from fedvul.handlers.protocol.checks import check_update
 from fedvul.handlers.protocol.events import Task
 from fedvul.handlers.protocol.messages import Deadline, Declined, Join, NextStage, Train, Update, Validate, Validation
-from fedvul.handlers.protocol.poll import PendingValidation
 from fedvul.handlers.protocol.selection import BestRound
-from fedvul.handlers.protocol.tasks import InTaskOrder, OpenTask, OpenTasks
+from fedvul.handlers.protocol.tracking import InTaskOrder, Membership, OpenTask, OpenTasks, PendingValidation
 from fedvul.workers.server import Server
 from fedvul.workers.worker import Received
 

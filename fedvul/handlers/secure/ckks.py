@@ -12,8 +12,8 @@ import torch
 from fedvul.core.errors import Refused, require
 from fedvul.core.fields import scratch
 from fedvul.handlers.method import register_method
-from fedvul.handlers.secure.fixed_point import Layout
-from fedvul.handlers.secure.hiding import Party, SecureAggregation
+from fedvul.handlers.secure.base import Party, SecureAggregation
+from fedvul.handlers.secure.fixed_point import VectorLayout
 from fedvul.handlers.secure.messages import Boxes, Deal, PublicKeys, Reveal, Revealed
 from fedvul.handlers.secure.rounds import Abandoned, Exchange, Query, SecureRounds
 
@@ -52,7 +52,7 @@ class Ckks(SecureAggregation):
         )
         return dict.fromkeys(party.roster, with_key), keyless
 
-    def conceal(self, party: Party, vector: np.ndarray, layout: Layout) -> torch.Tensor:
+    def conceal(self, party: Party, vector: np.ndarray, layout: VectorLayout) -> torch.Tensor:
         import tenseal
 
         self.require_enough(party, len(party.roster))
@@ -81,7 +81,7 @@ class Ckks(SecureAggregation):
                 return boxes
         raise Abandoned("no client is left to make a key")
 
-    def template(self, layout: Layout) -> torch.Tensor:
+    def template(self, layout: VectorLayout) -> torch.Tensor:
         rows = -(-(2 * layout.size - layout.delta_size) // _SLOTS)
         return torch.empty(rows, _ROW_BYTES, dtype=torch.uint8, device="meta")
 

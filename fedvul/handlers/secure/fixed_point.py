@@ -10,7 +10,7 @@ from fedvul.handlers.protocol.messages import Parts
 SUM_BITS = 62
 
 
-class Layout:
+class VectorLayout:
     """The delta comes first in the vector. A final 1 counts a sum's terms, and shows any mask that is left over."""
 
     def __init__(self, template: Parts, fraction_bits: int) -> None:

@@ -14,9 +14,9 @@ import torch
 from fedvul.core.fields import option
 from fedvul.handlers.method import register_method
 from fedvul.handlers.secure import shamir
+from fedvul.handlers.secure.base import Party, SecureAggregation
 from fedvul.handlers.secure.ciphers import agree, key_stream, new_key
-from fedvul.handlers.secure.fixed_point import Layout
-from fedvul.handlers.secure.hiding import Party, SecureAggregation
+from fedvul.handlers.secure.fixed_point import VectorLayout
 from fedvul.handlers.secure.messages import PublicKeys, Reveal, Revealed
 from fedvul.handlers.secure.rounds import Abandoned, Exchange, Query, SecureRounds
 
@@ -42,7 +42,7 @@ class Masking(SecureAggregation):
         of_key = shamir.split(party.mask_key, party.roster, threshold)
         return {slot: of_seed[slot] + of_key[slot] for slot in party.roster}, b""
 
-    def conceal(self, party: Party, vector: np.ndarray, layout: Layout) -> torch.Tensor:
+    def conceal(self, party: Party, vector: np.ndarray, layout: VectorLayout) -> torch.Tensor:
         self.require_enough(party, len(party.received))
         vector += key_stream(party.seeds[party.slot], len(vector))
         peers = (party.roster[slot] for slot in party.received if slot != party.slot)

@@ -17,13 +17,13 @@ from fedvul.handlers.protocol.events import Task, TaskPrepared
 from fedvul.handlers.protocol.messages import Declined, Train, Update
 from fedvul.handlers.protocol.server_side import ServerRounds
 from fedvul.handlers.secure.ciphers import agree, new_key
-from fedvul.handlers.secure.fixed_point import Layout
+from fedvul.handlers.secure.fixed_point import VectorLayout
 from fedvul.handlers.secure.messages import HIDDEN, Boxes, Briefing, Deal, Invite, PublicKeys, Reveal, Revealed
 from fedvul.workers.server import Server
 from fedvul.workers.worker import Received
 
 if TYPE_CHECKING:
-    from fedvul.handlers.secure.hiding import SecureAggregation
+    from fedvul.handlers.secure.base import SecureAggregation
 
 _MOST_ABANDONED = 3
 T = TypeVar("T")
@@ -122,8 +122,8 @@ class SecureRounds(ServerRounds):
 
     def _set_up(self, server: Server) -> Exchange[None]:
         scheme, template = self._scheme, self._prepared[0][0].expected
-        self.layout = Layout(template, scheme.secure.fraction_bits)
-        if any(Layout(own.expected, 0).places != self.layout.places for own, _ in self._prepared.values()):
+        self.layout = VectorLayout(template, scheme.secure.fraction_bits)
+        if any(VectorLayout(own.expected, 0).places != self.layout.places for own, _ in self._prepared.values()):
             raise RunError(f"{scheme.label} adds updates up, so every task must send back the same tensors.")
         self._weights, self._shares = self._weigh(server)
         self.roster = yield Query([Invite(slot, self.attempt) for slot in self._prepared], PublicKeys, _usable)

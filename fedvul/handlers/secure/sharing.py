@@ -8,9 +8,9 @@ import torch
 
 from fedvul.core.errors import Refused
 from fedvul.handlers.method import register_method
+from fedvul.handlers.secure.base import Party, SecureAggregation
 from fedvul.handlers.secure.ciphers import KEY_BYTES, key_stream, new_key
-from fedvul.handlers.secure.fixed_point import Layout
-from fedvul.handlers.secure.hiding import Party, SecureAggregation
+from fedvul.handlers.secure.fixed_point import VectorLayout
 from fedvul.handlers.secure.rounds import Abandoned, Exchange, SecureRounds
 
 
@@ -25,7 +25,7 @@ class SecretSharing(SecureAggregation):
         party.seeds = {slot: new_key() for slot in party.roster}
         return party.seeds, b""
 
-    def conceal(self, party: Party, vector: np.ndarray, layout: Layout) -> torch.Tensor:
+    def conceal(self, party: Party, vector: np.ndarray, layout: VectorLayout) -> torch.Tensor:
         self.require_enough(party, len(party.received))
         for slot, seed in party.received.items():
             if len(seed) != KEY_BYTES:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from fedvul.core.errors import InputError
 from fedvul.core.fields import option
 from fedvul.data.features import Encoder
 from fedvul.models.base import Model, Network
@@ -106,3 +107,40 @@ def lay_out(nodes: torch.Tensor, sizes: np.ndarray, slots: np.ndarray) -> torch.
     """Returns [channels, places], with each graph's nodes at the start of its slot and zeros after them."""
     line = nodes.new_zeros(int(slots.sum()), nodes.shape[1])
     return line.index_copy(0, first_of_each(slots, sizes, nodes.device), nodes).T
+
+
+class TypedGgnn(nn.Module):
+    """This gated graph network (Li et al., 2016) has edge types, which torch-geometric's own lacks."""
+
+    def __init__(self, hidden: int, steps: int, relations: int) -> None:
+        super().__init__()
+        self.hidden, self.steps, self.relations = hidden, steps, relations
+        self.messages = nn.Linear(hidden, relations * hidden)  # every relation's layer, in one product
+        nn.init.zeros_(self.messages.bias)  # summed over a node's edges, random ones would outweigh its features
+        self.gru = nn.GRUCell(hidden, hidden)
+
+    def forward(self, x: torch.Tensor, edge_index: torch.Tensor, edge_type: torch.Tensor) -> torch.Tensor:
+        source, target = edge_index
+        sent = source * self.relations + edge_type
+        states = nn.functional.pad(x, (0, self.hidden - x.shape[1]))
+        for _ in range(self.steps):
+            messages = self.messages(states).view(-1, self.hidden).index_select(0, sent)
+            states = self.gru(messages.new_zeros(states.shape).index_add(0, target, messages), states)
+        return states
+
+
+@dataclass
+class GgnnModel(GraphModel):
+    hidden: int = option(32, "The size of a node's state; at least the width.", at_least=1)
+    steps: int = option(3, "Rounds of message passing.", at_least=1)
+
+    def check(self, scheme: Scheme) -> None:
+        super().check(scheme)
+        if self.hidden < self.width:
+            raise InputError(
+                f"A node's state starts as its features, so {self.name}.hidden ({self.hidden}) cannot be below "
+                f"{self.name}.width ({self.width}). Raise the one or lower the other."
+            )
+
+    def ggnn(self) -> TypedGgnn:
+        return TypedGgnn(self.hidden, self.steps, self.relations)

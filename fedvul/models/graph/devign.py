@@ -4,8 +4,7 @@ from torch import nn
 
 from fedvul.models.base import Network, Output, register_model
 from fedvul.models.batch import Batch, to_device
-from fedvul.models.graph.base import GraphNetwork, first_of_each, lay_out, pool
-from fedvul.models.graph.ggnn import GgnnModel
+from fedvul.models.graph.base import GgnnModel, GraphNetwork, first_of_each, lay_out, pool
 from fedvul.models.peft.base import Scheme
 
 # One output position of a branch covers this many nodes, and the next starts this many further on.

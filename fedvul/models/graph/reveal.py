@@ -9,8 +9,7 @@ from fedvul.core.fields import option
 from fedvul.models.base import Network, Output, Stage, register_model
 from fedvul.models.batch import Batch
 from fedvul.models.dropout import CheapDropout
-from fedvul.models.graph.base import GraphModel, GraphNetwork, pool
-from fedvul.models.graph.ggnn import GgnnModel
+from fedvul.models.graph.base import GgnnModel, GraphModel, GraphNetwork, pool
 from fedvul.models.peft.base import Scheme
 
 # The next layer could absorb this constant, but without it every step moves the logits of large graphs too far.

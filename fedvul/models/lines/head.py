@@ -13,7 +13,7 @@ from fedvul.core.progress import track
 from fedvul.data.lines import Listing, flawed_listings, marked_rows
 from fedvul.data.samples import Samples
 from fedvul.models.batch import to_device
-from fedvul.models.lines.traits import LineFeatures, traits_of
+from fedvul.models.lines.features import LineFeatures, line_features
 
 #: This learning rate suits the head, whatever suits the rest of the model.
 HEAD_RATE = 0.05
@@ -62,7 +62,7 @@ class LineHead(nn.Module):
     @torch.no_grad()
     def shares(self, listing: Listing) -> np.ndarray:
         """Returns each line of code's share of the suspicion."""
-        return self([traits_of(listing, self.bits)]).cpu().double().softmax(0).numpy()
+        return self([line_features(listing, self.bits)]).cpu().double().softmax(0).numpy()
 
     def _sums(self, buckets: np.ndarray) -> torch.Tensor:
         return self.weight.index_select(0, self._tensor(buckets.ravel())).view(buckets.shape).sum(1)
@@ -81,5 +81,5 @@ def flaws_column(samples: Samples, bits: int) -> np.ndarray:
     if samples.is_code:
         keep = marked_rows(samples) & (samples.column("split") == "train")
         for row, listing, flawed in track(flawed_listings(samples, keep), "Reading flaw lines", int(keep.sum())):
-            column[row] = Flaws(traits_of(listing, bits), flawed)
+            column[row] = Flaws(line_features(listing, bits), flawed)
     return column

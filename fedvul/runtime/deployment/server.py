@@ -10,7 +10,7 @@ from fedvul.config.resolved import Config
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.core.storage import replacing
-from fedvul.handlers.protocol.closing import Closing
+from fedvul.handlers.protocol.delivery import ModelDelivery
 from fedvul.handlers.protocol.messages import Outcome
 from fedvul.models.tasks.problem import add_counts
 from fedvul.results.metrics.fairness import fairness
@@ -20,8 +20,8 @@ from fedvul.runtime import machine
 from fedvul.runtime.deployment.grpc.admission import Admission
 from fedvul.runtime.deployment.grpc.communicator import GrpcCommunicator
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
-from fedvul.runtime.deployment.grpc.handover import Handover
 from fedvul.runtime.deployment.grpc.listener import Listener
+from fedvul.runtime.deployment.handover import Handover
 from fedvul.runtime.deployment.terms import message_limit, terms_of
 from fedvul.runtime.display import announce_model
 from fedvul.runtime.export import Export, chosen_round, costs_of, outcome_facts, write_summary
@@ -62,8 +62,8 @@ class Deployment:
     def run(self) -> tuple[Server, Outcome]:
         """Plays every round, and then hands the chosen model over to the sites."""
         link, rounds, roster = self.communicator, self._training.rounds, self._admission.roster()
-        closing = Closing(self.handover)
-        with self._training.server(link, list(roster), [link, closing], None) as server:
+        delivery = ModelDelivery(self.handover)
+        with self._training.server(link, list(roster), [link, delivery], None) as server:
             server.names = roster
             rounds.finished = bool(self.handover.trainers()) and rounds.is_over(server)
             link.run(server, until=lambda: rounds.finished)
@@ -72,8 +72,8 @@ class Deployment:
             self.handover.begin({site: (own.samples, own.facts.get("synthetic") is True) for site, own in members})
         samples, synthetic = zip(*self.handover.trainers().values(), strict=True)
         outcome = Outcome(rounds.best, server.model_sha256(server.model), sum(samples), any(synthetic))
-        closing.begin(server, outcome)
-        link.run(server, until=lambda: not closing.awaited)
+        delivery.begin(server, outcome)
+        link.run(server, until=lambda: not delivery.awaited)
         return server, outcome
 
 

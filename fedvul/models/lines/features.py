@@ -22,7 +22,7 @@ class LineFeatures(NamedTuple):
     sizes: np.ndarray  # each line's tokens
 
 
-def traits_of(listing: Listing, bits: int) -> LineFeatures:
+def line_features(listing: Listing, bits: int) -> LineFeatures:
     """Returns the features of a listing, which must have at least one line."""
     sizes, count = listing.sizes, len(listing)
     word, shape, stem, nesting = np.array([_token_features(token) for token in listing.tokens]).T

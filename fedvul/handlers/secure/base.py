@@ -15,7 +15,7 @@ from fedvul.handlers.method import Method, Needs
 from fedvul.handlers.protocol.events import Outgoing, TaskOffered, UpdateLeaving
 from fedvul.handlers.protocol.messages import Declined
 from fedvul.handlers.secure.ciphers import agree, new_key, public_key, seal, unseal
-from fedvul.handlers.secure.fixed_point import SUM_BITS, Layout
+from fedvul.handlers.secure.fixed_point import SUM_BITS, VectorLayout
 from fedvul.handlers.secure.messages import HIDDEN, Boxes, Briefing, Deal, Invite, PublicKeys, Reveal, Revealed
 from fedvul.handlers.secure.rounds import Exchange, Query, SecureRounds
 from fedvul.workers.client import Client
@@ -77,7 +77,7 @@ class SecureAggregation(Method):
         """Returns what the party sends to each party, and what to the server."""
         raise NotImplementedError
 
-    def conceal(self, party: Party, vector: np.ndarray, layout: Layout) -> torch.Tensor:
+    def conceal(self, party: Party, vector: np.ndarray, layout: VectorLayout) -> torch.Tensor:
         raise NotImplementedError
 
     def reveal(self, party: Party, request: Reveal) -> dict[int, bytes]:
@@ -88,7 +88,7 @@ class SecureAggregation(Method):
         requests = [Deal(slot, attempt, roster) for slot in roster]
         return (yield Query(requests, Boxes, lambda boxes: boxes.fit(roster, most_bytes=256)))
 
-    def template(self, layout: Layout) -> torch.Tensor:
+    def template(self, layout: VectorLayout) -> torch.Tensor:
         """Returns a tensor with the shape and dtype of what `conceal` returns."""
         return torch.empty(layout.size, dtype=torch.int64, device="meta")
 
@@ -136,7 +136,7 @@ class SecureAggregation(Method):
 
     @on(UpdateLeaving, order=Outgoing.HIDE)
     def hide(self, event: UpdateLeaving) -> None:
-        (party, shares), layout = self.at_work, Layout(event.parts, self.secure.fraction_bits)
+        (party, shares), layout = self.at_work, VectorLayout(event.parts, self.secure.fraction_bits)
         if shares.keys() != event.parts.keys():
             raise Refused(f"its update has the parts {sorted(event.parts)}, and the server expects {sorted(shares)}")
         hidden = self.conceal(party, layout.encode(event.parts, shares, self.delta_bits), layout)

@@ -7,7 +7,7 @@ from fedvul.core.events import on
 from fedvul.core.messages import Lost, Silence
 from fedvul.core.progress import log
 from fedvul.handlers.protocol.messages import Join, Outcome, Scored
-from fedvul.handlers.protocol.poll import usable_counts
+from fedvul.handlers.protocol.tracking import usable_counts
 from fedvul.models.tasks.problem import Counts
 from fedvul.workers.server import Server
 from fedvul.workers.worker import Received
@@ -18,7 +18,7 @@ class _DeliveryDeadline:
     """The server sends itself this when the sites have had federate.round_deadline to answer."""
 
 
-class Closing:
+class ModelDelivery:
     def __init__(self, receipts: MutableMapping[int, Counts]) -> None:
         """`receipts` has an entry for each site that has the model: its test counts, or none if it kept them."""
         self.receipts = receipts
