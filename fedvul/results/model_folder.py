@@ -14,7 +14,7 @@ _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"
 
 
 class ModelFacts(Stored):
-    """These are the parts of `model.json` that say how far to trust a model. It can score without them."""
+    """The facts in `model.json` say how far to trust a model, and are not needed for scoring."""
 
     config: dict[str, Any] = {}
     threshold: float | None = None
@@ -30,7 +30,7 @@ class ModelFacts(Stored):
 
 
 class ModelDescription(ModelFacts):
-    """This is the whole of `model.json`."""
+    """The description is the whole of `model.json`: the facts, and what is needed to load the model."""
 
     detects: bool = True
     config: dict[str, Any]

@@ -1,4 +1,4 @@
-"""These types are the content of a run's `summary.json`. A field that does not apply to a run is absent."""
+"""A run's `summary.json` holds its results. A field that does not apply to a run is absent."""
 
 from typing import Any, Literal
 
@@ -9,7 +9,7 @@ StoredFigures = dict[str, Any]
 
 
 class ChosenRound(Record):
-    """This is the round that validation chose. Where each client has its own model, each has its own round too."""
+    """Validation chooses the round to export. Where each client has its own model, each has its own round too."""
 
     model_sha256: str = ""
     best_round: int = 0
@@ -18,10 +18,10 @@ class ChosenRound(Record):
 
 
 class Scores(Record):
-    """These are a model's results on test data."""
+    """Scores are a model's figures on test data."""
 
     test: StoredFigures = {}
-    #: These say what answering without a model would score, by the answer's name.
+    #: Each baseline is a constant answer, which needs no model.
     baselines: dict[str, StoredFigures] = {}
     per_cwe: dict[str, StoredFigures] = {}
     pairs: StoredFigures | None = None
@@ -42,11 +42,11 @@ class ClientResults(ChosenRound):
 
 
 class TestResults(Scores):
-    """These are the results on test data, overall and for each client."""
+    """Test results add each client's own scores to the overall ones."""
 
     #: For each figure, this says how it is spread over the clients.
     fairness: dict[str, StoredFigures] = {}
-    #: These are the figures of the `seen` clients, of the `unseen` ones, and their `gap`.
+    #: It compares the `seen` clients with the `unseen` ones, and gives their `gap`.
     unseen: dict[str, StoredFigures] | None = None
     clients: list[ClientResults] = []
     #: Where each client has its own model, `test` is of all their predictions `pooled`, or is the `mean` of theirs.
@@ -77,7 +77,7 @@ class DataFacts(Record):
 class Summary(ChosenRound, TestResults, Costs, Stored):
     data: DataFacts = DataFacts.model_construct()
     data_sha256: str | None = None
-    #: These are the audit's. Data that is not source code is not audited.
+    #: The data audit gives these warnings. Data that is not source code is not audited.
     warnings: list[str] | None = None
     site: str | None = None
     method: list[str] = []
@@ -88,5 +88,5 @@ class Summary(ChosenRound, TestResults, Costs, Stored):
     device: str | None = None
     precision: str | None = None
     versions: dict[str, str] = {}
-    #: These are the sites' privacy ledgers, each with the number of its releases.
+    #: Each site's privacy ledger is copied here, with the number of its releases.
     privacy: list[dict[str, Any]] = []

@@ -1,1 +1,1 @@
-"""Counts that clients can sum, and the figures that follow from them."""
+"""Metrics are computed from counts, so that clients can add theirs up without sharing any example."""

@@ -1,4 +1,4 @@
-"""Which flaws are found, and whether a model can tell a flaw from its fix."""
+"""A breakdown says which flaws and lines a model finds, and whether it can tell a flaw from its fix."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ def first_cwe(cwes: Sequence[str] | None) -> str:
 
 
 def detection_by_cwe(cwes: Sequence[str], detected: np.ndarray) -> dict[str, dict[str, float]]:
-    """Takes vulnerable functions only, so no choice of negatives enters the rates. Largest class first."""
+    """Returns each CWE's rate, largest first. It takes vulnerable functions only, so safe ones cannot affect it."""
     found = Counter(cwe for cwe, hit in zip(cwes, detected, strict=True) if hit)
     return {
         cwe: {"count": count, "detected": found[cwe], "rate": found[cwe] / count}
@@ -30,7 +30,7 @@ def detection_by_cwe(cwes: Sequence[str], detected: np.ndarray) -> dict[str, dic
 
 
 def pair_outcomes(pairs: Sequence[str], vulnerable: np.ndarray, flagged: np.ndarray) -> dict[str, Any] | None:
-    """PrimeVul's P-C, P-V, P-B and P-R, over the pairs that have one vulnerable and one fixed member here."""
+    """Returns PrimeVul's P-C, P-V, P-B and P-R, over the pairs that have one vulnerable and one fixed member."""
     members = defaultdict(list)
     for pair, truth, flag in zip(pairs, vulnerable, flagged, strict=True):
         if pair:
@@ -47,7 +47,7 @@ LINE_FIGURES = (*(f"top_{k}" for k in _TOPS), "ifa")
 
 
 def ranking_figures(scores: np.ndarray, flawed: np.ndarray) -> list[float]:
-    """`LINE_FIGURES` for one function with a flaw line. Lines of equal score are read in every order equally often."""
+    """Returns `LINE_FIGURES` for one function with a flaw line, averaged over every order of lines that tie."""
     best = scores[flawed].max()
     above, tied = int((scores > best).sum()), scores == best
     flaws, clean = int((tied & flawed).sum()), int((tied & ~flawed).sum())

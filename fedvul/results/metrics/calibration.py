@@ -1,4 +1,4 @@
-"""What a score means, from the sum of the clients' validation histograms alone."""
+"""Calibration turns scores into probabilities, from the sum of the clients' validation histograms alone."""
 
 from bisect import bisect_right
 from dataclasses import asdict, dataclass
@@ -28,18 +28,18 @@ class OperatingPoint(NamedTuple):
 
 @dataclass(frozen=True)
 class Calibration:
-    """Validation rows are neither weighted nor undersampled, so this undoes what either did to the scores."""
+    """A calibration undoes what class weights or undersampling did to scores, since validation uses neither."""
 
     slope: float
     intercept: float
     safe: int  # validation functions
     vulnerable: int
-    #: By rising budget: the budget, its threshold, and the false and true positives there.
+    #: Each point is a budget, its threshold, and the false and true positives there. Budgets rise.
     points: list[list[float]]
 
     @classmethod
     def fit(cls, counts: np.ndarray) -> "Calibration | None":
-        """Takes a `curves.histogram`. Without both classes there is nothing to learn."""
+        """Fits a `curves.histogram`, or returns None if it lacks one of the two classes."""
         safe, vulnerable = counts.sum(axis=1).tolist()
         if not (safe and vulnerable):
             return None
@@ -47,7 +47,7 @@ class Calibration:
 
     @classmethod
     def of_card(cls, card: dict[str, Any], folder: object) -> "Calibration | None":
-        """From the content of the model.json in `folder`."""
+        """Reads the calibration from `card`, the content of the model.json in `folder`."""
         if (stored := card.get("calibration")) is None:
             return None
         try:
@@ -68,14 +68,14 @@ class Calibration:
 
     @property
     def prevalence(self) -> float:
-        """The share of vulnerable functions that the probabilities take for granted."""
+        """Returns the share of vulnerable functions that the probabilities assume."""
         return self.vulnerable / (self.safe + self.vulnerable)
 
     def probability(self, scores: np.ndarray) -> np.ndarray:
         return _sigmoid(self.slope * _logits(scores) + self.intercept)
 
     def within(self, max_fpr: float) -> OperatingPoint:
-        """The threshold that found the most on validation within a false-positive budget, and how it did there."""
+        """Returns the best validation threshold within a false-positive budget, and how it did there."""
         if not 0 <= max_fpr <= 1:
             raise InputError(f"A false-positive budget is a share from 0 to 1, not {max_fpr}. Write 5% as 0.05.")
         _, threshold, fp, tp = self.points[bisect_right(self.points, max_fpr, key=lambda point: point[0]) - 1]
@@ -83,7 +83,7 @@ class Calibration:
 
 
 def calibration_figures(probabilities: np.ndarray, vulnerable: np.ndarray, groups: int = 10) -> Figures:
-    """The Brier score, and the expected calibration error over groups of about equal size. Ties share a group."""
+    """Returns the Brier score and the expected calibration error. Groups are of about equal size, and keep ties."""
     edges = np.quantile(probabilities, np.arange(1, groups) / groups)
     errors = probabilities - vulnerable
     surplus = np.bincount(np.searchsorted(edges, probabilities), errors)
@@ -92,7 +92,7 @@ def calibration_figures(probabilities: np.ndarray, vulnerable: np.ndarray, group
 
 
 def _platt(counts: np.ndarray) -> tuple[float, float]:
-    """Platt scaling (1999). Its softened targets keep the slope finite where the classes do not overlap."""
+    """Fits Platt scaling (1999), whose softened targets keep the slope finite where the classes do not overlap."""
     from scipy.optimize import minimize
 
     bins = np.flatnonzero(counts.any(axis=0))
@@ -115,7 +115,7 @@ def _platt(counts: np.ndarray) -> tuple[float, float]:
 
 
 def _points(curve: Curve) -> list[list[float]]:
-    """`curve.best_threshold("fpr", budget)` for every budget at once, less the repeats."""
+    """Computes `curve.best_threshold("fpr", budget)` for every budget at once, and drops the repeats."""
     false, true = curve.false_positives, curve.true_positives
     last = np.searchsorted(false / curve.negatives, BUDGETS, side="right") - 1
     middle, budgets = np.unique((np.searchsorted(true, true[last]) + last) // 2, return_index=True)
@@ -123,7 +123,7 @@ def _points(curve: Curve) -> list[list[float]]:
 
 
 def _logits(scores: np.ndarray) -> np.ndarray:
-    """Within the range that the histogram resolves."""
+    """Returns log-odds, clipped to the range that the histogram resolves."""
     scores = np.asarray(scores, float)
     with np.errstate(divide="ignore"):
         return (np.log(scores) - np.log1p(-scores)).clip(-30, 30)

@@ -1,4 +1,4 @@
-"""Ranking quality, from exact scores or from histograms that clients can sum."""
+"""A curve measures how well scores rank, from the exact scores or from histograms that clients can sum."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -15,14 +15,14 @@ LOWER_EDGES = np.concatenate([[0.0], 1 / (1 + np.exp(-_LOGITS[1:]))])
 
 
 def histogram(scores: np.ndarray, vulnerable: np.ndarray) -> np.ndarray:
-    """Counts of probabilities in fixed bins: row 0 for safe functions, row 1 for vulnerable ones."""
+    """Counts probabilities in fixed bins: row 0 for safe functions, row 1 for vulnerable ones."""
     bins = np.searchsorted(LOWER_EDGES, scores, side="right") - 1
     return np.bincount(bins + BINS * vulnerable.astype(int), minlength=2 * BINS).reshape(2, BINS).astype(np.int32)
 
 
 @dataclass(frozen=True)
 class Curve:
-    """For each threshold, from "flag nothing" downward: how many functions score at least that."""
+    """A curve counts the functions that score at least each threshold, from "flag nothing" downward."""
 
     thresholds: np.ndarray
     true_positives: np.ndarray
@@ -54,14 +54,14 @@ class Curve:
         return float(np.diff(self.false_positives) @ heights / (self.positives * self.negatives))
 
     def pr_auc(self) -> float | None:
-        """Average precision: the step-wise area, which does not flatter as interpolation does."""
+        """Returns average precision, the step-wise area. Interpolating between the points would overstate it."""
         if not (self.positives and self.negatives):
             return None
         precision = self.true_positives / np.maximum(self.true_positives + self.false_positives, 1)
         return float(np.diff(self.true_positives) @ precision[1:] / self.positives)
 
     def miss_rate(self, max_fpr: float) -> float | None:
-        """The share of vulnerable functions missed within a false-positive budget."""
+        """Returns the share of vulnerable functions missed within a false-positive budget."""
         if not (self.positives and self.negatives):
             return None
         return float(1 - self._within_budget(max_fpr).max() / self.positives)
@@ -72,20 +72,20 @@ class Curve:
         return np.array([[self.negatives - fp, fp], [self.positives - tp, tp]], dtype=np.int64)
 
     def best_threshold(self, goal: Goal, max_fpr: float = 0.0) -> float:
-        """The threshold that serves `goal` best here; 0.5 when the data cannot say."""
+        """Returns the threshold that serves `goal` best here, or 0.5 when the data cannot say."""
         if goal == "half" or not (self.positives and self.negatives):
             return 0.5
-        merit = self._within_budget(max_fpr) if goal == "fpr" else self._merit(goal)
-        first = int(merit.argmax())
-        worse = np.flatnonzero(merit[first:] < merit[first])
-        last = first + (worse[0] if len(worse) else len(merit) - first) - 1
-        # The middle of a plateau, so that new data is not judged on the very edge of one validation score.
+        quality = self._within_budget(max_fpr) if goal == "fpr" else self._quality(goal)
+        first = int(quality.argmax())
+        worse = np.flatnonzero(quality[first:] < quality[first])
+        last = first + (worse[0] if len(worse) else len(quality) - first) - 1
+        # It takes the middle of a plateau, so that new data is not judged on the very edge of one validation score.
         return float(self.thresholds[(first + last) // 2])
 
     def _within_budget(self, max_fpr: float) -> np.ndarray:
         return np.where(self.false_positives / self.negatives <= max_fpr, self.true_positives, -1)
 
-    def _merit(self, goal: Goal) -> np.ndarray:
+    def _quality(self, goal: Goal) -> np.ndarray:
         tp, fp = self.true_positives, self.false_positives
         fn, tn = self.positives - tp, self.negatives - fp
         if goal == "f1":

@@ -1,4 +1,4 @@
-"""How a figure is spread over clients."""
+"""Fairness describes how a figure is spread over the clients."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ _FAULTS = {"vd", "loss", "error", "mse", "rmse", "mae", "regret", "perplexity", 
 
 
 def lower_is_better(name: str) -> bool:
-    """By the words in a figure's name, so that it also serves val_ and test_ figures and those of plug-ins."""
+    """Decides by the words in a figure's name, so that it also serves val_ and test_ figures and those of plug-ins."""
     return not _FAULTS.isdisjoint(name.split("_"))
 
 
@@ -31,23 +31,23 @@ def spread(name: str, values: Sequence[float | None], weights: Sequence[float]) 
 
 
 def deciles(ordered: np.ndarray) -> Figures:
-    """By position, as FederatedScope defines them: of ten clients, the second lowest and the highest."""
+    """Picks the deciles by position, as FederatedScope does: of ten clients, the second lowest and the highest."""
     return {"bottom_decile": float(ordered[len(ordered) // 10]), "top_decile": float(ordered[9 * len(ordered) // 10])}
 
 
 def aligned(each: Sequence[Figures]) -> list[Figures]:
-    """Clients can have metrics of their own. Here all have every name, and None where it is not theirs."""
+    """Gives every client every metric's name, with None for a metric that only other clients have."""
     names = dict.fromkeys(name for entry in each for name in entry)
     return [names | entry for entry in each]
 
 
 def mean_figures(each: Sequence[Figures]) -> Figures:
-    """Each figure's mean over the entries where it is defined."""
+    """Returns each figure's mean over the entries where it is defined."""
     return {name: spread(name, [entry[name] for entry in each], [1] * len(each))["mean"] for name in each[0]}
 
 
 def gap(seen: Figures, unseen: Figures) -> Figures:
-    """Each figure on the clients that trained, less the same on those that were held out."""
+    """Returns each figure on the clients that trained, less the same on those that were held out."""
     pairs = {name: (value, unseen[name]) for name, value in seen.items()}
     return {name: None if left is None or right is None else left - right for name, (left, right) in pairs.items()}
 

@@ -1,4 +1,4 @@
-"""The reported figures. Each follows from counts, and is None where it is undefined."""
+"""Each reported figure is a metric plug-in. It follows from counts, and is None where it is undefined."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Outcome:
         return self.confusion.sum(axis=0).astype(float)
 
     def hits_over(self, totals: np.ndarray) -> float | None:
-        """The vulnerable class's hits over its total, or the mean of that over the classes that occur."""
+        """Divides the vulnerable class's hits by its total, or averages that ratio over the classes that occur."""
         hits = self.confusion.diagonal()
         if not self.macro:
             return ratio(hits[1], totals[1])

@@ -1,9 +1,11 @@
-"""What a figure's repeats, one for each seed, say of its mean."""
+"""An interval says how far chance could have moved a figure: the choice of seeds, or that of test examples."""
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 
 class Interval(NamedTuple):
@@ -14,11 +16,27 @@ class Interval(NamedTuple):
 
 
 def interval(values: Sequence[float]) -> Interval:
-    """Student's 95% interval for the mean. One value has none."""
+    """Returns the mean with Student's 95% interval. A single value has no interval."""
     if len(values) < 2:
         return Interval(*values)
-    from scipy.special import stdtrit  # slow to import, and the report of a single run never gets here
+    from scipy.special import stdtrit  # It is slow to import, and the report of a single run never gets here.
 
     mean, sd = statistics.fmean(values), statistics.stdev(values)
     reach = float(stdtrit(len(values) - 1, 0.975)) * sd / math.sqrt(len(values))
     return Interval(mean, sd, mean - reach, mean + reach)
+
+
+def paired_differences(own: Mapping[int, float | None], baseline: Mapping[int, float | None]) -> list[float]:
+    """Subtracts the baseline's figure for each seed at which both figures are defined."""
+    pairs = ((value, baseline.get(seed)) for seed, value in own.items())
+    return [value - base for value, base in pairs if value is not None and base is not None]
+
+
+def auc_margin(auc: np.ndarray | float, positives: float, negatives: float) -> np.ndarray:
+    """Returns half the width of a ROC-AUC's 95% interval, from the class sizes alone (Hanley and McNeil, 1982)."""
+    # Their width falls to nothing at 0 and 1, however few the examples. So stay where the plus-four rule would.
+    edge = 2 / (min(positives, negatives) + 4)
+    auc = np.clip(auc, edge, 1 - edge)
+    two_positives, two_negatives = auc / (2 - auc) - auc**2, 2 * auc**2 / (1 + auc) - auc**2
+    variance = auc * (1 - auc) + (positives - 1) * two_positives + (negatives - 1) * two_negatives
+    return 1.96 * np.sqrt(np.maximum(variance, 0) / (positives * negatives))
