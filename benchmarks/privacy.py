@@ -10,7 +10,8 @@ import numpy as np
 
 import fedvul
 from fedvul.config.trees import read_yaml
-from fedvul.study.leakage.audit import Effort, attacks_on
+from fedvul.results.leakage_file import Effort
+from fedvul.study.leakage.audit import attacks_on
 
 RECIPE = read_yaml(Path(__file__).parents[1] / "configs" / "devign_dpsgd.yaml")
 del RECIPE["dpsgd"]

@@ -1,4 +1,4 @@
-"""`fedvul leakage`."""
+"""`fedvul leakage` attacks a simulated run, and prints what the attacks learned."""
 
 from typing import Annotated
 
@@ -20,16 +20,19 @@ def leakage(
     """Measure what a curious server or client learns from a simulated run, with and without its defences."""
     from fedvul.cli.tables import print_table
     from fedvul.core.progress import printable
-    from fedvul.results.report import PAGE, leakage_file
-    from fedvul.study.leakage.audit import Effort, audit
+    from fedvul.results.leakage_file import Effort
+    from fedvul.results.report import PAGE
+    from fedvul.results.report.sections.privacy import leakage_tables, skipped_attacks
+    from fedvul.results.run_folder import RunFolder
+    from fedvul.study.leakage.audit import audit
 
     names = [name.strip().lower() for given in attack or () for name in given.split(",")]
     folder, content = audit(cfg, overrides, client_cfg, names, Effort(samples, trials))
-    for table in leakage_file.tables(content):
+    for table in leakage_tables(content):
         print_table(table.header, table.rows)
         print(table.caption)
-    for line in leakage_file.skipped_attacks(content):
+    for line in skipped_attacks(content):
         print(line)
-    print(f"Results: {printable(folder / leakage_file.FILE)}")
+    print(f"Results: {printable(RunFolder(folder).leakage)}")
     if (folder / PAGE).exists():
         print(f"Report: {printable(folder / PAGE)}")

@@ -1,3 +1,5 @@
+"""`fedvul report` writes the HTML page of a run, a demo or a study."""
+
 from pathlib import Path
 from typing import Annotated
 

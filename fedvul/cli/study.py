@@ -1,4 +1,4 @@
-"""`fedvul study` and `fedvul tables`."""
+"""`fedvul study` runs a grid, and `fedvul tables` makes its tables again."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,9 +6,6 @@ from typing import Annotated
 import typer
 
 from fedvul.cli.arguments import Words
-from fedvul.core.errors import InputError, RunError
-
-_MOST_FAILURES = 10
 
 
 def study(
@@ -28,26 +25,21 @@ def study(
 ) -> None:
     """Run a grid over several seeds and tabulate it. The same command again does only what is left."""
     from fedvul.core.progress import printable
-    from fedvul.study.output import as_markdown
-    from fedvul.study.running import Campaign, Options
+    from fedvul.results.tables import as_markdown
+    from fedvul.study.grids.runner import Options, StudyRunner
 
-    campaign = Campaign(file, overrides, Options(out, seeds, part or (), jobs, ray, estimate), need_data=not dry_run)
+    runner = StudyRunner(file, overrides, Options(out, seeds, part or (), jobs, ray, estimate), need_data=not dry_run)
     if dry_run:
-        print(printable(campaign.size()), "Every key is valid.", flush=True)
-        if estimate and campaign.pending:
-            print(campaign.rehearse())
+        print(printable(runner.size()), "Every key is valid.", flush=True)
+        if estimate and runner.pending:
+            print(runner.estimate())
         return
-    tables, failures, report = campaign.run()
+    tables, failures, report = runner.run()
     print(as_markdown(tables))
-    print(f"results.csv, results.parquet, tables.md and tables.tex are in {printable(campaign.folder.path)}")
+    print(f"results.csv, results.parquet, tables.md and tables.tex are in {printable(runner.folder.path)}")
     if report:
         print(f"Report: {printable(report)}")
-    if failures:
-        listed = "".join(f"\n  {cell}: {message}" for cell, message in list(failures.items())[:_MOST_FAILURES])
-        raise RunError(
-            f"{len(failures)} of {len(campaign.runs)} runs failed, and are missing from the tables. The same command "
-            f"tries them again, and {campaign.folder.manifest} lists them all.{listed}"
-        )
+    runner.raise_failures(failures)
 
 
 def tables(
@@ -57,17 +49,12 @@ def tables(
     """Make studies' tables again from their finished runs, and print them or put them into a page."""
     from fedvul.core.progress import printable
     from fedvul.core.storage import user_path
-    from fedvul.study.folder import StudyFolder
-    from fedvul.study.output import as_markdown, update_page, write_tables
+    from fedvul.results.study_folder import StudyFolder
+    from fedvul.results.tables import tables_by_study, update_page, write_tables
+    from fedvul.results.tables.markup import as_markdown
 
     folders = [StudyFolder(user_path(path)) for path in studies]
-    names = [folder.read()["name"] for folder in folders]
-    if page and len(set(names)) < len(names):
-        raise InputError("Two of these studies have the same name, so the page cannot tell them apart. Give one.")
-    made = list(map(write_tables, folders))
     if page:
-        print(
-            f"Filled {update_page(user_path(page), dict(zip(names, made, strict=True)))} regions of {printable(page)}"
-        )
+        print(f"Filled {update_page(user_path(page), tables_by_study(folders))} regions of {printable(page)}")
     else:
-        print(as_markdown([table for own in made for table in own]), end="")
+        print(as_markdown([table for folder in folders for table in write_tables(folder)]), end="")

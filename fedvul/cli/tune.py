@@ -1,4 +1,4 @@
-"""`fedvul tune`."""
+"""`fedvul tune` searches for hyper-parameters, or compares searchers on a finished grid."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -50,8 +50,8 @@ def _print_search(tuned: "Tuned") -> None:
     print_table(names, [[_cell(row[name], name == tuned.metric) for name in names] for row in shown])
     failed = sum(bool(row["error"]) for row in tuned.trials)
     print(
-        f"Trials: {len(tuned.trials):,}{f', of which {failed:,} failed' * bool(failed)}; {tuned.rounds:,} rounds and "
-        f"{tuned.tasks:,} client tasks in all. They are listed in {printable(tuned.folder / 'trials.csv')}"
+        f"Trials: {len(tuned.trials):,}{f', of which {failed:,} failed' if failed else ''}; {tuned.rounds:,} rounds "
+        f"and {tuned.tasks:,} client tasks in all. They are listed in {printable(tuned.folder / 'trials.csv')}"
     )
     print(f"Best {tuned.metric}: {tuned.score:.4f}. Its config is {printable(tuned.config)}")
     print(f"The test split was not scored. To export and test the best trial: fedvul resume {printable(tuned.run)}")

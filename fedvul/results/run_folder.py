@@ -1,9 +1,9 @@
-"""The folder of one run."""
+"""A run's folder holds its config, its rounds, its checkpoint and, once it has finished, its results."""
 
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -14,8 +14,6 @@ from filelock import FileLock, Timeout
 from fedvul.core.errors import InputError
 from fedvul.core.storage import append_json_line, remove, write_bytes, writing
 from fedvul.results.summary import Summary
-
-FORMAT_VERSION = Summary.newest_version
 
 
 def fresh_path(name: str) -> Path:
@@ -34,9 +32,13 @@ class RunFolder:
         self.model = path / "model"
         self.checkpoint = path / "checkpoint"
         self.deployment = path / "deployment.json"
+        self.leakage = path / "leakage.json"
+
+    def holds_run(self) -> bool:
+        return any(file.is_file() for file in (self.config, self.metrics, self.summary))
 
     def has_config(self, source: object) -> bool:
-        """Whether `source` is this run's own config.yaml, whose outdir is this folder and so no wish of the user's."""
+        """Says whether `source` is this run's own config.yaml, in which case the user did not choose its outdir."""
         return isinstance(source, str | PathLike) and Path(source).resolve() == RunFolder(self.path.resolve()).config
 
     def refuse_if_used(self) -> None:
@@ -58,7 +60,7 @@ class RunFolder:
             with writing(self.path):
                 self.path.mkdir(parents=True, exist_ok=True)
                 with suppress(Timeout):
-                    lock.acquire(timeout=3)  # the workers of a killed run take a moment to follow it
+                    lock.acquire(timeout=3)  # The workers of a killed run take a moment to follow it.
             if not lock.is_locked:
                 raise InputError(f"Another fedvul process is working in {self.path}. Wait for it, or stop it.")
             for leftover in self.path.glob(".*.partial"):
@@ -79,13 +81,26 @@ class RunFolder:
         append_json_line(self.metrics, record)
 
     def trim_to(self, round: int) -> None:
-        """A round's line is written before its checkpoint, so there can be one too many, or half of one."""
+        """Drops the lines after `round`. A line is written before its checkpoint, so a kill can leave one too many."""
         lines = self.metrics.read_bytes().splitlines(keepends=True) if self.metrics.exists() else []
         if len(lines) > round:
             write_bytes(self.metrics, b"".join(lines[:round]))
 
     def history(self) -> list[dict[str, Any]]:
-        try:
-            return [json.loads(line) for line in self.metrics.read_bytes().splitlines()]
-        except (OSError, ValueError) as error:
-            raise InputError(f"{self.metrics} is missing or damaged. Restore it from a copy.") from error
+        return read_json_lines(self.metrics)
+
+    def history_so_far(self) -> list[dict[str, Any]]:
+        """Returns the rounds of a run that may not have begun, may still be going, or may have been killed."""
+        return read_json_lines(self.metrics, may_be_cut=True) if self.metrics.exists() else []
+
+
+def read_json_lines(path: Path, may_be_cut: bool = False) -> list[dict[str, Any]]:
+    """Reads an object from each line. With `may_be_cut`, it skips the half line that a kill can leave at the end."""
+    try:
+        *whole, last = path.read_bytes().split(b"\n")
+        records = [json.loads(line) for line in whole if line.strip()]
+        with suppress(ValueError) if may_be_cut or not last else nullcontext():
+            records.append(json.loads(last))
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{path} is missing or damaged. Restore it from a copy.") from error
+    return [record for record in records if isinstance(record, dict)]

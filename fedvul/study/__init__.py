@@ -1,1 +1,1 @@
-"""Grids of runs over several seeds, and their tables."""
+"""Each part of this package makes many runs: `grids` of settings, `tuning`, `leakage` audits and the `demo`."""

@@ -1,4 +1,4 @@
-"""The whole story on the built-in synthetic corpus: alone, federated and pooled, and then a scan."""
+"""The demo trains alone, federated and pooled on the built-in synthetic corpus, and then scans some examples."""
 
 from importlib.resources import files
 from pathlib import Path
@@ -19,7 +19,7 @@ _NO_EXCHANGE = {"federate.mode": "standalone", "distribute.use": False, "asyn.us
 
 
 def run_demo(out: Path | None, overrides: Overrides, cfg: Path | None = None) -> dict[str, Result]:
-    """`federate.method`, in the file or among the overrides, replaces FedAvg in the federated arm."""
+    """Does the three runs. A `federate.method` in the file or the overrides replaces FedAvg in the federated one."""
     show_logs()
     given = dict(leaves(read_yaml(user_path(cfg)).items() if cfg else ())) | dict(override_pairs(overrides))
     if given.get("data.type", "demo") == "demo":
@@ -30,31 +30,31 @@ def run_demo(out: Path | None, overrides: Overrides, cfg: Path | None = None) ->
         methods = load_config(None, given)["federate.method"]
     # The federated method's own options mean nothing to the baselines.
     baseline = {key: value for key, value in given.items() if key.partition(".")[0] not in methods} | _NO_EXCHANGE
-    arms = {
+    variants = {
         "alone": baseline | {"federate.method": "local"},
         "federated": {"federate.method": "fedavg"} | given,
         "pooled": baseline | {"federate.method": "global"},
     }
-    arms = {arm: values | {"outdir": out / arm} for arm, values in arms.items()}
-    for arm, values in arms.items():  # all three, before any of them has taken time
+    variants = {variant: values | {"outdir": out / variant} for variant, values in variants.items()}
+    for variant, values in variants.items():  # All three are checked before any of them takes time.
         with quiet():
             check(load_config(None, values))
-        RunFolder(out / arm).refuse_if_used()
+        RunFolder(out / variant).refuse_if_used()
     results = {}
-    for number, (arm, values) in enumerate(arms.items(), start=1):
-        log.info("\n%d of 3: %s", number, arm)
-        results[arm] = run(None, values)
+    for number, (variant, values) in enumerate(variants.items(), start=1):
+        log.info("\n%d of 3: %s", number, variant)
+        results[variant] = run(None, values)
     return results
 
 
 def report_on(results: dict[str, Result]) -> Path | None:
-    """The page that compares the three runs, unless reports are turned off."""
+    """Writes the page that compares the three runs, unless reports are turned off."""
     federated = results["federated"]
     return write_report_or_warn(federated.outdir.parent) if federated.report else None
 
 
 def scan_examples(result: Result) -> tuple[Path, Path, Report] | None:
-    """Puts the example files beside the run. Gives their folder, the model and its findings, if it is a detector."""
+    """Puts the example files beside the run. Returns their folder, the model and its findings, for a detector."""
     model = min(result.model_dir.rglob("model.json")).parent  # the first client's, where each has its own
     if not ModelFolder(model).description().detects:
         return None

@@ -1,4 +1,4 @@
-"""Whole runs are done side by side, by workers that outlive them and so pay for their imports once."""
+"""Whole runs are done side by side, by workers that outlive them and so import their libraries once."""
 
 import operator
 import os
@@ -20,7 +20,7 @@ from fedvul.runtime.simulation.ray_session import ray_session
 
 
 def local_workers(jobs: int, settings: RunSettings, remedy: str) -> closing[Pool]:
-    """With `device` auto, the workers take the GPUs in turn."""
+    """Starts a pool on this machine. With `device` auto, the workers take the GPUs in turn."""
     device = choose_device(settings.use_gpu, settings.device)
     if fork := machine.can_fork_with(device):
         machine.import_optimizers()
@@ -31,7 +31,7 @@ def local_workers(jobs: int, settings: RunSettings, remedy: str) -> closing[Pool
 
 @contextmanager
 def ray_workers(settings: RaySettings, jobs: int, cores_each: int, shared: Path) -> Iterator[Pool]:
-    """With `jobs` 0 there are as many as fit. Every node must see the data, and the study's file `shared`."""
+    """Starts `jobs` workers on Ray, or with 0 as many as fit. Every node must see the data and the path `shared`."""
     require("ray", "--ray", "ray")
     with (
         ray_session(settings.address) as ray,

@@ -1,4 +1,8 @@
-"""One self-contained HTML page about a run, a demo or a study. It reads their folders, and needs no torch."""
+"""A report is one self-contained HTML page about a run, a demo or a study, made from its folder.
+
+`runs` and `studies` read the folder, `sections` turn it into `blocks`, and `page` renders those. A new section goes
+into `sections`.
+"""
 
 from os import PathLike
 from pathlib import Path
@@ -12,7 +16,7 @@ PAGE = "report.html"
 
 def write_report(folder: str | PathLike[str]) -> Path:
     """Writes the page, with its figures as SVG files beside it, and returns its path."""
-    from fedvul.results.report.writing import write_page
+    from fedvul.results.report.page import write_page
 
     path = user_path(folder) / PAGE
     write_page(path)
@@ -20,7 +24,7 @@ def write_report(folder: str | PathLike[str]) -> Path:
 
 
 def write_report_or_warn(folder: Path) -> Path | None:
-    """For the end of a run or a study, which a page must not undo."""
+    """Only warns if the page fails, so that a finished run or study does not end in an error."""
     try:
         return write_report(folder)
     except Exception as error:

@@ -1,59 +1,52 @@
-"""What a page is made of. Every string here is plain text, which the template escapes."""
+"""A page is made of sections, and a section of blocks. Their strings are plain text, which the template escapes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Chart:
-    name: str  # of its file in figures/, so never users' text
+class Chart(NamedTuple):
+    name: str  # It names a file in figures/, so it is never a user's text.
     title: str
-    svg: str  # from a function of `charts`
+    svg: str  # A function of `charts` draws it.
     caption: str = ""
 
 
-@dataclass(frozen=True)
-class Table:
+class PageTable(NamedTuple):
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str = ""
     folded: bool = False
-    text_columns: int = 1  # the others hold figures, and are set to the right
+    text_columns: int = 1  # The others hold figures, and are set to the right.
 
 
-@dataclass(frozen=True)
-class Notes:
+class Notes(NamedTuple):
     items: Sequence[str]
     warning: bool = False
 
 
-@dataclass(frozen=True)
-class Code:
+class Code(NamedTuple):
     title: str
     text: str
     folded: bool = False
 
 
-@dataclass(frozen=True)
-class Tile:
+class Tile(NamedTuple):
     label: str
     value: str
     note: str = ""
     colour: str = ""
 
 
-@dataclass(frozen=True)
-class Finding:
+class Conclusion(NamedTuple):
     title: str
     text: str
 
 
-Block = Chart | Table | Notes | Code | Tile | Finding
+Block = Chart | PageTable | Notes | Code | Tile | Conclusion
 
 
-@dataclass(frozen=True)
-class Section:
+class PageSection(NamedTuple):
     title: str
     blocks: Sequence[Block]
     lead: str = ""

@@ -1,1 +1,1 @@
-"""What a curious server or client could learn from the user's own simulation."""
+"""A leakage audit measures what a curious server or client could learn from the user's own simulation."""

@@ -1,7 +1,6 @@
-"""A run, the same run less its defences, and every attack on both."""
+"""An audit trains a run with and without its defences, and tries every attack on both."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +12,21 @@ from fedvul.config.loading import Overrides, load_config, override_pairs, tree_o
 from fedvul.config.resolved import Config
 from fedvul.core.errors import InputError, Interrupted, suggest
 from fedvul.core.progress import log, show_logs
-from fedvul.core.storage import read_versioned_json, user_path, write_json
+from fedvul.core.storage import user_path
 from fedvul.handlers.method import Needs
 from fedvul.models.tasks.classification import Classification
+from fedvul.results.leakage_file import AttackResult, AuditedRun, Effort, LeakageAudit, Measurement
 from fedvul.results.report import write_report_or_warn
-from fedvul.results.report.leakage_file import FILE, FORMAT_VERSION
 from fedvul.results.run_folder import RunFolder, fresh_path
 from fedvul.runtime import machine
 from fedvul.runtime.checkpoint import Checkpoint
 from fedvul.runtime.experiment import Experiment
 from fedvul.runtime.lifecycle import Result, resume, run
-from fedvul.study.leakage.findings import Finding, NotApplicable
-from fedvul.study.leakage.gan import class_representatives
-from fedvul.study.leakage.inversion import gradient_matching
-from fedvul.study.leakage.membership import gradient_ascent, membership
-from fedvul.study.leakage.properties import property_inference
-from fedvul.study.leakage.recovery import labels, tokens
-from fedvul.study.leakage.subject import Subject
+from fedvul.study.leakage.harness import NotApplicable, TargetRun
+from fedvul.study.leakage.inference import gradient_ascent, membership, property_inference
+from fedvul.study.leakage.reconstruction import class_representatives, gradient_matching, labels, tokens
 
-ATTACKS: dict[str, Callable[[Subject], Iterator[Finding]]] = {
+ATTACKS: dict[str, Callable[[TargetRun], Iterator[Measurement]]] = {
     "membership": membership,
     "ascent": gradient_ascent,
     "property": property_inference,
@@ -42,16 +37,10 @@ ATTACKS: dict[str, Callable[[Subject], Iterator[Finding]]] = {
 }
 
 
-@dataclass(frozen=True)
-class Effort:
-    samples: int = 1000  # training examples whose membership is asked
-    trials: int = 40  # made-up sites, for the attacks that need many updates
-
-
 def audit(
     cfg: Path | None, overrides: Overrides, client_cfg: Path | None, attacks: Sequence[str], effort: Effort
-) -> tuple[Path, dict[str, Any]]:
-    """The run folder, and the content of its leakage.json. What is there already is not done again."""
+) -> tuple[Path, LeakageAudit]:
+    """Returns the run folder, and the content of its leakage.json. What is there already is not done again."""
     for name in attacks:
         if name not in ATTACKS:
             raise InputError(f"--attack: there is no attack {name!r}. {suggest(name, ATTACKS)}")
@@ -59,9 +48,8 @@ def audit(
     show_logs(config.run.verbose)
     _check(config)
     folder = _folder(config, cfg, overrides)
-    before = read_versioned_json(folder / FILE, FORMAT_VERSION) if (folder / FILE).exists() else {}
-    earlier = before.get("runs", {}) if before.get("effort") == asdict(effort) else {}
-    content: dict[str, Any] = {"format_version": FORMAT_VERSION, "effort": asdict(effort), "runs": {}}
+    file, audited = RunFolder(folder).leakage, LeakageAudit(effort=effort, runs={})
+    earlier = before.runs if file.exists() and (before := LeakageAudit.read(file)).effort == effort else {}
     try:
         written = [*tree_of(cfg).items(), *tree_of(client_cfg).items()]
         results = {"defended": _finished(folder, config, dict(written + override_pairs(overrides)))}
@@ -72,24 +60,23 @@ def audit(
             results["undefended"] = _finished(folder / "undefended", bare, bare.as_node())
         else:
             results["undefended"] = results.pop("defended")
-        for arm, result in reversed(results.items()):
-            same = earlier.get(arm, {}).get("model_sha256") == result.model_sha256
-            content["runs"][arm] = _facts(result) | {"attacks": earlier[arm]["attacks"] if same else {}}
-        for arm, entry in content["runs"].items():
-            wanted = [name for name in ATTACKS if name in (attacks or ATTACKS) and name not in entry["attacks"]]
-            for name, outcome in attacks_on(results[arm].outdir, wanted, effort):
-                entry["attacks"][name] = outcome
-                write_json(folder / FILE, content)
+        for variant, result in reversed(results.items()):
+            audited.runs[variant] = _audited_run(result, earlier.get(variant))
+        for variant, entry in audited.runs.items():
+            wanted = [name for name in ATTACKS if name in (attacks or ATTACKS) and name not in entry.attacks]
+            for name, outcome in attacks_on(results[variant].outdir, wanted, effort):
+                entry.attacks[name] = outcome
+                audited.write(file)
     except (KeyboardInterrupt, Interrupted):
         raise Interrupted(f"Interrupted. Continue with the same command and `outdir {folder}`.") from None
-    write_json(folder / FILE, content)
+    audited.write(file)
     if config.report.html:
         write_report_or_warn(folder)
-    return folder, content
+    return folder, audited
 
 
 def _folder(config: Config, cfg: Path | None, overrides: Overrides) -> Path:
-    """A run's own config.yaml means the folder that it is in, though that may have been moved or copied since."""
+    """Takes a run's own config.yaml to mean the folder that it is in, which may have been moved or copied."""
     if cfg and "outdir" not in dict(override_pairs(overrides)):
         beside = RunFolder(user_path(cfg).parent)
         if beside.config == user_path(cfg) and beside.checkpoint.exists():
@@ -109,7 +96,7 @@ def _check(config: Config) -> None:
         if Needs.LOCAL_STEPS in method.denies:
             raise InputError(
                 f"{method.label} sends statistics in place of an update, and no attack here reads those, so every "
-                "result would look safe. Choose another method."
+                "result would observe safe. Choose another method."
             )
     if not isinstance(config.make_problem(), Classification):
         raise InputError(f"fedvul leakage needs a task with classes, and data.task {config.data.task} has none.")
@@ -124,7 +111,7 @@ def _check(config: Config) -> None:
 
 
 def _finished(folder: Path, config: Config, given: dict[str, Any]) -> Result:
-    """A run that is there is resumed, which refuses any of the `given` keys that differs from its own."""
+    """Does the run, or resumes the one that is there, which refuses any `given` key that differs from its own."""
     if RunFolder(folder).config.exists():
         return resume(folder, given)
     return run(config.as_node(), {"outdir": str(folder)})
@@ -148,30 +135,31 @@ def _undefended(config: Config) -> Config:
     return Config(values | changes, dict(zip(config.clients, own, strict=True)))
 
 
-def _facts(result: Result) -> dict[str, Any]:
-    summary = result.summary
-    return {
-        "defences": _defences(load_config(RunFolder(result.outdir).config)),
-        **{key: summary[key] for key in ("model_sha256", "rounds", "test", "bytes_up", "bytes_down")},
-        "synthetic": summary["data"]["synthetic"],
-        "train_seconds": sum(line["train_seconds"] for line in result.history),
-    }
+def _audited_run(result: Result, earlier: AuditedRun | None) -> AuditedRun:
+    """Describes a run, and keeps the earlier attacks on it if its model is still the same."""
+    summary = (folder := RunFolder(result.outdir)).read_summary()
+    return AuditedRun(
+        defences=_defences(load_config(folder.config)),
+        **summary.model_dump(include={"model_sha256", "rounds", "test", "bytes_up", "bytes_down"}),
+        synthetic=summary.data.synthetic,
+        train_seconds=sum(line["train_seconds"] for line in result.history),
+        attacks=earlier.attacks if earlier and earlier.model_sha256 == summary.model_sha256 else {},
+    )
 
 
-def attacks_on(path: Path, names: Sequence[str], effort: Effort) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each attack's findings on a finished simulation."""
+def attacks_on(path: Path, names: Sequence[str], effort: Effort) -> Iterator[tuple[str, AttackResult]]:
+    """Tries each attack on a finished simulation."""
     if not names:
         return
     folder = RunFolder(path)
-    config = load_config(folder.config)
-    experiment = Experiment(config)
-    subject = Subject(experiment, Checkpoint(folder.checkpoint), effort.samples, effort.trials)
+    experiment = Experiment(load_config(folder.config))
+    target = TargetRun(experiment, Checkpoint(folder.checkpoint), effort)
     with folder.locked(), machine.torch_settings(experiment.parallelism().threads), torch.random.fork_rng(devices=[]):
         for number, name in enumerate(names, start=1):
             log.info("Attack %d/%d on %s: %s", number, len(names), path, name)
             try:
-                if not subject.first.model:
+                if not target.first.model:
                     raise NotApplicable("every tensor is private")
-                yield name, {"findings": [asdict(finding) for finding in ATTACKS[name](subject)]}
+                yield name, AttackResult(findings=list(ATTACKS[name](target)))
             except NotApplicable as reason:
-                yield name, {"findings": [], "skipped": str(reason)}
+                yield name, AttackResult(findings=[], skipped=str(reason))

@@ -1,4 +1,4 @@
-"""Hyper-parameter search, on validation data alone."""
+"""Tuning searches for hyper-parameters on validation data alone."""
 
 from fedvul.core.errors import require
 

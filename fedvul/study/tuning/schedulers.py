@@ -1,11 +1,11 @@
-"""Which candidates train, and for how long.
+"""A scheduler decides which candidates train and for how long, by their scores on the objective.
 
 A search follows from its seed and the scores alone. So it resumes by being replayed, and runs as well on a look-up
 table as on real training.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, count, product
 from typing import Any, NamedTuple
@@ -13,28 +13,54 @@ from typing import Any, NamedTuple
 import optuna
 
 from fedvul.config.search import SearchSettings
-from fedvul.core.errors import InputError
+from fedvul.core.errors import InputError, suggest
+from fedvul.core.progress import log
 from fedvul.core.streams import stream, stream_seed
-from fedvul.study.tuning.objective import Objective
+from fedvul.results.metrics.fairness import lower_is_better
+from fedvul.results.search_file import Step
 from fedvul.study.tuning.space import Space, Values
 
 ROUNDS, RATE = "federate.total_round_num", "federate.sample_client_rate"
 _MOST_TRIALS = 100_000
-#: Whole-number keys that can change in mid-run. Most others size the model.
+#: These whole-number keys can change in mid-run. Most others size the model.
 _SCHEDULABLE = ("train.", "dataloader.", "grad.", "federate.sample_client_")
+#: FederatedScope sums clients up in these ways. The figures here are of all validation examples together.
+_POOLED, _UNWEIGHTED = ("", "client_summarized_weighted_avg", "server_global_eval"), "client_summarized_avg"
 
 
 @dataclass(frozen=True)
-class Step:
-    """A stretch of one trial's training. Its scores are None until it is done, and when it failed."""
+class Objective:
+    """An objective is the validation figure that a search improves."""
 
-    trial: int
-    values: Values
-    end: int  # the round to reach
-    start: int = 0
-    parent: int | None = None  # the trial whose checkpoint this one starts from
-    best: float | None = None  # of all its rounds so far
-    latest: float | None = None
+    name: str
+    larger_better: bool
+
+    @classmethod
+    def of(cls, settings: SearchSettings) -> "Objective":
+        group, _, name = settings.metric.lower().rpartition(".")
+        if not name.startswith("val_"):
+            raise InputError(f"hpo.metric {settings.metric}: a search uses validation only. Name a val_ figure.")
+        if group == _UNWEIGHTED:
+            log.warning("hpo.metric %s: clients count by their validation examples here, not equally.", settings.metric)
+        elif group not in _POOLED:
+            raise InputError(f"hpo.metric {settings.metric}: there are no {group} figures. Write {name} alone.")
+        usual = not lower_is_better(name)
+        # FederatedScope's `loss` is the sum, which ranks as the mean does.
+        name = "val_avg_loss" if name == "val_loss" else name
+        return cls(name, usual if settings.larger_better is None else settings.larger_better)
+
+    def require_among(self, figures: Collection[str]) -> None:
+        if self.name not in figures:
+            raise InputError(f"hpo.metric: these runs have no {self.name}. {suggest(self.name, figures)}")
+
+    def cost(self, score: float | None) -> float:
+        """Sorts the best first, and a failure last."""
+        return math.inf if score is None else -score if self.larger_better else score
+
+    def scores(self, history: Iterable[Mapping[str, Any]]) -> tuple[float | None, float | None]:
+        """Returns the best score of a run's rounds, and the latest."""
+        found = [value for line in history if (value := line.get(self.name)) is not None and math.isfinite(value)]
+        return (min(found, key=self.cost), found[-1]) if found else (None, None)
 
 
 class Rung(NamedTuple):
@@ -43,7 +69,7 @@ class Rung(NamedTuple):
     rate: float | None = None
 
 
-#: Carries out steps, and gives them back in the same order with their scores.
+#: It carries out steps, and gives them back in the same order with their scores.
 Advance = Callable[[list[Step]], list[Step]]
 
 
@@ -51,11 +77,9 @@ class Search:
     def __init__(self, settings: SearchSettings, space: Space, objective: Objective, rounds: int, seed: int) -> None:
         self.settings, self.space, self.objective, self.rounds, self.seed = settings, space, objective, rounds, seed
         self.kind = settings.scheduler.removeprefix("wrap_")
-        #: A population is judged by the weights that it has now, since those are what is handed on.
-        self.judged_by = "latest" if self.kind == "pbt" else "best"
         self._on_rate = settings.sha.resource == "sample_client_rate"
         self._numbers = count(1)
-        self._refuse_nonsense()
+        self._check_settings()
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         own_seed = stream_seed(seed, "candidates") % 2**32
         sampler: optuna.samplers.BaseSampler = optuna.samplers.RandomSampler(own_seed)
@@ -64,28 +88,29 @@ class Search:
         self._study = optuna.create_study(sampler=sampler)
 
     def run(self, advance: Advance) -> list[Step]:
-        """The steps that went all the way, best first."""
+        """Returns the last steps of the trials that ran to the end, best first."""
         if self.kind == "pbt":
-            finalists = self._evolve(advance)
+            finalists = self._run_pbt(advance)
         elif self.kind == "tpe":
-            finalists = self._learn(advance)
+            finalists = self._run_tpe(advance)
         elif self.kind in ("sha", "hb"):
-            finalists = [step for rungs in self.brackets() for step in self._halve(advance, rungs)]
+            finalists = [step for rungs in self.brackets() for step in self._run_halving(advance, rungs)]
         else:
-            finalists = advance([self._whole(values) for values in self._candidates()])
+            finalists = advance([self._whole_trial(values) for values in self._candidates()])
         return self._ranked(finalists)
 
     def score(self, step: Step) -> float | None:
-        return getattr(step, self.judged_by)
+        """Judges a population by the weights that it has now, since those are what is handed on."""
+        return step.latest if self.kind == "pbt" else step.best
 
     def length(self, step: Step) -> int:
-        """The rounds of the trial's run, should it go all the way."""
+        """Returns the number of rounds that the trial will have if it is never dropped."""
         if self.kind in ("sha", "hb"):
             return max(rungs[-1].end for rungs in self.brackets())
         return self.rounds if self.kind == "pbt" else step.end
 
     def planned_rounds(self) -> int:
-        """At most: trials can fail or stop early."""
+        """Returns an upper bound, since trials can fail or stop early."""
         if self.kind in ("sha", "hb"):
             stages = (pair for rungs in self.brackets() for pair in zip([Rung(0, 0), *rungs], rungs, strict=False))
             return sum(rung.trials * (rung.end - before.end) for before, rung in stages)
@@ -118,14 +143,14 @@ class Search:
         return self._rungs(sizes, [most / shrink**depth for depth in reversed(range(len(sizes)))])
 
     def _rungs(self, sizes: list[int], budgets: Sequence[float]) -> list[Rung]:
-        """Budgets are rounds reached, or else rates, at which the stages share the rounds equally."""
+        """Takes budgets as rounds to reach, or else as sampling rates, and then the stages share the rounds equally."""
         rungs, end = [], 0
         for stage, (size, budget) in enumerate(zip(sizes, budgets, strict=True), start=1):
             end = max(end + 1, round(self.rounds * stage / len(sizes) if self._on_rate else budget))
             rungs.append(Rung(size, end, budget if self._on_rate else None))
         return rungs
 
-    def _halve(self, advance: Advance, rungs: list[Rung]) -> list[Step]:
+    def _run_halving(self, advance: Advance, rungs: list[Rung]) -> list[Step]:
         steps = [Step(next(self._numbers), self._draw()[1], 0) for _ in range(rungs[0].trials)]
         for rung in rungs:
             rate = {} if rung.rate is None else {RATE: rung.rate}
@@ -133,17 +158,19 @@ class Search:
             steps = self._ranked(advance([Step(s.trial, s.values | rate, rung.end, s.end) for s in survivors]))
         return steps
 
-    def _learn(self, advance: Advance) -> list[Step]:
+    def _run_tpe(self, advance: Advance) -> list[Step]:
         done: list[Step] = []
         while left := self._trials() - len(done):
-            tickets, drawn = zip(*(self._draw() for _ in range(min(left, self.settings.num_workers or 1))), strict=True)
-            done += (steps := advance([self._whole(values) for values in drawn]))
-            for ticket, step in zip(tickets, steps, strict=True):
-                self._study.tell(ticket, self.objective.cost(step.best))
+            asked_for, drawn = zip(
+                *(self._draw() for _ in range(min(left, self.settings.num_workers or 1))), strict=True
+            )
+            done += (steps := advance([self._whole_trial(values) for values in drawn]))
+            for asked, step in zip(asked_for, steps, strict=True):
+                self._study.tell(asked, self.objective.cost(step.best))
         return done
 
-    def _evolve(self, advance: Advance) -> list[Step]:
-        """After each stage, the worst fifth make way for perturbed copies of the best fifth."""
+    def _run_pbt(self, advance: Advance) -> list[Step]:
+        """Replaces the worst fifth after each stage with perturbed copies of the best fifth."""
         size, goal = self.settings.init_cand_num, self.settings.pbt.perf_threshold
         stages, fifth = min(self.settings.pbt.max_stage, self.rounds), max(1, size // 5)
         members = [Step(next(self._numbers), self._draw()[1], 0) for _ in range(size)]
@@ -158,14 +185,14 @@ class Search:
             while len(members) < size:
                 parent = ranked[rng.integers(min(fifth, len(ranked)))]
                 moved = {
-                    key: self.space[key].perturbed(parent.values[key], rng.random() < 0.5) for key in self._pliable
+                    key: self.space[key].perturbed(parent.values[key], rng.random() < 0.5) for key in self._perturbable
                 }
                 members.append(Step(next(self._numbers), parent.values | moved, end, end, parent.trial))
         return ranked
 
     @property
-    def _pliable(self) -> list[str]:
-        """The keys that can change under a model in training. A copy inherits the others."""
+    def _perturbable(self) -> list[str]:
+        """Returns the keys that can change under a model in training. A copy inherits the others."""
         return [
             key
             for key, dimension in self.space.items()
@@ -190,19 +217,19 @@ class Search:
     def _trial_rounds(self) -> int:
         return int(self.settings.sha.budgets[-1]) if self.settings.sha.budgets else self.rounds
 
-    def _whole(self, values: Values) -> Step:
+    def _whole_trial(self, values: Values) -> Step:
         return Step(next(self._numbers), values, int(values.get(ROUNDS, self._trial_rounds())))
 
     def _draw(self) -> tuple[optuna.Trial, Values]:
-        ticket = self._study.ask({key: dimension.distribution() for key, dimension in self.space.items()})
-        return ticket, {key: dimension.value(ticket.params[key]) for key, dimension in self.space.items()}
+        asked = self._study.ask({key: dimension.distribution() for key, dimension in self.space.items()})
+        return asked, {key: dimension.value(asked.params[key]) for key, dimension in self.space.items()}
 
     def _ranked(self, steps: list[Step]) -> list[Step]:
-        """Without those that failed."""
+        """Sorts the steps from best to worst, and drops those that failed."""
         scored = (step for step in steps if self.score(step) is not None)
         return sorted(scored, key=lambda step: (self.objective.cost(self.score(step)), step.trial))
 
-    def _refuse_nonsense(self) -> None:
+    def _check_settings(self) -> None:
         scheduler, budgets = f"hpo.scheduler {self.settings.scheduler}", self.settings.sha.budgets
         if self._on_rate and self.kind not in ("sha", "hb"):
             raise InputError(f"hpo.sha.resource sample_client_rate is for sha and hb, not {scheduler}.")
@@ -215,7 +242,7 @@ class Search:
         for key in [*own_keys, RATE, "federate.sample_client_num"] if self._on_rate else own_keys:
             if key in self.space:
                 raise InputError(f"{scheduler} sets {key} itself. Drop that key from the search space.")
-        if self.kind == "pbt" and (self.settings.init_cand_num < 2 or not self._pliable):
+        if self.kind == "pbt" and (self.settings.init_cand_num < 2 or not self._perturbable):
             raise InputError(
                 f"{scheduler} needs hpo.init_cand_num 2 or more, and a number in the search space that can change "
                 "during a run, such as train.optimizer.lr."

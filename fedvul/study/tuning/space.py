@@ -1,8 +1,9 @@
-"""A search space, in FederatedScope's file format."""
+"""A search space is read from FederatedScope's file format, and gives each key a range or a list of choices."""
 
+import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,10 @@ from optuna import distributions
 
 from fedvul.config.trees import read_yaml
 from fedvul.core.errors import InputError, suggest
-from fedvul.core.fields import Bounds
 from fedvul.core.settings import Key
+from fedvul.core.validation import coerce
 
-#: A point of a space, by config key.
+#: A point of a space has a value for each config key.
 Values = dict[str, Any]
 
 #: `default_value` means nothing to a search, and FederatedScope's files may have it.
@@ -40,20 +41,20 @@ class Range:
         return kind(self.lower, self.upper, log=self.log)
 
     def value(self, drawn: float) -> Any:
-        """Inside the range, and with no more digits than a person would copy."""
+        """Keeps a drawn value inside the range, with no more digits than a person would copy."""
         return min(self.upper, max(self.lower, round(drawn) if self.whole else float(f"{drawn:.6g}")))
 
     def points(self, count: int) -> list[Any]:
         spaced = (np.geomspace if self.log else np.linspace)(self.lower, self.upper, count)
         return list(dict.fromkeys(map(self.value, spaced.tolist())))
 
-    def anywhere(self, rng: np.random.Generator) -> Any:
-        margin = 0.499 * self.whole  # or rounding would halve the chance of either end
+    def sample(self, rng: np.random.Generator) -> Any:
+        margin = 0.499 if self.whole else 0  # or rounding would halve the chance of either end
         ends = (self.lower - margin, self.upper + margin)
         return self.value(math.exp(rng.uniform(*np.log(ends))) if self.log else rng.uniform(*ends))
 
     def neighbour(self, value: float, width: float, rng: np.random.Generator) -> Any:
-        """From a window around `value` that spans the share `width` of the range."""
+        """Draws from a window around `value` that spans the share `width` of the range."""
         shift = width * rng.uniform(-0.5, 0.5)
         return self.value(
             value * (self.upper / self.lower) ** shift if self.log else value + (self.upper - self.lower) * shift
@@ -87,11 +88,11 @@ class Choices:
     def points(self, count: int) -> list[Any]:
         return list(self.choices)
 
-    def anywhere(self, rng: np.random.Generator) -> Any:
+    def sample(self, rng: np.random.Generator) -> Any:
         return self.choices[rng.integers(len(self.choices))]
 
     def neighbour(self, value: Any, width: float, rng: np.random.Generator) -> Any:
-        return self.anywhere(rng) if rng.random() < width else value
+        return self.sample(rng) if rng.random() < width else value
 
     def perturbed(self, value: float, up: bool) -> Any:
         ordered = sorted(self.choices)
@@ -103,7 +104,7 @@ Space = dict[str, Dimension]
 
 
 def read_space(path: Path, keys: Mapping[str, Key]) -> Space:
-    """Checks the file's form. Whether its keys and values suit a config is for `Recipe` to say."""
+    """Checks the file's form. Whether its keys and values suit a config is for `TrialConfigs` to say."""
     tree = read_yaml(path)
     try:
         if not tree:
@@ -126,24 +127,17 @@ def _dimension(name: str, entry: Any, key: Key | None) -> Dimension:
         raise InputError(
             f"{name} has {odd[0]!r}, which the type {kind} does not take. {suggest(odd[0], _FIELDS[kind])}"
         )
-    free = Key(name, Any, None, "", Bounds(), False, None)
     if kind == "cate":
         if not (isinstance(given := entry.get("choices"), list) and given):
             raise InputError(f"{name} needs a list of choices, such as [16, 32].")
-        choices = [_plain((key or free).coerce(choice)) for choice in given]
+        choices = [key.coerce(choice) if key else coerce(name, choice, Any) for choice in given]
+        choices = json.loads(json.dumps(choices))  # They must equal what is read back from the journal.
         return Choices(tuple(choice for place, choice in enumerate(choices) if choice not in choices[:place]))
     if key and key.type is int and kind == "float":
         raise InputError(f"{name} is a whole number. Give it the type int.")
     number = int if kind == "int" else float
-    lower, upper, log = (
-        replace(free, name=f"{part} of {name}", type=wanted).coerce(entry.get(part, default))
-        for part, wanted, default in (("lower", number, ""), ("upper", number, ""), ("log", bool, False))
-    )
+    lower, upper = (coerce(f"{end} of {name}", entry.get(end, ""), number) for end in ("lower", "upper"))
+    log = coerce(f"log of {name}", entry.get("log", False), bool)
     if lower > upper or (log and lower <= 0):
-        raise InputError(f"{name} needs {'0 < ' * log}lower <= upper, and has {lower:g} and {upper:g}.")
+        raise InputError(f"{name} needs {'0 < ' if log else ''}lower <= upper, and has {lower:g} and {upper:g}.")
     return Range(lower, upper, log, kind == "int")
-
-
-def _plain(value: Any) -> Any:
-    """As it will be read back from JSON."""
-    return list(value) if isinstance(value, tuple) else value

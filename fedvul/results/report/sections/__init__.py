@@ -1,46 +1,43 @@
-"""The sections of a page, in order. A section is a function that gives None when its data is not there."""
+"""The sections of a report are listed here, in the order of the page.
 
-from functools import partial
+To add one, write a function in this package and name it in one of the lists. It takes the `Runs`, the `Study` or one
+`Grid` of it, and returns a `PageSection`, or None if there is no data for it.
+"""
 
-from fedvul.results.report.blocks import Section
-from fedvul.results.report.folders import Runs
-from fedvul.results.report.sections import study
-from fedvul.results.report.sections.clients import clients
-from fedvul.results.report.sections.contents import contents, sent, settings
-from fedvul.results.report.sections.costs import costs
-from fedvul.results.report.sections.data import audit, holdings
-from fedvul.results.report.sections.learning import learning
-from fedvul.results.report.sections.part import part, part_up_close
-from fedvul.results.report.sections.privacy import leakage, privacy_budget
-from fedvul.results.report.sections.scores import mistakes, scores, weaknesses
-from fedvul.results.report.sections.verdict import verdict
-from fedvul.results.report.study_folder import Study
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from fedvul.results.report.blocks import PageSection
+from fedvul.results.report.runs import Runs
+from fedvul.results.report.sections import clients, grid, privacy, provenance, scores, study, training, verdict
+from fedvul.results.report.studies import Study
 
 OF_RUNS = (
-    verdict,
-    contents,
-    learning,
-    clients,
-    scores,
-    weaknesses,
-    mistakes,
-    holdings,
-    audit,
-    privacy_budget,
-    leakage,
-    costs,
-    sent,
-    settings,
+    verdict.verdict,
+    provenance.contents,
+    training.learning,
+    clients.clients,
+    scores.scores,
+    scores.weaknesses,
+    scores.mistakes,
+    clients.class_counts,
+    provenance.audit,
+    privacy.privacy_budget,
+    privacy.leakage,
+    training.costs,
+    privacy.sent,
+    provenance.settings,
 )
+BEFORE_THE_GRIDS = (study.verdict, study.unfinished_runs)
+OF_EACH_GRID = (grid.results, grid.up_close)
+AFTER_THE_GRIDS = (study.audit, study.settings)
 
 
-def of_runs(runs: Runs) -> list[partial[Section | None]]:
-    return [partial(section, runs) for section in OF_RUNS]
-
-
-def of_study(subject: Study) -> list[partial[Section | None]]:
-    return [
-        *(partial(section, subject) for section in (study.verdict, study.unfinished_runs)),
-        *(partial(section, each) for each in subject.parts for section in (part, part_up_close)),
-        *(partial(section, subject) for section in (study.audit, study.settings)),
-    ]
+def sections_of(source: Runs | Study) -> Iterator[tuple[Callable[[Any], PageSection | None], object]]:
+    """Yields each section's function with its argument."""
+    if isinstance(source, Runs):
+        yield from ((make, source) for make in OF_RUNS)
+    else:
+        yield from ((make, source) for make in BEFORE_THE_GRIDS)
+        yield from ((make, each) for each in source.grids if each.ranking for make in OF_EACH_GRID)
+        yield from ((make, source) for make in AFTER_THE_GRIDS)

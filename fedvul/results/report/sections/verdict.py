@@ -1,17 +1,16 @@
-"""The answer, in words. It claims no more than the test split can carry."""
+"""The verdict gives a run's result in words, and claims no more than the test split supports."""
 
 import math
 from collections.abc import Iterator
 from typing import Any
 
 from fedvul.results.metrics.fairness import spread
-from fedvul.results.report.blocks import Block, Notes, Section, Tile
-from fedvul.results.report.canvas import colours
-from fedvul.results.report.estimates import margin_on_test, prevalence
-from fedvul.results.report.folders import Run, Runs
-from fedvul.results.report.sections.clients import at_home, on_own_share
-from fedvul.results.report.sections.contents import rounds_done
-from fedvul.results.report.wording import capital, count, counted, direction, figure, listed, percent
+from fedvul.results.report.blocks import Block, Notes, PageSection, Tile
+from fedvul.results.report.charts import colours
+from fedvul.results.report.runs import Run, Runs
+from fedvul.results.report.sections.clients import gains_on_own_share, on_own_share
+from fedvul.results.report.sections.provenance import rounds_done
+from fedvul.results.wording import capital, count, counted, direction, figure, listed, percent
 
 SYNTHETIC = "The data is synthetic: it shows how fedvul works, and not how well it does on real data."
 
@@ -22,32 +21,32 @@ _MEANINGS = {"alone": "the clients' mean", "federated": "no data shared", "poole
 _WEAK = 0.7
 
 
-def verdict(runs: Runs) -> Section:
+def verdict(runs: Runs) -> PageSection:
     run, tested = runs.main, runs.tested
     notes = list(_caveats(runs))
     if not tested or run.test.get(run.metric) is None:
-        return Section(_without_result(runs), [Notes(notes)] if notes else [], _so_far(run))
+        return PageSection(_without_result(runs), [Notes(notes)] if notes else [], _so_far(run))
     found = _compared(runs)
     compares = found.get("alone") is not None and found.get("federated") is not None
     title, lead = _comparison(runs, found) if compares else _on_its_own(run)
-    blocks: list[Block] = [*_tiles(found, run), Notes([*_in_practice(run), *at_home(runs), *notes])]
-    return Section(title, blocks, lead)
+    blocks: list[Block] = [*_tiles(found, run), Notes([*_in_practice(run), *gains_on_own_share(runs), *notes])]
+    return PageSection(title, blocks, lead)
 
 
 def _compared(runs: Runs) -> dict[str, Any]:
-    """Each run's figure. Personalised models see their own client's data only, so then the others are held to that."""
+    """Returns each run's figure. If one has personalised models, all are judged on each client's own data."""
     metric = runs.main.metric
     if not runs.main.is_personal:
-        return {arm: run.test.get(metric) for arm, run in runs.tested.items()}
-    return {arm: spread(metric, own, [1] * len(own))["mean"] for arm, own in on_own_share(runs).items()}
+        return {variant: run.test.get(metric) for variant, run in runs.tested.items()}
+    return {variant: spread(metric, own, [1] * len(own))["mean"] for variant, own in on_own_share(runs).items()}
 
 
 def _without_result(runs: Runs) -> str:
     run = runs.main
-    if run.summary:
+    if run.has_summary:
         return "The run finished, but has no test figures."
-    whose = "This run" if len(runs) == 1 else f"The {run.arm} run"
-    if "summary.json" in run.damage:
+    whose = "This run" if len(runs) == 1 else f"The {run.variant} run"
+    if run.folder.summary in run.damage:
         return f"{whose} has a summary that cannot be read."
     if runs.kind == "site":
         return "This site has not received the final model."
@@ -58,7 +57,7 @@ def _without_result(runs: Runs) -> str:
 
 def _so_far(run: Run) -> str:
     curve = run.curve(f"val_{run.metric}")
-    why = "No site has test data, or none shared its counts." if run.summary else "There are no test figures yet."
+    why = "No site has test data, or none shared its counts." if run.has_summary else "There are no test figures yet."
     if not curve:
         return why
     best = max(curve, key=lambda at: direction(run.metric) * curve[at])
@@ -69,7 +68,7 @@ def _comparison(runs: Runs, found: dict[str, Any]) -> tuple[str, str]:
     tested, metric, personal = runs.tested, runs.main.metric, runs.main.is_personal
     alone, federated = found["alone"], found["federated"]
     name, gain = runs.main.title(metric), direction(metric) * (federated - alone)
-    margins = [margin_on_test(tested[arm], metric) for arm in ("alone", "federated")]
+    margins = [tested[variant].margin_on_test(metric) for variant in ("alone", "federated")]
     chance = None if personal or None in margins else math.hypot(*filter(None, margins))
     if abs(gain) <= (chance or 0):
         outcome = "Federating made no clear difference"
@@ -77,33 +76,32 @@ def _comparison(runs: Runs, found: dict[str, Any]) -> tuple[str, str]:
         outcome = f"Federating came out {'ahead' if gain > 0 else 'behind'}"
     else:
         outcome = "Federating paid" if gain > 0 else "Federating did not pay"
-    lead = ["Each figure is the mean over the clients, on their own test data."] * personal
+    lead = ["Each figure is the mean over the clients, on their own test data."] if personal else []
     if tested["alone"].shares_test_split and not personal:
-        own = [client["test"].get(metric) for client in tested["alone"].clients]
+        own = [client.test.get(metric) for client in tested["alone"].summary.clients]
         beaten = sum(value is not None and direction(metric) * (federated - value) > 0 for value in own)
         lead.append(f"On the same test split, the federated model beats {beaten} of {len(own)} clients' own models.")
     if (pooled := found.get("pooled")) is not None:
         room = direction(metric) * (pooled - alone)
         closed = f", so federating closes {percent(gain / room)} of the gap" if (chance or 0) < gain < room else ""
         lead.append(f"Pooling all the data gives {figure(pooled)}{closed}.")
-    if chance is not None:
-        lead.append(f"Chance in the test split could explain a difference of up to {figure(chance)}.")
-    else:
-        lead.append(_NO_INTERVAL)
+    by_chance = f"Chance in the test split could explain a difference of up to {figure(chance)}."
+    lead.append(_NO_INTERVAL if chance is None else by_chance)
     return f"{outcome}: {name} {figure(federated)}, against {figure(alone)} alone.", " ".join(lead)
 
 
 def _on_its_own(run: Run) -> tuple[str, str]:
     metric, model = run.metric, _model(run)
-    value, chance = run.test[metric] or 0.0, margin_on_test(run, metric)
-    score = f"{run.title(metric)} {figure(value)}" + " on average" * (run.arm == "alone")
-    where = f"On {_test_size(run)}" + " at this site" * ("site" in run.summary)
+    value, chance = run.test[metric] or 0.0, run.margin_on_test(metric)
+    score = f"{run.title(metric)} {figure(value)}" + (" on average" if run.variant == "alone" else "")
+    size, noun = run.summary.data.test, "test function" if run.detects else "test example"
+    where = f"On {counted(size, noun) if size else 'the test split'}" + (" at this site" if run.summary.site else "")
     if chance is not None:
         span = f"{figure(max(0, value - chance))} to {figure(min(1, value + chance))}"
-        finding = "tells vulnerable code from safe" + ", but weakly" * (value < _WEAK)
+        finding = "tells vulnerable code from safe" + (", but weakly" if value < _WEAK else "")
         finding = finding if value - chance > 0.5 else "is not clearly better than guessing"
         return f"{model} {finding}: {score}.", f"{where}, the 95% interval is {span}, and guessing gives 0.5."
-    constants = [own[metric] for own in (run.summary.get("baselines") or {}).values() if own.get(metric) is not None]
+    constants = [own[metric] for own in run.summary.baselines.values() if own.get(metric) is not None]
     if not constants:
         return f"{model} reaches {score}.", f"{where}."
     best = max(constants, key=lambda constant: direction(metric) * constant)
@@ -113,30 +111,27 @@ def _on_its_own(run: Run) -> tuple[str, str]:
 
 
 def _model(run: Run) -> str:
-    return "A client's personalised model" if run.is_personal else _MODELS[run.arm]
-
-
-def _test_size(run: Run) -> str:
-    noun = "test function" if run.detects else "test example"
-    return counted(run.data["test"], noun) if run.data.get("test") else "the test split"
+    return "A client's personalised model" if run.is_personal else _MODELS[run.variant]
 
 
 def _tiles(found: dict[str, Any], run: Run) -> Iterator[Tile]:
     if len(found) > 1:
-        for (arm, value), colour in zip(found.items(), colours(list(found)), strict=True):
-            yield Tile(capital(arm), figure(value), f"{run.title(run.metric)}, {_MEANINGS[arm]}", colour)
+        for variant, colour in colours(found).items():
+            yield Tile(
+                capital(variant), figure(found[variant]), f"{run.title(run.metric)}, {_MEANINGS[variant]}", colour
+            )
     else:
         usual: list[str] = [name for name in ("f1", "mcc", "acc") if name in run.test] or list(run.test)
         for name in list(dict.fromkeys([run.metric, *usual]))[:3]:
             yield Tile(capital(run.title(name)), figure(run.test[name]), "on the test split")
-    if run.clients:
+    if run.summary.clients:
         model = run.setting("model.pretrained").rstrip("/").rpartition("/")[2] or run.setting("model.type")
-        rounds = counted(run.summary.get("rounds", len(run.history)), "round")
-        yield Tile("Clients", count(len(run.clients)), ", ".join(filter(None, [model, run.method, rounds])))
+        rounds = counted(run.rounds_tested, "round")
+        yield Tile("Clients", count(len(run.summary.clients)), ", ".join(filter(None, [model, run.method, rounds])))
 
 
 def _in_practice(run: Run) -> Iterator[str]:
-    recall, precision, share = run.test.get("recall"), run.test.get("precision"), prevalence(run)
+    recall, precision, share = run.test.get("recall"), run.test.get("precision"), run.prevalence
     if run.task == "binary" and recall is not None and share is not None:
         model = f"At its threshold, {_model(run).lower()}"
         if precision is None:
@@ -150,20 +145,21 @@ def _in_practice(run: Run) -> Iterator[str]:
 
 def _caveats(runs: Runs) -> Iterator[str]:
     run = runs.main
-    for arm, each in runs.items():
-        if each.summary and not each.is_finished:
-            yield f"The {arm} run went on after its test figures were taken, and has not finished: {rounds_done(each)}."
-        elif not each.summary and each is not run:
-            yield f"The {arm} run has no result, and is left out of the comparison: {rounds_done(each)}."
-    if apart := [arm for arm, each in runs.items() if each.test and arm not in runs.tested and each is not run]:
-        yield f"Not compared, since the data or its splits differ from the {run.arm} run's: {listed(apart)}."
-    if run.summary.get("own_models") == "mean":
+    for name, each in runs.items():
+        if each.has_summary and not each.is_finished:
+            done = rounds_done(each)
+            yield f"The {name} run went on after its test figures were taken, and has not finished: {done}."
+        elif not each.has_summary and each is not run:
+            yield f"The {name} run has no result, and is left out of the comparison: {rounds_done(each)}."
+    if apart := [name for name, each in runs.items() if each.test and name not in runs.tested and each is not run]:
+        yield f"Not compared, since the data or its splits differ from the {run.variant} run's: {listed(apart)}."
+    if run.summary.own_models == "mean":
         yield "The clients' tasks differ, so each figure is a mean over those that have it."
-    if warnings := run.summary.get("warnings"):
+    if warnings := run.summary.warnings:
         yield f"The audit has {counted(len(warnings), 'warning')}, below, which may bear on these figures."
-    if run.data.get("synthetic"):
+    if run.summary.data.synthetic:
         yield SYNTHETIC
-    if runs.kind == "run" and run.arm == "federated" and runs.tested:
+    if runs.kind == "run" and run.variant == "federated" and runs.tested:
         yield "One run cannot say whether federating paid. `fedvul study` can compare it with training alone."
     elif runs.kind == "comparison" and runs.tested:
         yield "This is one seed; `fedvul study` repeats a comparison over several."

@@ -1,46 +1,43 @@
-"""Figures and their names, as a reader sees them."""
+"""Tables, reports and logs share these ways of writing figures and their names."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fedvul.results.metrics.fairness import lower_is_better
 
 UNDEFINED = "n/a"
 
-_TITLES = {
-    "acc": "accuracy",
-    "f1": "F1",
-    "mcc": "MCC",
-    "roc_auc": "ROC-AUC",
-    "pr_auc": "PR-AUC",
-    "vd_s": "VD-S",
-    "avg_loss": "loss",
-    "mse": "MSE",
-    "rmse": "RMSE",
-    "mae": "MAE",
-}
+_ACRONYMS = ("f1", "mcc", "roc_auc", "pr_auc", "vd_s", "mse", "rmse", "mae")
+_TITLES = {"acc": "accuracy", "avg_loss": "loss"} | {name: name.upper().replace("_", "-") for name in _ACRONYMS}
 _CHOOSES_ROUNDS = {"binary": "roc_auc", "cwe": "f1"}
 _TIME_UNITS = ((86400, "days"), (3600, "h"), (60, "min"))
 _BARE_VALUE = re.compile(r"[-+]?\.?\d[-+.\de]*|true|false")
 
 
 def metric_title(name: str, macro: bool = False) -> str:
-    return "macro " * (macro and name in ("precision", "recall", "f1")) + _TITLES.get(name, name)
+    title = _TITLES.get(name, name)
+    return f"macro {title}" if macro and name in ("precision", "recall", "f1") else title
 
 
 def label_title(axis: str, label: str) -> str:
-    """A number or a switch says nothing without its key: alpha 0.5."""
+    """Puts the key before a number or a switch, which says nothing alone: alpha 0.5."""
     return f"{axis.rpartition('.')[2]} {label}" if _BARE_VALUE.fullmatch(label) else label
 
 
+def describe_cell(labels: Mapping[str, str], part: str = "grid", seed: int | None = None) -> str:
+    """Names a point of a study's grid. A study without parts has one called "grid", which goes unsaid."""
+    words = ["" if part == "grid" else part, *(f"{axis} {label}" for axis, label in labels.items())]
+    return ", ".join(filter(None, [*words, "" if seed is None else f"seed {seed}"]))
+
+
 def headline_metric(task: str, known: Sequence[str]) -> str:
-    """What the task chooses its rounds by, or else its first figure that is not the loss."""
+    """Returns the metric by which the task chooses its best round, or else the first that is not a loss."""
     preferred = [name for name in known if name == _CHOOSES_ROUNDS.get(task)]
     return next(iter(preferred + sorted(known, key=lambda name: "loss" in name)), "")
 
 
 def direction(metric: str) -> int:
-    """1 where higher is better, and -1 where lower is."""
+    """Returns 1 where higher is better, and -1 where lower is."""
     return -1 if lower_is_better(metric) else 1
 
 
@@ -57,11 +54,11 @@ def count(value: float | None) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def scaled(value: float | None, unit: str = "") -> str:
-    """To three digits with an SI prefix: 1.05 MB."""
+    """Writes a quantity to three digits with an SI prefix: 1.05 MB."""
     if value is None:
         return UNDEFINED
     power = sum(abs(value) >= 999.5 * 1000**step for step in range(6))
@@ -81,3 +78,8 @@ def listed(items: Sequence[str]) -> str:
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def cut_note(shown: int, total: int, what: str) -> str:
+    """Tells the reader of a caption that only some items are shown, if so. `what` has a {} for the total."""
+    return f" The {shown} {what.format(count(total))}." if shown < total else ""

@@ -1,10 +1,11 @@
-"""Tables as Markdown and LaTeX. Whatever a user wrote stays text."""
+"""Tables are written as Markdown and LaTeX, with escapes that keep a user's labels plain text."""
 
 import re
+from collections.abc import Sequence
 from itertools import groupby
 
 from fedvul.core.progress import printable
-from fedvul.study.tables import Entry, Table
+from fedvul.results.tables.layout import Entry, StudyTable
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")  # within a word, _ is no emphasis
 _LATEX = str.maketrans(
@@ -23,8 +24,12 @@ def latex_text(text: str) -> str:
     return _one_line(text).translate(_LATEX)
 
 
-def markdown(table: Table) -> str:
-    """Padded, so that it also reads well on a terminal."""
+def as_markdown(tables: Sequence[StudyTable]) -> str:
+    return "\n".join(f"## {markdown_text(table.title)}\n\n{markdown(table)}" for table in tables)
+
+
+def markdown(table: StudyTable) -> str:
+    """Pads the columns, so that the table also reads well on a terminal."""
     if not table.rows:
         return "No finished run has figures for this table.\n"
     titles = [", ".join(filter(None, column[:-1])) + f" {column[-1]}" for column in table.columns]
@@ -42,8 +47,8 @@ def markdown(table: Table) -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in padded) + f"\n{note}\n"
 
 
-def latex(table: Table) -> str:
-    """Needs the booktabs package."""
+def latex(table: StudyTable) -> str:
+    """Writes a table that needs the booktabs package."""
     if not table.rows:
         return ""
     left = len(table.corner)
@@ -53,7 +58,7 @@ def latex(table: Table) -> str:
         last = level == levels[-1]
         spans = [(key[-1], len(list(run))) for key, run in groupby(column[: level + 1] for column in table.columns)]
         titles = [rf"\multicolumn{{{span}}}{{c}}{{{latex_text(title)}}}" for title, span in spans]
-        head.append([*(latex_text(title) * last for title in table.corner), *titles])
+        head.append([*(latex_text(title) if last else "" for title in table.corner), *titles])
     body = [
         [*map(latex_text, labels), *(_marked(entry, r"\textbf{{{}}}", r"\underline{{{}}}") for entry in entries)]
         for labels, entries in table.rows
@@ -76,6 +81,6 @@ def _marked(entry: Entry, best: str, second: str) -> str:
     return ("{}", best, second)[entry.rank].format(entry.text) + entry.rest
 
 
-def _legend(table: Table, second: str) -> str:
+def _legend(table: StudyTable, second: str) -> str:
     worst = max((entry.rank for _, entries in table.rows for entry in entries), default=0)
     return ("", " The best mean is bold.", f" The best mean is bold, and the second {second}.")[worst]

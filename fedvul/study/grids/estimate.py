@@ -1,11 +1,11 @@
-"""How long a study will take, from a few timed steps of each model on each data set."""
+"""A study's duration is estimated from a few timed steps of each model on each data set."""
 
 import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import psutil
@@ -16,22 +16,21 @@ from fedvul.core.codec import decode, encode
 from fedvul.core.pool import Failure, Pool
 from fedvul.core.progress import log, quiet
 from fedvul.models.host import snapshot
-from fedvul.results.report.wording import counted, duration
+from fedvul.results.wording import counted, duration
 from fedvul.runtime import machine
 from fedvul.runtime.experiment import Experiment
-from fedvul.study.cells import checked, digest
-from fedvul.study.plan import Cell
+from fedvul.study.grids.plan import Cell, checked_config, digest
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.trainer import Trainer
 
-_PACE_KEYS = ("data.", "model.", "peft.", "dataloader.", "train.precision", "federate.threads_per_client")
+_SPEED_KEYS = ("data.", "model.", "peft.", "dataloader.", "train.precision", "federate.threads_per_client")
 _STEPS = 4
 _COPIES_A_TASK = 4  # down, up, into the mean, and a share of the checkpoint
 
 
 @dataclass(frozen=True)
-class Pace:
-    """Seconds for each piece of work, and how many pieces there are."""
+class Timings:
+    """Timings give the seconds for each piece of work, and say how many pieces there are."""
 
     start: float
     train_sample: float
@@ -55,13 +54,8 @@ class Pace:
         return self.start + rounds * tasks * (samples * self.train_sample + self.exchange) + scored * self.score_sample
 
 
-class Estimate(NamedTuple):
-    seconds: dict[str, float]  # by cell id, for the runs that could be timed
-    memory: int  # the most that a worker needed
-
-
-def estimate(cells: Sequence[Cell], pool: Pool) -> Estimate:
-    """It also fills the cache with the features that the runs then share."""
+def estimate(cells: Sequence[Cell], pool: Pool) -> tuple[dict[str, float], int]:
+    """Returns the seconds of each run that could be timed, and a worker's peak memory. It also fills the cache."""
     keys = catalogue()
     models_own = {name for name, key in keys.items() if key.chosen_by and key.chosen_by[0] != "federate.method"}
     alike: dict[str, list[Cell]] = {}
@@ -69,30 +63,32 @@ def estimate(cells: Sequence[Cell], pool: Pool) -> Estimate:
         deciding = {
             name: value
             for name, value in cell.config.values.items()
-            if (name.startswith(_PACE_KEYS) or name in models_own) and not name.startswith("data.splitter")
+            if (name.startswith(_SPEED_KEYS) or name in models_own) and not name.startswith("data.splitter")
         }
         alike.setdefault(digest(deciding), []).append(cell)
     log.info("Computing features and timing a few steps, for %s of data and model.", counted(len(alike), "pair"))
     seconds: dict[str, float] = {}
     memory = 0
     probes = [(name, group[0].values) for name, group in alike.items()]
-    for done, ((name, _), pace) in enumerate(pool.map(_measure, probes, partial(_still_timing, alike)), start=1):
+
+    def waiting(busy: list[tuple[str, Any]]) -> None:
+        log.info("Preparing: %s", "; ".join(str(alike[name][0]) for name, _ in busy))
+
+    for done, ((name, _), timings) in enumerate(pool.map(_measure, probes, waiting), start=1):
         group = alike[name]
-        if isinstance(pace, Failure):
-            log.warning("%d runs cannot be timed, and will probably fail. %s: %s", len(group), group[0], pace.message)
+        if isinstance(timings, Failure):
+            log.warning(
+                "%d runs cannot be timed, and will probably fail. %s: %s", len(group), group[0], timings.message
+            )
             continue
-        own = {cell.id: pace.seconds(cell.config) for cell in group}
+        own = {cell.id: timings.seconds(cell.config) for cell in group}
         log.info("[%d/%d] %d runs like %s: %s", done, len(alike), len(group), group[0], duration(sum(own.values())))
-        seconds, memory = seconds | own, max(memory, pace.memory)
-    return Estimate(seconds, memory)
+        seconds, memory = seconds | own, max(memory, timings.memory)
+    return seconds, memory
 
 
-def _still_timing(alike: dict[str, list[Cell]], probes: list[tuple[str, Any]]) -> None:
-    log.info("Preparing: %s", "; ".join(str(alike[name][0]) for name, _ in probes))
-
-
-def _measure(probe: tuple[str, dict[str, Any]]) -> Pace:
-    config = checked(probe[1])
+def _measure(probe: tuple[str, dict[str, Any]]) -> Timings:
+    config = checked_config(probe[1])
     with quiet(), machine.torch_settings(config.federate.threads_per_client or 1):
         machine.keep_freed_memory()
         build = partial(Experiment, config)
@@ -101,7 +97,7 @@ def _measure(probe: tuple[str, dict[str, Any]]) -> Pace:
         host, problem = experiment.federation.host, experiment.federation.problem
         data = max((client.train for client in experiment.clients.values()), key=len)
         settings = replace(config.train, local_update_steps=1, batch_or_epoch="epoch")
-        # Evenly spaced by length, since the longest functions cost the most.
+        # The examples are evenly spaced by length, since the longest functions cost the most.
         count = min(len(data), _STEPS * settings.dataloader.batch_size)
         data = data.take(np.argsort(data.lengths)[((np.arange(count) + 0.5) * len(data) / count).astype(int)])
         model = snapshot(host.trainable)
@@ -111,7 +107,7 @@ def _measure(probe: tuple[str, dict[str, Any]]) -> Pace:
             Trainer().fit(TrainContext(host, problem, settings, some, model, problem.census(data), seed=0))
 
         train(1)
-        return Pace(
+        return Timings(
             start,
             _timed(partial(train, count))[0] / count,
             _timed(partial(host.infer, data))[0] / count,
@@ -123,7 +119,7 @@ def _measure(probe: tuple[str, dict[str, Any]]) -> Pace:
 
 
 def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    """The lesser of the two clocks, which is the time on an idle machine with one thread or many."""
+    """Takes the lesser of wall and CPU time, which is the time on an idle machine with one thread or many."""
     wall, cpu = time.perf_counter(), time.process_time()
     result = work()
     return min(time.perf_counter() - wall, time.process_time() - cpu), result

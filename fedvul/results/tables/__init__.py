@@ -1,25 +1,23 @@
-"""Writing a study's tables: into its folder, and into the marked regions of a page."""
+"""A study's tables are made from its finished runs, and written into its folder or into a Markdown page."""
 
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from fedvul.core.errors import InputError, first_line, suggest
 from fedvul.core.progress import log
 from fedvul.core.storage import remove, write_bytes
 from fedvul.data.tables.writing import write_table
-from fedvul.study.folder import StudyFolder
-from fedvul.study.markup import latex, markdown, markdown_text
-from fedvul.study.results import Row, run_rows, tidy_rows
-from fedvul.study.tables import Layout, Table, lay_out
+from fedvul.results.study_folder import StudyFolder, StudyManifest
+from fedvul.results.tables.layout import StudyTable, lay_out
+from fedvul.results.tables.markup import as_markdown, latex, markdown
+from fedvul.results.tables.tidy import Row, run_rows, tidy_rows
 
 _START = re.compile(r"<!-- table (?P<study>[^/]+)/(?P<table>.+) -->")
 _END = "<!-- end -->"
 
 
-def write_tables(folder: StudyFolder) -> list[Table]:
-    """Of the runs that have finished."""
+def write_tables(folder: StudyFolder) -> list[StudyTable]:
     manifest = folder.read()
     runs = run_rows(manifest, folder.path)
     tidy = tidy_rows(manifest, runs)
@@ -27,27 +25,30 @@ def write_tables(folder: StudyFolder) -> list[Table]:
         for path in (folder.path / f"{name}.csv", folder.path / f"{name}.parquet"):
             write_table(path, rows) if rows else remove(path)
     _warn_of_unknown_metrics(manifest, tidy)
-    seeds = len(manifest["seeds"])
-    tables = [lay_out(Layout(**own), part, tidy, seeds) for part in manifest["parts"] for own in part["tables"]]
+    tables = [lay_out(layout, part, tidy, len(manifest.seeds)) for part in manifest.parts for layout in part.tables]
     write_bytes(folder.path / "tables.md", as_markdown(tables).encode())
     write_bytes(folder.path / "tables.tex", "\n".join(map(latex, tables)).encode())
     return tables
 
 
-def _warn_of_unknown_metrics(manifest: Mapping[str, Any], tidy: Sequence[Row]) -> None:
-    """Only a detector's are known, and refused, before its runs."""
-    for part in manifest["parts"]:
-        known = dict.fromkeys(row["metric"] for row in tidy if row["part"] == part["name"])
-        for name in dict.fromkeys(name for table in part["tables"] for name in table["metrics"]):
+def _warn_of_unknown_metrics(manifest: StudyManifest, tidy: Sequence[Row]) -> None:
+    """Warns after the runs, because only a detector's metrics can be checked before them."""
+    for part in manifest.parts:
+        known = dict.fromkeys(row["metric"] for row in tidy if row["part"] == part.name)
+        for name in dict.fromkeys(name for layout in part.tables for name in layout.metrics):
             if known and name not in known:
-                log.warning("metrics: no finished run of %s reports %r. %s", part["title"], name, suggest(name, known))
+                log.warning("metrics: no finished run of %s reports %r. %s", part.title, name, suggest(name, known))
 
 
-def as_markdown(tables: Sequence[Table]) -> str:
-    return "\n".join(f"## {markdown_text(table.title)}\n\n{markdown(table)}" for table in tables)
+def tables_by_study(folders: Sequence[StudyFolder]) -> dict[str, list[StudyTable]]:
+    """Writes each study's tables, and returns them under the name by which a page refers to the study."""
+    by_name = {folder.read().name: folder for folder in folders}
+    if len(by_name) < len(folders):
+        raise InputError("Two of these studies have the same name, so the page cannot tell them apart. Give one.")
+    return {name: write_tables(folder) for name, folder in by_name.items()}
 
 
-def update_page(page: Path, studies: Mapping[str, Sequence[Table]]) -> int:
+def update_page(page: Path, studies: Mapping[str, Sequence[StudyTable]]) -> int:
     """Fills each region from `<!-- table STUDY/TABLE -->` to `<!-- end -->` of these studies, and counts them."""
     try:
         lines = page.read_bytes().decode().splitlines(keepends=True)

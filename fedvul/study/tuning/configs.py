@@ -1,4 +1,4 @@
-"""What the user asked for, from which each trial's config is made."""
+"""Each trial's config is made from the user's config and the trial's point of the search space."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -24,7 +24,7 @@ _DECIDE_THE_SPLITS = {
 _NOT_OF_A_TRIAL = {"outdir", "expname", "verbose", "plugins", "federate.mode", "hpo.fedex.ss"}
 
 
-class Recipe:
+class TrialConfigs:
     def __init__(self, source: Source, overrides: Overrides, client_source: Source) -> None:
         given = dict(override_pairs(overrides))
         self.base, self._keys = load_config(source, given, client_source), catalogue()
@@ -52,7 +52,7 @@ class Recipe:
 
     @property
     def candidate_space(self) -> Space:
-        """FedEx alone is one trial, whose arms cover the space."""
+        """Returns the space that trials are drawn from. FedEx alone has one trial, whose arms cover the space."""
         return {} if self.settings.scheduler == "fedex" else self.space
 
     def config(self, trial: int, values: Values) -> Config:
@@ -69,12 +69,12 @@ class Recipe:
         return config
 
     def _arms(self, trial: int, values: Values) -> list[Values]:
-        """A candidate and its neighbours, or with no candidate, points from all over the space."""
+        """Returns FedEx's arms: a candidate and its neighbours, or with no candidate, points all over the space."""
         rng, table = stream(self.base.seed, "arms", trial), self.settings.table
         in_use = self._checked(values | {"hpo.fedex.use": False}).values
         space = {key: dimension for key, dimension in self.space.items() if self._is_for_arms(key) and key in in_use}
         if self.settings.scheduler == "fedex":
-            return [{key: dimension.anywhere(rng) for key, dimension in space.items()} for _ in range(table.num)]
+            return [{key: dimension.sample(rng) for key, dimension in space.items()} for _ in range(table.num)]
         near = ({key: space[key].neighbour(values[key], table.eps, rng) for key in space} for _ in range(table.num - 1))
         return [{key: values[key] for key in space}, *near]
 
@@ -82,7 +82,7 @@ class Recipe:
         return key in self._keys and can_vary_by_task(self._keys[key])
 
     def _decides_the_splits(self, key: str) -> bool:
-        """A data set's own options, such as demo.functions, choose or make its rows."""
+        """Counts a data set's own options too, such as demo.functions, since they choose or make its rows."""
         chooser = self._keys[key].chosen_by if key in self._keys else None
         of_the_data = chooser is not None and chooser[0] == "data.type"
         return of_the_data or not _DECIDE_THE_SPLITS.isdisjoint({key, key.rpartition(".")[0]})
@@ -111,9 +111,9 @@ class Recipe:
                 log.warning("%s has no effect in any trial, since none has %s.", key, remedy)
 
     def _probe(self, key: str, value: Any) -> Config:
-        """A trial that could have this value. Refuses a value that is of no use, whatever else is chosen."""
+        """Returns a trial's config with this value. Refuses a value that is of no use, whatever else is chosen."""
         faults = []
-        for others in self._surroundings(key):
+        for others in self._contexts(key):
             try:
                 config = self._checked(others | {key: value})
             except InputError as fault:
@@ -127,7 +127,7 @@ class Recipe:
                 return config
         raise faults[0]
 
-    def _surroundings(self, key: str) -> Iterator[Values]:
+    def _contexts(self, key: str) -> Iterator[Values]:
         plain = {"hpo.fedex.use": False} if self._draws_arms else {}
         yield plain
         for other, dimension in self.space.items():

@@ -1,59 +1,73 @@
-"""The life of a study: check everything, say what it will cost, do the runs that are not done, and tabulate."""
+"""The runner checks a study, says what it will cost, does the runs that are left, and writes the tables."""
 
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import torch
 
 from fedvul.config.loading import Overrides, override_pairs
-from fedvul.core.errors import InputError, Interrupted, suggest
+from fedvul.core.errors import InputError, Interrupted, RunError, suggest
 from fedvul.core.pool import Failure, Pool, usable_cores
-from fedvul.core.progress import log, show_logs
-from fedvul.core.storage import user_path
+from fedvul.core.progress import console, log, show_logs
+from fedvul.core.storage import remove, user_path, writing
 from fedvul.models.host import choose_device
 from fedvul.results.report import write_report_or_warn
-from fedvul.results.report.wording import counted, duration
 from fedvul.results.run_folder import RunFolder
+from fedvul.results.study_folder import CellRecord, StudyFolder, StudyManifest
+from fedvul.results.tables import write_tables
+from fedvul.results.tables.layout import StudyTable
+from fedvul.results.wording import counted, duration
 from fedvul.runtime import machine
-from fedvul.study.cells import Job, do_job
-from fedvul.study.estimate import estimate
-from fedvul.study.file import flattened, read_study
-from fedvul.study.folder import StudyFolder
-from fedvul.study.output import write_tables
-from fedvul.study.plan import Cell, plan
-from fedvul.study.tables import Table
+from fedvul.runtime.lifecycle import resume, run
+from fedvul.study.grids.estimate import estimate
+from fedvul.study.grids.file import Keep, flattened, read_study
+from fedvul.study.grids.plan import Cell, plan
 from fedvul.study.workers import local_workers, ray_workers
+
+_MOST_FAILURES = 10
 
 
 @dataclass(frozen=True)
 class Options:
     out: Path | None = None
     seeds: str | None = None
-    parts: Sequence[str] = ()  # none is all
-    jobs: int = 0  # 0 suits the machine
+    parts: Sequence[str] = ()  # With none, every part is run.
+    jobs: int = 0  # With 0, the number suits the machine.
     ray: bool = False
     estimate: bool = True
 
 
-class Outcome(NamedTuple):
-    tables: list[Table]
-    failures: dict[str, str]  # the message for each cell that failed
+class StudyResult(NamedTuple):
+    tables: list[StudyTable]
+    failures: dict[str, str]  # Each cell that failed has its message here.
     report: Path | None
 
 
-class Campaign:
-    """A study with its folder. Making one checks every key, and writes nothing."""
+class _CellJob(NamedTuple):
+    values: dict[str, Any]
+    folder: Path
+    log: Path
+    keep: Keep
+
+    def open_log(self) -> TextIO:
+        with writing(self.log):
+            self.log.parent.mkdir(exist_ok=True)
+            return self.log.open("a", encoding="utf-8", errors="backslashreplace")
+
+
+class StudyRunner:
+    """A runner carries out one study in its folder. Making one checks every key, and writes nothing."""
 
     def __init__(self, path: Path, overrides: Overrides, options: Options, need_data: bool = True) -> None:
         show_logs()
         self.study, self.options = read_study(user_path(path), options.seeds), options
         self.folder = StudyFolder(user_path(options.out or Path("runs", self.study.name)))
         self.folder.refuse_if_foreign()
-        names = [part.name for part in self.study.parts]
+        names = [part.record.name for part in self.study.parts]
         if odd := [name for name in options.parts if name not in names]:
             raise InputError(f"--part: {path} has no part {odd[0]!r}. {suggest(odd[0], names)}")
         self.cells = plan(self.study, flattened(dict(override_pairs(overrides)).items()), need_data, options.ray)
@@ -75,12 +89,11 @@ class Campaign:
             f"{len(self.runs) - left:,} finished and {left:,} to do."
         )
 
-    def rehearse(self) -> str:
-        """The estimate alone."""
+    def estimate(self) -> str:
         with self._workers() as pool:
             return self._forecast(pool)[1]
 
-    def run(self) -> Outcome:
+    def run(self) -> StudyResult:
         log.info("%s Folder: %s", self.size(), self.folder.path)
         try:
             with RunFolder(self.folder.path).locked():
@@ -92,7 +105,15 @@ class Campaign:
                 report = write_report_or_warn(self.folder.path)
         except KeyboardInterrupt:
             raise Interrupted("Interrupted. The same command goes on from here.") from None
-        return Outcome(tables, {str(self.runs[name]): error for name, error in self._errors.items()}, report)
+        return StudyResult(tables, {str(self.runs[name]): error for name, error in self._errors.items()}, report)
+
+    def raise_failures(self, failures: dict[str, str]) -> None:
+        if failures:
+            listed = "".join(f"\n  {cell}: {message}" for cell, message in list(failures.items())[:_MOST_FAILURES])
+            raise RunError(
+                f"{len(failures)} of {len(self.runs)} runs failed, and are missing from the tables. The same command "
+                f"tries them again, and {self.folder.manifest} lists them all.{listed}"
+            )
 
     def _workers(self) -> AbstractContextManager[Pool]:
         configs, jobs = [cell.config for cell in self.runs.values()], self.options.jobs
@@ -110,7 +131,7 @@ class Campaign:
         return local_workers(jobs or room, first.run, "Lower --jobs.")
 
     def _forecast(self, pool: Pool) -> tuple[dict[str, float], str]:
-        """Each run's seconds, and a sentence. Unless the user chose it, the pool shrinks to fit the memory."""
+        """Returns each run's seconds, and a sentence. Unless the user sized the pool, it shrinks to fit the memory."""
         pending = self.pending
         seconds, memory = estimate(pending, pool)
         if not seconds:
@@ -120,7 +141,7 @@ class Campaign:
         total, untimed = sum(seconds.values()), len(pending) - len(seconds)
         return seconds, (
             f"Roughly {duration(max(total / pool.size, *seconds.values()))} with {pool.size} at a time "
-            f"({duration(total)} of work){f', and {untimed:,} runs that could not be timed' * bool(untimed)}."
+            f"({duration(total)} of work){f', and {untimed:,} runs that could not be timed' if untimed else ''}."
         )
 
     def _run_pending(self, pool: Pool) -> None:
@@ -131,9 +152,9 @@ class Campaign:
         home, pending = StudyFolder(self.folder.path.resolve()), self.pending
         usual = sum(weights.values()) / len(weights) if weights else 1.0
         left = {cell.id: weights.get(cell.id, usual) for cell in pending}
-        jobs = [Job(cell.values, home.run(cell.id), home.log(cell.id), self.study.keep) for cell in pending]
+        jobs = [_CellJob(cell.values, home.run(cell.id), home.log(cell.id), self.study.keep) for cell in pending]
         began, worked = time.monotonic(), 0.0
-        for done, (job, outcome) in enumerate(pool.map(do_job, jobs, self._show_rounds), start=1):
+        for done, (job, outcome) in enumerate(pool.map(_do_job, jobs, self._show_rounds), start=1):
             cell = self.runs[job.folder.name]
             worked += left.pop(cell.id)
             if isinstance(outcome, Failure):
@@ -143,39 +164,49 @@ class Campaign:
                     print(outcome.trace or f"Error: {outcome.message}", file=file)
             else:
                 to_go = duration((time.monotonic() - began) * sum(left.values()) / worked)
-                log.info("[%d/%d] %s is done%s.", done, len(jobs), cell, f"; about {to_go} to go" * bool(left))
+                log.info("[%d/%d] %s is done%s.", done, len(jobs), cell, f"; about {to_go} to go" if left else "")
             self._write_manifest()
 
-    def _show_rounds(self, jobs: list[Job]) -> None:
+    def _show_rounds(self, jobs: list[_CellJob]) -> None:
         for job in jobs:
             cell, metrics = self.runs[job.folder.name], RunFolder(job.folder).metrics
             rounds = metrics.read_bytes().count(b"\n") if metrics.exists() else 0
             log.info("%s: %d of %d rounds.", cell, rounds, cell.config.federate.total_round_num)
 
     def _write_manifest(self) -> None:
-        parts = [
-            {"name": part.name, "title": part.title, "axes": {axis: list(own) for axis, own in part.axes.items()}}
-            | {"baseline": part.baseline, "metrics": part.metrics, "tables": list(map(asdict, part.tables))}
-            for part in self.study.parts
-        ]
-        about = {"name": self.study.name, "title": self.study.title, "seeds": self.study.seeds}
-        self.folder.write(about | {"parts": parts, "cells": list(map(self._entry, self.cells))})
+        study, cells = self.study, list(map(self._record, self.cells))
+        parts = [part.record for part in study.parts]
+        manifest = StudyManifest(name=study.name, title=study.title, seeds=study.seeds, parts=parts, cells=cells)
+        manifest.write(self.folder.manifest)
 
-    def _entry(self, cell: Cell) -> dict[str, Any]:
+    def _record(self, cell: Cell) -> CellRecord:
         error = self._errors.get(cell.id)
-        return {
-            "part": cell.part,
-            "labels": cell.labels,
-            "seed": cell.seed,
-            "values": {key: _typed(cell, key) for key in cell.varied},
-            "folder": self.folder.run(cell.id).relative_to(self.folder.path).as_posix(),
-            "status": "done" if self.folder.is_done(cell.id) else "failed" if error else "pending",
-            "error": error,
-        }
+        return CellRecord(
+            part=cell.part,
+            labels=cell.labels,
+            seed=cell.seed,
+            values={key: _typed(cell, key) for key in cell.varied},
+            folder=self.folder.run(cell.id).relative_to(self.folder.path).as_posix(),
+            status="done" if self.folder.is_done(cell.id) else "failed" if error else "pending",
+            error=error,
+        )
 
 
 def _typed(cell: Cell, key: str) -> Any:
-    """An option of a method that this cell does not use stays as it was written."""
+    """Returns a key's value in its declared type. An option of a method that the cell lacks stays as written."""
     parent, _, entry = key.rpartition(".")
     entries = cell.config.values.get(parent)
     return entries[entry] if isinstance(entries, dict) else cell.config.values.get(key, cell.values[key])
+
+
+def _do_job(job: _CellJob) -> None:
+    """Starts a run in a worker, or goes on from its last checkpoint."""
+    folder = RunFolder(job.folder)
+    with job.open_log() as file:
+        console.file = file  # This is a worker's console, and the study's own stays on the terminal.
+        try:
+            resume(job.folder, job.values) if folder.config.exists() else run(job.values, {"outdir": job.folder})
+        finally:
+            console.file = None  # type: ignore[assignment]
+    for path in {"all": (), "model": (folder.checkpoint,), "results": (folder.checkpoint, folder.model)}[job.keep]:
+        remove(path)

@@ -1,53 +1,42 @@
-"""Laying tidy rows out as the VulFed study does: percentages, with the best and the second best marked."""
+"""Tidy rows are laid out as in the VulFed study: in percent, with the best and the second best marked."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from fedvul.results.metrics.fairness import lower_is_better
 from fedvul.results.metrics.figures import STANDARD
-from fedvul.results.report.wording import capital, label_title, metric_title
-from fedvul.study.results import COSTS, DETECTION_RATE, Row, describe
+from fedvul.results.study_folder import PartRecord, TableLayout
+from fedvul.results.tables.tidy import COSTS, DETECTION_RATE, Row
+from fedvul.results.wording import capital, describe_cell, label_title, metric_title
 
 CWE, METRIC = "cwe", "metric"
-SHOWN = ("mean", "diff")
+#: A table can show these, each from three columns: the value, the top of its interval, and its number of seeds.
+SHOWN = {"mean": ("mean", "high", "n"), "diff": ("diff", "diff_high", "pairs")}
 _USUAL_METRICS = ("acc", "precision", "recall", "f1", "roc_auc")
-
-
-@dataclass(frozen=True)
-class Layout:
-    name: str
-    title: str
-    rows: list[str]  # axes, CWE or METRIC
-    columns: list[str]
-    metrics: list[str]
-    where: dict[str, list[str]]
-    compare: list[str]  # the best is sought among the figures that differ only in these axes
-    show: list[str]
-    most_cwes: int
 
 
 class Entry(NamedTuple):
     text: str
-    rest: str = ""  # the interval
-    rank: int = 0  # 1 for the best, 2 for the second best
+    rest: str = ""  # The interval follows the text, and is never emphasised.
+    rank: int = 0  # It is 1 for the best, and 2 for the second best.
 
 
 @dataclass(frozen=True)
-class Table:
+class StudyTable:
     name: str
     title: str
-    corner: list[str]  # the titles of the columns that label the rows
-    columns: list[tuple[str, ...]]  # each one's title, from the outermost level
+    corner: list[str]  # These columns label the rows.
+    columns: list[tuple[str, ...]]  # Each has a title on every level, from the outermost.
     rows: list[tuple[tuple[str, ...], list[Entry]]]
     note: str
 
 
-def lay_out(layout: Layout, part: Mapping[str, Any], tidy: Sequence[Row], seeds: int) -> Table:
-    by_cwe, levels = CWE in layout.rows, part["axes"] | layout.where
-    rows = [row for row in tidy if row["part"] == part["name"] and all(row[axis] in levels[axis] for axis in levels)]
+def lay_out(layout: TableLayout, part: PartRecord, tidy: Sequence[Row], seeds: int) -> StudyTable:
+    by_cwe, levels = CWE in layout.rows, part.axes | layout.where
+    rows = [row for row in tidy if row["part"] == part.name and all(row[axis] in levels[axis] for axis in levels)]
     levels[METRIC] = [DETECTION_RATE] if by_cwe else layout.metrics or _default_metrics(rows)
     rows = [row for row in rows if row[METRIC] in levels[METRIC]]
     counts: dict[str, float] = defaultdict(float)
@@ -73,10 +62,10 @@ def lay_out(layout: Layout, part: Mapping[str, Any], tidy: Sequence[Row], seeds:
         return (*_titles(layout.rows, left), *count)
 
     marks = {"mean": "", "diff": "Δ"}
-    return Table(
+    return StudyTable(
         layout.name,
-        layout.title or (part["title"] if part["title"] == layout.name else f"{part['title']} ({layout.name})"),
-        ["CWE" if name == CWE else name for name in layout.rows] + ["count"] * by_cwe,
+        layout.title or (part.title if part.title == layout.name else f"{part.title} ({layout.name})"),
+        ["CWE" if name == CWE else name for name in layout.rows] + (["count"] if by_cwe else []),
         [(*_titles(layout.columns, column, headings=True), marks[column[-1]]) for column in columns],
         [(labels(left), [entries.get((left, column), Entry("-")) for column in columns]) for left in lefts],
         _note(layout, part, rows, seeds, len(counts) - len(levels[CWE])),
@@ -98,7 +87,7 @@ def _titles(names: Sequence[str], labels: Sequence[str], headings: bool = False)
 
 
 def _ranks(found: Mapping[tuple[str, ...], Row], names: list[str], compare: list[str]) -> dict[tuple[str, ...], int]:
-    """By the figures as printed, so that equal ones get equal marks. The last place is never marked."""
+    """Ranks the figures as printed, so that equal ones get equal marks. The last place is never marked."""
     rivals: dict[tuple[str, ...], dict[tuple[str, ...], float]] = defaultdict(dict)
     for key, row in found.items():
         if row["mean"] is not None:
@@ -106,23 +95,22 @@ def _ranks(found: Mapping[tuple[str, ...], Row], names: list[str], compare: list
             group = tuple(label for name, label in zip(names, key, strict=True) if name not in compare)
             rivals[group][key] = sign * float(_number(row[METRIC], row["mean"]).replace(",", ""))
     ranks: dict[tuple[str, ...], int] = {}
-    for merits in rivals.values():
-        marked = sorted(set(merits.values()), reverse=True)[:-1][:2]
-        ranks |= {key: marked.index(merit) + 1 for key, merit in merits.items() if merit in marked}
+    for scores in rivals.values():
+        marked = sorted(set(scores.values()), reverse=True)[:-1][:2]
+        ranks |= {key: marked.index(score) + 1 for key, score in scores.items() if score in marked}
     return ranks
 
 
 def _entry(row: Row | None, shown: str, rank: int, seeds: int) -> Entry | None:
     if row is None or (shown == "diff" and not row["baseline"]):
         return None
-    value, high, count = (
-        row[name] for name in (("mean", "high", "n") if shown == "mean" else ("diff", "diff_high", "pairs"))
-    )
+    value, high, count = (row[name] for name in SHOWN[shown])
     if value is None:
         return Entry("undefined" if shown == "mean" else "-")
     rest = "" if high is None else f" ± {_number(row[METRIC], high - value)}"
-    text = _number(row[METRIC], value, "+" * (shown == "diff"))
-    return Entry(text, rest + f" (n={count})" * (count < seeds), rank if shown == "mean" else 0)
+    rest += f" (n={count})" if count < seeds else ""
+    sign, rank = ("", rank) if shown == "mean" else ("+", 0)
+    return Entry(_number(row[METRIC], value, sign), rest, rank)
 
 
 def _number(metric: str, value: float, sign: str = "") -> str:
@@ -135,7 +123,7 @@ def _is_share(metric: str) -> bool:
     return metric.removeprefix("val_") in (*STANDARD, DETECTION_RATE)
 
 
-def _note(layout: Layout, part: Mapping[str, Any], rows: Sequence[Row], seeds: int, omitted: int) -> str:
+def _note(layout: TableLayout, part: PartRecord, rows: Sequence[Row], seeds: int, omitted: int) -> str:
     spread = f"the mean of {seeds} seeds ± its 95% interval" if seeds > 1 else "one seed, so with no interval"
     if CWE in layout.rows:
         sentences = [f"Detection rate in percent, {spread}; count is the mean number of test examples."]
@@ -145,9 +133,9 @@ def _note(layout: Layout, part: Mapping[str, Any], rows: Sequence[Row], seeds: i
         what = "Rates in percent" if any(_is_share(row[METRIC]) for row in rows) else "Figures as measured"
         sentences = [f"{what}, {spread}{f', on {size} test examples' if size else ''}."]
     if fixed := {axis: own[0] for axis, own in layout.where.items() if axis not in layout.rows + layout.columns}:
-        sentences.append(f"All with {describe('grid', fixed)}.")
+        sentences.append(f"All with {describe_cell(fixed)}.")
     if "diff" in layout.show:
-        sentences.append(f"Δ is the difference from {describe('grid', part['baseline'])}, paired by seed.")
+        sentences.append(f"Δ is the difference from {describe_cell(part.baseline)}, paired by seed.")
     if omitted:
         sentences.append(f"{omitted} rarer CWEs are in results.csv alone.")
     return " ".join(sentences)

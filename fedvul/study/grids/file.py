@@ -1,52 +1,52 @@
-"""Reading a study file. This checks its shape; `plan` checks the config keys in it."""
+"""A study file is read and its shape is checked here. `plan` checks the config keys in it."""
 
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Literal
 
 from fedvul.config.resolved import common_sections
 from fedvul.config.trees import leaves, read_yaml
 from fedvul.core.errors import InputError, suggest
+from fedvul.core.fields import Bounds
 from fedvul.core.storage import user_path
-from fedvul.study.cells import Keep
-from fedvul.study.results import OWN_COLUMNS
-from fedvul.study.tables import CWE, METRIC, SHOWN, Layout
+from fedvul.core.validation import coerce
+from fedvul.results.study_folder import PartRecord, TableLayout
+from fedvul.results.tables.layout import CWE, METRIC, SHOWN
+from fedvul.results.tables.tidy import OWN_COLUMNS
 
 Values = dict[str, Any]  # by dotted config key
+Keep = Literal["all", "model", "results"]
 
 _PART_KEYS = ("title", "base", "grid", "exclude", "baseline", "metrics", "tables")
 _STUDY_KEYS = ("title", "base", "metrics", "seeds", "keep")
 _TABLE_KEYS = ("title", "rows", "columns", "metrics", "where", "compare", "show", "most_cwes")
+_FROM_ZERO = Bounds(at_least=0, below=1e18)  # Seeds are stored as 64-bit numbers.
 _NOT_PER_RUN = {"seed": "List them under `seeds`, or pass --seeds.", "outdir": "Pass --out."}
 
 
 @dataclass(frozen=True)
-class Part:
-    """One grid."""
+class PartSpec:
+    """A part is one grid of a study. Its record holds all that the tables need, and the rest makes its runs."""
 
-    name: str
-    title: str
+    record: PartRecord
     base: Values
-    axes: dict[str, dict[str, Values]]  # what each label of each axis sets
+    axes: dict[str, dict[str, Values]]  # Each label of each axis sets some keys.
     exclude: list[dict[str, list[str]]]
-    baseline: dict[str, str]
-    metrics: list[str]  # empty where the file leaves them to the task
-    tables: list[Layout]
 
 
 @dataclass(frozen=True)
-class Study:
+class StudySpec:
     name: str
     title: str
     seeds: list[int]
     keep: Keep
-    parts: list[Part]
+    parts: list[PartSpec]
 
 
-def read_study(path: Path, seeds: str | None = None) -> Study:
+def read_study(path: Path, seeds: str | None = None) -> StudySpec:
     tree = read_yaml(path)
     try:
         title = str(tree.get("title") or path.stem)
@@ -61,10 +61,12 @@ def read_study(path: Path, seeds: str | None = None) -> Study:
         parts = [_part(name, own, base, tree.get("metrics"), path.parent) for name, own in trees.items()]
         if not parts:
             raise InputError("parts is empty. Give each part a name and a grid.")
-        _distinct([table.name for part in parts for table in part.tables], "The table")
-        keep = _one_of(tree.get("keep", "all"), get_args(Keep), "keep")
-        chosen = _seeds(tree.get("seeds", ["0", "1", "2"]) if seeds is None else _words(seeds))
-        return Study(path.stem, title, chosen, keep, parts)
+        _distinct([table.name for part in parts for table in part.record.tables], "The table")
+        listed = tree.get("seeds", [0, 1, 2]) if seeds is None else _words(seeds)
+        if not (isinstance(listed, list) and listed):  # `seeds: 3` could mean one seed or three.
+            raise InputError("seeds takes a list, such as [0, 1, 2].")
+        chosen = _distinct(coerce("seeds", listed, list[int], _FROM_ZERO), "The seed")
+        return StudySpec(path.stem, title, chosen, coerce("keep", tree.get("keep", "all"), Keep), parts)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
@@ -79,32 +81,31 @@ def flattened(pairs: Iterable[tuple[Any, Any]]) -> Values:
 
 
 def _base(layers: Any, folder: Path) -> Values:
-    """Keys, a config file beside the study file, or a list of these."""
+    """Reads keys, a config file beside the study file, or a list of these, in which the later ones win."""
     values: Values = {}
-    for layer in layers if isinstance(layers, list) else [layers]:
+    for layer in _as_list(layers):
         if isinstance(layer, str):  # a run's own config.yaml will do, though it has a seed and a folder
             layer = {k: v for k, v in read_yaml(folder / user_path(layer)).items() if k not in _NOT_PER_RUN}
         values |= flattened(_mapping(layer, "base").items())
     return values
 
 
-def _part(name: str, tree: Any, base: Values, metrics: Any, folder: Path) -> Part:
+def _part(name: str, tree: Any, base: Values, metrics: Any, folder: Path) -> PartSpec:
     tree = _mapping(tree, f"The part {name}", _PART_KEYS)
     axes = {axis: _axis(axis, levels, folder) for axis, levels in _mapping(tree.get("grid"), "grid").items()}
     labels = {axis: list(levels) for axis, levels in axes.items()}
-    rules = tree.get("exclude") or []
-    exclude = [_selection(rule, labels, "exclude") for rule in (rules if isinstance(rules, list) else [rules])]
+    exclude = [_selection(rule, labels, "exclude") for rule in _as_list(tree.get("exclude") or [])]
     chosen = _selection(tree.get("baseline"), labels, "baseline")
     if any(len(found) != 1 for found in chosen.values()):
         raise InputError("baseline takes one label for an axis.")
     baseline = {axis: found[0] for axis, found in chosen.items()}
     metrics = _words(tree.get("metrics", metrics))
     title = str(tree.get("title") or name)
-    usual = {name: {"title": title, "rows": list(axes), "show": list(SHOWN[: 1 + bool(baseline)])}}
+    usual = {name: {"title": title, "rows": list(axes), "show": ["mean", "diff"] if baseline else ["mean"]}}
     layouts = _mapping(tree.get("tables", usual), "tables")
     tables = [_layout(table, own, labels, baseline, metrics) for table, own in layouts.items()]
-    own_base = base | _base(tree.get("base"), folder)
-    return Part(name, title, own_base, axes, exclude, baseline, metrics, tables)
+    record = PartRecord(name=name, title=title, axes=labels, baseline=baseline, metrics=metrics, tables=tables)
+    return PartSpec(record, base | _base(tree.get("base"), folder), axes, exclude)
 
 
 def _axis(name: str, levels: Any, folder: Path) -> dict[str, Values]:
@@ -125,7 +126,7 @@ def _axis(name: str, levels: Any, folder: Path) -> dict[str, Values]:
 
 def _sets_keys(layers: Any) -> bool:
     """Tells `arm: {alone: [local.yaml]}` from a key that was nested by mistake, `federate: {method: [local]}`."""
-    listed = layers if isinstance(layers, list) else [layers]
+    listed = _as_list(layers)
     return all(one.endswith((".yaml", ".yml")) if isinstance(one, str) else not isinstance(one, list) for one in listed)
 
 
@@ -140,12 +141,14 @@ def _label(value: Any) -> str:
 
 def _selection(tree: Any, labels: Mapping[str, list[str]], what: str) -> dict[str, list[str]]:
     return {
-        axis: [_one_of(one, labels[axis], f"{what}: {axis}") for one in (own if isinstance(own, list) else [own])]
+        axis: [_one_of(one, labels[axis], f"{what}: {axis}") for one in _as_list(own)]
         for axis, own in _mapping(tree, what, labels).items()
     }
 
 
-def _layout(name: str, tree: Any, labels: dict[str, list[str]], baseline: dict[str, str], metrics: list[str]) -> Layout:
+def _layout(
+    name: str, tree: Any, labels: dict[str, list[str]], baseline: dict[str, str], metrics: list[str]
+) -> TableLayout:
     what = f"The table {name}"
     tree = _mapping(tree, what, _TABLE_KEYS)
     where = _selection(tree.get("where"), labels, f"{what}: where")
@@ -155,36 +158,28 @@ def _layout(name: str, tree: Any, labels: dict[str, list[str]], baseline: dict[s
     )
     placed = _distinct(rows + columns, f"{what}: The axis")
     columns += [axis for axis in labels if axis not in placed and len(where.get(axis, ())) != 1]
-    columns += [METRIC] * (CWE not in placed and METRIC not in placed)
+    columns += [] if CWE in placed or METRIC in placed else [METRIC]
     if CWE in columns or (CWE in rows and (METRIC in placed or "metrics" in tree)):
         raise InputError(f"{what}: cwe goes among the rows, and its one metric is the detection rate.")
     axes = [axis for axis in (*baseline, *rows, *columns) if axis in labels and axis in rows + columns]
     compare = [_one_of(word, axes, f"{what}: compare") for word in _words(tree.get("compare"))]
-    show = [_one_of(word, SHOWN, f"{what}: show") for word in _words(tree.get("show")) or SHOWN[:1]]
+    show = [_one_of(word, SHOWN, f"{what}: show") for word in _words(tree.get("show")) or ["mean"]]
     if "diff" in show and not baseline:
         raise InputError(f"{what} shows differences, and its grid has no baseline. Name one.")
-    most = _whole_number(tree.get("most_cwes", "30"), f"{what}: most_cwes")
+    most = coerce(f"{what}: most_cwes", tree.get("most_cwes", 30), int, _FROM_ZERO)
     compare = compare or [axis for axis in baseline if axis in axes] or axes[:1]
     own = _words(tree.get("metrics")) or metrics
-    return Layout(name, str(tree.get("title") or ""), rows, columns, own, where, compare, show, most)
-
-
-def _seeds(value: Any) -> list[int]:
-    if not (isinstance(value, list) and value):  # `seeds: 3` could mean one seed or three
-        raise InputError("seeds takes a list, such as [0, 1, 2].")
-    return _distinct([_whole_number(word, "seeds") for word in value], "The seed")
-
-
-def _whole_number(word: Any, what: str) -> int:
-    if not (isinstance(word, str) and word.isdecimal() and len(word) < 19):
-        raise InputError(f"{what} takes whole numbers from 0, not {word!r}.")
-    return int(word)
+    return TableLayout(name, str(tree.get("title") or ""), rows, columns, own, where, compare, show, most)
 
 
 def _words(value: Any) -> list[str]:
     if isinstance(value, str):
         return [word.strip() for word in value.strip("[] ").split(",") if word.strip()]
-    return [_label(item) for item in (value if isinstance(value, list) else [value] * (value is not None))]
+    return [] if value is None else list(map(_label, _as_list(value)))
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
 
 
 def _mapping(tree: Any, what: str, known: Iterable[str] | None = None) -> dict[str, Any]:

@@ -1,0 +1,119 @@
+"""The report takes a study's figures from its finished runs, so a study that was killed has them too."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+from fedvul.results.metrics.intervals import Interval, interval, paired_differences
+from fedvul.results.report.runs import Run
+from fedvul.results.study_folder import CellRecord, PartRecord, StudyFolder
+from fedvul.results.wording import direction, label_title
+
+
+class Study:
+    kind = "study"
+
+    def __init__(self, folder: StudyFolder) -> None:
+        manifest = folder.read()
+        self.title, self.seeds, self.cells = (
+            manifest.title or folder.path.resolve().name,
+            manifest.seeds,
+            manifest.cells,
+        )
+        self.runs = {cell.folder: Run(folder.path / cell.folder) for cell in self.cells}
+        self.finished = [run for run in self.runs.values() if run.test]
+        self.grids = [Grid(number, part, self.cells, self.runs) for number, part in enumerate(manifest.parts, start=1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A setting is one point of a grid, with its finished runs by seed."""
+
+    labels: dict[str, str]
+    runs: dict[int, Run]
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.labels.values()) or "the one setting"
+
+    @property
+    def first(self) -> Run:
+        return next(iter(self.runs.values()))
+
+    def shares_test_data(self, other: "Setting") -> bool:
+        """Compares the test split's size and classes, since data_sha256 changes with the training split too."""
+        pairs = ((run.summary, other.runs[seed].summary) for seed, run in self.runs.items() if seed in other.runs)
+        return all((a.data.format, a.data.test, a.classes) == (b.data.format, b.data.test, b.classes) for a, b in pairs)
+
+    def over_seeds(self, of: Callable[[Run], float | None]) -> Interval:
+        return interval([value for value in map(of, self.runs.values()) if value is not None])
+
+    def test(self, metric: str) -> Interval:
+        return self.over_seeds(lambda run: run.test.get(metric))
+
+
+class Grid:
+    """A grid is one part of a study. Its settings are those with a finished run, and its labels are as shown."""
+
+    def __init__(self, number: int, part: PartRecord, cells: list[CellRecord], runs: dict[str, Run]) -> None:
+        self.number, self.title = number, part.title or ("Results" if part.name == "grid" else part.name)
+        self.axes = {axis: [label_title(axis, label) for label in labels] for axis, labels in part.axes.items()}
+        self.baseline, self._wanted_metrics = _titled(part.baseline), part.metrics
+        self.baseline_name = ", ".join(self.baseline.values())
+        methods = [axis for axis in self.axes if axis.endswith(("method", "algorithm")) and "peft" not in axis]
+        #: The labels of this axis share a chart.
+        self.compared = next(iter([*self.baseline, *methods, *reversed(self.axes)]), "")
+        self.labels = self.axes.get(self.compared, [])
+        settings: dict[tuple[str, ...], Setting] = {}
+        for cell in cells:
+            if cell.part == part.name and (run := runs[cell.folder]).test:
+                settings.setdefault(tuple(cell.labels.values()), Setting(_titled(cell.labels), {})).runs[cell.seed] = (
+                    run
+                )
+        self.settings = list(settings.values())
+        #: The settings of a group differ in the compared axis alone. Its key is what they have in common.
+        self.groups: dict[str, list[Setting]] = {}
+        for setting in self.settings:
+            common = ", ".join(label for axis, label in setting.labels.items() if axis != self.compared)
+            self.groups.setdefault(common, []).append(setting)
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """Returns the metrics to show. The page follows the first."""
+        run = self.settings[0].first
+        known = [name for name in self._wanted_metrics if name in run.test] or [run.metric]
+        return sorted(known, key=lambda name: name != run.metric)
+
+    @cached_property
+    def ranking(self) -> list[Setting]:
+        """Returns the settings from best to worst."""
+        means = {own: mean for own in self.settings if (mean := own.test(self.metrics[0]).mean) is not None}
+        return sorted(means, key=lambda setting: -direction(self.metrics[0]) * means[setting])
+
+    @property
+    def contenders(self) -> list[Setting]:
+        """Returns the ranking without the runs alone and pooled, unless there are no others."""
+        return [setting for setting in self.ranking if setting.first.variant == "federated"] or self.ranking
+
+    @property
+    def leaders(self) -> list[Setting]:
+        """Returns the best contender on each test set."""
+        found: list[Setting] = []
+        for setting in self.contenders:
+            if not any(map(setting.shares_test_data, found)):
+                found.append(setting)
+        return found
+
+    def label(self, setting: Setting) -> str:
+        return setting.labels.get(self.compared, setting.name)
+
+    def gain(self, setting: Setting) -> Interval:
+        """Returns the setting's difference from its baseline in the first metric, paired by seed."""
+        labels = setting.labels | self.baseline
+        base = next((other.runs for other in self.settings if other.labels == labels and other is not setting), {})
+        sides = ({seed: run.test.get(self.metrics[0]) for seed, run in runs.items()} for runs in (setting.runs, base))
+        return interval(paired_differences(*sides))
+
+
+def _titled(labels: dict[str, str]) -> dict[str, str]:
+    return {axis: label_title(axis, label) for axis, label in labels.items()}

@@ -1,0 +1,165 @@
+"""A plan lists every run of a study, with its config checked and an id made from what decides its result."""
+
+import hashlib
+import json
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations, product
+from pathlib import Path
+from typing import Any
+
+from fedvul.config.checks import check
+from fedvul.config.idle import idle_keys
+from fedvul.config.keys import catalogue
+from fedvul.config.loading import load_config
+from fedvul.config.resolved import Config
+from fedvul.core.errors import InputError, suggest
+from fedvul.core.progress import log, quiet, track
+from fedvul.core.settings import Key
+from fedvul.core.storage import user_path
+from fedvul.data.files import disk_files
+from fedvul.models.tasks.detection import Detection
+from fedvul.results.metrics.figures import STANDARD
+from fedvul.results.tables.tidy import COSTS
+from fedvul.results.wording import describe_cell
+from fedvul.study.grids.file import PartSpec, StudySpec, Values
+
+MOST_RUNS = 20_000
+#: The cores go to whole runs, which keeps them busier than sharing out one run's clients would.
+_IN_A_STUDY = {"federate.process_num": 1, "federate.threads_per_client": 1, "report.html": False}
+_PATHS = ("data.root", "model.pretrained", "plugins")
+#: These keys say where and how a run is carried out, which does not make it another run.
+_EXECUTION_KEYS = (
+    *("outdir", "expname", "verbose", "use_gpu", "device", "ray.", "report."),
+    *("federate.process_num", "federate.threads_per_client"),
+)
+
+
+@dataclass(frozen=True)
+class Cell:
+    part: str
+    labels: dict[str, str]
+    seed: int
+    values: Values  # as the user wrote them
+    config: Config
+    varied: list[str]  # Its axes set these keys.
+    id: str  # Cells that are the same run share it.
+
+    def __str__(self) -> str:
+        return describe_cell(self.labels, self.part, self.seed)
+
+
+def plan(study: StudySpec, overrides: Values, need_data: bool, on_ray: bool) -> list[Cell]:
+    """Lists the cells seed by seed, so that a study that is stopped early has whole tables of fewer seeds."""
+    count = len(study.seeds) * sum(math.prod(map(len, part.axes.values())) for part in study.parts)
+    if count > MOST_RUNS:
+        raise InputError(f"The grid has {count:,} runs, and a study takes up to {MOST_RUNS:,}. Try `fedvul tune`.")
+    points = [(part, *point) for part in study.parts for point in _points(part, overrides)]
+    configs = [
+        _config_of_point(part, labels, values) for part, labels, values in track(points, "Checking", len(points))
+    ]
+    keys = catalogue()
+    _warn_of_idle_keys([values for _, _, values in points], configs, keys, on_ray)
+    contents = cache(lambda name: _content_digest(name, need_data))
+    cells = []
+    for (part, labels, values), config in zip(points, configs, strict=True):
+        values |= {key: config[key] for key in _PATHS}  # absolute, for a worker that is in another folder
+        varied = [key for axis, label in labels.items() for key in part.axes[axis][label]]
+        identity = _defining_values(config, keys, varied) | _files(config, contents)
+        for seed in study.seeds:
+            own = {"seed": seed}
+            cells.append(Cell(part.record.name, labels, seed, values | own, config, varied, digest(identity | own)))
+    return sorted(cells, key=lambda cell: study.seeds.index(cell.seed))
+
+
+def _points(part: PartSpec, overrides: Values) -> Iterator[tuple[dict[str, str], Values]]:
+    setters = {f"the axis {axis}": {key for keys in own.values() for key in keys} for axis, own in part.axes.items()}
+    for (one, keys), (other, others) in combinations([*setters.items(), ("an override", set(overrides))], 2):
+        if both := keys & others:
+            raise InputError(f"{min(both)} is set by {one} and by {other}. Set it in one place.")
+    found = False
+    for chosen in product(*part.axes.values()):
+        labels = dict(zip(part.axes, chosen, strict=True))
+        if not any(all(labels[axis] in own for axis, own in rule.items()) for rule in part.exclude):
+            varied = {key: value for axis, label in labels.items() for key, value in part.axes[axis][label].items()}
+            found = True
+            yield labels, _IN_A_STUDY | part.base | overrides | varied
+    if not found:
+        raise InputError(f"exclude leaves nothing of {part.record.name}. Drop a rule.")
+
+
+def _config_of_point(part: PartSpec, labels: dict[str, str], values: Values) -> Config:
+    try:
+        config = checked_config(values)
+    except InputError as error:
+        raise InputError(f"{describe_cell(labels, part.record.name) or 'base'}: {error}") from error
+    if isinstance(config.make_problem(), Detection):
+        figures = (*STANDARD, *config.eval.metrics)
+        known = (*figures, *(f"val_{name}" for name in (*figures, "avg_loss") if name != "vd_s"), *COSTS)
+        for name in (*part.record.metrics, *(name for table in part.record.tables for name in table.metrics)):
+            if name not in known:
+                raise InputError(f"metrics: the runs report no {name!r}. {suggest(name, known)}")
+    return config
+
+
+def _warn_of_idle_keys(given: list[Values], configs: list[Config], keys: Mapping[str, Key], on_ray: bool) -> None:
+    used = {name for values, config in zip(given, configs, strict=True) for name in values if name in config.values}
+    unused = {name: keys[name].used_with for values in given for name in values if name in keys and name not in used}
+    for name, remedy in sorted((unused | idle_keys(*configs)).items()):
+        if not (on_ray and name.startswith("ray.")):  # the study reads those itself
+            log.warning("%s has no effect in any run, since none has %s.", name, remedy)
+
+
+def _files(config: Config, contents: Callable[[str], str]) -> dict[str, Any]:
+    """Replaces the config's paths with digests of what they hold. A backbone's name on the hub stands for itself."""
+    plugins = [contents(name) if name.endswith(".py") else name for name in config.run.plugins]
+    root, backbone = config.data.root, config.model.pretrained
+    own = {"model.pretrained": contents(backbone)} if Path(backbone).is_absolute() else {}
+    return {"data.root": root and contents(root), "plugins": plugins} | own
+
+
+def checked_config(*layers: Mapping[str, Any]) -> Config:
+    """Refuses wrong keys, values and combinations, and reads no data. Later layers win."""
+    with quiet():  # in a grid, a method's options are expected to have no effect on the other methods
+        config = load_config(None, [part for layer in layers for pair in layer.items() for part in pair])
+    check(config)
+    if config.distribute.role:
+        raise InputError("distribute.role is for one party of a deployment, and not for a grid of runs. Drop it.")
+    return config
+
+
+def _defining_values(config: Config, keys: Mapping[str, Key], varied: Collection[str]) -> dict[str, Any]:
+    """Returns the values that identify a run.
+
+    Defaults are left out, so that a release with more keys still knows a finished run. So are execution keys, unless
+    they are `varied`: a grid over them is there to compare them.
+    """
+
+    def counts(name: str, value: Any) -> bool:
+        if name.startswith(_EXECUTION_KEYS) or (name, value) == ("federate.mode", "ray"):
+            return name in varied
+        return value != keys[name].default
+
+    own = {f"client_{client}": values for client, values in config.clients.items()}
+    return {name: value for name, value in config.values.items() if counts(name, value)} | own
+
+
+def digest(values: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _content_digest(name: str, needed: bool) -> str:
+    """Hashes a file or a folder, so that moving data repeats no run, and editing it reuses no stale one."""
+    root, contents = user_path(name), {}
+    if not (needed or root.exists()):
+        log.warning("%s does not exist, and the study will need it.", name)
+        return name
+    for path in disk_files(root):
+        try:
+            with path.open("rb") as file:
+                contents[path.relative_to(root).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+    return digest(contents)
