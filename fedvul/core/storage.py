@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from fedvul.core.errors import InputError, RunError, first_line
+from fedvul.core.errors import RunError, first_line
 
 
 def user_path(path: str | os.PathLike[str]) -> Path:
@@ -61,18 +61,6 @@ def append_json_line(path: Path, content: Any) -> None:
         file.write(json.dumps(content) + "\n")
         file.flush()
         os.fsync(file.fileno())
-
-
-def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
-    """Reads a JSON object that carries a `format_version`, refusing one that a later release wrote."""
-    try:
-        content = json.loads(path.read_bytes())
-        version = int(content["format_version"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{path} is missing or damaged ({first_line(error)}). Restore it from a copy.") from error
-    if version > newest:
-        raise InputError(f"{path} has format version {version}, and this fedvul reads up to {newest}. Upgrade fedvul.")
-    return content
 
 
 def remove(path: Path) -> None:
