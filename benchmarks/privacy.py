@@ -45,10 +45,10 @@ if __name__ == "__main__":
                 figures["CPU seconds"] = time.process_time() - began
                 figures |= {f"MB {way}": result.summary[f"bytes_{way}"] / 1e6 for way in ("up", "down")}
                 for _, attack in attacks_on(result.outdir, ATTACKS, Effort(samples=2000)):
-                    for finding in attack["findings"]:
-                        row = f"{finding['question']} ({finding['party']}, {finding['measure']})"
-                        figures[row] = finding["value"]
-                        chances[row].append((finding["chance"], finding["chance_bound"]))
+                    for finding in attack.findings:
+                        row = f"{finding.question} ({finding.party}, {finding.measure})"
+                        figures[row] = finding.value
+                        chances[row].append((finding.chance, finding.chance_bound))
             for row, value in figures.items():
                 cells[row][arm].append(value)
     print(f"| | chance (bound) | {' | '.join(ARMS)} |\n|---|{'--:|' * (len(ARMS) + 1)}")
