@@ -35,7 +35,7 @@ lint: install
 	$(BIN)/lint-imports
 
 reference: install
-	$(BIN)/python -m fedvul.cli.reference_pages docs
+	$(BIN)/python -m docs.generator.pages docs
 
 benchmark: .venv-benchmark/installed
 	.venv-benchmark/bin/python -m benchmarks.against_flower $(DEVIGN)

@@ -31,7 +31,7 @@ def scan(
     exclude: Annotated[Patterns, typer.Option(help="Leave out what matches. Repeatable.")] = None,
     gitignore: Annotated[bool, typer.Option(help="Leave out what .gitignore files name.")] = True,
     max_size: Annotated[float, typer.Option(help="Leave out files of more megabytes.")] = 10.0,
-    diff: Annotated[str | None, typer.Option(metavar="REF", help="Only functions changed since a revision.")] = None,
+    diff: Annotated[str | None, typer.Option(metavar="REF", help="Only functions changed since one revision.")] = None,
     baseline: Annotated[Path | None, typer.Option(help="Hold back the findings in this JSON or SARIF.")] = None,
     max_fpr: Annotated[float | None, typer.Option(help="Use the threshold for this false-positive rate.")] = None,
     threshold: Annotated[float | None, typer.Option(help="Report from this score; 0 reports all.")] = None,

@@ -8,14 +8,14 @@ from typing import Any, get_origin
 
 from fedvul.config.federatedscope import translated
 from fedvul.config.fedex import checked_arms
-from fedvul.config.keys import catalogue, key_named, keys_of, plugins_in
+from fedvul.config.keys import catalogue, key_named, plugins_in
 from fedvul.config.resolved import Config
 from fedvul.config.sections import RunSettings
 from fedvul.config.trees import Pairs, leaves, read_yaml, split_client
 from fedvul.core.errors import InputError
 from fedvul.core.plugins import import_contrib, import_plugins
 from fedvul.core.progress import log
-from fedvul.core.settings import Key
+from fedvul.core.settings import Key, keys_of
 from fedvul.core.storage import user_path
 from fedvul.handlers.method import METHODS
 

@@ -45,8 +45,8 @@ class TimeSettings:
 class SearchSettings:
     use: bool = option(False, "Ignored: `fedvul tune` searches, and `fedvul run` does not.")
     scheduler: Scheduler = option("rs", "How to search; the wrap_ ones run FedEx around each candidate.")
-    ss: str = option("", "The search space: a YAML file that gives config keys a range or choices.")
-    metric: str = option("val_loss", "A validation figure of metrics.jsonl, such as val_f1.")
+    ss: str = option("", "The search space: a YAML file, here or beside the config, that gives keys their ranges.")
+    metric: str = option("val_loss", "A validation figure, such as val_f1. FederatedScope's names work too.")
     larger_better: bool | None = option(None, "Unset, losses and errors are minimised and the rest maximised.")
     init_cand_num: int = option(16, "The candidates drawn, or the size of the population.", at_least=1)
     grid_points: int = option(4, "The values that a grid takes from a range.", at_least=2)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import torch
 
+#: A model, an update or any other part of one is a set of tensors by name.
 Tensors = dict[str, torch.Tensor]
 
 

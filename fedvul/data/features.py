@@ -84,6 +84,11 @@ class Features:
     def __len__(self) -> int:
         return len(self.cut)
 
+    @property
+    def inputs(self) -> list[Any]:
+        """Returns every row's input, for data that is not source code."""
+        return [self.sequences(row)[0] for row in range(len(self))]
+
     def extended(self, more: "Features") -> "Features":
         """Appends the rows of `more`, after unused ones that fill up a chunk. No ids are copied."""
         unused = (0, -len(self) % _CHUNK)

@@ -34,7 +34,7 @@ class ModelSettings:
     fast_path: bool = option(True, "Use the packed forward pass where it covers the architecture.")
     dropout: float | None = option(None, "Replaces a transformer's dropout outside attention.", at_least=0, below=1)
     attention_dropout: float | None = option(
-        None, "Replaces a transformer's attention dropout; 0 is faster on a CPU.", at_least=0, below=1
+        None, "Replaces a transformer's attention dropout, in T5 too; 0 is faster on a CPU.", at_least=0, below=1
     )
 
 

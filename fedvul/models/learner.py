@@ -26,7 +26,8 @@ _FUNCTIONS_A_STEP = 256
 
 class Learner:
     def __init__(self, config: ModelConfig, classes: Sequence[str], device: torch.device) -> None:
-        self.model, scheme = config.make_model(), config.make_scheme()
+        scheme = config.make_scheme()
+        self.model = config.make_model()  #: the plug-in that `model.type` names
         self.model.check(scheme)
         self.classes = tuple(classes)  #: the names of the network's outputs, in order
         #: Under a binary task, a function counts as vulnerable from this score.
@@ -34,7 +35,7 @@ class Learner:
         self.problem: Problem = config.make_problem(classes)
         #: This is true of a model that finds vulnerabilities in source code.
         self.detects = isinstance(self.problem, Detection)
-        self.representation = config.make_representation()
+        self.representation = config.make_representation()  #: how source text is shown to the model
         self.encoder: Any = self.model.encoder(scheme) if self.model.reads in ("text", "graph") else None
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(stream_seed(config.seed, "initial model"))
@@ -43,6 +44,7 @@ class Learner:
             network.enable_checkpointing()
         if config.lines.head:
             network.line_head = LineHead(config.lines.bits, config.lines.gain)
+        #: The host holds the network and its tensors.
         self.host = ModelHost(network, device, config.train.precision, len(self.model.stages))
         self.config = config.with_values(self.model.resolved())
 

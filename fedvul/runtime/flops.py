@@ -1,4 +1,4 @@
-"""The floating-point operations of training are counted on a few examples."""
+"""The floating-point operations of training are counted on a few examples: products, convolutions and sums."""
 
 import math
 from typing import Any

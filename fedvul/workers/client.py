@@ -20,6 +20,12 @@ class ClientData:
     train: Examples
     val: Examples
 
+    @property
+    def flaws(self) -> dict[int, Any]:
+        """Under `lines.head`, this gives the training examples' column `flaws` by row."""
+        column = self.train.column("flaws") if "flaws" in self.train.columns else ()
+        return {row: flaws for row, flaws in zip(self.train.rows.tolist(), column, strict=False) if flaws}
+
 
 class Client(Worker):
     """A client is its data and a small record. It works on the host's model, which other clients use too."""

@@ -4,7 +4,7 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import fedvul
-from fedvul.cli.reference_pages import write_pages
+from docs.generator.pages import write_pages
 from tests.docs.pages import GENERATED, read
 
 

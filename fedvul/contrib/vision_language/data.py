@@ -99,5 +99,6 @@ def _items(prompts: list[Prompt], owners: list[str], splits: list[str]) -> fedvu
     """A prompt's label, which the `iid` and `lda` splitters go by, is its answer if that is short, or else its kind."""
     groups = [normalised(one.answers[0]) if one.kind in KINDS[:2] else f" {one.kind}" for one in prompts]
     images = {path: hashlib.sha256(path.read_bytes()).hexdigest() for path in {one.image for one in prompts}}
-    digest = hashlib.sha256(ascii([(images[one.image], *one[1:]) for one in prompts]).encode()).hexdigest()
+    # Checkpoints store this digest, so its form stays, the None included.
+    digest = hashlib.sha256(ascii([(images[one.image], *one[1:], None) for one in prompts]).encode()).hexdigest()
     return fedvul.Items(prompts, np.unique(groups, return_inverse=True)[1], owners, splits, digest)

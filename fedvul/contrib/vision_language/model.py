@@ -148,7 +148,7 @@ class Vlm(fedvul.Model):
     connector: Literal["own", "linear", "mlp"] = fedvul.option("own", "The checkpoint's, or a new one to train.")
     train_connector: bool = fedvul.option(False, "Train the checkpoint's own connector beside LoRA.")
     image_size: int = fedvul.option(0, "The side that images are scaled to; 0 is the checkpoint's.", at_least=0)
-    answer_tokens: int = fedvul.option(32, "The most tokens of an answer.", at_least=1, at_most=512)
+    answer_tokens: int = fedvul.option(32, "The most tokens of an answer, in training too.", at_least=1, at_most=512)
 
     reads = "prompt with an image"
     defaults = {

@@ -13,7 +13,10 @@ from fedvul.workers.client import Client
 @register_method("nbafl")
 @dataclass
 class NbAfl(AccountedBySite, FedProx):
-    """Noise before aggregation, as in FederatedScope (Wei et al., 2020). Its epsilon is no proven guarantee."""
+    """Noise before aggregation, as in FederatedScope (Wei et al., 2020). Its epsilon is no proven guarantee.
+
+    It has no delta, and buffers leave without noise. The paper's sensitivity takes a model for a mean over examples.
+    """
 
     use: bool = option(False, "The same as listing nbafl in federate.method.")
     mu: float = option(0.0, "The weight of a proximal term, as in FedProx.", at_least=0, per_client=True)

@@ -82,7 +82,10 @@ def _class_section(cls: type) -> Iterator[str]:
             notes.append(f"It extends [`{base}`](#{base.lower()}).")
         elif base.startswith("Question["):
             notes.append(f"This is a question, and its answer is `{base.removeprefix('Question[')[:-1]}`.")
-    yield from filter(None, (f"### {cls.__name__}", " ".join(notes).strip(), _bullets(_members_of([cls]))))
+    public_bases = [base for base in cls.__mro__[1:] if base.__name__ in fedvul.__all__]
+    # An override that adds no description is already listed under its base.
+    own = (one for one in _members_of([cls]) if one.description or not any(hasattr(b, one.name) for b in public_bases))
+    yield from filter(None, (f"### {cls.__name__}", " ".join(notes).strip(), _bullets(own)))
 
 
 def _members_of(classes: Iterable[type]) -> Iterator[_Member]:
@@ -146,7 +149,7 @@ def _comment(statement: ast.stmt, module: ModuleType) -> str:
     """Returns the `#:` lines above a statement, or else the comment at the end of its line."""
     lines = _source(module)[1]
     above = [*takewhile(lambda line: line.startswith("#:"), map(str.strip, reversed(lines[: statement.lineno - 1])))]
-    beside = lines[statement.lineno - 1].partition("  # ")[2]
+    beside = lines[statement.lineno - 1].replace("  #: ", "  # ").partition("  # ")[2]
     if above or not beside or beside.startswith(("type:", "noqa")):
         return " ".join(line.removeprefix("#:") for line in reversed(above))
     return re.sub(r"^[a-z](?!\w*[._])", lambda letter: letter[0].upper(), beside.rstrip(".")) + "."

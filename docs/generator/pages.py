@@ -8,13 +8,13 @@ from typing import Any
 
 import typer
 
-from fedvul.cli.api_page import api_sections
+from docs.generator.api import api_sections
 from fedvul.cli.app import app
 from fedvul.cli.reference import as_words, import_all, key_rows, summary
-from fedvul.config.keys import catalogue, keys_of
+from fedvul.config.keys import catalogue
 from fedvul.config.resolved import Config, all_sections
 from fedvul.core.plugins import Registry
-from fedvul.core.settings import Key
+from fedvul.core.settings import Key, keys_of
 from fedvul.data.partitions import SPLITTERS
 from fedvul.results.metrics.figures import METRICS
 
