@@ -82,7 +82,7 @@ def detector(checkpoint):
     import torch
 
     from fedvul.config.loading import load_config
-    from fedvul.detector import Detector
+    from fedvul.scan.detector import Detector
 
     def build(model, scheme="none", overrides=None, device="cpu"):
         chosen = {"model.type": model, "peft.method": scheme}

@@ -97,9 +97,11 @@ def _plugin_names(name: str, tree: Any) -> list[str]:
 def _assignments(trees: Pairs, keys: Mapping[str, Key]) -> Iterator[tuple[str, Any]]:
     """Yields each key with its value, which can itself be a mapping."""
 
+    sections = {key.rsplit(".", depth)[0] for key in keys for depth in range(1, key.count(".") + 1)}
+
     def is_section(name: str) -> bool:
         client, bare = split_client(name)
-        return bool(client and not bare) or any(key.startswith(f"{bare}.") for key in keys)
+        return bool(client and not bare) or bare in sections
 
     for name, tree in leaves(trees, is_section):
         bare = split_client(name)[1]

@@ -1,6 +1,7 @@
 """Every party writes the model and the summary at the end, whether or not it has data."""
 
 import platform
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -89,6 +90,7 @@ def write_summary(federation: Federation, folder: RunFolder, summary: Summary) -
     summary.write(folder.summary)
 
 
+@cache
 def _versions() -> dict[str, str]:
     libraries = {name: version(name) for name in ("torch", "transformers", "peft", "numpy")}
     return {"fedvul": fedvul.__version__, "python": platform.python_version(), **libraries}

@@ -12,10 +12,10 @@ from typer.testing import CliRunner
 
 from fedvul import InputError
 from fedvul.cli.app import app
+from fedvul.config.checks import check
 from fedvul.config.loading import load_config
 from fedvul.data.synthetic.corpus import generate
-from fedvul.demo import run_demo
-from fedvul.federation import check
+from fedvul.study.demo import run_demo
 from tests.conftest import SMALL_RUN
 
 
@@ -147,3 +147,18 @@ def test_evaluate_gives_the_runs_own_figures(table, tmp_path):
 def test_shipped_configs_are_valid(path, caplog):
     check(load_config(path))
     assert not caplog.records
+
+
+@pytest.mark.parametrize("module", ["typer", "torch"])
+def test_ctrl_c_during_the_imports_leaves_no_traceback(module, tmp_path):
+    program = f"""
+import os, signal, sys
+def interrupt(event, given):
+    if event == "import" and given[0] == {module!r}:
+        os.kill(os.getpid(), signal.SIGINT)
+sys.addaudithook(interrupt)
+from fedvul.cli import main
+main()
+"""
+    done = subprocess.run([sys.executable, "-c", program, "run"], capture_output=True, text=True, cwd=tmp_path)
+    assert (done.returncode, done.stderr.strip()) == (130, "")

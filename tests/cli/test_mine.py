@@ -8,7 +8,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from fedvul.cli.mine import mine
+from fedvul.cli.data import mine
 from fedvul.core.errors import InputError
 from fedvul.data.loading import read_samples
 from fedvul.data.settings import DataSettings

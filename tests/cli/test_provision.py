@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from fedvul import InputError
 from fedvul.cli.app import app
-from fedvul.runtime.kits.kit import Kit
+from fedvul.runtime.deployment.kits.kit import Kit
 
 
 @pytest.fixture

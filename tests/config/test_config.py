@@ -1,13 +1,12 @@
-from dataclasses import replace
-
 import pytest
 import yaml
 from yacs.config import CfgNode
 
 from fedvul import InputError
-from fedvul.config.keys import CHOICES, catalogue
+from fedvul.config.keys import catalogue
 from fedvul.config.loading import load_config
-from fedvul.config.values import coerce
+from fedvul.config.resolved import Config
+from fedvul.core.validation import coerce
 
 
 @pytest.mark.parametrize(
@@ -120,7 +119,7 @@ def test_a_merged_key_can_be_overridden(tmp_path):
     ],
 )
 def test_each_part_of_a_plugins_option_gets_its_declared_type(kind, written, value):
-    assert repr(coerce(replace(catalogue()["expname"], type=kind), written)) == repr(value)
+    assert repr(coerce("option", written, kind)) == repr(value)
 
 
 def test_a_plugins_author_is_told_the_line_and_the_section(tmp_path):
@@ -157,7 +156,9 @@ def test_an_option_of_an_unused_method_is_not_silently_ignored(caplog):
 
 def test_every_built_in_key_has_help():
     def built_in(key):
-        return not key.chosen_by or CHOICES[key.chosen_by[0]].get(key.chosen_by[1]).__module__.startswith("fedvul.")
+        return not key.chosen_by or Config.choices[key.chosen_by[0]].get(key.chosen_by[1]).__module__.startswith(
+            "fedvul."
+        )
 
     assert [name for name, key in catalogue().items() if not key.help and built_in(key)] == []
 

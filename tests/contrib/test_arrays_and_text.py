@@ -10,7 +10,7 @@ import torch
 
 import fedvul
 from fedvul.config.loading import load_config
-from fedvul.experiment import Experiment
+from fedvul.runtime.experiment import Experiment
 
 DIGITS = {"data.type": "digits", "federate.client_num": 3, "train.batch_or_epoch": "epoch", "convnet2.hidden": 32}
 TOPICS = {"sport": "goal match team", "food": "soup bread salt", "music": "song drum tune"}

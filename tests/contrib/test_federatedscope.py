@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 import fedvul
+from fedvul.config.checks import check
 from fedvul.config.loading import load_config
-from fedvul.config.yaml_text import read_yaml
-from fedvul.federation import check
+from fedvul.config.trees import read_yaml
 from fedvul.handlers.protocol.selection import BestRound
-from fedvul.runs.federatedscope import result_groups, spread
+from fedvul.results.metrics.fairness import spread
+from fedvul.results.metrics.federatedscope import result_groups
 from fedvul.workers.server import EarlyStopSettings
 from tests.contrib.conftest import QUIET
 

@@ -12,8 +12,8 @@ from fedvul.contrib.graphs.inputs import Graph, both_ways
 from fedvul.contrib.graphs.mending import NeighbourGenerator
 from fedvul.contrib.graphs.networks import SageLayer
 from fedvul.contrib.graphs.problems import Ranking
-from fedvul.experiment import Experiment
 from fedvul.runtime.checkpoint import Checkpoint
+from fedvul.runtime.experiment import Experiment
 
 ADAM = {"train.optimizer.type": "Adam", "train.optimizer.lr": 0.01, "train.local_update_steps": 4}
 FEDSAGE = {"federate.method": "fedsageplus", "fedsageplus.fedgen_epoch": 4, "mending_gnn.generator_hidden": 8}

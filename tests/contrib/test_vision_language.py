@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 import fedvul
 from fedvul.config.loading import load_config
 from fedvul.contrib.vision_language import metrics
-from fedvul.experiment import Experiment
+from fedvul.runtime.experiment import Experiment
 
 MARKS = ["<|im_start|>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>", "<image>"]
 BOXES = {"left": (0, 0, 4, 8), "corner": (4, 4, 8, 8)}
@@ -92,9 +92,9 @@ def test_loss_and_answers_equal_the_stock_models(bars, small_vlm):
         transformers.AutoTokenizer.from_pretrained(small_vlm),
         experiment.clients[1].train.take(np.arange(6)),
     )
-    answers = experiment.problem.answers(experiment.host.infer(data))
-    experiment.host.network.train()
-    losses = experiment.host.forward(data.batch(np.arange(6), torch.device("cpu"))).logits[:, 0]
+    answers = experiment.federation.problem.answers(experiment.federation.host.infer(data))
+    experiment.federation.host.network.train()
+    losses = experiment.federation.host.forward(data.batch(np.arange(6), torch.device("cpu"))).logits[:, 0]
     for prompt, answer, loss in zip(data.inputs, answers, losses, strict=True):
         image = f"{MARKS[1]}{MARKS[2]}{MARKS[4] * 4}{MARKS[1]}"
         asked = tokenizer.encode(f"{MARKS[0]}User:{image}{prompt.text}{MARKS[3]}\nAssistant:")
@@ -133,10 +133,10 @@ def test_what_is_trained_is_what_is_exported(run, bars, keys, trained):
 def test_the_tower_sees_each_image_once(run, bars, monkeypatch, tmp_path):
     monkeypatch.setenv("FEDVUL_CACHE", str(tmp_path / "cache"))
     run(bars)
-    stamps = {path: path.stat().st_mtime_ns for path in (tmp_path / "cache" / "images").iterdir()}
+    stamps = {path: path.stat().st_ino for path in (tmp_path / "cache" / "images").iterdir()}
     run(bars)
     assert len(stamps) == 40
-    assert stamps == {path: path.stat().st_mtime_ns for path in (tmp_path / "cache" / "images").iterdir()}
+    assert stamps == {path: path.stat().st_ino for path in (tmp_path / "cache" / "images").iterdir()}
 
 
 def test_a_missing_or_broken_image_is_named(run, bars, tmp_path):

@@ -2,7 +2,8 @@ import pytest
 
 from fedvul import InputError, RunError
 from fedvul.core.progress import printable
-from fedvul.core.storage import read_versioned_json, replacing, write_json
+from fedvul.core.storage import replacing, write_json
+from fedvul.core.validation import Stored
 
 
 def test_a_failed_write_leaves_the_old_content_and_no_litter(tmp_path):
@@ -25,7 +26,7 @@ def test_a_folder_is_replaced_whole(tmp_path):
 def test_a_newer_format_is_refused(tmp_path):
     write_json(tmp_path / "a.json", {"format_version": 2})
     with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
-        read_versioned_json(tmp_path / "a.json", 1)
+        Stored.read(tmp_path / "a.json")
 
 
 def test_control_characters_cannot_reach_a_terminal():

@@ -102,6 +102,6 @@ def test_a_plug_in_runs_in_the_callers_process():
 
 def test_a_script_needs_no_main_guard(tmp_path):
     (tmp_path / "script.py").write_text(
-        "from fedvul.core.parallel import parallel_map\nprint(sum(parallel_map(lambda n: n * n, range(100))))"
+        "from fedvul.core.pool import parallel_map\nprint(sum(parallel_map(lambda n: n * n, range(100))))"
     )
     assert subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True).stdout.split() == [b"328350"]

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from fedvul.core.cache import cache_folder
 from fedvul.core.errors import InputError
-from fedvul.core.storage import cache_folder
 from fedvul.data import files
 from fedvul.data.loading import read_samples
 from fedvul.data.settings import DataSettings
@@ -162,11 +162,11 @@ def entries(tmp_path_factory, monkeypatch):
 def test_the_second_reading_is_mapped_from_the_cache(tmp_path, entries):
     (tmp_path / "d.csv").write_bytes(TABLE + b"x" * (1 << 20) + b",1\n")
     first = read(tmp_path)
-    written, allocated = entries()[0].stat().st_mtime_ns, pa.total_allocated_bytes()
+    written, allocated = entries()[0].stat().st_ino, pa.total_allocated_bytes()
     second = read(tmp_path)
     assert pa.total_allocated_bytes() - allocated < 1 << 16
     assert second == first
-    assert [entry.stat().st_mtime_ns for entry in entries()] == [written]
+    assert [entry.stat().st_ino for entry in entries()] == [written]
 
 
 def test_the_cache_follows_every_change(tmp_path, entries):

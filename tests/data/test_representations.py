@@ -9,7 +9,7 @@ from fedvul.config.loading import load_config
 from fedvul.data.loading import read_samples
 from fedvul.data.representations import REPRESENTATIONS, Ast, Cfg, Cpg, Gadget, Sevc
 from fedvul.data.settings import DataSettings
-from fedvul.detector import Detector
+from fedvul.scan.detector import Detector
 from tests.models.training import randomize
 
 CODE = "void f(char *s, int n) { char d[8]; if (n < 8) move_bytes(d, s); n = n + 1; free(s); }"

@@ -13,14 +13,14 @@ import typer
 from typer.testing import CliRunner
 
 from fedvul.cli.app import app
+from fedvul.config.checks import check
 from fedvul.config.idle import idle_keys
 from fedvul.config.loading import load_config
-from fedvul.federation import check
-from fedvul.study.file import read_study
+from fedvul.study.grids.file import read_study
 from tests.checkpoints import POSITIONS
 from tests.docs import stand_ins
 from tests.docs.pages import PAGES, ROOT, commands, fenced, mentions, read, words_of
-from tests.runs.parties import Party, free_port, wait_until
+from tests.runtime.parties import Party, free_port, wait_until
 
 #: Run by the slow tests. The integration tests check their flags and configs.
 SLOW = re.compile(r"fedvul (study configs/(contrib|studies/rq[23])|tables .*rq2|.*(federate.mode ray|--ray|,gan))")

@@ -66,7 +66,8 @@ def test_a_run_goes_on_as_it_would_have(stored, name):
     result = fedvul.resume(run, moved(run) | {"federate.total_round_num": 4})
     assert_keeps(course(result), EXPECTED["runs"][name])
     # State that is stored under another name now was not restored, even if these few rounds do not show it.
-    assert state_names(run) >= state_names(V1 / name) != set()
+    dropped = {"client plugins scaffold before_last_task"}  # once the server has counted the task
+    assert state_names(run) >= state_names(V1 / name) - dropped != set()
 
 
 @pytest.mark.parametrize("name", FINISHED)
@@ -135,7 +136,7 @@ def test_a_study_does_only_what_is_left(stored):
 
 
 def test_a_search_does_only_what_is_left(stored):
-    from fedvul.tuning import tune
+    from fedvul.study.tuning import tune
 
     search, config = stored("search"), stored("search.yaml")
     stored("space.yaml")

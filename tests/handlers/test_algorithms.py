@@ -1,4 +1,4 @@
-"""Identities and worked values, on bowls whose arithmetic can be done by hand."""
+"""Identities and worked values, on quadratics whose arithmetic can be done by hand."""
 
 import math
 
@@ -13,7 +13,7 @@ from fedvul.handlers.algorithms.clusamp import CluSamp, urns_by_similarity, urns
 from fedvul.handlers.algorithms.fedcross import FedCross
 from fedvul.handlers.algorithms.moon import contrastive_loss
 from tests.conftest import FEW_ROWS
-from tests.handlers.bowl import federate, tampering, with_update, xy
+from tests.handlers.quadratic import federate, tampering, with_update, xy
 
 CENTRES, UNEVEN = [1.0, 4.0, 7.0, -3.0], {"sizes": [1, 2, 5, 3], "curvatures": [1.0, 0.5, 1.5, 0.7]}
 SEVERAL = {"federate.total_round_num": 4, "train.local_update_steps": 3}
@@ -89,6 +89,17 @@ def test_scaffolds_control_is_the_mean_over_all_clients(rounds):
         client: xy(decode(blob)["plugins"]["scaffold"]["own_control"]) for client, blob in run.client_records.items()
     }
     assert xy(run.method.control) == approx(sum(UNEVEN["sizes"][c - 1] * v for c, v in own.items()) / 11, abs=1e-5)
+
+
+def test_a_scaffold_client_keeps_a_second_control_only_while_its_update_is_uncounted():
+    def spoil(message):
+        return [with_update(message, weight=0) if (message.round, message.sender) == (3, 2) else message]
+
+    run = federate(
+        [0, 1], {"federate.method": "scaffold", "federate.total_round_num": 3}, communicator=tampering(spoil)
+    )
+    kept = {client: set(decode(blob)["plugins"]["scaffold"]) for client, blob in run.client_records.items()}
+    assert kept == {1: {"own_control"}, 2: {"own_control", "before_last_task"}}
 
 
 def test_scaffold_still_reaches_the_optimum_when_updates_are_lost():

@@ -7,8 +7,8 @@ from pytest import approx
 
 import fedvul
 from fedvul import RunError, events
-from fedvul.handlers.companions.samplers import Group, Responsiveness
-from tests.handlers.bowl import federate, tampering, with_update, xy
+from fedvul.handlers.protocol.samplers import Group, Responsiveness
+from tests.handlers.quadratic import federate, tampering, with_update, xy
 
 
 def timed(*seconds, **keys):
@@ -111,7 +111,7 @@ def test_overselection_starts_a_whole_round_each_time():
 
 def choose(sampler, seconds, count, rng):
     server = SimpleNamespace(clients=list(seconds), response_times=seconds)
-    handler = sampler.walk_the_bins if isinstance(sampler, Group) else sampler.favour_the_slow
+    handler = sampler.take_next_in_line if isinstance(sampler, Group) else sampler.favour_the_slow
     return handler(events.SelectClients(server, count, server.clients, rng))
 
 

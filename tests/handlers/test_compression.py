@@ -5,8 +5,8 @@ import torch
 
 from fedvul import Refused
 from fedvul.core.codec import payload_bytes
-from fedvul.handlers.companions.compression import Compression, CompressSettings
-from tests.handlers.bowl import federate, tampering, with_update
+from fedvul.handlers.protocol.compression import Compression, CompressSettings
+from tests.handlers.quadratic import federate, tampering, with_update
 
 
 def compression(**settings):

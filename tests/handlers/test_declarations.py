@@ -5,7 +5,7 @@ import torch
 
 import fedvul
 from fedvul.handlers.method import check_composition
-from tests.handlers.bowl import federate
+from tests.handlers.quadratic import federate
 
 
 class SetUpLate(fedvul.Method):

@@ -12,12 +12,12 @@ from fedvul import events
 from fedvul.config.loading import load_config
 from fedvul.core.codec import decode
 from fedvul.core.tensors import sha256
-from fedvul.experiment import Experiment
-from fedvul.handlers.companions.factors import lora_pairs, truncated_product
+from fedvul.handlers.algorithms.factors import lora_pairs, truncated_product
 from fedvul.models.base import Stage
-from fedvul.models.ngram import Ngram, NgramNetwork
+from fedvul.models.batch import Examples
+from fedvul.models.light.ngram import Ngram, NgramNetwork
 from fedvul.runtime.checkpoint import Checkpoint
-from fedvul.trainer.examples import Examples
+from fedvul.runtime.experiment import Experiment
 from tests.conftest import FEW_ROWS, slow_but
 
 ALGORITHMS = "fedavg fedprox clusamp fedcross moon fedmut scaffold fedavgm fedadam fedyogi fedadagrad local global"
@@ -210,7 +210,7 @@ def test_the_closed_form_head_is_scikit_learns_ridge_for_any_partition(small_run
     result = small_run(recipe | {"federate.total_round_num": 1, "eval.freq": 0, "data.undersample": 0.5} | partition)
     pooled = Experiment(load_config(result.outdir / "config.yaml"), torch.device("cpu"))
     train = Examples(pooled.features, pooled.labels, pooled.samples.rows_of("train"))
-    features = pooled.host.infer(train).pooled.double().numpy()
+    features = pooled.federation.host.infer(train).pooled.double().numpy()
     head = fedvul.load(result.model_dir, device="cpu").host.network.last_linear
     ours = head.weight
     if model == "bert":

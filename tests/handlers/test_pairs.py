@@ -6,7 +6,6 @@ The quick tests check every pair's config and train a covering set. `-m ""` trai
 
 import re
 from collections import Counter
-from functools import cache
 from itertools import combinations, product
 from pathlib import Path
 
@@ -15,18 +14,18 @@ import pytest
 import torch
 
 import fedvul
-from fedvul import federation
-from fedvul.config import keys, loading
+from fedvul.config import loading
 from fedvul.core.errors import InputError
 from fedvul.core.tensors import non_finite
 from fedvul.handlers.method import METHODS
 from fedvul.handlers.protocol.client_side import ClientRounds
 from fedvul.models.base import Network, Output
+from fedvul.runtime import federation
 from tests.conftest import SMALL_RUN
-from tests.handlers import bowl
+from tests.handlers import quadratic
 
 BERT = {"model.type": "transformer", "model.max_length": 24}
-#: What a plug-in needs beyond its name or its switch. Those that name a model cannot run on the bowl.
+#: What a plug-in needs beyond its name or its switch. Those that name a model cannot run on the quadratic problem.
 KEYS = {
     "bulyan": {"aggregator.byzantine_node_num": 1, "federate.client_num": 7},
     "compression": {"compress.top_k": 0.5},
@@ -96,20 +95,20 @@ ALLOWED = [pair for pair in PAIRS if frozenset(pair) not in REFUSED]
 
 
 def trained_pairs():
-    """Each plug-in that runs on the bowl trains in two quick pairs or more, with the partners that have had fewest."""
-    on_bowl = [pair for pair in ALLOWED if "model.type" not in merged(*pair)]
+    """Each plug-in that runs on the quadratic problem trains in two quick pairs or more, with the partners that have had fewest."""
+    on_quadratic = [pair for pair in ALLOWED if "model.type" not in merged(*pair)]
     quick, turns = set(), Counter()
     for name in [*PLUGINS] * 2:
-        if turns[name] < 2 and (left := [pair for pair in on_bowl if name in pair and pair not in quick]):
+        if turns[name] < 2 and (left := [pair for pair in on_quadratic if name in pair and pair not in quick]):
             quick.add(chosen := min(left, key=lambda pair: turns[pair[0]] + turns[pair[1]]))
             turns.update(chosen)
     for pair in ALLOWED:
-        later = pytest.mark.integration if pair in on_bowl and not ALIKE & {*pair} else pytest.mark.slow
+        later = pytest.mark.integration if pair in on_quadratic and not ALIKE & {*pair} else pytest.mark.slow
         yield pytest.param(*pair, marks=() if pair in quick else later)
 
 
 class Layered(Network):
-    """The bowl's point, beside the layers that personal methods look for."""
+    """The quadratic problem's point, beside the layers that personal methods look for."""
 
     def __init__(self):
         super().__init__()
@@ -119,14 +118,6 @@ class Layered(Network):
     def forward(self, batch):
         point = torch.cat([self.x, self.y]).expand(len(batch), 2)
         return Output(point + self.head(self.norm(point + torch.tensor([1, -1]))) / 10, point + 1)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def catalogue_gathered_once():
-    """Gathering the keys would otherwise take most of the time."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(loading, "catalogue", cache(keys.catalogue))
-        yield
 
 
 @pytest.fixture
@@ -149,7 +140,7 @@ def run(asked, outdir, checkpoint):
     asked |= {"outdir": outdir}
     federation.check(loading.load_config(asked))
     centres = [1.0, 2.0, 4.0, 3.0, 5.0, 1.5, 2.5][: asked.get("federate.client_num", 3)]
-    log = bowl.federate(centres, asked, sizes=[2] * len(centres), network=Layered)
+    log = quadratic.federate(centres, asked, sizes=[2] * len(centres), network=Layered)
     assert not non_finite(log.server.model)
     assert "local" in asked["federate.method"] or np.all(log.models[-1] != 0)
     return log.records
@@ -179,4 +170,4 @@ def test_an_accepted_pair_trains(one, other, tmp_path, checkpoint):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_the_keys_above_do_bring_each_plugin(name, checkpoint):
     config = loading.load_config(PLUGINS[name] | backbone(PLUGINS[name], checkpoint))
-    assert name in [method.name for method in federation.build_methods(config)]
+    assert name in [method.name for method in federation.config.make_methods()]

@@ -7,9 +7,9 @@ from pytest import approx
 
 import fedvul
 from fedvul import InputError, RunError, events
-from fedvul.runtime.local import LocalCommunicator
-from fedvul.trainer.problem import add_counts
-from tests.handlers.bowl import federate, tampering, with_update, xy
+from fedvul.models.tasks.problem import add_counts
+from fedvul.runtime.simulation.communicator import LocalCommunicator
+from tests.handlers.quadratic import federate, tampering, with_update, xy
 
 
 def test_three_clients_match_hand_arithmetic():

@@ -8,11 +8,11 @@ from scipy import stats
 import fedvul
 from fedvul.config.loading import load_config
 from fedvul.core.errors import InputError
-from fedvul.experiment import Experiment
 from fedvul.handlers.robust import statistics
 from fedvul.handlers.robust.faulty import planted
+from fedvul.runtime.experiment import Experiment
 from tests.conftest import SMALL_RUN
-from tests.handlers.bowl import federate, tampering, with_update
+from tests.handlers.quadratic import federate, tampering, with_update
 
 #: A learning rate of 1 makes each client's update its centre.
 ONE_STEP = {"train.optimizer.lr": 1.0}
@@ -143,7 +143,7 @@ def test_only_the_faulty_clients_training_data_is_changed():
     assert len(changed) == -(-before.labels.sum() // 2) and before.labels[changed].all()
     assert not after.labels[changed].any() and after.labels.sum() == before.labels.sum() - len(changed)
     code = planted(next(clean.samples.take(before.rows[changed[-1:]]).codes()), TRIGGER)
-    (wanted,) = clean.detector.encoder.encode([clean.detector.representation.render(code)])
+    (wanted,) = clean.federation.learner.encoder.encode([clean.federation.learner.representation.render(code)])
     assert after.features.sequences(after.rows[changed[-1]])[0].tolist() == list(wanted.sequences[0])
 
 

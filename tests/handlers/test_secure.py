@@ -13,16 +13,15 @@ from fedvul.core.codec import decode, encode
 from fedvul.core.errors import InputError, Refused, RunError
 from fedvul.core.events import on
 from fedvul.core.messages import SERVER, Lost, Message
-from fedvul.federation import build_methods
 from fedvul.handlers.method import Method, check_composition
 from fedvul.handlers.protocol import events
 from fedvul.handlers.protocol.messages import Train, Update
 from fedvul.handlers.secure import ciphers, shamir
-from fedvul.handlers.secure.fixed_point import Layout
+from fedvul.handlers.secure.fixed_point import VectorLayout
 from fedvul.handlers.secure.messages import Boxes, Deal, Invite, PublicKeys, Reveal, Revealed
-from fedvul.runtime.local import LocalCommunicator
-from fedvul.runtime.pool import handle
-from tests.handlers.bowl import Point, federate, tampering, with_update
+from fedvul.runtime.jobs import handle
+from fedvul.runtime.simulation.communicator import LocalCommunicator
+from tests.handlers.quadratic import Point, federate, tampering, with_update
 
 SCHEMES = {
     "masking": {"federate.method": "masking"},
@@ -279,7 +278,7 @@ def test_one_client_a_round_is_refused_and_so_is_a_method_that_reads_single_upda
             pass
 
     with pytest.raises(InputError, match=r"peeking needs a server that can read .* federate\.use_ss rules out"):
-        check_composition([Peeking(), *build_methods(load_config(SCHEMES["sharing"]))])
+        check_composition([Peeking(), *load_config(SCHEMES["sharing"]).make_methods()])
 
 
 @pytest.mark.parametrize(("scheme", "centre"), [("masking", 1e5), ("ckks", 1e3)])
@@ -293,7 +292,7 @@ def test_a_number_beyond_the_range_is_an_error_and_never_wraps_around(scheme, ce
 def test_rounding_is_within_half_a_step_a_client():
     rng = np.random.default_rng(0)
     updates = [{"delta": {"w": torch.from_numpy(rng.normal(size=(50, 20)))}, "buffers": {}} for _ in range(10)]
-    shares, layout = rng.dirichlet(np.ones(10)), Layout(updates[0], 28)
+    shares, layout = rng.dirichlet(np.ones(10)), VectorLayout(updates[0], 28)
     total = sum(layout.encode(update, {"delta": share}) for update, share in zip(updates, shares, strict=True))
     exact = sum(update["delta"]["w"] * share for update, share in zip(updates, shares, strict=True))
     assert 0 < (layout.mean(total, {"delta": 1.0})["delta"]["w"] - exact).abs().max() <= 10 * 2**-29

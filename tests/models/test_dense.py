@@ -8,7 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from fedvul.models.transformer import products
 from fedvul.models.transformer.attention import Spans, attend, attend_from_one_token
 from fedvul.models.transformer.dense import Affine, affine, dense
-from fedvul.runs.flops import count_flops
+from fedvul.runtime.flops import count_flops
 from tests.models.training import MIXED_LENGTHS, examples, logits_and_gradients, randomize
 
 

@@ -7,8 +7,8 @@ from scipy.special import softmax
 
 import fedvul
 from fedvul.config.loading import load_config
-from fedvul.detector import Detector
-from fedvul.models.names import HashedNames
+from fedvul.models.light.names import HashedNames
+from fedvul.scan.detector import Detector
 from tests.models.training import MIXED_LENGTHS, logits_and_gradients, randomize
 
 CODE = """static int copy_name(char *dst, const char *src)

@@ -10,8 +10,8 @@ from tokenizers import Tokenizer, models
 
 import fedvul
 from fedvul import InputError
+from fedvul.config.checks import check
 from fedvul.config.loading import load_config
-from fedvul.federation import check
 from fedvul.models.base import ModelSettings
 from fedvul.models.transformer import packed
 from fedvul.models.transformer.attention import attend_padded

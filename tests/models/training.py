@@ -4,9 +4,9 @@ import numpy as np
 import torch
 
 from fedvul.data.features import featurize
+from fedvul.models.batch import Examples
+from fedvul.models.host import snapshot
 from fedvul.trainer.context import TrainContext
-from fedvul.trainer.examples import Examples
-from fedvul.trainer.host import snapshot
 from tests.checkpoints import FUNCTIONS
 
 MIXED_LENGTHS = ["x", FUNCTIONS[0] * 3, "int f(void) { return 0; }", "", "a = b[i] + 1; free(p); g(p);"]

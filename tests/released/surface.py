@@ -195,7 +195,7 @@ def _returned(folder):
     from fedvul.analysis.functions import extract_functions
     from fedvul.analysis.graphs import statement_graph
     from fedvul.analysis.slices import Slicer
-    from fedvul.tuning import compare
+    from fedvul.study.tuning import compare
 
     detector = fedvul.load(folder / "code" / "model" / "client_1", device="cpu")
     report = detector.scan(folder / "greet.c", threshold=0, cache=False)

@@ -7,8 +7,8 @@ import pytest
 
 import fedvul
 from fedvul import InputError
-from fedvul.metrics.calibration import Calibration
-from fedvul.metrics.curves import histogram
+from fedvul.results.metrics.calibration import Calibration
+from fedvul.results.metrics.curves import histogram
 from fedvul.scan.definitions import definitions
 from tests.scan.sources import commit, function, git, names
 

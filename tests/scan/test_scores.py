@@ -10,7 +10,7 @@ import fedvul
 from fedvul.data.loading import load_samples
 from fedvul.data.settings import DataSettings
 from fedvul.data.synthetic.corpus import generate
-from fedvul.models.peft.merging import merged_adapters
+from fedvul.models.peft.adapters import merged_adapters
 from tests.scan.sources import function, names
 
 MODELS = {

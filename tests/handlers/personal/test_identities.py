@@ -1,4 +1,4 @@
-"""Each personal method on bowls, against values worked out by hand."""
+"""Each personal method on quadratics, against values worked out by hand."""
 
 from itertools import chain
 
@@ -9,14 +9,14 @@ from pytest import approx
 
 from fedvul.core.codec import decode, describe
 from fedvul.core.errors import InputError, RunError
+from fedvul.handlers.personal.base import own_model
 from fedvul.handlers.personal.fedem import responsibilities
 from fedvul.handlers.personal.gcfl import minimum_cut, warping_distance
-from fedvul.handlers.personal.own_model import own_model
 from fedvul.handlers.protocol.selection import BestRound
 from fedvul.models.mixture import Mixture
-from fedvul.runtime.local import LocalCommunicator
-from fedvul.runtime.pool import Outbox
-from tests.handlers.bowl import Point, federate, xy
+from fedvul.runtime.jobs import Outbox
+from fedvul.runtime.simulation.communicator import LocalCommunicator
+from tests.handlers.quadratic import Point, federate, xy
 
 CENTRES = [1.0, 3.0, 8.0]
 UNEVEN = {"sizes": [1, 2, 5], "curvatures": [1.0, 0.5, 1.5]}
@@ -30,7 +30,7 @@ def client(log, address):
 
 
 def own(log, address):
-    """The bowls have no validation data, so a client keeps the model of the last round."""
+    """The quadratics have no validation data, so a client keeps the model of the last round."""
     return client(log, address).methods[-1].best.model
 
 
@@ -81,8 +81,8 @@ def test_fine_tuning_starts_afresh_from_the_shared_model_and_leaves_it_alone(fed
         "fedavg", LONG | tuning | {"finetune.freeze_param": ["y"], "finetune.optimizer.weight_decay": 0}, **UNEVEN
     )
     assert np.array_equal(log.models, fedavg.models)
-    w, bowls = fedavg.x[-1], zip(CENTRES, UNEVEN["curvatures"], strict=True)
-    assert own_x(log) == approx([b + (w - b) * (1 - 0.2 * h) ** 2 for b, h in bowls])
+    w, quadratics = fedavg.x[-1], zip(CENTRES, UNEVEN["curvatures"], strict=True)
+    assert own_x(log) == approx([b + (w - b) * (1 - 0.2 * h) ** 2 for b, h in quadratics])
     assert xy(own(log, 1))[1] == fedavg.models[-1][1]
 
 

@@ -8,12 +8,12 @@ import fedvul
 from fedvul.config.loading import load_config
 from fedvul.core.errors import InputError
 from fedvul.core.messages import SERVER, Message
-from fedvul.experiment import Experiment
 from fedvul.handlers.privacy.gradients import NgramNorms, OneByOne, ThroughOpacus, _agrees_with_loop
 from fedvul.handlers.privacy.ledger import read_ledgers
 from fedvul.handlers.privacy.randomness import Randomness
 from fedvul.handlers.protocol.messages import Train
-from fedvul.runtime.pool import Outbox
+from fedvul.runtime.experiment import Experiment
+from fedvul.runtime.jobs import Outbox
 from fedvul.trainer.context import TrainContext
 from fedvul.workers.client import ClientData
 from tests.conftest import SMALL_RUN
@@ -41,8 +41,12 @@ def site(tmp_path, checkpoint):
         experiment = Experiment(config, torch.device("cpu"))
         data = experiment.clients[1]
         torch.manual_seed(0)  # an adapter's factor starts at zero, and would hide the other's gradient
-        start = {name: own + 0.02 * torch.randn_like(own) for name, own in experiment.stages[0].initial.items()}
-        return experiment.client_with(ClientData(data.train.take(np.arange(size)), data.val), 1, Outbox()), start
+        start = {
+            name: own + 0.02 * torch.randn_like(own) for name, own in experiment.federation.stages[0].initial.items()
+        }
+        return experiment.federation.make_client(
+            ClientData(data.train.take(np.arange(size)), data.val), 1, Outbox()
+        ), start
 
     return build
 

@@ -10,14 +10,14 @@ import fedvul
 from fedvul.core.errors import InputError
 from fedvul.handlers.privacy.ledger import Ledger, Terms, read_ledgers
 from fedvul.runtime.checkpoint import Checkpoint
-from tests.handlers.bowl import federate, xy
 from tests.handlers.privacy.test_accountant import exact_gaussian_epsilon
+from tests.handlers.quadratic import federate, xy
 
 STILL = {"train.optimizer.lr": 1e-12, "federate.total_round_num": 1, "ngram.bits": 16}
 
 
 @pytest.fixture
-def bowls(tmp_path):
+def quadratics(tmp_path):
     def run(centres, overrides, **options):
         (folder := tmp_path / str(len(list(tmp_path.iterdir())))).mkdir()
         log = federate(centres, {"outdir": str(folder), "federate.client_num": len(centres)} | overrides, **options)
@@ -31,8 +31,8 @@ def last_weights(result):
     return Checkpoint(result.outdir / "checkpoint").server_state()["own"]["model"]["weight"]
 
 
-def test_clipping_shortens_a_long_update_and_leaves_a_short_one(bowls):
-    log = bowls([(6.0, 8.0), (0.6, 0.8)], {"federate.method": "clipping", "clipping.clip": 2})
+def test_clipping_shortens_a_long_update_and_leaves_a_short_one(quadratics):
+    log = quadratics([(6.0, 8.0), (0.6, 0.8)], {"federate.method": "clipping", "clipping.clip": 2})
     assert np.allclose([xy(update.delta) for update in log.updates[0]], [[1.2, 1.6], [0.3, 0.4]])
 
 
@@ -160,20 +160,20 @@ def test_what_cannot_be_protected_is_refused_before_training(small_run, override
 
 
 @pytest.mark.parametrize("method", ["local_dp", "central_dp", "dpsgd"])
-def test_running_statistics_are_refused(bowls, method):
+def test_running_statistics_are_refused(quadratics, method):
     with pytest.raises(InputError, match="statistic"):
-        bowls([1, 2], {"federate.method": method})
+        quadratics([1, 2], {"federate.method": method})
 
 
-def test_nbafl_without_noise_or_clamp_is_fedprox(bowls):
+def test_nbafl_without_noise_or_clamp_is_fedprox(quadratics):
     work = {"train.local_update_steps": 3, "federate.total_round_num": 4}
     quiet = {"federate.method": "nbafl", "nbafl.constant": 0, "nbafl.w_clip": 1e9, "nbafl.mu": 0.3}
-    proximal = bowls([1, 5], work | {"federate.method": "fedprox", "fedprox.mu": 0.3})
-    assert np.array_equal(bowls([1, 5], work | quiet).models, proximal.models)
+    proximal = quadratics([1, 5], work | {"federate.method": "fedprox", "fedprox.mu": 0.3})
+    assert np.array_equal(quadratics([1, 5], work | quiet).models, proximal.models)
 
 
-def test_nbafl_clamps_each_weight(bowls):
-    log = bowls([(1.0, -8.0)], {"federate.method": "nbafl", "nbafl.constant": 0})
+def test_nbafl_clamps_each_weight(quadratics):
+    log = quadratics([(1.0, -8.0)], {"federate.method": "nbafl", "nbafl.constant": 0})
     assert log.models[0].tolist() == [0.5, -1.0] and log.ledgers[0]["delta"] is None
 
 

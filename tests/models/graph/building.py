@@ -5,9 +5,9 @@ import torch
 
 from fedvul.analysis.graph import EDGE_TYPES, Graph
 from fedvul.config.loading import load_config
-from fedvul.detector import Detector
 from fedvul.models.base import MODELS
 from fedvul.models.batch import Batch
+from fedvul.scan.detector import Detector
 
 GRAPH_MODELS = ("devign", "reveal", "vdbfl", "gcn", "gat", "gin", "sage", "gprgnn")
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 import fedvul
+from fedvul.config.checks import check
 from fedvul.config.loading import load_config
 from fedvul.data.synthetic.corpus import generate
-from fedvul.federation import build_methods, check
 from fedvul.handlers.method import METHODS
 from fedvul.trainer.trainer import Trainer
 from tests.checkpoints import FUNCTIONS
@@ -20,7 +20,7 @@ from tests.models.training import MIXED_LENGTHS, context, examples, randomize
 ALGORITHMS = [
     name
     for name, method in METHODS.entries().items()
-    if method.__module__.startswith(("fedvul.handlers.fedavg", "fedvul.handlers.algorithms.")) and name != "ridge"
+    if method.__module__.startswith("fedvul.handlers.algorithms.") and name != "ridge"
 ]
 assert {"fedavg", "moon", "fedcross"} <= {*ALGORITHMS}, "the methods have moved"
 
@@ -52,7 +52,7 @@ def test_overfits_32_examples(model):
     data = examples(detector, FUNCTIONS[::6][:32], np.random.default_rng(0).permutation(32) % 2)
     for stage in range(detector.host.stage + 1):
         detector.host.enter_stage(stage)
-        Trainer(build_methods(detector.config)).fit(context(detector, data))
+        Trainer(detector.config.make_methods()).fit(context(detector, data))
     assert detector.host.infer(data).logits.argmax(1).tolist() == data.labels.tolist()
 
 
@@ -60,7 +60,7 @@ def test_overfits_32_examples(model):
 def test_bfloat16_trains_and_stays_close(model):
     exact, half = (build(model, {"train.precision": precision}) for precision in ("float32", "bfloat16"))
     np.testing.assert_allclose(half.score(FUNCTIONS[:4]), exact.score(FUNCTIONS[:4]), atol=0.02)
-    Trainer(build_methods(half.config)).fit(context(half, examples(half, FUNCTIONS[:5])))
+    Trainer(half.config.make_methods()).fit(context(half, examples(half, FUNCTIONS[:5])))
 
 
 @pytest.mark.parametrize("model", GRAPH_MODELS)

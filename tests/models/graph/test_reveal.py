@@ -3,10 +3,9 @@ import pytest
 import torch
 from sklearn.neighbors import NearestNeighbors
 
-from fedvul.federation import build_methods
-from fedvul.handlers.companions.reveal import partners, smote, triplet_terms
+from fedvul.handlers.training.reveal import partners, smote, triplet_terms
+from fedvul.models.host import snapshot
 from fedvul.trainer.hooks import hook
-from fedvul.trainer.host import snapshot
 from fedvul.trainer.trainer import Trainer
 from tests.checkpoints import FUNCTIONS
 from tests.models.graph.building import build
@@ -83,7 +82,7 @@ def one_step(labels, overrides):
     detector, watch = build("reveal", overrides), Watch()
     ctx, [_, method] = (
         context(detector, examples(detector, FUNCTIONS[: len(labels)], labels)),
-        build_methods(detector.config),
+        detector.config.make_methods(),
     )
     Trainer([method, watch]).fit(ctx)
     detector.host.load(ctx.start)
@@ -116,7 +115,7 @@ def test_the_frozen_ggnn_sees_each_example_once_and_only_the_head_moves():
     network = detector.host.network
     network.ggnn.register_forward_hook(lambda *_: passes.append(1))
     before, ctx = snapshot(network.state_dict()), context(detector, examples(detector, FUNCTIONS[:9]))
-    Trainer(build_methods(detector.config)).fit(ctx)
+    Trainer(detector.config.make_methods()).fit(ctx)
     moved = {name for name, tensor in network.state_dict().items() if not tensor.equal(before[name])}
     assert moved == {name for name in before if name.startswith("head.")}
     assert (len(passes), ctx.samples) == (1, 27)  # a client counts for its real examples alone
@@ -126,7 +125,7 @@ def test_the_frozen_ggnn_sees_each_example_once_and_only_the_head_moves():
 def test_an_algorithms_hooks_act_on_the_head(algorithm):
     def head_after_two_tasks(method):
         detector = build("reveal", {"federate.method": method, "dataloader.batch_size": 4})
-        trainer, data = Trainer(build_methods(detector.config)), examples(detector, FUNCTIONS[:9])
+        trainer, data = Trainer(detector.config.make_methods()), examples(detector, FUNCTIONS[:9])
         start = context(detector, data).start
         for _ in range(2):
             detector.host.load(start)
