@@ -73,7 +73,7 @@ def decode(blob: bytes, checked: bool = False) -> Any:
 def int64(text: str) -> int:
     """Parses a peer's whole number, which must fit NumPy's and torch's integers."""
     if abs(number := int(text)) >= 1 << 63:
-        raise Refused("it is malformed (a number is too large)")
+        raise Refused("it is malformed (it holds too large a number)")
     return number
 
 
@@ -93,7 +93,7 @@ def decode_untrusted(blob: bytes, kind: Any) -> Any:
 
 def check_type(value: Any, kind: Any, name: str) -> None:
     if fault := type_fault(value, kind):
-        raise Refused(f"it is malformed ({name}: {fault})")
+        raise Refused(f"it is malformed ({name} {fault})")
 
 
 def checked_record(kind: type[T], content: dict[str, Any]) -> T:

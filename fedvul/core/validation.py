@@ -80,7 +80,9 @@ def type_fault(value: Any, kind: Any) -> str | None:
     try:
         _strict(kind).validate_python([value])
     except ValidationError as error:
-        return error.errors()[0]["msg"]
+        fault = error.errors()[0]
+        wanted = getattr(get_origin(kind) or kind, "__name__", kind) if len(fault["loc"]) == 1 else None
+        return f"is a {type(fault['input']).__name__}, not {f'a {wanted}' if wanted else 'what it declares'}"
     return None
 
 

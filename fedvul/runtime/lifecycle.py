@@ -13,7 +13,7 @@ from fedvul.config.idle import warn_of_idle_keys
 from fedvul.config.loading import Overrides, Source, load_config
 from fedvul.config.resolved import Config
 from fedvul.config.trees import read_yaml
-from fedvul.core.errors import FedvulError, InputError, Interrupted, RunError, memory_explained, require
+from fedvul.core.errors import FedvulError, InputError, Interrupted, RunError, require
 from fedvul.core.progress import log, show_logs
 from fedvul.core.storage import remove, user_path
 from fedvul.results.report import write_report_or_warn
@@ -147,8 +147,7 @@ def _outdir(config: Config, source: Source) -> Path:
 def _resumable(folder: RunFolder) -> Iterator[None]:
     """Tells the user what is safe and how to go on."""
     try:
-        with memory_explained():
-            yield
+        yield
     except KeyboardInterrupt:
         raise Interrupted(f"Interrupted. Continue with `fedvul resume {folder.path}`.") from None
     except FedvulError as error:

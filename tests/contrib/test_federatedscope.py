@@ -13,8 +13,8 @@ from fedvul.config.checks import check
 from fedvul.config.loading import load_config
 from fedvul.config.trees import read_yaml
 from fedvul.handlers.protocol.selection import BestRound
-from fedvul.results.metrics.fairness import spread
-from fedvul.results.metrics.federatedscope import result_groups
+from fedvul.results.metrics.federatedscope import _spread, result_groups
+from fedvul.results.summary import ClientResults
 from fedvul.workers.server import EarlyStopSettings
 from tests.contrib.conftest import QUIET
 
@@ -145,16 +145,16 @@ def test_what_is_missing_is_refused(given, cause):
 
 
 def test_fairness_matches_worked_values():
-    found = spread(np.arange(1.0, 11))
+    found = _spread(np.arange(1.0, 11))
     assert [found[key] for key in ("bottom_decile", "top_decile", "bottom10%", "top10%")] == [2, 10, 1, 10]
     assert found["std"] == pytest.approx(2.872281)
-    equal = spread(np.full(4, 0.5))
+    equal = _spread(np.full(4, 0.5))
     assert (equal["cos1"], equal["entropy"]) == pytest.approx((1, math.log(4)))
 
 
 def test_nothing_is_counted_as_correct_where_accuracy_is_of_some_examples_only():
     test = {"acc": 0.5, "rouge_l": 0.1}
-    groups = result_groups(test, [{"test": test, "test_samples": 10, "unseen": False}])
+    groups = result_groups(test, [ClientResults(client=1, name="a", test=test, test_samples=10)])
     assert groups["server_global_eval"] == {"test_acc": 0.5, "test_rouge_l": 0.1, "test_total": 10}
 
 

@@ -7,8 +7,10 @@ import psutil
 import pytest
 import torch
 
-from fedvul import InputError, RunError
+from fedvul import InputError
+from fedvul.cli import main
 from fedvul.core.pool import ProcessPool, WorkerDied, parallel_map
+from tests.conftest import SMALL_RUN
 
 
 def work(item):
@@ -60,9 +62,12 @@ def test_a_run_starts_no_more_processes_than_it_has_clients(small_run):
     assert result.model_sha256 == small_run().model_sha256
 
 
-def test_a_model_that_memory_cannot_hold_gets_one_message(small_run):
-    with pytest.raises(RunError, match="Memory ran out"):
-        small_run({"model.type": "bilstm", "bilstm.buckets": 1 << 50})
+def test_a_model_that_memory_cannot_hold_gets_one_message(tmp_path, monkeypatch, capsys):
+    keys = SMALL_RUN | {"model.type": "bilstm", "bilstm.buckets": 1 << 50, "outdir": tmp_path}
+    monkeypatch.setattr("sys.argv", ["fedvul", "run", *(f"{key}={value}" for key, value in keys.items())])
+    with pytest.raises(SystemExit, match="1"):
+        main()
+    assert capsys.readouterr().err.startswith("Error: Memory ran out.")
 
 
 def test_a_server_refuses_more_sites_than_it_could_list(small_run):

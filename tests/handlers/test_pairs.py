@@ -15,12 +15,12 @@ import torch
 
 import fedvul
 from fedvul.config import loading
+from fedvul.config.checks import check
 from fedvul.core.errors import InputError
 from fedvul.core.tensors import non_finite
 from fedvul.handlers.method import METHODS
 from fedvul.handlers.protocol.client_side import ClientRounds
 from fedvul.models.base import Network, Output
-from fedvul.runtime import federation
 from tests.conftest import SMALL_RUN
 from tests.handlers import quadratic
 
@@ -95,7 +95,7 @@ ALLOWED = [pair for pair in PAIRS if frozenset(pair) not in REFUSED]
 
 
 def trained_pairs():
-    """Each plug-in that runs on the quadratic problem trains in two quick pairs or more, with the partners that have had fewest."""
+    """Each plug-in that needs no real model trains in two quick pairs or more, with partners that have had fewest."""
     on_quadratic = [pair for pair in ALLOWED if "model.type" not in merged(*pair)]
     quick, turns = set(), Counter()
     for name in [*PLUGINS] * 2:
@@ -138,7 +138,7 @@ def run(asked, outdir, checkpoint):
         small = {"data.subsample": 0.25, "federate.client_num": 3, "outdir": outdir / "run"}
         return fedvul.run(SMALL_RUN | small | backbone(asked, checkpoint) | asked).history
     asked |= {"outdir": outdir}
-    federation.check(loading.load_config(asked))
+    check(loading.load_config(asked))
     centres = [1.0, 2.0, 4.0, 3.0, 5.0, 1.5, 2.5][: asked.get("federate.client_num", 3)]
     log = quadratic.federate(centres, asked, sizes=[2] * len(centres), network=Layered)
     assert not non_finite(log.server.model)
@@ -157,7 +157,7 @@ def test_a_listed_pair_is_refused_before_training(one, other, tasks, tmp_path, c
 @pytest.mark.parametrize(("one", "other"), ALLOWED)
 def test_any_other_pair_is_accepted(one, other, checkpoint):
     asked = merged(one, other)
-    federation.check(loading.load_config(asked | backbone(asked, checkpoint)))
+    check(loading.load_config(asked | backbone(asked, checkpoint)))
 
 
 @pytest.mark.parametrize(("one", "other"), list(trained_pairs()))
@@ -170,4 +170,4 @@ def test_an_accepted_pair_trains(one, other, tmp_path, checkpoint):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_the_keys_above_do_bring_each_plugin(name, checkpoint):
     config = loading.load_config(PLUGINS[name] | backbone(PLUGINS[name], checkpoint))
-    assert name in [method.name for method in federation.config.make_methods()]
+    assert name in [method.name for method in config.make_methods()]

@@ -21,6 +21,7 @@ from fedvul.core.tensors import sha256
 from fedvul.results.run_folder import RunFolder
 from fedvul.runtime import machine
 from fedvul.runtime.machine import plan_parallelism
+from fedvul.runtime.simulation import communicator
 from tests.conftest import FEW_ROWS, SMALL_RUN
 from tests.runtime.parties import WITNESS
 
@@ -68,7 +69,7 @@ def test_bundles_change_no_bit_even_if_a_worker_dies_within_one(small_run, tmp_p
         small_run(recipe | {"federate.process_num": 2, "outdir": tmp_path / "bundled"})
     fuse.unlink()
     bundled = fedvul.resume(tmp_path / "bundled")
-    monkeypatch.setattr(local, "_BUNDLE_TASKS", 1)
+    monkeypatch.setattr(communicator, "_BUNDLE_TASKS", 1)
     single = small_run(recipe)
     assert bundled.model_sha256 == single.model_sha256
     assert len(single.history[0].get("rejected", ())) == (16 if deadline else 0)
@@ -91,7 +92,7 @@ def test_forked_workers_can_use_threads_after_the_parent_has(small_run):
 @pytest.mark.integration
 def test_spawned_workers_give_the_same_model(small_run, monkeypatch):
     expected = small_run(STATEFUL).model_sha256
-    monkeypatch.setattr(machine, "can_fork", lambda device: False)  # as on a GPU, macOS or Windows
+    monkeypatch.setattr(machine, "can_fork_with", lambda device: False)  # as on a GPU, macOS or Windows
     assert small_run(STATEFUL | {"federate.process_num": 2}).model_sha256 == expected
 
 

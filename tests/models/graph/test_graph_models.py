@@ -20,7 +20,7 @@ from tests.models.training import MIXED_LENGTHS, context, examples, randomize
 ALGORITHMS = [
     name
     for name, method in METHODS.entries().items()
-    if method.__module__.startswith("fedvul.handlers.algorithms.") and name != "ridge"
+    if method.__module__.startswith("fedvul.handlers.algorithms.") and not method.is_companion and name != "ridge"
 ]
 assert {"fedavg", "moon", "fedcross"} <= {*ALGORITHMS}, "the methods have moved"
 
