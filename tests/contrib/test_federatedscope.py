@@ -13,7 +13,7 @@ from fedvul.config.checks import check
 from fedvul.config.loading import load_config
 from fedvul.config.trees import read_yaml
 from fedvul.handlers.protocol.selection import BestRound
-from fedvul.results.metrics.federatedscope import _spread, result_groups
+from fedvul.results.metrics.federatedscope import fairness_figures, result_groups
 from fedvul.results.summary import ClientResults
 from fedvul.workers.server import EarlyStopSettings
 from tests.contrib.conftest import QUIET
@@ -145,10 +145,10 @@ def test_what_is_missing_is_refused(given, cause):
 
 
 def test_fairness_matches_worked_values():
-    found = _spread(np.arange(1.0, 11))
+    found = fairness_figures(np.arange(1.0, 11))
     assert [found[key] for key in ("bottom_decile", "top_decile", "bottom10%", "top10%")] == [2, 10, 1, 10]
     assert found["std"] == pytest.approx(2.872281)
-    equal = _spread(np.full(4, 0.5))
+    equal = fairness_figures(np.full(4, 0.5))
     assert (equal["cos1"], equal["entropy"]) == pytest.approx((1, math.log(4)))
 
 
@@ -172,7 +172,7 @@ def test_the_main_job_loads_no_contrib_task_and_each_name_loads_its_own():
 import json, sys
 from fedvul.config.keys import KINDS
 from fedvul.config.loading import load_config
-from fedvul.config.plugins import import_contrib
+from fedvul.core.plugins import import_contrib
 load_config({"data.type": "demo", "model.type": "gcn"})
 print(json.dumps([name for name in sys.modules if name.startswith("fedvul.contrib.")]))
 import_contrib()

@@ -16,7 +16,9 @@ def result_groups(test: Figures, clients: list[ClientResults]) -> dict[str, Figu
         mean[key] = float(values.mean())
         weighted[key] = mean[key] if key in ("test_total", "test_correct") else float(np.average(values, weights=sizes))
         best[key] = float(values[0 if lower_is_better(key) else -1])
-        fairness |= {f"{key}_{suffix}": value for suffix, value in _spread(values).items() if key != "test_total"}
+        fairness |= {
+            f"{key}_{suffix}": value for suffix, value in fairness_figures(values).items() if key != "test_total"
+        }
     return {
         "client_summarized_weighted_avg": {**weighted},
         "client_summarized_avg": {**mean},
@@ -26,7 +28,7 @@ def result_groups(test: Figures, clients: list[ClientResults]) -> dict[str, Figu
     }
 
 
-def _spread(ordered: np.ndarray) -> Figures:
+def fairness_figures(ordered: np.ndarray) -> Figures:
     """Summarises values in rising order. With fewer than ten, the bottom tenth is the lowest one."""
     low, high, root = len(ordered) // 10, 9 * len(ordered) // 10, np.sqrt(np.square(ordered).mean())
     shares = (ordered + 1e-9) / (ordered + 1e-9).sum()
