@@ -165,9 +165,9 @@ def take_part(kit: Path, terms: dict, site: Regression) -> None:
     about = json.loads((kit / "kit.json").read_text())
     credentials = grpc.ssl_channel_credentials(*((kit / name).read_bytes() for name in KIT_FILES))
     channel = grpc.secure_channel(f"{about['hosts'][0]}:{about['port']}", credentials, [("grpc.enable_http_proxy", 0)])
-    parcels: SimpleQueue = SimpleQueue()
-    parcels.put(frames_of({"protocol": 1, "name": "", "run": "", "terms": terms}))
-    outgoing = (frame for parcel in iter(parcels.get, None) for frame in parcel)
+    messages: SimpleQueue = SimpleQueue()
+    messages.put(frames_of({"protocol": 1, "name": "", "run": "", "terms": terms}))
+    outgoing = (frame for frames in iter(messages.get, None) for frame in frames)
     incoming = map(content_of, channel.stream_stream("/fedvul.Federation/Session")(outgoing, wait_for_ready=True))
     try:
         for order in map(json.loads, incoming):
@@ -176,9 +176,9 @@ def take_part(kit: Path, terms: dict, site: Regression) -> None:
                 raise ValueError(f"This site cannot answer a {name} message.")
             address = {"sender": order["receiver"], "receiver": 0, "round": order["round"], "time": 0.0}
             reply = ("message", address | {"payload": getattr(site, name)(**fields)})
-            parcels.put(frames_of({"sequence": order["sequence"]}, encode([reply])))
+            messages.put(frames_of({"sequence": order["sequence"]}, encode([reply])))
     finally:
-        parcels.put(None)
+        messages.put(None)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ _HOMES = {
     "models.tasks.classification": ("Classification",),
     "models.tasks.detection": ("Detection",),
     "workers.worker": ("Received",),
-    "handlers.personal.base": ("Personal",),
+    "handlers.personal.base": ("Personal", "train_own_model"),
     "handlers.method": ("Method", "Needs", "register_method"),
 }
 _MODULE_OF = {name: module for module, names in _HOMES.items() for name in names}

@@ -13,7 +13,6 @@ from fedvul.cli.arguments import Cfg, ClientCfg, Words
 from fedvul.cli.evaluate import evaluate
 from fedvul.cli.leakage import leakage
 from fedvul.cli.reference import list_plugins, show_keys
-from fedvul.cli.report import report
 from fedvul.cli.scan import print_demo_scan, scan
 from fedvul.cli.show import show
 from fedvul.cli.tune import tune
@@ -78,7 +77,7 @@ app.command(context_settings=_NEGATIVE_VALUES)(tune)
 app.command()(deployment.provision)
 app.command(context_settings=_NEGATIVE_VALUES)(deployment.server)
 app.command(context_settings=_NEGATIVE_VALUES)(deployment.client)
-app.command()(report)
+app.command()(study.report)
 app.command()(evaluate)
 app.command(context_settings=_NEGATIVE_VALUES)(leakage)
 app.command()(scan)

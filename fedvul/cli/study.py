@@ -1,4 +1,4 @@
-"""`fedvul study` runs a grid, and `fedvul tables` makes its tables again."""
+"""`fedvul study` runs a grid, `fedvul tables` makes its tables again, and `fedvul report` writes any report."""
 
 from pathlib import Path
 from typing import Annotated
@@ -58,3 +58,11 @@ def tables(
         print(f"Filled {update_page(user_path(page), tables_by_study(folders))} regions of {printable(page)}")
     else:
         print(as_markdown([table for folder in folders for table in write_tables(folder)]), end="")
+
+
+def report(folder: Annotated[Path, typer.Argument(help="The folder of a run, a demo or a study.")]) -> None:
+    """Write report.html there: one page that opens offline, with its figures as SVG beside it."""
+    from fedvul.core.progress import printable
+    from fedvul.results.report import write_report
+
+    print(printable(write_report(folder)))

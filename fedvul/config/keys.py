@@ -18,7 +18,7 @@ from fedvul.models.peft.base import SCHEMES
 from fedvul.models.tasks.problem import PROBLEMS
 from fedvul.results.metrics.figures import METRICS
 
-#: What `fedvul list` shows.
+#: `fedvul list` shows these kinds of plug-in.
 KINDS: dict[str, Registry[Any]] = {
     "method": METHODS,
     "model": MODELS,

@@ -1,6 +1,5 @@
 """A `Config` is complete and checked. It gives typed settings, and builds the plug-ins that it names."""
 
-from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from functools import cache
@@ -10,7 +9,6 @@ from yacs.config import CfgNode
 
 from fedvul.config.search import SearchSettings
 from fedvul.config.sections import ClockSettings, DistributeSettings, RaySettings, ReportSettings, RunSettings
-from fedvul.core.errors import InputError, suggest
 from fedvul.core.plugins import Plugin
 from fedvul.core.settings import Section, declared_sections, type_hints
 from fedvul.data.items import DataSet
@@ -80,13 +78,6 @@ class Config(ModelConfig):
 
     def _settings_class(self, name: str) -> type | None:
         return common_sections().get(name) or all_sections().get(name)
-
-    def _other_section(self, name: str) -> Any:
-        known = ChainMap(*(registry.entries() for registry in self.choices.values()))
-        if name not in known:
-            hint = suggest(name, [*all_sections(), *known])
-            raise InputError(f"A plug-in asks for the config section {name!r}, and there is none. {hint}")
-        return self._build(known[name], name)
 
 
 def all_sections() -> Mapping[str, type]:

@@ -3,6 +3,7 @@
 An entry is filed under all that it depends on, code included, so none is ever stale.
 """
 
+import errno
 import hashlib
 import inspect
 import json
@@ -35,6 +36,9 @@ _SECONDS_KEPT = 30 * 86_400
 _TRAILER = 32 + 4  # A file ends with the digest of its version and the CRC-32 of its content.
 _LIBRARIES = ("tree-sitter", "tree-sitter-c", "tree-sitter-cpp", "torch", "transformers", "tokenizers", "peft")
 _SAVE_INTERVAL = 5.0  # A killed scan loses at most so many seconds of work.
+_UNUSABLE = "Going on without the cache %s (%s). Set FEDVUL_CACHE to a writable folder."
+#: These errors of SQLite's are about the place. Any other means that the file is damaged.
+_OUT_OF_REACH = re.compile("SQLITE_(CANTOPEN|READONLY|FULL|BUSY|LOCKED|IOERR|PERM)")
 _KEYS_A_QUERY = 900  # This is under the limit of any SQLite.
 
 #: For each cache that this process has used, these are the bytes written since it was last pruned.
@@ -61,32 +65,32 @@ def cached(kind: str, key: object, write: Callable[[IO[bytes]], object], version
     They are made again if they are damaged or of another `version`. The `repr` of `key` and `version` is what counts.
     """
     path, stamp = cache_entry(kind, key), digest(version).encode()
-    with suppress(OSError), path.open("rb") as file:
-        file.seek(-_TRAILER, os.SEEK_END)
-        if (trailer := file.read()).startswith(stamp):
-            if trailer == stamp + _checksum(file, file.tell() - _TRAILER):
-                return _mapped(file)
-            log.warning("The cache entry %s was damaged, and is made again.", path)
+    if (content := _read(path, stamp)) is not None:
+        return content
 
     def fill(file: IO[bytes]) -> None:
-        write(file)
+        try:
+            write(file)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):  # Its own failure is not the cache's.
+                raise RunError(f"Cannot make the {kind}: {error}.") from None
+            raise
         file.write(stamp + _checksum(file, file.seek(0, os.SEEK_END)))
         file.flush()
 
     try:
-        with replacing(path) as side, side.open("wb+") as new:
-            fill(new)
-        with writing(path), path.open("rb") as file:
-            content = _mapped(file)
+        with replacing(path) as side, side.open("wb+") as file:
+            fill(file)
     except RunError as error:
         if not isinstance(error.__cause__, OSError):
             raise
-        _warn_unusable(cache_folder(""), error.__cause__.strerror)
-        with writing(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as nameless:
-            fill(nameless)
-            return _mapped(nameless)
-    prune(len(content))
-    return content
+        _warn_once(_UNUSABLE, cache_folder(""), error.__cause__.strerror)
+    if (content := _read(path, stamp)) is not None:  # Another process may have replaced or deleted it.
+        prune(len(content))
+        return content
+    with writing(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as nameless:
+        fill(nameless)
+        return _mapped(nameless)
 
 
 def prune(written: int = 0) -> None:
@@ -96,6 +100,8 @@ def prune(written: int = 0) -> None:
     if written and root in _written and _written[root] + written < room / 1000:  # Listing it would cost more.
         _written[root] += written
         return
+    if 0 < room < written:
+        _warn_once("An entry is larger than FEDVUL_CACHE_GB allows, so it is made again for every run.")
     _written[root] = 0
     with suppress(OSError):
         for path in filter(lambda path: _ENTRY.match(path.name), root.glob("*/*")):
@@ -110,6 +116,16 @@ def prune(written: int = 0) -> None:
             room -= size
 
 
+def _read(path: Path, stamp: bytes) -> memoryview | None:
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(-_TRAILER, os.SEEK_END)
+        if (trailer := file.read()).startswith(stamp):
+            if trailer == stamp + _checksum(file, file.tell() - _TRAILER):
+                return _mapped(file)
+            log.warning("The cache entry %s was damaged, and is made again.", path)
+    return None
+
+
 def _checksum(file: IO[bytes], size: int) -> bytes:
     """Reads the first `size` bytes in pieces, so that they do not count as this process's memory."""
     file.seek(total := 0)
@@ -122,9 +138,7 @@ def _mapped(file: IO[bytes]) -> memoryview:
     return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))[:-_TRAILER]
 
 
-@cache  # It is said once.
-def _warn_unusable(root: Path, cause: str) -> None:
-    log.warning("Going on without the cache %s (%s). Set FEDVUL_CACHE to a writable folder.", root, cause)
+_warn_once = cache(log.warning)
 
 
 class CachedValues:
@@ -161,7 +175,11 @@ class CachedValues:
                 rows.extend(database.execute(f"SELECT * FROM entries WHERE key IN ({','.join('?' * len(some))})", some))
 
         self._transact(select)
-        return {key: value for key, value, checksum in rows if type(value) is bytes and _crc(key, value) == checksum}
+        return {
+            key: value
+            for key, value, checksum in rows
+            if (type(key), type(value)) == (str, bytes) and _crc(key, value) == checksum
+        }
 
     def _write(self, values: dict[str, bytes]) -> None:
         if rows := [(key, value, _crc(key, value)) for key, value in values.items()]:
@@ -176,12 +194,13 @@ class CachedValues:
             with closing(sqlite3.connect(self._path, timeout=30)) as database, database:
                 database.execute("CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, value, checksum) WITHOUT ROWID")
                 work(database)
-        except (OSError, sqlite3.OperationalError) as error:
-            _warn_unusable(cache_folder(""), getattr(error, "strerror", None) or first_line(error))
-            self._path = None
-        except sqlite3.DatabaseError as error:
-            log.warning("The cache %s was damaged (%s), and starts afresh.", self._path, first_line(error))
-            remove(self._path)
+        except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
+            if isinstance(error, OSError) or _OUT_OF_REACH.match(getattr(error, "sqlite_errorname", "")):
+                _warn_once(_UNUSABLE, cache_folder(""), getattr(error, "strerror", None) or first_line(error))
+                self._path = None
+            else:
+                log.warning("The cache %s was damaged (%s), and starts afresh.", self._path, first_line(error))
+                remove(self._path)
 
 
 def _crc(key: str, value: bytes) -> int:

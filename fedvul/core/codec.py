@@ -99,8 +99,8 @@ def check_type(value: Any, kind: Any, name: str) -> None:
 def checked_record(kind: type[T], content: dict[str, Any]) -> T:
     """Builds a dataclass from what a peer sent, once each field is of its declared type."""
     record = kind(**content)
-    for name, value in content.items():
-        check_type(value, type_hints(kind)[name], f"{kind.__name__}.{name}")
+    for name in content:
+        check_type(getattr(record, name), type_hints(kind)[name], f"{kind.__name__}.{name}")
     return record
 
 

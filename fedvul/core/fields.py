@@ -1,5 +1,6 @@
 """These dataclass fields have a role: options become config keys, and state goes into checkpoints."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
@@ -17,7 +18,7 @@ class Bounds:
     below: float | None = None
 
     def admit(self, value: float) -> bool:
-        return (
+        return abs(value) < math.inf and (
             (self.at_least is None or value >= self.at_least)
             and (self.above is None or value > self.above)
             and (self.at_most is None or value <= self.at_most)
@@ -61,7 +62,7 @@ def client_secret(factory: Callable[[], Any] = lambda: None) -> Any:
 
 
 def scratch(factory: Callable[[], Any] = lambda: None) -> Any:
-    """Declares a working value that lasts for one round on the server or one task on a client, and is never saved."""
+    """Declares an unsaved value that lasts for one round on the server, or for one message on a client."""
     return _working_field(factory)
 
 

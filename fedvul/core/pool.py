@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -25,6 +26,7 @@ R = TypeVar("R")
 Prepare = Callable[[int], Callable[..., Any]]
 
 _MOST_FOR_A_MAP = 16
+_MOST_EARLY = 32  # So many results may wait for a slow one before them.
 _FEW = 4  # So few items are not worth a fork.
 
 
@@ -43,11 +45,11 @@ class Failure(NamedTuple):
         return RuntimeError(self.trace) if self.trace else self.kind(self.message)
 
 
-def attempt(prepared: Callable[[], Callable[..., R]], arguments: tuple[Any, ...]) -> R | Failure:
-    """Does one task in a worker. A worker that cannot be prepared reports that as the task's failure."""
+def attempt(task: Callable[[], R]) -> R | Failure:
+    """Does one task in a worker, and returns any exception as a `Failure`."""
     try:
         with memory_explained():
-            return prepared()(*arguments)
+            return task()
     except FedvulError as error:
         return Failure(InputError if isinstance(error, InputError) else RunError, str(error))
     except Exception as error:
@@ -154,12 +156,16 @@ def _work(prepare: Prepare, threaded: bool, pipe: Connection, number: int) -> No
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     multiprocessing.current_process().daemon = False  # Its own workers end with it too, so it may have some.
-    prepared = cache(partial(prepare, number))
+    prepared = cache(partial(prepare, number))  # If it fails, that is the failure of the task.
+
+    def answer(task: bytes) -> bytes:
+        return pickle.dumps(prepared()(*pickle.loads(task)), pickle.HIGHEST_PROTOCOL)
 
     def serve() -> None:
-        with suppress(EOFError, OSError):
+        with suppress(EOFError, OSError, MemoryError):  # The parent says that this worker ended.
             while True:
-                pipe.send(attempt(prepared, pipe.recv()))
+                outcome = attempt(partial(answer, pipe.recv_bytes()))
+                pipe.send(outcome) if isinstance(outcome, Failure) else pipe.send_bytes(outcome)
 
     if threaded:  # OpenMP's team belongs to a thread, and the one inherited through a fork has lost its members.
         ThreadPoolExecutor(1).submit(serve).result()
@@ -198,20 +204,16 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
         os.environ["TOKENIZERS_PARALLELISM"] = "false"  # A tokenizer's threads do not survive a fork.
         return function
 
-    tasks, early, turn = enumerate(chain(first, remaining)), dict[int, R](), 0
+    tasks, early, turn, busy = enumerate(chain(first, remaining)), dict[int, R](), 0, 0
     with closing(ProcessPool(size, prepare, "Free some.")) as pool:
-        busy = 0
-        for task in islice(tasks, size):
-            pool.submit(*task)
-            busy += 1
         upcoming = next(tasks, None)
-        while busy:
-            key, early[key] = pool.result()
-            if upcoming:
+        while upcoming or busy or early:
+            if upcoming and busy < size and len(early) < _MOST_EARLY:
                 pool.submit(*upcoming)
-                upcoming = next(tasks, None)  # It is read while the workers are busy.
-            else:
-                busy -= 1
-            while turn in early:
+                upcoming, busy = next(tasks, None), busy + 1  # It is read while the workers are busy.
+            elif turn in early:
                 yield early.pop(turn)
                 turn += 1
+            else:
+                key, early[key] = pool.result()
+                busy -= 1

@@ -11,7 +11,8 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Literal, Self, Union, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from annotated_types import Predicate
+from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
 from fedvul.core.errors import InputError, first_line, suggest
 from fedvul.core.fields import Bounds
@@ -22,7 +23,7 @@ from fedvul.core.yaml_text import parse_yaml
 class Record(BaseModel):
     """A record is a JSON object with declared fields. It keeps any further fields that it was read with."""
 
-    model_config = ConfigDict(extra="allow", defer_build=True)
+    model_config = ConfigDict(extra="allow", defer_build=True, coerce_numbers_to_str=True)
 
     @classmethod
     def of(cls, *parts: "Record") -> Self:
@@ -80,9 +81,10 @@ def type_fault(value: Any, kind: Any) -> str | None:
     try:
         _strict(kind).validate_python([value])
     except ValidationError as error:
-        fault = error.errors()[0]
-        wanted = getattr(get_origin(kind) or kind, "__name__", kind) if len(fault["loc"]) == 1 else None
-        return f"is a {type(fault['input']).__name__}, not {f'a {wanted}' if wanted else 'what it declares'}"
+        for fault in error.errors():
+            if type(fault["input"]) is not bool or fault["type"] not in ("int_type", "float_type"):  # as in Python
+                wanted = getattr(get_origin(kind) or kind, "__name__", kind) if len(fault["loc"]) == 1 else None
+                return f"is a {type(fault['input']).__name__}, not {f'a {wanted}' if wanted else 'what it declares'}"
     return None
 
 
@@ -97,7 +99,7 @@ def coerce(name: str, value: Any, kind: Any, bounds: Bounds = Bounds()) -> Any: 
     The guesses of YAML and yacs are not used: they read `1e-5` as text, `no` as false, and refuse `1` for a float.
     """
     try:
-        return _lenient(kind, bounds).validate_python(value)
+        return _lenient(kind, bounds, repr(kind)).validate_python(value)
     except ValidationError as error:
         fault = error.errors()[0]
         if fault["type"] == "value_error":
@@ -117,7 +119,8 @@ def _counts(kind: Any) -> bool:
 
 
 @cache
-def _lenient(kind: Any, bounds: Bounds) -> TypeAdapter[Any]:
+def _lenient(kind: Any, bounds: Bounds, spelling: str) -> TypeAdapter[Any]:
+    """`spelling` tells `int | float` from `float | int`, which are equal and are not read alike."""
     return TypeAdapter(_as_written(kind, bounds))
 
 
@@ -133,12 +136,12 @@ def _as_written(kind: Any, bounds: Bounds) -> Any:
         return Annotated[parts[0] | None, BeforeValidator(_none_if_unset)] if NoneType in arguments else parts[0]
     free: Any = Annotated[Any, BeforeValidator(_guess)]
     if origin in (tuple, list):
-        return Annotated[origin[tuple(parts) or ((free, ...) if origin is tuple else free)], BeforeValidator(_items)]
+        parts = [*(parts or [free]), ...] if origin is tuple and len(parts) < 2 else parts or [free]
+        return Annotated[origin[*parts], BeforeValidator(_items)]
     if origin is dict:
         return Annotated[origin[str, parts[1] if parts else free], BeforeValidator(_mapping)]
     if origin in (int, float):
-        limits = Field(ge=bounds.at_least, gt=bounds.above, le=bounds.at_most, lt=bounds.below, allow_inf_nan=False)
-        return Annotated[origin, limits, BeforeValidator(_whole if origin is int else _word)]
+        return Annotated[origin, Predicate(bounds.admit), BeforeValidator(_whole if origin is int else _word)]
     if origin is bool:
         return Annotated[bool, BeforeValidator(_word)]
     return free if origin is Any else Annotated[str, BeforeValidator(_text)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields, replace
 from importlib import import_module
 from typing import Any, ClassVar, Self
 
-from fedvul.core.errors import InputError
+from fedvul.core.errors import InputError, suggest
 from fedvul.core.plugins import Registry
 from fedvul.core.settings import Section, declared_sections, keys_of
 from fedvul.data.representations import REPRESENTATIONS, Representation
@@ -44,9 +44,11 @@ class ModelConfig:
     lines = Section("lines", LineSettings)
 
     @classmethod
-    def restore(cls, saved: Mapping[str, Any]) -> Self:
+    def restore(cls, saved: Mapping[str, Any]) -> "ModelConfig":
         """Rebuilds a config from the `defining_values` that an exported model has."""
         plugins = [registry.get(str(saved.get(chooser)), chooser) for chooser, registry in _DEFINING.items()]
+        if not all(plugin.__module__.startswith("fedvul.") for plugin in plugins):
+            return whole_config(saved)  # A user's plug-in may ask for any section.
         sections = (*declared_sections(cls).items(), *((plugin.name, plugin) for plugin in plugins))
         keys = {key.name: key for prefix, kind in sections for key in keys_of(kind, prefix)}
         if unknown := saved.keys() - keys.keys():
@@ -90,11 +92,14 @@ class ModelConfig:
 
     def section(self, name: str) -> Any:
         """Returns the frozen settings of a section, or builds the plug-in whose options go by that name."""
-        if name not in self._built:
-            if not (kind := self._settings_class(name)):
-                return self._other_section(name)
-            self._built[name] = self._build(kind, name)
-        return self._built[name]
+        if name in self._built:
+            return self._built[name]
+        if kind := self._settings_class(name):
+            return self._built.setdefault(name, self._build(kind, name))
+        if kind := next(filter(None, (registry.find(name) for registry in self.choices.values())), None):
+            return self._build(kind, name)
+        known = [*declared_sections(type(self)), *(one for own in self.choices.values() for one in own.entries())]
+        raise InputError(f"A plug-in asks for the config section {name!r}, and there is none. {suggest(name, known)}")
 
     def defining_values(self) -> dict[str, Any]:
         """Returns the keys that rebuild this model, with their values."""
@@ -106,10 +111,6 @@ class ModelConfig:
     def _settings_class(self, name: str) -> type | None:
         return declared_sections(type(self)).get(name)
 
-    def _other_section(self, name: str) -> Any:
-        # A user's model may ask for any section, and only then is the whole config imported.
-        return import_module("fedvul.config.resolved").Config(self.values).section(name)
-
     def _build(self, kind: type, prefix: str) -> Any:
         arguments = {}
         for item in fields(kind):
@@ -119,3 +120,8 @@ class ModelConfig:
             elif item.init and key in self.values:
                 arguments[item.name] = self[key]
         return kind(**arguments)
+
+
+def whole_config(values: Mapping[str, Any]) -> Any:
+    """Completes a model's keys to a `Config`. That imports all of training, so it is done only on demand."""
+    return import_module("fedvul.config.loading").load_config(values)

@@ -44,7 +44,6 @@ class ModelHost:
     def __init__(self, network: Network, device: torch.device, precision: str = "float32", stages: int = 1) -> None:
         if precision == "auto":
             precision = "bfloat16" if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else "float32"
-        #: The network runs on this device, in the precision "float32" or "bfloat16".
         self.network, self.device, self.precision = network.to(device), device, precision
         self.meter = WorkMeter()  #: counts the examples, for the progress display
         saved = network.state_dict().keys()

@@ -46,7 +46,7 @@ class Learner:
             network.line_head = LineHead(config.lines.bits, config.lines.gain)
         #: The host holds the network and its tensors.
         self.host = ModelHost(network, device, config.train.precision, len(self.model.stages))
-        self.config = config.with_values(self.model.resolved())
+        self.model_config = config.with_values(self.model.resolved())
 
     def features(self, samples: Samples) -> Features:
         """Returns each row as the network reads it. The features of source code are cached."""
@@ -88,4 +88,4 @@ class Learner:
 
     def defining_config(self) -> dict[str, Any]:
         """Returns the keys that rebuild this model, with their values."""
-        return self.config.defining_values()
+        return self.model_config.defining_values()

@@ -74,7 +74,7 @@ class DataFacts(Record):
     cut_share: float | None = None
 
 
-class Summary(ChosenRound, TestResults, Costs, Stored):
+class Summary(Costs, TestResults, ChosenRound, Stored):
     data: DataFacts = DataFacts.model_construct()
     data_sha256: str | None = None
     #: The data audit gives these warnings. Data that is not source code is not audited.

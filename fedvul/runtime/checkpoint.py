@@ -33,7 +33,7 @@ class Checkpoint(MutableMapping[int, bytes]):
         self._folder, self._manifest = folder, folder / "manifest.json"
         saved = _Manifest.read(self._manifest) if self._manifest.exists() else _Manifest()
         self.round, self._server, self._clients = saved.round, saved.server, saved.clients
-        #: What the run was started on: settings, and hashes of the data and the backbone.
+        #: The run was started on these settings, and hashes of the data and the backbone.
         self.identity = saved.identity
 
     def server_state(self) -> dict[str, Any]:

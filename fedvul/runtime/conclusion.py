@@ -28,7 +28,7 @@ from fedvul.workers.client import Client
 from fedvul.workers.server import Server
 from fedvul.workers.worker import Worker
 
-#: The table holds a prediction for each test row.
+#: Concluding gives the chosen round, the test results, and a prediction for each test row.
 _Outcome = tuple[ChosenRound, TestResults, pa.Table]
 
 

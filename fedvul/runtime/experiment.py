@@ -27,7 +27,7 @@ from fedvul.models.lines.head import flaws_column
 from fedvul.models.tasks.assessment import Assessment
 from fedvul.runtime.federation import Federation
 from fedvul.runtime.machine import Parallelism, plan_for
-from fedvul.runtime.shares import deal, number_of
+from fedvul.runtime.shares import load_partitioned, number_of
 from fedvul.workers.client import Client, ClientData
 
 #: Methods and hooks find these columns of the sample table in `Examples.columns`.
@@ -37,10 +37,10 @@ _COLUMNS = ("pair", "project", "language")
 class Experiment:
     def __init__(self, config: Config, device: torch.device | None = None) -> None:
         device = device or choose_device(config.run.use_gpu, config.run.device)
-        dealt = deal(config)
-        self.samples, self.shares, self.unseen = dealt.samples, dealt.shares, dealt.unseen
+        data = load_partitioned(config)
+        self.samples, self.shares, self.unseen = data.samples, data.shares, data.unseen
         self._columns = {name: self.samples.column(name) for name in _COLUMNS} | self._line_columns(config)
-        self.federation = federation = Federation(dealt.config, dealt.classes, device)
+        self.federation = federation = Federation(data.config, data.classes, device)
         self.features = federation.learner.features(self.samples)
         self.labels = federation.problem.labels_of(self.samples)
         for client in self.config.clients:  # Now a wrong model is refused at once, and forked workers share the rest.
@@ -73,8 +73,8 @@ class Experiment:
 
     def data_fingerprints(self) -> dict[str, str]:
         rows = (getattr(share, split) for share in self.shares.values() for split in SPLITS)
-        dealt = tensors.sha256({"rows": torch.from_numpy(part.astype(np.int64))} for part in rows)
-        return {"data": self.data_sha256, "partition": dealt}
+        partition = tensors.sha256({"rows": torch.from_numpy(part.astype(np.int64))} for part in rows)
+        return {"data": self.data_sha256, "partition": partition}
 
     def parallelism(self) -> Parallelism:
         host, config = self.federation.host, self.config
@@ -104,14 +104,20 @@ class Experiment:
         for method in self.federation.methods:
             rewrite = partial(self._rewritten, method, learner)
             train = method.training_data(number_of(self.config, address), train, len(learner.classes), rewrite)
-        added = np.full(len(train.features) - len(self.features), None)  # Rows that a method has made have no columns.
-        columns = {name: np.append(own, added) if len(added) else own for name, own in self._columns.items()}
-        return ClientData(replace(train, columns={**train.columns, **columns}), val)
+        return ClientData(replace(train, columns={**train.columns, **self._columns_for(train.features)}), val)
 
     def assess(self, rows: np.ndarray, address: int = SERVER) -> Assessment:
         """Returns exact results on `rows`, of the weights that the host of this client or of the server now holds."""
         assessment = self.federation.learner_of(address).assess(self.samples, self.features, rows)
         return replace(assessment, problem=self.federation.problem_for(address))
+
+    def _columns_for(self, features: Features) -> dict[str, np.ndarray]:
+        """A method may add rows to the features, or make its own. Such rows have None in every column."""
+        if features is self.features:
+            return self._columns
+        shared = len(self.features) if features.chunks[0] is self.features.chunks[0] else 0
+        added = np.full(len(features) - shared, None)
+        return {name: np.append(column[:shared], added) for name, column in self._columns.items()}
 
     def _line_columns(self, config: Config) -> dict[str, np.ndarray]:
         if not config.lines.head:

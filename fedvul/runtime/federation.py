@@ -46,10 +46,10 @@ class Federation:
         elif config.lines != LineSettings():
             log.warning("lines.bits and lines.gain have no effect without lines.head.")
         self.methods, self.learner = config.make_methods(), Learner(config, classes, device)
-        self.config = config.with_values(self.learner.config.values)
+        self.config = config.with_values(self.learner.model_config.values)
         self.host, self.problem = self.learner.host, self.learner.problem
         self.stages = self._plan_stages(self.learner.model.stages)
-        #: One for each architecture in use, with the private tensors that it starts each stage from.
+        #: There is a learner for each architecture in use, with the private tensors that it starts each stage from.
         self._learners = {self._architecture(self.config): (self.learner, self._initial_private(self.learner))}
         self._profiles: dict[int, _Profile] = {}
 

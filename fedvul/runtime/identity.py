@@ -9,7 +9,7 @@ from fedvul.core.storage import write_bytes
 from fedvul.results.run_folder import RunFolder
 from fedvul.runtime.federation import Federation
 
-#: What may differ when a run is resumed. Data and a backbone that have moved are checked by their content.
+#: These keys may differ when a run is resumed. Data and a backbone that have moved are checked by their content.
 RESUMABLE_KEYS = {
     *("federate.total_round_num", "early_stop.patience", "federate.process_num", "federate.threads_per_client"),
     *("use_gpu", "device", "train.gradient_checkpointing", "data.root", "model.pretrained", "plugins"),

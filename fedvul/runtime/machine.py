@@ -52,11 +52,11 @@ def plan_parallelism(tasks: int, cores: int, most_processes: int, processes: int
     """Fills in whichever of `processes` and `threads` is 0, for rounds of `tasks` similar tasks."""
     threads = threads or max(1, cores // min(tasks, processes or min(cores, most_processes)))
     if not processes:
-        lanes = min(tasks, max(1, cores // threads), most_processes)
+        at_once = min(tasks, max(1, cores // threads), most_processes)
         # Five tasks on two cores would leave one idle for the last third. Three processes sharing the cores do
         # three tasks and then two, with both busy throughout.
-        even = (count for count in range(lanes, most_processes + 1) if tasks % count == 0 or tasks % count >= lanes)
-        processes = next(even, lanes) if tasks < 4 * lanes else lanes
+        even = (count for count in range(at_once, most_processes + 1) if tasks % count == 0 or tasks % count >= at_once)
+        processes = next(even, at_once) if tasks < 4 * at_once else at_once
     return Parallelism(processes, threads)
 
 

@@ -1,4 +1,4 @@
-"""The rows that a config names are loaded and dealt to clients here, which settles the keys that depend on data."""
+"""The rows that a config names are loaded and partitioned here, which settles the keys that depend on data."""
 
 from dataclasses import dataclass, replace
 
@@ -15,7 +15,7 @@ from fedvul.models.tasks.detection import Detection
 
 
 @dataclass(frozen=True)
-class DealtData:
+class PartitionedData:
     config: Config  # It now has the number of clients, and the layout of a data set.
     samples: Samples
     classes: tuple[str, ...]
@@ -25,8 +25,8 @@ class DealtData:
     unseen: set[int]
 
 
-def deal(config: Config) -> DealtData:
-    """Deals the rows to all the clients of a simulation, or to the one client of a site."""
+def load_partitioned(config: Config) -> PartitionedData:
+    """Partitions the rows among all the clients of a simulation, or gives them to the one client of a site."""
     samples, classes = _load(config)
     if not len(samples.rows_of("test")):
         raise InputError("The test split is empty. Give more data, or a larger test share in data.splits.")
@@ -45,7 +45,7 @@ def deal(config: Config) -> DealtData:
             _as_held(config, data_set, samples, numbered),
         )
         classes = config.make_problem().agreed_classes()
-    return DealtData(config, samples, classes, shares, unseen)
+    return PartitionedData(config, samples, classes, shares, unseen)
 
 
 def number_of(config: Config, client: int) -> int:

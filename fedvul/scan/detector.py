@@ -17,7 +17,7 @@ from fedvul.core.storage import user_path
 from fedvul.data.features import featurize
 from fedvul.data.lines import Listing
 from fedvul.models.batch import Examples
-from fedvul.models.config import OTHER_RELEASE, ModelConfig
+from fedvul.models.config import OTHER_RELEASE, ModelConfig, whole_config
 from fedvul.models.host import choose_device
 from fedvul.models.learner import Learner
 from fedvul.models.lines.locator import Locator
@@ -29,7 +29,7 @@ from fedvul.scan.options import ScanOptions
 from fedvul.scan.report import Report
 from fedvul.scan.scoring import Scorer
 
-#: Limits that bound the cost of training, and how far `in_windows` raises them.
+#: These limits bound the cost of training, and `in_windows` raises them by this factor.
 _LIMITS, _LIMIT_FACTOR = (".max_windows", ".max_slices", ".max_nodes"), 8
 
 
@@ -40,10 +40,15 @@ class Detector(Learner):
 
     def __init__(self, config: ModelConfig, classes: Sequence[str], device: torch.device) -> None:
         super().__init__(config, classes, device)
-        #: The content of model.json: what the model was trained on, and what it scored.
+        #: This is the content of model.json: what the model was trained on, and what it scored.
         self.card: dict[str, Any] = {}
-        #: None if the export is older than calibration, or its validation data lacked a class.
+        #: This is None if the export is older than calibration, or its validation data lacked a class.
         self.calibration: Calibration | None = None
+
+    @property
+    def config(self) -> Any:
+        """Returns the model's keys, with every other key at its default."""
+        return whole_config(self.model_config.values) if type(self.model_config) is ModelConfig else self.model_config
 
     def logits(self, functions: str | Iterable[str]) -> np.ndarray:
         """Returns a row for each function, with a column for each of `classes`."""
@@ -97,9 +102,11 @@ class Detector(Learner):
 
     def in_windows(self) -> "Detector":
         """Returns a detector with the same network that reads all of a long function and scores its worst window."""
-        limits = {key: value * _LIMIT_FACTOR for key, value in self.config.values.items() if key.endswith(_LIMITS)}
+        limits = {
+            key: value * _LIMIT_FACTOR for key, value in self.model_config.values.items() if key.endswith(_LIMITS)
+        }
         twin = copy(self)
-        twin.config = config = self.config.with_values(limits | {"model.long_functions": "windows"})
+        twin.model_config = config = self.model_config.with_values(limits | {"model.long_functions": "windows"})
         twin.representation = config.make_representation()
         twin.encoder = config.make_model().encoder(config.make_scheme())
         return twin
@@ -140,7 +147,7 @@ def load(model_dir: str | PathLike[str], *, pretrained: str | None = None, devic
     if pretrained:
         saved["model.pretrained"] = str(moved.resolve()) if (moved := user_path(pretrained)).is_dir() else pretrained
     detector = Detector(ModelConfig.restore(saved), about.classes, choose_device(None, device))
-    model, host = detector.config.model, detector.host
+    model, host = detector.model_config.model, detector.host
     for part, fingerprint in detector.fingerprints().items():
         if about.fingerprints.get(part) != fingerprint:
             remedy = "Point to the original with --pretrained." if model.pretrained else OTHER_RELEASE

@@ -28,34 +28,23 @@ from fedvul.scan.detector import Detector, load
 class Evaluation:
     """An evaluation holds a model's results on labelled functions."""
 
-    #: This is the data's format, as `data.type` names it.
-    format: str
+    format: str  # the data's format, as `data.type` names it
     split: str
-    #: So many functions were scored, and so many of them are vulnerable.
-    rows: int
+    rows: int  # the functions that were scored
     vulnerable: int
-    #: So many rows could not be read, and so many have a CWE that the model does not know.
-    rejected: int
-    unknown_class: int
-    #: This share of the functions is longer than the model reads.
-    cut_share: float
-    #: This says whether the model was trained on synthetic data.
-    synthetic_model: bool
+    rejected: int  # the rows that could not be read
+    unknown_class: int  # the functions whose CWE the model does not know
+    cut_share: float  # the share that is longer than the model reads
+    synthetic_model: bool  # whether the model was trained on synthetic data
     threshold: float | None
-    #: These are the model's figures, such as `roc_auc`, and then those of each constant answer.
-    figures: Figures
-    baselines: dict[str, Figures]
-    #: These say how many flaws of each CWE were found, and how often a flaw was told from its fix.
-    per_cwe: dict[str, StoredFigures]
-    pairs: StoredFigures | None
-    #: This says how well the probabilities and the raw scores match what was found.
-    calibration: dict[str, Figures] | None
-    #: These are the results at the threshold for `max_fpr`.
-    budget: Figures | None
-    #: These judge the rankings of lines, on functions whose flaw lines are known.
-    lines: dict[str, Any] | None
-    #: This has each function's `id`, `label`, `prediction`, `predicted_class` and `score`.
-    predictions: pa.Table
+    figures: Figures  # the model's figures, such as `roc_auc`
+    baselines: dict[str, Figures]  # the figures of each constant answer
+    per_cwe: dict[str, StoredFigures]  # how many flaws of each CWE were found
+    pairs: StoredFigures | None  # how often a flaw was told from its fix
+    calibration: dict[str, Figures] | None  # how well the probabilities and the scores match the labels
+    budget: Figures | None  # the results at the threshold for `max_fpr`
+    lines: dict[str, Any] | None  # how well lines are ranked, in functions whose flaw lines are known
+    predictions: pa.Table  # each function's `id`, `label`, `prediction`, `predicted_class` and `score`
 
     def as_json(self) -> dict[str, Any]:
         """Returns what `fedvul evaluate --json` prints."""

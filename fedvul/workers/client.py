@@ -48,10 +48,15 @@ class Client(Worker):
         initial_private: Sequence[Tensors],
     ) -> None:
         super().__init__(address, communicator, defaults, methods, seed)
-        #: A client has its own training settings, task and data, and the `ModelHost` of its process.
-        self.settings, self.problem, self.host, self.data = settings, problem, host, data
+        self.settings, self.problem, self.data = settings, problem, data
+        self.host = host  #: the network, which all the clients of a process share
         #: `private` tensors never leave this client, and `initial_private` has their start in each stage.
         self.private, self.initial_private = initial_private[0], initial_private
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if state.get("own"):  # An empty value is not saved, and must not be taken for the first stage's start.
+            self.private = {}
+        super().restore(state)
 
     def receive(self, message: Message) -> None:
         """Puts the shared host into this client's stage, and then handles the message."""

@@ -97,7 +97,6 @@ class Server(Worker):
         buffers: Tensors,
     ) -> None:
         super().__init__(SERVER, communicator, defaults, methods, seed)
-        #: The server has the `federate.*` settings, the task, and a plan for each stage.
         self.settings, self.problem, self.stages = settings, problem, stages
         self.roster = sorted(clients)  #: every client that is expected, sorted
         self.clients: list[int] = []  #: those of them that can take part now, sorted

@@ -41,8 +41,9 @@ class Worker:
     def __init__(
         self, address: int, communicator: Communicator, defaults: Sequence[Any], methods: Sequence[Any], seed: int
     ) -> None:
-        #: The address is a client's number or `SERVER`. The methods are this worker's own instances.
-        self.address, self.methods, self.seed = address, methods, seed
+        self.address = address  #: a client's number, or `SERVER`
+        self.methods = methods  #: this worker's own instances
+        self.seed = seed
         self.round, self.time = 0, 0.0  #: the current round, from 1, and the seconds on the run's clock
         self.stage = 0  #: the index of the current stage
         #: Earlier stages trained these tensors, and this one leaves them alone.

@@ -156,6 +156,7 @@ import os, signal, sys
 def interrupt(event, given):
     if event == "import" and given[0] == {module!r}:
         os.kill(os.getpid(), signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A job in the background starts with it ignored.
 sys.addaudithook(interrupt)
 from fedvul.cli import main
 main()

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import yaml
 from yacs.config import CfgNode
@@ -6,6 +8,7 @@ from fedvul import InputError
 from fedvul.config.keys import catalogue
 from fedvul.config.loading import load_config
 from fedvul.config.resolved import Config
+from fedvul.core.fields import Bounds
 from fedvul.core.validation import coerce
 
 
@@ -116,6 +119,9 @@ def test_a_merged_key_can_be_overridden(tmp_path):
         (dict[str, str], "{code: 007}", {"code": "007"}),
         (dict[str, float], "{a: 1}", {"a": 1.0}),
         (None | int, "3", 3),
+        (int | float, "3", 3),
+        (float | int, "3", 3.0),
+        (tuple[int], "1,2", (1, 2)),
     ],
 )
 def test_each_part_of_a_plugins_option_gets_its_declared_type(kind, written, value):
@@ -171,3 +177,9 @@ def test_a_key_in_both_its_forms_is_refused():
 def test_names_and_paths_stay_as_written():
     config = load_config(None, ["data.columns.code", "007", "data.root", "~no-such-user/data"])
     assert (config["data.columns"], config["data.root"]) == ({"code": "007"}, "~no-such-user/data")
+
+
+def test_a_whole_number_can_have_any_bounds():
+    assert coerce("count", "1", int, Bounds(above=0.5, at_most=math.inf)) == 1
+    with pytest.raises(InputError, match=r"count must be a whole number above 0\.5, not '0'"):
+        coerce("count", "0", int, Bounds(above=0.5))

@@ -1,4 +1,5 @@
 import os
+import random
 import sqlite3
 import time
 import uuid
@@ -135,3 +136,23 @@ def test_work_goes_on_when_the_cache_is_out_of_reach(small_run, tmp_path, monkey
     assert small_run().model_sha256 == expected
     assert CachedValues("scan", "any").fetch("length", ["abc"], lambda texts: map(len, texts)) == [3]
     assert caplog.text.count("Set FEDVUL_CACHE to a writable folder") == 1
+
+
+def test_any_damage_to_a_file_of_values_is_survived(root):
+    items, rng = [f"item {number}" for number in range(200)], random.Random(0)
+
+    def fetch(compute=lambda new: map(len, new)):
+        return CachedValues("scan", "any").fetch("n", items, compute)
+
+    expected, path = fetch(), next(root.glob("*/*"))
+    whole = path.read_bytes()
+    for _ in range(150):
+        start = rng.choice([rng.randrange(110), rng.randrange(3950, 4096), rng.randrange(len(whole))])
+        path.write_bytes(whole[:start] + (noise := rng.randbytes(rng.randint(1, 8))) + whole[start + len(noise) :])
+        assert fetch() == expected
+
+
+def test_a_writers_own_failure_is_not_blamed_on_the_cache(root, caplog):
+    with pytest.raises(fedvul.RunError, match=r"Cannot make the kind: .*absent"):
+        cached("kind", "a", lambda file: (root / "absent").read_bytes())
+    assert "FEDVUL_CACHE" not in caplog.text

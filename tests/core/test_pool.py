@@ -21,6 +21,8 @@ def work(item):
             raise InputError("Not that.")
         case "slip":
             raise KeyError("x")
+        case "unsendable":
+            return lambda: None
         case "too large":
             return torch.empty(1 << 60, dtype=torch.uint8)
     return os.getpid()
@@ -28,11 +30,12 @@ def work(item):
 
 def test_each_failure_is_told_apart_and_the_pool_goes_on():
     with closing(ProcessPool(2, lambda _: operator.call, "Use fewer.")) as pool:
-        outcomes = dict(pool.map(work, ["die", "refuse", "slip", "too large", *range(4)]))
+        outcomes = dict(pool.map(work, ["die", "refuse", "slip", "unsendable", "too large", *range(4)]))
     assert outcomes["die"].kind is WorkerDied
     assert "status 7" in outcomes["die"].message and outcomes["die"].message.endswith("Use fewer.")
     assert outcomes["refuse"] == (InputError, "Not that.", "")
     assert outcomes["slip"].message == "KeyError: 'x'" and "in work" in outcomes["slip"].trace
+    assert "pickle" in outcomes["unsendable"].message
     assert outcomes["too large"].message.startswith("Memory ran out.") and not outcomes["too large"].trace
     assert not any(psutil.pid_exists(outcomes[item]) for item in range(4))
 
@@ -47,8 +50,11 @@ def test_a_pool_starts_no_more_workers_than_it_has_tasks(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "1", "2"]
 
 
-def test_a_map_keeps_its_order_when_an_early_item_is_slow():
-    assert list(parallel_map(lambda n: time.sleep(0.1 * (n == 0)) or n * n, range(50))) == [n * n for n in range(50)]
+def test_a_map_keeps_its_order_and_reads_little_ahead_when_an_early_item_is_slow():
+    read = []
+    results = parallel_map(lambda n: time.sleep(0.2 * (n == 0)) or n * n, (read.append(n) or n for n in range(300)))
+    assert next(results) == 0 and len(read) < 60
+    assert list(results) == [n * n for n in range(1, 300)]
 
 
 def test_a_map_raises_what_an_item_raised():

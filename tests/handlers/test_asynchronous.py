@@ -1,5 +1,7 @@
 from collections import Counter
+from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import pytest
@@ -155,3 +157,30 @@ def test_a_real_run_is_repeatable_validated_every_round_and_resumable(small_run)
     assert all("val_roc_auc" in line and "val_round" not in line for line in first.history)
     longer = fedvul.resume(first.outdir, {"federate.total_round_num": 10})
     assert longer.summary["simulated_seconds"] > first.summary["simulated_seconds"] > 0
+
+
+def test_a_scaffold_client_holds_the_control_that_the_server_has_counted(small_run):
+    counted, gaps = Counter(), []
+
+    @fedvul.register_method("watch_controls")
+    @dataclass
+    class Watch(fedvul.Method):
+        client: Any = fedvul.scratch()
+
+        @fedvul.on(fedvul.events.UpdateReceived)
+        def count(self, event):
+            counted[event.update.task.client] += float(event.update.parts["control_change"]["weight"].sum())
+
+        @fedvul.on(fedvul.events.TaskReceived)
+        def find_client(self, event):
+            self.client = event.client
+
+        @fedvul.hook("on_before_step")
+        def compare(self, ctx):
+            gaps.append(float(self.client.methods[0].own_control["weight"].sum()) - counted[self.client.address])
+
+    # A fast client gets a second task in a round, which is dropped after its first was counted.
+    keys = {"asyn.use": True, "asyn.broadcast_manner": "after_receiving", "asyn.min_received_num": 4, "ngram.bits": 8}
+    keys |= {"federate.client_num": 5, "federate.sample_client_num": 4, "federate.total_round_num": 6}
+    small_run(keys | {"federate.method": ["scaffold", "watch_controls"]})
+    assert len(gaps) > 20 and gaps == pytest.approx([0] * len(gaps), abs=1e-4)

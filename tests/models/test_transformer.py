@@ -15,7 +15,7 @@ from fedvul.config.loading import load_config
 from fedvul.models.base import ModelSettings
 from fedvul.models.transformer import packed
 from fedvul.models.transformer.attention import attend_padded
-from fedvul.models.transformer.tokens import SubwordEncoder
+from fedvul.models.transformer.models import SubwordEncoder
 from tests.checkpoints import ARCHITECTURES, FUNCTIONS, POSITIONS
 from tests.conftest import FEW_ROWS, integration_but
 from tests.models.training import MIXED_LENGTHS, batch_of, logits_and_gradients, randomize

@@ -27,13 +27,13 @@ class Rogue:
         self.channel = grpc.secure_channel(f"127.0.0.1:{deployment.port}", credentials, [("grpc.enable_http_proxy", 0)])
 
     def dial(self):
-        self._parcels = SimpleQueue()
-        outgoing = chain.from_iterable(iter(self._parcels.get, None))
+        self._outgoing = SimpleQueue()
+        outgoing = chain.from_iterable(iter(self._outgoing.get, None))
         self._frames = self.channel.stream_stream(f"/{SERVICE}/{METHOD}")(outgoing, timeout=90, wait_for_ready=True)
         self.say(write_message(Hello(PROTOCOL, "", "", self._terms)))
 
     def say(self, frames):
-        self._parcels.put(iter(frames))
+        self._outgoing.put(iter(frames))
 
     def listen(self):
         self.order = read_message(self._frames, Order, body := io.BytesIO(), 1 << 30)
@@ -64,9 +64,9 @@ class Rogue:
         except grpc.RpcError as error:
             return error.details()
         finally:
-            self._parcels.put(None)
+            self._outgoing.put(None)
         return None
 
     def leave(self):
-        self._parcels.put(None)
+        self._outgoing.put(None)
         self.channel.close()

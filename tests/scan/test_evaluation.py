@@ -23,15 +23,17 @@ def test_evaluate_gives_a_prediction_for_each_function_and_figures_of_those(mode
         fedvul.evaluate(fedvul.load(model), data, split="val", columns={"label": "bad"})
 
 
-@fedvul.register_model("asks_for_federate")
+@fedvul.register_model("asks_for_train")
 @dataclass
-class AsksForFederate(Ngram):
-    federate: Any = fedvul.section("federate")
+class AsksForTrain(Ngram):
+    train: Any = fedvul.section("train")
+
+    defaults = {"dataloader.batch_size": 7}
 
 
 def test_a_users_model_that_asks_for_a_section_of_training_loads(small_run):
-    result = small_run({"model.type": "asks_for_federate", "asks_for_federate.bits": 8})
-    assert fedvul.load(result.model_dir).model.federate.mode == "standalone"
+    result = small_run({"model.type": "asks_for_train", "asks_for_train.bits": 8})
+    assert fedvul.load(result.model_dir).model.train.dataloader.batch_size == 7
 
 
 def test_a_model_with_a_key_of_a_later_release_is_refused_by_name(small_run):
@@ -40,3 +42,8 @@ def test_a_model_with_a_key_of_a_later_release_is_refused_by_name(small_run):
     path.write_text(json.dumps(about | {"config": about["config"] | {"ngram.novelty": 1}}))
     with pytest.raises(fedvul.InputError, match=r"the key 'ngram\.novelty', which is unknown here"):
         fedvul.load(path.parent)
+
+
+def test_a_detectors_config_has_every_key(model):
+    config = fedvul.load(model).config
+    assert (config["model.type"], config["federate.method"], config.as_node().seed) == ("ngram", ("fedavg",), 0)

@@ -72,7 +72,7 @@ class Personal(Method):
     """Under a personal method, each client keeps the model and threshold that did best on its validation data."""
 
     settings: PersonalizationSettings = section("personalization")  #: the `personalization.*` keys
-    #: This is the client's best round. All its personal methods hold the same tensors here, which are saved once.
+    #: This is the client's best round. If several personal methods run together, its tensors are saved only once.
     best: BestRound = client_state(BestRound)
 
     @on(Validated)
@@ -161,10 +161,18 @@ def with_rate(settings: TrainSettings, lr: float) -> TrainSettings:
 
 
 def train_own_model(
-    client: Client, start: Tensors, settings: TrainSettings, rate_key: str, *hooks: object, frozen: Collection[str] = ()
+    client: Client,
+    start: Tensors,
+    settings: TrainSettings | None = None,
+    rate_key: str = "train.optimizer.lr",
+    *hooks: object,
+    frozen: Collection[str] = (),
 ) -> Tensors:
-    """Trains apart from the task and other methods' hooks, with the client's class weights. Errors blame `rate_key`."""
-    host, data = client.host, client.data.train
+    """Trains a second model from `start` on the client's data, and returns its tensors. Call it on `TaskReceived`.
+
+    It runs only the `hooks` given, and not those of other methods. If the loss diverges, the error blames `rate_key`.
+    """
+    host, data, settings = client.host, client.data.train, settings or client.settings
     ctx = TrainContext(host, client.problem, settings, data, start, client.problem.census(data), task_seed(client))
     try:
         for name in frozen:  # This spares their backward pass.

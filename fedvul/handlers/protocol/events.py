@@ -204,7 +204,7 @@ class TaskReceived(ClientEvent):
 
 @dataclass(frozen=True)
 class TrainLocally(ClientEvent, Question[None]):
-    """Asks for the task's work to be done on `ctx`. The handler leaves the result in the host."""
+    """Replaces a task's training loop. The update is whatever the handler leaves in `ctx.host`."""
 
     ctx: TrainContext
 
@@ -220,7 +220,7 @@ class Outgoing(IntEnum):
     FAULT = 30  #: spoils it, after those two, since a simulated faulty client keeps to no limit
     PRUNE = 40  #: zeroes its smallest entries
     COMPRESS = 50  #: packs it, in `UpdateLeaving`
-    HIDE = 60  #: masks or encrypts it, in `UpdateLeaving`, and weighs it too, as the server cannot
+    HIDE = 60  #: weights it and then masks or encrypts it, in `UpdateLeaving`
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,59 @@
 """The model `transformer` takes any hub model or folder, and the six checkpoints of the VulFed study have aliases."""
 
+import hashlib
 from copy import deepcopy
 from functools import cached_property
 from typing import Any, ClassVar
 
 from fedvul.core.errors import InputError
-from fedvul.data.features import Encoder
-from fedvul.models.base import Model, Network, register_model
+from fedvul.data.features import Encoded, Encoder
+from fedvul.models.base import Model, ModelSettings, Network, register_model
 from fedvul.models.dropout import cheapen_dropout
 from fedvul.models.peft.base import Scheme
 from fedvul.models.transformer.checkpoint import read_config, read_model, read_tokenizer
 from fedvul.models.transformer.classifier import Classifier
 from fedvul.models.transformer.families import family_of
-from fedvul.models.transformer.tokens import SubwordEncoder, refuse_without_room
+from fedvul.models.windows import Windowing
+
+_PROBE = 'int f(char *s) {\n\treturn strcmp(s, "</s> [SEP] <pad>") >= 0x1F;  // na\u00efve\n}'
+
+
+def refuse_without_room(length: int, reserved: int) -> None:
+    if length <= reserved:
+        raise InputError(
+            f"model.max_length {length} leaves no room for code: special tokens and the virtual tokens of "
+            f"peft.method take at least {reserved}. Raise it."
+        )
+
+
+class SubwordEncoder:
+    def __init__(self, tokenizer: Any, settings: ModelSettings, length: int, virtual_tokens: int) -> None:
+        self._tokenizer, self._special = tokenizer, set(tokenizer.all_special_ids)
+        bare, framed = self._ids(["a"])[0], tokenizer("a")["input_ids"]
+        start = next(index for index in range(len(framed)) if framed[index : index + len(bare)] == bare)
+        before, after = tuple(framed[:start]), tuple(framed[start + len(bare) :])
+        reserved = len(before) + len(after) + virtual_tokens
+        refuse_without_room(length, reserved)
+        self._windowing = Windowing(length - reserved, settings.long_functions, settings.max_windows, before, after)
+        self._blank = [] if before or after else self._ids([" "])[0] or bare  # a sequence is never empty
+
+    def encode(self, texts: list[str]) -> list[Encoded]:
+        return [self._windowing.fit(ids or self._blank) for ids in self._ids(texts)]
+
+    def fingerprint(self) -> str:
+        """Hashes behaviour as well as vocabulary, since library upgrades have changed how white space is read."""
+        identity = (sorted(self._tokenizer.get_vocab().items()), self._ids([_PROBE]), self._windowing)
+        return hashlib.sha256(repr(identity).encode()).hexdigest()
+
+    def _ids(self, texts: list[str]) -> list[list[int]]:
+        # In source code, "</s>" and "[SEP]" are ordinary text.
+        options = {"add_special_tokens": False, "split_special_tokens": True, "return_attention_mask": False}
+        rows = self._tokenizer(texts, return_token_type_ids=False, verbose=False, **options)["input_ids"]
+        if (unknown := self._tokenizer.unk_token_id) is None:
+            return rows
+        # T5 matches them all the same, since they are pieces of its vocabulary.
+        return [[unknown if token in self._special else token for token in row] for row in rows]
+
 
 USUAL_LENGTH = 512
 _RECIPE = {"train.optimizer.lr": 3e-5, "dataloader.batch_size": 8, "federate.total_round_num": 10}

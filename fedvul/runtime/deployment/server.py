@@ -1,18 +1,22 @@
 """The server of a deployment has no data. All that it knows of results are the sites' counts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from functools import reduce
+from pathlib import Path
+from typing import Any
 
 import torch
 
 from fedvul.config.resolved import Config
-from fedvul.core.errors import InputError
+from fedvul.core.codec import decode_untrusted, encode
+from fedvul.core.errors import InputError, Refused
+from fedvul.core.messages import SERVER
 from fedvul.core.progress import log
-from fedvul.core.storage import replacing
+from fedvul.core.storage import remove, replacing, write_bytes
 from fedvul.handlers.protocol.delivery import ModelDelivery
 from fedvul.handlers.protocol.messages import Outcome
-from fedvul.models.tasks.problem import add_counts
+from fedvul.models.tasks.problem import Counts, add_counts
 from fedvul.results.metrics.fairness import fairness
 from fedvul.results.run_folder import RunFolder
 from fedvul.results.summary import ClientResults, Summary, TestResults
@@ -21,7 +25,6 @@ from fedvul.runtime.deployment.grpc.admission import Admission
 from fedvul.runtime.deployment.grpc.communicator import GrpcCommunicator
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 from fedvul.runtime.deployment.grpc.listener import Listener
-from fedvul.runtime.deployment.handover import Handover
 from fedvul.runtime.deployment.terms import message_limit, terms_of
 from fedvul.runtime.display import announce_model
 from fedvul.runtime.export import Export, chosen_round, costs_of, outcome_facts, write_summary
@@ -30,6 +33,50 @@ from fedvul.runtime.training import Training
 from fedvul.workers.server import Server
 
 _MOST_SITES = 10_000
+
+
+class Handover(MutableMapping[int, Counts]):
+    """The sites' receipts for the final model are saved, so that a restarted server serves only those who lack it.
+
+    They lie in `checkpoint/`, whose next round clears them away if the run is extended.
+    """
+
+    def __init__(self, checkpoint: Path) -> None:
+        self._folder = checkpoint
+
+    def trainers(self) -> dict[int, tuple[int, bool]]:
+        """Returns, for each site that took part, its number of training samples and whether they were synthetic."""
+        return self._read(SERVER, dict[int, tuple[int, bool]]) if self._path(SERVER).exists() else {}
+
+    def begin(self, trainers: dict[int, tuple[int, bool]]) -> None:
+        write_bytes(self._path(SERVER), encode(trainers))
+
+    def __getitem__(self, site: int) -> Counts:
+        if not self._path(site).exists():
+            raise KeyError(site)
+        return self._read(site, Counts)
+
+    def __setitem__(self, site: int, counts: Counts) -> None:
+        write_bytes(self._path(site), encode(counts))
+
+    def __delitem__(self, site: int) -> None:
+        remove(self._path(site))
+
+    def __iter__(self) -> Iterator[int]:
+        numbers = (int(path.stem.partition("-")[2]) for path in self._folder.glob("handover-*.safetensors"))
+        return iter(sorted(number for number in numbers if number != SERVER))
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def _path(self, party: int) -> Path:
+        return self._folder / f"handover-{party}.safetensors"
+
+    def _read(self, party: int, kind: Any) -> Any:
+        try:
+            return decode_untrusted(self._path(party).read_bytes(), kind)
+        except Refused as error:
+            raise InputError(f"{self._path(party)} is damaged. Restore it from a copy, or delete it.") from error
 
 
 def serve(config: Config, folder: RunFolder) -> None:

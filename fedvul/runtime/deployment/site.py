@@ -1,6 +1,7 @@
 """A site is one client of a deployment. Its own config alone says what it reads and runs."""
 
 import zlib
+from dataclasses import replace
 
 from fedvul.config.keys import catalogue
 from fedvul.config.resolved import Config
@@ -108,6 +109,8 @@ class _Site:
         counts: Counts = {}
         shares = experiment.config.distribute.share_test_counts and not federation.has_own_task(client.address)
         if shares and len(assessment.labels):
+            # A task may tally the pooled vectors, which a detector's assessment does not keep.
+            assessment = replace(assessment, output=client.host.infer(assessment.data))
             counts = assessment.counts_at_own_threshold() if federation.personal else assessment.counts()
         event.reply(Scored(counts))
         self.concluded, self.dialer.retry_for = True, _SECONDS_TO_LINGER

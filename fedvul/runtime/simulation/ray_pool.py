@@ -24,7 +24,7 @@ class WorkerActor:
         pass
 
     def handle(self, arguments: tuple[Any, ...]) -> Any:
-        return attempt(self._prepared, arguments)
+        return attempt(lambda: self._prepared()(*arguments))
 
 
 def actors_that_fit(ray: Any, cpus: float, gpus: float) -> int:

@@ -120,12 +120,12 @@ def _axis(name: str, levels: Any, folder: Path) -> dict[str, Values]:
         return {_label(label): _base(keys, folder) for label, keys in named.items()}
     raise InputError(
         f"grid: {name} is not an axis. Give a key, with dots, and a list, as in `federate.method: [fedavg, moon]`, "
-        "or labels that set keys, as in `arm: {alone: {federate.method: local}}`."
+        "or labels that set keys, as in `variant: {alone: {federate.method: local}}`."
     )
 
 
 def _sets_keys(layers: Any) -> bool:
-    """Tells `arm: {alone: [local.yaml]}` from a key that was nested by mistake, `federate: {method: [local]}`."""
+    """Tells `variant: {alone: [local.yaml]}` from a key that was nested by mistake, `federate: {method: [local]}`."""
     listed = _as_list(layers)
     return all(one.endswith((".yaml", ".yml")) if isinstance(one, str) else not isinstance(one, list) for one in listed)
 

@@ -18,5 +18,5 @@ def test_a_server_and_a_site_each_report_what_they_know(deployment):  # noqa: F8
     assert {"learning", "clients-own", "cost-traffic"} <= central.figures and central.row("site-2")
     assert not {"confusion", "holdings-classes"} & central.figures and "server report" in central.text
     assert {"confusion", "precision-recall", "cwe"} <= local.figures and "learning" not in local.figures
-    parcels = [json.loads(line) for line in (sites[0].outdir / "sent.jsonl").read_text().splitlines()]
-    assert local.row(parcels[0]["to"])["Parcels"] == str(len(parcels))
+    messages = [json.loads(line) for line in (sites[0].outdir / "sent.jsonl").read_text().splitlines()]
+    assert local.row(messages[0]["to"])["Messages"] == str(len(messages))

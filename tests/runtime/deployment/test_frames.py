@@ -40,7 +40,7 @@ def test_a_payload_of_many_frames_survives_and_is_plain_safetensors():
     torch.testing.assert_close(decode_untrusted(body, dict[str, torch.Tensor]), tensors, rtol=0, atol=0)
 
 
-def test_an_oversized_parcel_is_refused_before_its_body_is_read():
+def test_an_oversized_message_is_refused_before_its_body_is_read():
     frames = write_message(Answer(1), [bytes(3 * CHUNK)])
     with pytest.raises(Refused, match="oversized: 786,432 bytes"):
         read_message(frames, Answer, io.BytesIO(), CHUNK)

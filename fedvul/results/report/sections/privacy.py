@@ -37,8 +37,8 @@ def sent(runs: Runs) -> PageSection | None:
     for message in runs.main.lines(runs.main.folder.path / "sent.jsonl"):
         sizes[message["to"]].append(message.get("bytes", 0))
     rows = [(receiver, count(len(own)), scaled(sum(own), "B")) for receiver, own in sizes.items()]
-    table = PageTable("Parcels", ("To", "Parcels", "Size"), rows)
-    lead = "sent.jsonl describes every parcel, and was written before it left."
+    table = PageTable("Messages", ("To", "Messages", "Size"), rows)
+    lead = "sent.jsonl describes every message, and was written before it left."
     return PageSection("What left this site", [table], lead) if rows else None
 
 

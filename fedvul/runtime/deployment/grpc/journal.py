@@ -47,7 +47,7 @@ class Journal:
         self._folder, self._manifest = folder, folder / "journal.json"
         saved = _Manifest.read(self._manifest) if self._manifest.exists() else _Manifest()
         self.run, self._steps, self._answers = saved.run, saved.steps, saved.answers
-        #: What the site started on: its data and the agreed terms.
+        #: The site started on this data and these agreed terms.
         self.identity = saved.identity
 
     def answer(self, order: Order, body: bytes, handle: Callable[[bytes], Done]) -> tuple[bytes, Any]:

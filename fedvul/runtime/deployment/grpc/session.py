@@ -35,9 +35,9 @@ class Stream:
 
 class SiteSession:
     def __init__(self) -> None:
-        #: Whether the site has had its `Start`, and has not been declared lost since.
+        #: This says whether the site has had its `Start`, and has not been declared lost since.
         self.started = False
-        #: When the link went down; None while it is up, and once the site is lost.
+        #: The link went down at this time. It is None while it is up, and once the site is lost.
         self.away_since: float | None = time.monotonic()
         self.stream: Stream | None = None
         #: An answer from before the last of these no longer counts.
