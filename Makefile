@@ -57,8 +57,11 @@ gpu: install
 	.venv-oldest/bin/pip install --quiet --no-compile --constraint .venv-oldest/floors.txt --editable '.[dev]'
 	touch $@
 
-# Flower pins older releases of libraries that fedvul uses, so it gets an environment of its own.
+# Google's accountant and Flower pin older releases of libraries that fedvul uses, so no one install satisfies all.
+# They get an environment of their own and go in first. pip warns when fedvul then upgrades those libraries.
 .venv-benchmark/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv-benchmark
-	.venv-benchmark/bin/pip install --quiet --constraint constraints.txt --editable '.[benchmark]'
+	.venv-benchmark/bin/pip install --quiet --constraint constraints.txt 'dp-accounting>=0.6'
+	.venv-benchmark/bin/pip install --quiet --constraint constraints.txt 'flwr[simulation]>=1.42,<1.43'
+	.venv-benchmark/bin/pip install --quiet --constraint constraints.txt --editable '.[dp]'
 	touch $@
