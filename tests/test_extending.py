@@ -64,7 +64,7 @@ MARKS = {"dgl_module": [pytest.mark.integration, pytest.mark.skipif(not find_spe
 SMALLER = {"own_head": {"bilstm.buckets": 64, "bilstm.hidden": 8, "model.max_length": 16}}
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")  # A worker may come back to this module, and a plug-in registers only once.
 def folder(tmp_path_factory):
     path = tmp_path_factory.mktemp("plugins")
     for name, (code, _) in EXAMPLES.items():
