@@ -34,7 +34,21 @@ def load_samples(settings: DataSettings, seed: int, reader: Reader | None = None
 
 
 def read_samples(settings: DataSettings, seed: int = 0, reader: Reader | None = None) -> Samples:
-    """Returns every stored row, with a unique id. `split` is empty where the data has none."""
+    """Returns every stored function, with a unique id. `split` is empty where the data has none."""
+    rows = read_rows(settings, seed, reader)
+    is_region = rows.column("is_region")
+    if not is_region.any():
+        return rows
+    if is_region.all():
+        raise InputError(
+            f"{settings.root} has no function, only macros, types and tables. It can serve `fedvul scan --fixes`."
+        )
+    log.info("Leaving out %s rows of macros, types and tables, which are no functions.", f"{is_region.sum():,}")
+    return rows.where(~is_region)
+
+
+def read_rows(settings: DataSettings, seed: int = 0, reader: Reader | None = None) -> Samples:
+    """Returns every stored row, with the regions that are kept for matching known fixes."""
     if reader is None and settings.type.lower() != "auto":
         reader = READERS.get(settings.type, "data.type")()
     columns = checked_columns(settings.columns)
@@ -97,7 +111,7 @@ def _cached_samples(root: Path, reader: Reader | None, columns: dict[str, str]) 
     def write(file: IO[bytes]) -> None:
         with _held_warnings() as warnings, open_files(root) as files:
             source = Source(root, files, columns)
-            _write(file, reader or _detect(source), source, warnings)
+            _write(file, reader or detect_reader(source), source, warnings)
 
     # The files' state is the entry's version, so that editing a file replaces its entry and the cache stays small.
     key = (str(root.absolute()), repr(reader), sorted(columns.items()))
@@ -141,7 +155,7 @@ def _held_warnings() -> Iterator[list[str]]:
         log.removeFilter(passes)
 
 
-def _detect(source: Source) -> Reader:
+def detect_reader(source: Source) -> Reader:
     readers = sorted((kind() for kind in READERS.entries().values()), key=lambda reader: -reader.specificity)
     # The reader of any table is the one that can say best what is missing.
     return next((reader for reader in readers if reader.detect(source)), None) or READERS.get("table")()

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 SPLITS = ("train", "val", "test")
+#: In a table's `flags`, this marks a row that is no function.
+REGION = "region"
 
 
 class Sample(NamedTuple):
@@ -31,6 +33,11 @@ class Sample(NamedTuple):
     time: float | None = None  #: It is in seconds since 1970.
     file: str = ""  #: It was read from the file of this `File.name`.
     client: str = ""  #: The data may name an owner.
+    cves: tuple[str, ...] = ()  #: They are the ids of public advisories, with the CVEs first.
+    name: str = ""  #: It names the function.
+    path: str = ""  #: It is the function's file within its project.
+    fixed: str = ""  #: A vulnerable row may hold its fixed text, which no model ever reads.
+    is_region: bool = False  #: It marks a macro, a type or a table, which only the matching of known fixes reads.
 
 
 class Rejected(NamedTuple):
@@ -56,6 +63,11 @@ SCHEMA = pa.schema(
         "time": pa.float64(),
         "file": pa.string(),
         "client": pa.string(),
+        "cves": pa.list_(pa.string()),
+        "name": pa.string(),
+        "path": pa.string(),
+        "fixed": pa.large_string(),
+        "is_region": pa.bool_(),
         "fingerprint": pa.int64(),  # derived: equal for texts that differ only in layout and comments
     }
 )
@@ -141,7 +153,7 @@ def record_batches(samples: Iterable[Sample], size: int = 2048) -> Iterator[pa.R
     characters = 0
     for sample in samples:
         chunk.append((*sample, digest64(stripped(sample.code))))
-        characters += len(sample.code)
+        characters += len(sample.code) + len(sample.fixed)
         if len(chunk) == size or characters > 32 << 20:
             yield batch_of(chunk, SCHEMA)
             chunk, characters = [], 0

@@ -50,9 +50,9 @@ class Screening:
             self._owners.update((("project", row.project), ("client", row.client)))
             if any(not text.isascii() and _GARBLED.search(text) for text in (row.code, row.project, row.client)):
                 self._doubt(_LOOKS_GARBLED, f"with id {name} in {row.file}")
-            if not _PUNCTUATION.search(row.code):
+            if not row.is_region and not _PUNCTUATION.search(row.code):
                 self._doubt(_NOT_CODE, f"being {row.code[:40]!r} in {row.file}")
-            yield row._replace(code=well_formed(row.code), id=name)
+            yield row._replace(code=well_formed(row.code), fixed=well_formed(row.fixed), id=name)
 
     def rejections(self) -> list[str]:
         return [

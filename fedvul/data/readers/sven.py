@@ -33,6 +33,8 @@ class Sven(Table):
             pair=pair,
             language=parse_language(PurePosixPath(parse_text(row.cell("file_name"))).suffix),
             file=row.file.name,
+            name=parse_text(row.cell("func_name")),
+            path=parse_text(row.cell("file_name")),
         )
         for column, label in (("func_src_before", 1), ("func_src_after", 0)):
             if code := parse_code(row.cell(column)):

@@ -11,9 +11,9 @@ from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.data.files import MAX_RECORD, File, too_long
 from fedvul.data.readers import Reader, Source, register_reader
-from fedvul.data.samples import Rejected, Sample
+from fedvul.data.samples import REGION, Rejected, Sample
 from fedvul.data.tables.cells import PARSERS, Unclear, parse_code, parse_text, parse_time
-from fedvul.data.tables.columns import USUAL_NAMES, are_split_by_name, candidates, column_key, split_in_name
+from fedvul.data.tables.columns import FIX_ROLES, USUAL_NAMES, are_split_by_name, candidates, column_key, split_in_name
 from fedvul.data.tables.json_records import Record
 from fedvul.data.tables.records import TABLE_SUFFIXES, records
 
@@ -36,6 +36,16 @@ class Row:
         """Returns a column's value, however its name is spelt, or None."""
         key = column_key(name)
         return next((value for own, value in self.record.cells.items() if column_key(own) == key), None)
+
+    def fields(self) -> dict[str, Any]:
+        """Returns what the columns give of a `Sample`, apart from its code."""
+        found = {
+            role: self.parsed(name, self.record.cells[name], PARSERS.get(role, parse_text), role)
+            for role, name in self.roles.items()
+            if role != "code"
+        }
+        is_region = REGION in found.pop("flags", ())
+        return found | {"file": self.file.name, "is_region": is_region}
 
     def parsed(self, name: str, value: Any, parse: Callable[[Any], Any], role: str = "") -> Any:
         try:
@@ -63,7 +73,7 @@ class Table(Reader):
         for file in self._table_files(source):
             with suppress(InputError):  # a broken file beside source folders must not hide them
                 names = self._header(file, source)
-                if self._is_header(names, source) and self.recognises(set(map(column_key, names))):
+                if self.is_header(names, source) and self.recognises(set(map(column_key, names))):
                     return True
         return False
 
@@ -72,7 +82,7 @@ class Table(Reader):
 
     def read(self, source: Source) -> Iterator[Sample | Rejected]:
         headers = {file: self._header(file, source) for file in self._table_files(source)}
-        tables = [file for file, names in headers.items() if self._is_header(names, source)]
+        tables = [file for file, names in headers.items() if self.is_header(names, source)]
         if not tables:
             raise self._no_table(source, headers)
         for file in (file for file in headers if file not in tables):
@@ -94,10 +104,10 @@ class Table(Reader):
         return tables
 
     def read_file(self, file: File, source: Source) -> Iterator[Sample | Rejected]:
-        roles_of = lru_cache(256)(partial(_roles, file, {**self.columns, **source.columns}))
+        roles_of = lru_cache(256)(partial(self.roles, file, {**self.columns, **source.columns}))
         unseen = {role: name for role, name in source.columns.items() if name}
         times_are_clear = True
-        for record in records(file, partial(self._is_header, source=source)):
+        for record in records(file, partial(self.is_header, source=source)):
             if isinstance(record, Rejected):
                 yield record
                 continue
@@ -109,6 +119,21 @@ class Table(Reader):
         for role, name in unseen.items():
             raise InputError(f"data.columns: {file.where} has no column {name!r} to use as {role}. Check the name.")
 
+    def roles(self, file: File, chosen: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
+        """Maps each role to the one of a record's columns that plays it."""
+        roles = {}
+        for role in USUAL_NAMES:
+            found = candidates(role, names, chosen)
+            clash = len(found) > 1 and (role in ("code", "label") or column_key(found[0]) == column_key(found[1]))
+            if clash and role not in FIX_ROLES:
+                raise InputError(
+                    f"{file.where}: Columns {found[0].strip()!r} and {found[1].strip()!r} could both be the {role}. "
+                    f"Rename one, or choose with data.columns (or --columns): {{{role}: NAME}}."
+                )
+            if found:
+                roles[role] = found[0]
+        return roles
+
     def samples(self, row: Row) -> Iterator[Sample | Rejected]:
         cells = row.record.cells
         code = parse_code(cells[row.roles["code"]]) if "code" in row.roles else ""
@@ -117,25 +142,23 @@ class Table(Reader):
         if not code:
             yield Rejected("no code", row.where)
             return
-        found = {
-            role: row.parsed(name, cells[name], PARSERS.get(role, parse_text), role)
-            for role, name in row.roles.items()
-            if role != "code"
-        }
+        found = row.fields()
         labelled = found.get("label") is not None
-        yield Sample(code, file=row.file.name, **found) if labelled else Rejected("no label", row.where)
+        if not found.get("label"):
+            found.pop("fixed", None)  # Big-Vul repeats a safe function there.
+        yield Sample(code, **found) if labelled else Rejected("no label", row.where)
 
     def _table_files(self, source: Source) -> list[File]:
         suffixes = (*TABLE_SUFFIXES, *_SPREADSHEETS, ".txt", "")
         return [file for file in source.files if len(source.files) == 1 or file.suffix in suffixes]
 
-    def _is_header(self, names: Collection[str], source: Source) -> bool:
+    def is_header(self, names: Collection[str], source: Source) -> bool:
         return all(candidates(role, names, {**self.columns, **source.columns}) for role in self.required)
 
     def _header(self, file: File, source: Source) -> list[str]:
         """Collects the names in the first few records, since a JSON object may leave some out."""
         names: dict[str, Any] = {}
-        with closing(records(file, partial(self._is_header, source=source))) as rows:
+        with closing(records(file, partial(self.is_header, source=source))) as rows:
             try:
                 for row in islice(rows, 20):
                     names.update(row.cells if isinstance(row, Record) else {})
@@ -145,6 +168,16 @@ class Table(Reader):
                     raise
         return list(names)
 
+    def missing_columns(self, file: File, names: list[str], source: Source) -> InputError:
+        chosen = {**self.columns, **source.columns}
+        missing = [role for role in self.required if not candidates(role, names, chosen)]
+        wanted = " or ".join(f"{role} ({chosen[role]!r})" if role in chosen else role for role in missing)
+        return InputError(
+            f"{file.where} has no column for {wanted}; its columns are "
+            f"{', '.join(repr(name[:30]) for name in names[:40])}. Say which is which with data.columns "
+            f"(or --columns): {{{', '.join(f'{role}: NAME' for role in missing)}}}."
+        )
+
     def _no_table(self, source: Source, headers: dict[File, list[str]]) -> InputError:
         for file, names in headers.items():
             if file.suffix in _SPREADSHEETS:
@@ -152,14 +185,7 @@ class Table(Reader):
             if file.start.startswith(b"version https://git-lfs"):
                 return InputError(f"{file.where} is a Git LFS pointer, not the data. Run `git lfs pull`.")
             if len(names) > 1 or (names and file.suffix in TABLE_SUFFIXES):
-                chosen = {**self.columns, **source.columns}
-                missing = [role for role in self.required if not candidates(role, names, chosen)]
-                wanted = " or ".join(f"{role} ({chosen[role]!r})" if role in chosen else role for role in missing)
-                return InputError(
-                    f"{file.where} has no column for {wanted}; its columns are "
-                    f"{', '.join(repr(name[:30]) for name in names[:40])}. Say which is which with data.columns "
-                    f"(or --columns): {{{', '.join(f'{role}: NAME' for role in missing)}}}."
-                )
+                return self.missing_columns(file, names, source)
         if source.root and (source.root / ".git").exists():
             return InputError(
                 f"{source.root} is a git repository with no labelled samples. `fedvul data mine` makes a table of "
@@ -178,17 +204,3 @@ def _time_is_clear(row: Row) -> bool:
         log.warning("%s: The date %r is unclear, so it is not used. Write dates as 2024-02-01.", row.where, text[:40])
         return False
     return True
-
-
-def _roles(file: File, chosen: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
-    roles = {}
-    for role in USUAL_NAMES:
-        found = candidates(role, names, chosen)
-        if len(found) > 1 and (role in ("code", "label") or column_key(found[0]) == column_key(found[1])):
-            raise InputError(
-                f"{file.where}: Columns {found[0].strip()!r} and {found[1].strip()!r} could both be the {role}. "
-                f"Rename one, or choose with data.columns (or --columns): {{{role}: NAME}}."
-            )
-        if found:
-            roles[role] = found[0]
-    return roles

@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from fedvul.analysis.sources import source_text, well_formed
+from fedvul.data.advisory_ids import advisory_ids
 
 SPLIT_WORDS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -92,6 +93,14 @@ def _cwes(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(f"CWE-{int(number)}" for number in numbers if int(number)))
 
 
+def parse_cves(value: Any) -> tuple[str, ...]:
+    return advisory_ids(parse_text(value))
+
+
+def parse_flags(value: Any) -> list[str]:
+    return _items(parse_text(value).lower(), r"[,;|\s]")
+
+
 def parse_lines(value: Any, first: int = 1) -> tuple[int, ...]:
     """Returns line numbers from 1, out of a list that counts from `first`."""
     text = json.dumps(value, default=str) if isinstance(value, list) else parse_text(value)
@@ -164,6 +173,9 @@ def _items(text: str, separators: str) -> list[str]:
 PARSERS: dict[str, Callable[[Any], Any]] = {
     "label": parse_label,
     "cwes": parse_cwes,
+    "cves": parse_cves,
+    "fixed": parse_code,
+    "flags": parse_flags,
     "flaw_lines": parse_lines,
     "language": parse_language,
     "split": parse_split,

@@ -9,7 +9,7 @@ from typing import Any
 from fedvul.core.errors import InputError, suggest
 from fedvul.data.tables.cells import SPLIT_WORDS
 
-#: Each role has its usual names. Fixed code and commit messages have no role, so they can never become input.
+#: Each role has its usual names. Only the code is ever a model's input.
 USUAL_NAMES = {
     "code": "code func function source_code func_before processed_func function_code function_source func_code snippet",
     "label": "label target vul vulnerable is_vulnerable is_vul vuln is_vuln",
@@ -24,7 +24,14 @@ USUAL_NAMES = {
     "program": "program test_case",
     "time": "time commit_date commit_time date timestamp publish_date",
     "client": "client",
+    "cves": "cves cve cve_id cve_ids cve_list advisory advisories advisory_id ghsa ghsa_id osv_id",
+    "name": "func_name function_name name",
+    "path": "path file_path file_name",
+    "fixed": "func_after code_after function_after source_after after_code fixed_code fixed_func patched_code",
+    "flags": "flags",
 }
+#: These roles only describe a fix, so a table is never refused because of them.
+FIX_ROLES = ("cves", "name", "path", "fixed", "flags")
 #: These can mean other things too, so they count only where the table has none of the usual ones.
 LOOSE_NAMES = {"code": "source src body text content", "label": "class y buggy is_buggy defective"}
 
@@ -41,7 +48,7 @@ def column_key(name: object) -> str:
 def checked_columns(columns: Mapping[str, Any]) -> dict[str, str]:
     checked = {}
     for given, name in columns.items():
-        role = {"cwe": "cwes"}.get(str(given).lower(), str(given).lower())
+        role = {"cwe": "cwes", "cve": "cves"}.get(str(given).lower(), str(given).lower())
         if role not in USUAL_NAMES:
             raise InputError(
                 f"data.columns: {given!r} is not something a column can hold. {suggest(role, USUAL_NAMES)}"

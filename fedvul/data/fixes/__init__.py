@@ -1,0 +1,1 @@
+"""Known fixes are read as pairs, turned into signatures, and matched against code."""

@@ -1,0 +1,145 @@
+"""A fix pair is a function, or a region outside any, before and after the fix of a flaw."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import pyarrow.compute as pc
+
+from fedvul.core.errors import InputError
+from fedvul.core.progress import log
+from fedvul.data.advisory_ids import cves_first
+from fedvul.data.loading import detect_reader, read_rows
+from fedvul.data.readers import Reader, Source
+from fedvul.data.readers.bigvul import BigVul
+from fedvul.data.readers.fix_rows import WHAT_A_PAIR_IS, BeforeAndAfter
+from fedvul.data.readers.table import Table
+from fedvul.data.samples import Rejected, Sample, Samples, stripped
+from fedvul.data.settings import DataSettings
+
+#: Where a table names no language, these file endings still show that a pair is not C or C++.
+_OTHER_LANGUAGES = (".py", ".java", ".js", ".jsx", ".ts", ".tsx", ".go", ".rs", ".rb", ".php", ".cs", ".kt", ".swift")
+
+
+class FixPair(NamedTuple):
+    """A pair holds the flawed text and the fixed one. All else may stay empty."""
+
+    flawed: str
+    fixed: str
+    ids: tuple[str, ...] = ()  # of public advisories, with the CVEs first
+    cwes: tuple[str, ...] = ()
+    project: str = ""
+    commit: str = ""  # or the name of a patch
+    path: str = ""
+    name: str = ""
+    time: float | None = None  # in seconds since 1970
+    is_region: bool = False  # a macro, a type or a table, and no function
+
+
+def read_pairs(path: Path, columns: Mapping[str, str] | None = None) -> list[FixPair]:
+    """Returns the C and C++ pairs of any table, and warns of those that it leaves out.
+
+    `columns` names a table's own columns as `data.columns` does. The role `fixed` is the text after the fix.
+    """
+    rows = read_rows(DataSettings(root=str(path), columns=dict(columns or {})), reader=_RowsOfFixes())
+    pairs, left_out = _pairs(rows)
+    if not pairs:
+        raise InputError(f"{path} has no usable fix pair ({_listed(left_out)}). {WHAT_A_PAIR_IS}")
+    if left_out:
+        log.warning("Leaving out some fixes of %s: %s.", path, _listed(left_out))
+    return pairs
+
+
+def pairs_of(samples: Samples) -> list[FixPair]:
+    """Returns the C and C++ pairs that lie wholly among these rows, which may be none. It warns of nothing."""
+    return _pairs(samples)[0] if samples.is_code else []
+
+
+@dataclass
+class _RowsOfFixes(Reader):
+    """It reads only the rows that belong to a fix, so that the cache holds no others."""
+
+    name = "fix pairs"
+
+    def read(self, source: Source) -> Iterator[Sample | Rejected]:
+        reader, found = detect_reader(source), False
+        if isinstance(reader, BigVul) or type(reader) is Table:
+            reader = BeforeAndAfter(reader.columns)
+        for row in reader.read(source):
+            if isinstance(row, Rejected):
+                yield row
+            elif row.pair or row.fixed:
+                found = True
+                yield row
+        if not found:
+            raise InputError(f"{source.root} has no fix pairs. {WHAT_A_PAIR_IS}")
+
+
+def _pairs(samples: Samples) -> tuple[list[FixPair], Counter[str]]:
+    """Returns the distinct pairs in the order of their rows, and counts what gave none by the reason."""
+    table = samples.table.filter((pc.field("pair") != "") | (pc.field("fixed") != ""))
+    groups: dict[str | int, list[Sample]] = defaultdict(list)
+    for number, cells in enumerate(table.select(Sample._fields).to_pylist()):
+        row = Sample(**cells)
+        if row.label and row.fixed:
+            groups[number] = [row, row._replace(code=row.fixed, label=0)]
+        elif row.pair:
+            groups[row.pair].append(row)
+    pairs, left_out = [], Counter[str]()
+    for rows in groups.values():
+        couples = _couples(rows)
+        left_out["without their other half"] += len(rows) - 2 * len(couples)
+        for flawed, fixed in couples:
+            if not _is_c(flawed):
+                left_out["in another language than C or C++"] += 1
+            elif stripped(flawed.code) == stripped(fixed.code):
+                left_out["that change only layout or comments"] += 1
+            else:
+                pairs.append(_pair(flawed, fixed))
+    return list(dict.fromkeys(pairs)), +left_out
+
+
+def _couples(rows: list[Sample]) -> list[tuple[Sample, Sample]]:
+    """Where several functions share one `pair`, they are joined by their names, and then by their order."""
+    by_name: dict[str, tuple[list[Sample], list[Sample]]] = defaultdict(lambda: ([], []))
+    for row in rows:
+        by_name[row.name][1 - row.label].append(row)
+    couples: list[tuple[Sample, Sample]] = []
+    other_flawed, other_fixed = [], []
+    for flawed, fixed in by_name.values():
+        if len(flawed) == len(fixed):
+            couples += zip(flawed, fixed, strict=True)
+        else:
+            other_flawed += flawed
+            other_fixed += fixed
+    if len(other_flawed) == len(other_fixed):  # The fix renamed them.
+        couples += zip(other_flawed, other_fixed, strict=True)
+    return couples
+
+
+def _is_c(row: Sample) -> bool:
+    if row.language:
+        return not {"c", "cpp"}.isdisjoint(row.language.split("/"))
+    return PurePosixPath(row.path).suffix.lower() not in _OTHER_LANGUAGES
+
+
+def _pair(flawed: Sample, fixed: Sample) -> FixPair:
+    """Either row may say what is known of the fix."""
+    return FixPair(
+        flawed.code,
+        fixed.code,
+        cves_first((*flawed.cves, *fixed.cves)),
+        tuple(dict.fromkeys((*flawed.cwes, *fixed.cwes))),
+        flawed.project or fixed.project,
+        fixed.commit or flawed.commit,
+        flawed.path or fixed.path,
+        flawed.name or fixed.name,
+        flawed.time if fixed.time is None else fixed.time,
+        flawed.is_region,
+    )
+
+
+def _listed(left_out: Counter[str]) -> str:
+    return "; ".join(f"{count:,} {reason}" for reason, count in left_out.items())
