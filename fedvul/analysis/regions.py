@@ -63,6 +63,14 @@ class _Scanner:
         self._live = True
         self._begin(0)
 
+    def _begin(self, start: int) -> None:
+        self._start = self._member_end = start  # of the declaration, or of the run of members
+        self._unread = start  # the first offset outside braces that is not in `_outside`
+        self._outside: list[str] = []  # the declaration's tokens, with `{}` for each body
+        self._body = 0  # where the first body starts
+        self._depth = 0
+        self._class: str | None = None  # the name of the type, once it is known to hold a function
+
     def scan(self, position: int, end: int) -> None:
         """Reads the text between two functions."""
         while match := _NEXT_MARK.match(self._text, position, end):
@@ -92,14 +100,6 @@ class _Scanner:
         else:  # Any other brace around a function was opened by a macro that stands for a namespace.
             self._scopes += [""] * self._depth
             self._begin(end)
-
-    def _begin(self, start: int) -> None:
-        self._start = self._member_end = start  # of the declaration, or of the run of members
-        self._unread = start  # the first offset outside braces that is not in `_outside`
-        self._outside: list[str] = []  # the declaration's tokens, with `{}` for each body
-        self._body = 0  # where the first body starts
-        self._depth = 0
-        self._class: str | None = None  # the name of the type, once it is known to hold a function
 
     def _follow(self, directive: re.Match[str]) -> None:
         """Reads every branch of an `#if`, until one opens or closes a brace: the rest would do so again."""

@@ -1,6 +1,7 @@
-"""`fedvul data` inspects a data set, audits one, or mines one from a git history."""
+"""`fedvul data` inspects a data set, audits one, or mines one from a git history or from patches."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -122,12 +123,15 @@ def _audit_lines(report: dict[str, Any]) -> Iterator[str]:
 
 @app.command()
 def mine(
-    repo: Annotated[Path, typer.Argument(help="A git repository on this machine.", show_default=False)],
+    repo: Annotated[
+        Path,
+        typer.Argument(help="A git repository on this machine, or with --patches any source tree.", show_default=False),
+    ],
     out: Annotated[
         Path, typer.Option(help="The .jsonl, .json, .csv, .tsv or .parquet file to write.", show_default=False)
     ],
     commits: Annotated[
-        Path | None, typer.Option(help="A file with one fix commit a line, and any CWE or CVE ids after it.")
+        Path | None, typer.Option(help="A list or table with one fix commit a line, and any CWE or CVE ids beside it.")
     ] = None,
     pattern: Annotated[
         str | None,
@@ -145,34 +149,50 @@ def mine(
     drop_flagged: Annotated[
         bool, typer.Option("--drop-flagged", help="Leave out the rows of wide commits and of label conflicts.")
     ] = False,
+    osv: Annotated[
+        Path | None, typer.Option(help="A folder or zip of OSV advisories, whose fix commits are mined.")
+    ] = None,
+    patches: Annotated[
+        Path | None, typer.Option(help="A quilt series or a folder of patches, which may be applied already.")
+    ] = None,
+    project: Annotated[
+        str | None, typer.Option(help="The project's name in the table.", show_default="the remote's or the folder's")
+    ] = None,
 ) -> None:
-    """Turn a git repository's fix commits into labelled functions."""
-    from fedvul.data.mining.fixes import CVE, listed_fixes, matching_fixes
-    from fedvul.data.mining.miner import mine_fixes
-    from fedvul.data.mining.repository import Repository
+    """Turn a git repository's fix commits, or a tree's patches, into labelled functions."""
+    from fedvul.core.progress import printable
+    from fedvul.data.mining.miner import mine_edits
+    from fedvul.data.mining.origins import from_history, from_patches
+    from fedvul.data.samples import REGION
     from fedvul.data.tables.writing import check_table_name, write_table
 
     check_table_name(out := user_path(out))
-    if commits and (pattern or revisions):
-        raise InputError("--commits lists the fixes, and --pattern and --revisions search for them. Use one way.")
-    repository = Repository(user_path(repo))
-    if commits:
-        fixes = listed_fixes(repository, user_path(commits))
+    ways = {"--commits": commits, "--osv": osv, "--patches": patches, "--revisions": revisions}
+    given = [flag for flag, value in ways.items() if value] + (["--pattern"] if pattern and (commits or osv) else [])
+    if len(given) > 1:
+        raise InputError(f"{given[0]} and {given[1]} are two ways of choosing the fixes. Use one way.")
+    skipped = Counter[str]()
+    if patches:
+        origin = from_patches(user_path(repo), user_path(patches), pattern, exclude or [], skipped)
     else:
-        fixes = matching_fixes(repository, pattern or CVE.pattern, revisions or "HEAD")
-    mined = mine_fixes(repository, fixes, wide, exclude or [], drop_flagged)
+        commits, osv = commits and user_path(commits), osv and user_path(osv)
+        origin = from_history(user_path(repo), commits, osv, pattern, revisions, project, exclude or [], skipped)
+    mined = mine_edits(origin.edits, project or origin.project, wide, drop_flagged, skipped)
     write_table(out, mined.rows)
 
-    vulnerable = sum(row["label"] for row in mined.rows)
-    untouched = sum(not row["pair"] for row in mined.rows)
-    fixed = len(mined.rows) - vulnerable - untouched
+    functions = [row for row in mined.rows if REGION not in row["flags"]]
+    vulnerable = sum(row["label"] for row in functions)
+    untouched = sum(not row["pair"] for row in functions)
+    fixed = len(functions) - vulnerable - untouched
     fate = "left out" if drop_flagged else "flagged"
     print(f"Wrote {out}: {vulnerable:,} vulnerable, {fixed:,} fixed and {untouched:,} untouched functions.")
-    print(f"Fix commits: {len(fixes):,}")
-    for reason, count in mined.skipped.items():
-        print(f"  skipped, {reason}: {count:,}")
+    if regions := (len(mined.rows) - len(functions)) // 2:
+        print(f"Pairs of macros, types and tables, for matching known fixes and not for training: {regions:,}")
+    print(printable("\n".join(origin.summary)))
+    for reason, count in skipped.items():
+        print(printable(f"  skipped, {reason}: {count:,}"))
     if mined.wide:
         examples = ", ".join(mined.wide[:5]) + (", ..." if mined.wide[5:] else "")
-        print(f"  {fate}, changing more than {wide} functions: {len(mined.wide):,} ({examples})")
+        print(printable(f"  {fate}, changing more than {wide} functions: {len(mined.wide):,} ({examples})"))
     if mined.conflicts:
         print(f"Fixed functions {fate} because another fix shows them to be vulnerable: {mined.conflicts:,}")

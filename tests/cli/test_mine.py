@@ -2,14 +2,17 @@ import csv
 import json
 import os
 import subprocess
+import zipfile
 from datetime import UTC, datetime
 
+import openpyxl
 import pytest
 import typer
 from typer.testing import CliRunner
 
 from fedvul.cli.data import mine
 from fedvul.core.errors import InputError
+from fedvul.data.fixes.pairs import read_pairs
 from fedvul.data.loading import read_samples
 from fedvul.data.settings import DataSettings
 
@@ -248,3 +251,144 @@ def test_a_missing_git_is_named(repo, monkeypatch):
     monkeypatch.setenv("PATH", str(repo.folder))
     with pytest.raises(InputError, match="Cannot run git"):
         repo.mine()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cve,commit,cwe\nCVE-2020-1234,{commit},120\nCVE-2020-9999,,20\n",
+        'Our fixes\n\nCWE ID;Title;Fix commit;id;CVE\n120;"Two\nlines; #7";{commit};1234;cve-2020-1234\n',
+        "url\tcwe\tcve\nhttps://example.org/r/commit/{commit}#diff\t120.0\tCVE-2020-1234 # CVE-2020-9999\n",
+        "cwe commit\n120 {commit} CVE-2020-1234\n",
+        "commit,cwe\n{commit} CVE-2020-1234 CWE-120\n",
+        "CVE-2020-1234 {commit} CWE-120\n",
+    ],
+)
+def test_a_list_may_have_its_columns_in_any_order(repo, text):
+    commit = repo.commit("Be more careful", {"a.c": FIXED})
+    row, _ = repo.mine(*repo.listing(text.format(commit=commit)))
+    assert (row["commit"], row["cves"], row["cwes"]) == (commit, ["CVE-2020-1234"], ["CWE-120"])
+
+
+def test_a_list_may_be_a_workbook(repo, tmp_path):
+    commit = repo.commit("Be more careful", {"a.c": FIXED})
+    book = openpyxl.Workbook()
+    book.active.append(["Read the next sheet."])
+    sheet = book.create_sheet("Fixes")
+    for row in (["Our fixes"], [], [None, "CWE", "Commit"], [None, 120, commit]):
+        sheet.append(row)
+    book.save(path := tmp_path / "fixes.xlsx")
+    assert [(row["code"], row["cwes"]) for row in repo.mine("--commits", path)] == [
+        (BUGGY, ["CWE-120"]),
+        (FIXED, ["CWE-120"]),
+    ]
+
+
+def test_a_changed_macro_type_or_table_is_a_pair_but_no_function(repo):
+    old = ["#define SIZE 8", "struct packet {\n  char size;\n};", "int table[] = {1};", "#define LIB_VERSION 1"]
+    new = ["#define SIZE 9", "struct packet {\n  long size;\n};", "int table[] = { 1 };", "#define LIB_VERSION 2"]
+    repo.commit("Add", {"a.h": "\n".join([*old, OTHER.replace("other", "third")])})
+    repo.commit("Fix CVE-2024-1111", {"a.h": "\n".join([new[0], *old[1:], OTHER.replace("other", "third")])})
+    assert [(row["code"], row["flags"]) for row in repo.mine()] == [(old[0], ["region"]), (new[0], ["region"])]
+    repo.commit(FIX, {"a.h": "\n".join(new), "a.c": FIXED})
+    rows = repo.mine("--drop-flagged", "--wide", 1)
+    assert labelled(rows) == [(BUGGY, 1), (FIXED, 0), (old[0], 1), (new[0], 0), (old[1], 1), (new[1], 0)]
+    assert (rows[4]["flaw_lines"], rows[4]["first_line"]) == ([2], 2)
+    assert "1 vulnerable, 1 fixed and 0 untouched" in repo.said
+    assert list(read_samples(DataSettings(root=str(repo.out))).codes()) == [BUGGY, FIXED]
+    assert [(pair.name, pair.ids, pair.is_region) for pair in read_pairs(repo.out)] == [
+        ("copy", ("CVE-2024-12345",), False),
+        ("SIZE", ("CVE-2024-1111",), True),
+        ("packet", ("CVE-2024-12345",), True),
+    ]
+
+
+def test_the_project_is_named_by_the_option_or_the_remote(repo):
+    repo.commit(FIX, {"a.c": FIXED})
+    repo.git("remote", "add", "upstream", "git@example.org:gadget.git")
+    assert repo.mine()[0]["project"] == "gadget"
+    repo.git("remote", "add", "origin", "https://example.org/owner/gizmo.git/")
+    assert repo.mine()[0]["project"] == "gizmo"
+    assert repo.mine("--project", "ours")[0]["project"] == "ours"
+
+
+def test_gits_advice_about_another_owner_is_passed_on(repo, monkeypatch):
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    with pytest.raises(InputError, match=r"git config --global --add safe\.directory .*widget"):
+        repo.mine()
+
+
+def advisory(name, *, fixed=None, link=None, repository="https://example.org/owner/widget", **fields):
+    ranges = [{"type": "GIT", "repo": repository, "events": [{"introduced": "0"}, {"fixed": fixed}]}] if fixed else []
+    references = [{"type": "FIX", "url": f"{repository}/commit/{link}"}] if link else None
+    return {"id": name, "affected": [{"ranges": ranges}], "references": references, **fields}
+
+
+def zipped(path, advisories):
+    with zipfile.ZipFile(path, "w") as archive:
+        for number, content in enumerate(advisories):
+            archive.writestr(f"{number}.json", json.dumps(content))
+    return "--osv", path
+
+
+def test_a_partial_clone_is_never_let_fetch(repo, tmp_path):
+    commit = repo.commit(FIX, {"a.c": FIXED})
+    repo.git("config", "uploadpack.allowFilter", "true")
+    repo.git("clone", "--bare", "--filter=blob:none", repo.folder.as_uri(), str(clone := tmp_path / "clone"))
+    later, before = repo.commit(FIX, {"a.c": OTHER}), sorted(clone.rglob("*"))
+    osv = zipped(tmp_path / "all.zip", [advisory("OSV-2024-1", fixed=name) for name in (later, commit)])
+    for options in ((), osv):
+        with pytest.raises(InputError, match="partial clone that lacks the files"):
+            repo.mine(*options, folder=clone)
+    with pytest.raises(InputError, match="is not one commit"):
+        repo.mine(*repo.listing(later), folder=clone)
+    assert sorted(clone.rglob("*")) == before
+
+
+def test_advisories_give_the_commits_and_their_ids(repo, tmp_path, caplog):
+    first = repo.commit("Be more careful", {"a.c": f"{OTHER}\n{FIXED}"})
+    second = repo.commit("Count on", {"a.c": f"{OTHER.replace('1', '2')}\n{FIXED}"})
+    release = repo.commit("Tidy up", {"a.c": f"{OTHER.replace('1', '3')}\n{FIXED}"})
+    repo.git("tag", "--annotate", "v2", "--message", "Release")
+    elsewhere = "https://example.org/owner/other"
+    advisories = [
+        advisory("GHSA-2222-3333-4444", link=second[:8], fixed=release, database_specific={"cwe_ids": ["CWE-20"]}),
+        advisory("OSV-2024-1", fixed=first, repository=elsewhere, aliases=["CVE-2024-1111"], related=["CVE-2024-9999"]),
+        advisory("CURL-CVE-2024-2222", link=first, database_specific={"CWE": {"id": "CWE-120", "desc": "Overflow"}}),
+        advisory("CVE-2024-3333", fixed=release, withdrawn="2024-05-01T00:00:00Z"),
+        advisory("CVE-2024-4444", fixed="a" * 40),
+        advisory("CVE-2024-5555", fixed="b" * 40, link=release[:7], repository=elsewhere),
+        advisory("CVE-2024-6666"),
+        {"id": "CVE-2024-7777", "affected": "everything"},
+    ]
+    rows = [row for row in repo.mine(*zipped(tmp_path / "all.zip", advisories)) if row["label"]]
+    assert [(row["commit"], row["cves"], row["cwes"]) for row in rows] == [
+        (first, ["CVE-2024-1111", "CVE-2024-2222", "OSV-2024-1"], ["CWE-120"]),
+        (second, ["GHSA-2222-3333-4444"], ["CWE-20"]),
+    ]
+    for fate in (
+        "this repository: 3",
+        "withdrawn: 1",
+        "this clone: 1",
+        "repositories: 1",
+        "commit: 1",
+        "unreadable: 1",
+    ):
+        assert fate in repo.said
+    assert "7.json is no OSV advisory: `affected`" in caplog.text
+    with pytest.raises(InputError, match=r"No advisory .* \(1 withdrawn; 1 with fix commits that are not in"):
+        repo.mine(*zipped(tmp_path / "none.zip", advisories[3:5]))
+
+
+def test_advisories_may_be_yaml(repo, tmp_path):
+    commit = repo.commit("Be more careful", {"a.c": FIXED})
+    (folder := tmp_path / "osv" / "widget").mkdir(parents=True)
+    (folder / "README.md").write_text("# Advisories")
+    with pytest.raises(InputError, match="OSV advisories"):
+        repo.mine("--osv", folder.parent)
+    events = f"    events:\n    - introduced: 0\n    - fixed: {commit}\n    - fixed: 1234567e89\n"
+    head = "id: OSV-2024-1\nmodified: 2024-05-01T00:00:00Z\nwithdrawn: null\naliases:\n"
+    (folder / "a.yaml").write_text(f"{head}affected:\n- ranges:\n  - type: GIT\n{events}")
+    assert repo.mine("--osv", folder.parent)[0]["cves"] == ["OSV-2024-1"]

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -268,3 +269,17 @@ def test_a_repository_is_pointed_to_the_miner(tmp_path):
     (tmp_path / "a.c").write_text("int f() { return 0; }")
     with pytest.raises(InputError, match="fedvul data mine"):
         read_samples(DataSettings(root=str(tmp_path)))
+
+
+def test_a_workbook_is_a_table_unless_other_tables_lie_beside_it(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["Our functions"], ["Code", "Label", "CWE"], ["int f() {\n}", True, 120], ["g();" * 9000, 0]):
+        book.active.append(row)
+    book.save(tmp_path / "data.xlsx")
+    samples = read_samples(DataSettings(root=str(tmp_path)))
+    assert samples.table.select(["code", "label", "cwes"]).to_pylist() == [
+        {"code": "int f() {\n}", "label": 1, "cwes": ["CWE-120"]}
+    ]
+    assert samples.rejected == {"a cell that the spreadsheet cut short": 1}
+    (tmp_path / "data.csv").write_text("code,label\nh();,0\n")
+    assert list(read_samples(DataSettings(root=str(tmp_path))).codes()) == ["h();"]

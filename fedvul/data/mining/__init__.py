@@ -1,1 +1,1 @@
-"""Mining turns the fix commits of a git repository into labelled functions."""
+"""Mining turns fix commits and patches into labelled functions."""

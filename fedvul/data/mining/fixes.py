@@ -1,67 +1,69 @@
-"""A commit is a fix if it is on a list, or if its message matches a pattern."""
+"""A fix is a commit with the ids of what it repairs. Fixes can be found by their messages."""
 
 import re
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from fedvul.analysis.sources import source_text
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log, track
-from fedvul.data.mining.repository import Commit, Repository
+from fedvul.data.advisory_ids import cves_first
+from fedvul.data.mining.edits import MAX_FILE, Edit, Text, is_mined, warn_of_size
+from fedvul.data.mining.repository import Commit, Repository, Version
 
 CVE = re.compile(r"CVE-\d{4}-\d{4,}", re.IGNORECASE)
+#: This finds the hash in a link to a commit, as GitHub, GitLab, cgit, gitweb, Gitiles and kernel.org write it.
+COMMIT_LINK = re.compile(r"https?://.*(?:/commits?/|[?&;](?:id|h)=|/\+/|/c/|/linus/)([0-9a-f]{7,64})\b", re.IGNORECASE)
 _CWE = re.compile(r"\bCWE[-_ ]?0*([1-9]\d{0,4})\b", re.IGNORECASE)
-_LINK = re.compile(r"https?://.*(?:/commits?/|[?&](?:id|h)=)([0-9a-f]{7,64})\b", re.IGNORECASE)
-_HEADING = re.compile(r"(?:fix|commit|sha1?|hash|id|url|link|[-_])+", re.IGNORECASE)
 _REVERTS = re.compile(r"^This reverts commit ([0-9a-f]{40,64})", re.MULTILINE)
 
 
 class Fix(NamedTuple):
     commit: Commit
-    note: str = ""  # what the list says beside it
+    ids: tuple[str, ...]
+    cwes: tuple[str, ...]
 
-    @property
-    def cves(self) -> list[str]:
-        return list(dict.fromkeys(map(str.upper, CVE.findall(f"{self.note}\n{self.commit.message}"))))
-
-    @property
-    def cwes(self) -> list[str]:
-        return [f"CWE-{number}" for number in dict.fromkeys(_CWE.findall(f"{self.note}\n{self.commit.message}"))]
+    @classmethod
+    def of(cls, commit: Commit, ids: Sequence[str] = (), cwes: Sequence[str] = ()) -> "Fix":
+        """Adds the CVEs and CWEs that the commit's message names to those that are given."""
+        named = map(str.upper, CVE.findall(commit.message))
+        return cls(commit, cves_first((*ids, *named)), tuple(dict.fromkeys((*cwes, *cwes_in(commit.message)))))
 
 
-def listed_fixes(repository: Repository, path: Path) -> list[Fix]:
-    """Reads a file with a commit at the start of each line, and any CVE and CWE ids after it."""
+def cwes_in(text: str) -> tuple[str, ...]:
+    return tuple(f"CWE-{number}" for number in dict.fromkeys(_CWE.findall(text)))
+
+
+def searcher(pattern: str) -> Callable[[str], object]:
+    """Returns the search for `--pattern`."""
     try:
-        lines = source_text(path.read_bytes()).split("\n")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Give a text file with one commit a line.") from error
-    fixes: dict[str, Fix] = {}
-    for number, line in track(enumerate(lines, 1), "Looking up commits", len(lines)):
-        words = re.findall(r"""[^\s,;"'\0]+""", line.partition("#")[0])
-        if not words:
-            continue
-        name = link[1] if (link := _LINK.match(words[0])) else words[0]
-        commit = None if ".." in name else repository.commit(name)
-        if not commit and not fixes and _HEADING.fullmatch(name):
-            continue
-        if not commit:
-            raise InputError(
-                f"{path}, line {number}: {words[0][:60]!r} is not one commit of {repository.folder}. "
-                "Correct the line, or fetch the history that holds it."
-            )
-        earlier = fixes.get(commit.id, Fix(commit))
-        fixes[commit.id] = Fix(commit, " ".join([earlier.note, *words[1:]]))
-    if not fixes:
-        raise InputError(f"{path} lists no commit. Write one at the start of each line.")
-    return sorted(fixes.values(), key=lambda fix: fix.commit.time)
+        return re.compile(pattern, re.IGNORECASE | re.MULTILINE).search
+    except re.error as error:
+        raise InputError(f"--pattern '{pattern}' is not a regular expression: {error}. Correct it.") from error
+
+
+def commit_edits(repository: Repository, fixes: list[Fix], exclude: list[str], skipped: Counter[str]) -> Iterator[Edit]:
+    """Yields what each fix did to the C and C++ files, and counts in `skipped` those that cannot be compared."""
+
+    def text(version: Version, commit: Commit) -> Text:
+        if not version.is_file or not is_mined(version.path, exclude):
+            return Text(version.path, b"")
+        content = repository.content(version, MAX_FILE)
+        if content is None:
+            warn_of_size(version.path, commit.id[:12])
+        return Text(version.path, content or b"")
+
+    for commit, ids, cwes in track(fixes, "Mining fixes", len(fixes)):
+        if commit.parents:
+            files = ((text(old, commit), text(new, commit)) for old, new in repository.changed_files(commit))
+            yield Edit(commit.id, commit.id[:12], commit.time, ids, cwes, files)
+        else:
+            skipped["with no parent (the first commit, or the edge of a shallow clone)"] += 1
 
 
 def matching_fixes(repository: Repository, pattern: str, revisions: str) -> list[Fix]:
     """Returns the commits whose messages match, oldest first, less those that only merge or revert a fix."""
-    try:
-        search = re.compile(pattern, re.IGNORECASE | re.MULTILINE).search
-    except re.error as error:
-        raise InputError(f"--pattern '{pattern}' is not a regular expression: {error}. Correct it.") from error
+    search = searcher(pattern)
     history = track(repository.commits(revisions, "--date-order"), "Searching messages")
     matches = {commit.id: commit for commit in history if search(commit.message)}
     if not matches:
@@ -83,7 +85,7 @@ def matching_fixes(repository: Repository, pattern: str, revisions: str) -> list
         undoes_a_match = any(name in matches for name in _REVERTS.findall(commit.message))
         return not (undoes_a_match or (subject.startswith('Revert "') and search(subject)))
 
-    fixes = [Fix(commit) for commit in reversed(matches.values()) if is_fix(commit)]
+    fixes = [Fix.of(commit) for commit in reversed(matches.values()) if is_fix(commit)]
     if repeats := len(matches) - len(fixes):
         log.info("Leaving out matching commits that only merge or revert a fix: %d.", repeats)
     return fixes

@@ -1,112 +1,110 @@
-"""A fix gives a row for each changed function before and after, and for the untouched ones in its files."""
+"""A fix gives a row for each changed function before and after, and for the untouched ones in its files.
+
+Each macro, type or table that it changes gives two rows as well. They come last, and are flagged as regions.
+"""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
 from typing import Any
 
-from fedvul.analysis.functions import extract_functions
 from fedvul.analysis.sources import language_of
 from fedvul.core.errors import InputError
-from fedvul.core.progress import log, track
-from fedvul.data.files import MAX_RECORD
-from fedvul.data.mining.changes import Comparison, Definition, changed_lines, compare
-from fedvul.data.mining.fixes import Fix
-from fedvul.data.mining.repository import Repository, Version
+from fedvul.data.mining.changes import Definition, changed_lines
+from fedvul.data.mining.edits import Edit
+from fedvul.data.samples import REGION
 
 Row = dict[str, Any]
-#: JSON spells a byte with up to six characters, and a row must stay within what readers take.
-_MAX_FILE = MAX_RECORD // 8
+Pair = tuple[Definition, Definition]
 
 
 @dataclass
 class Mined:
     rows: list[Row] = field(default_factory=list)
-    skipped: Counter[str] = field(default_factory=Counter)  # commits, by the reason why they gave no pair
-    wide: list[str] = field(default_factory=list)  # the commits flagged `wide`
-    conflicts: int = 0  # the rows flagged `conflict`
+    wide: list[str] = field(default_factory=list)  # the fixes flagged `wide`
+    conflicts: int = 0  # the functions flagged `conflict`
 
 
-def mine_fixes(repository: Repository, fixes: list[Fix], wide: int, exclude: list[str], drop_flagged: bool) -> Mined:
-    """Flags a commit that changes more than `wide` functions, and skips paths that match `exclude`."""
+def mine_edits(edits: Iterable[Edit], project: str, wide: int, drop_flagged: bool, skipped: Counter[str]) -> Mined:
+    """Flags a fix that changes more than `wide` functions, and counts in `skipped` the fixes that give no pair."""
     mined = Mined()
-    paired: list[tuple[bytes, Row]] = []
+    functions: list[tuple[bytes, Row]] = []
+    regions: list[tuple[bytes, Row]] = []
     untouched: dict[bytes, Row] = {}
     seen: set[tuple[bytes, bytes]] = set()
-    for fix in track(fixes, "Mining fixes", len(fixes)):
-        if not fix.commit.parents:
-            mined.skipped["with no parent (the first commit, or the edge of a shallow clone)"] += 1
+    for edit in edits:
+        comparison, changed_regions = edit.compared()
+        fresh, count = _fresh(comparison.changed, seen)
+        fresh_regions, region_count = _fresh(changed_regions, seen)
+        if not fresh and not fresh_regions:
+            repeats = count or region_count
+            skipped["repeating another fix" if repeats else "changing no C or C++ code beyond its layout"] += 1
             continue
-        comparison = _compared(repository, fix, exclude)
-        # A cherry-pick, or a merge listed beside its commits, repeats a pair.
-        pairs = {(old.fingerprint, new.fingerprint): (old, new) for old, new in comparison.changed}
-        fresh = [pair for key, pair in pairs.items() if key not in seen]
-        seen.update(pairs)
-        if not fresh:
-            mined.skipped["repeating another fix" if pairs else "changing no C or C++ function beyond its layout"] += 1
-            continue
-        if is_wide := len(pairs) > wide:
-            mined.wide.append(fix.commit.id[:12])
-        shared = {
-            "project": repository.name,
-            "commit": fix.commit.id,
-            "time": datetime.fromtimestamp(fix.commit.time, UTC).isoformat(),
-            "cves": fix.cves,
-            "flags": ["wide"] if is_wide else [],
-        }
-        for old, new in fresh:
-            pair = shared | {"pair": f"{fix.commit.id[:12]}:{old.path}:{old.function.first_line}", "cwes": fix.cwes}
-            flaw_lines, fixed_lines = changed_lines(old, new)
-            paired.append((old.fingerprint, _row(old, 1, pair | {"flaw_lines": flaw_lines})))
-            paired.append((new.fingerprint, _row(new, 0, pair | {"fixed_lines": fixed_lines})))
-        for definition in comparison.untouched:
-            # A wide commit casts no doubt on the functions that it left alone.
-            untouched.setdefault(definition.fingerprint, _row(definition, 0, shared | {"flags": []}))
-    if not paired:
-        reasons = "; ".join(f"{count} {reason}" for reason, count in mined.skipped.items())
+        time = "" if edit.time is None else datetime.fromtimestamp(edit.time, UTC).isoformat()
+        shared = {"project": project, "commit": edit.commit, "time": time, "cves": list(edit.ids), "flags": []}
+        if fresh and count > wide:
+            mined.wide.append(edit.label)
+        functions += _paired(edit, fresh, shared | {"flags": ["wide"] if count > wide else []})
+        flags = [REGION, "wide"] if max(count, region_count) > wide else [REGION]
+        regions += _paired(edit, fresh_regions, shared | {"flags": flags})
+        # A wide commit casts no doubt on the functions that it left alone.
+        for definition in comparison.untouched if fresh else ():
+            untouched.setdefault(definition.fingerprint, _row(edit, definition, 0, shared))
+    if not functions and not regions:
+        reasons = "; ".join(f"{count} {reason}" for reason, count in skipped.items())
         raise InputError(
-            f"None of the commits gives a vulnerable function ({reasons or 'all merge or revert'}). Choose others."
+            f"None of the commits or patches gives a pair ({reasons or 'all merge or revert'}). Choose others."
         )
 
-    vulnerable = {fingerprint for fingerprint, row in paired if row["label"]}
-    for fingerprint, row in paired:
+    for fingerprint, _ in functions:
         untouched.pop(fingerprint, None)  # one fix left it alone, but another changed it
-        if not row["label"] and fingerprint in vulnerable:
-            row["flags"] = [*row["flags"], "conflict"]
-            mined.conflicts += 1
-    mined.rows = [row for _, row in paired if not (drop_flagged and row["flags"])] + list(untouched.values())
+    mined.conflicts = _flag_conflicts(functions)
+    mined.rows = [row for _, row in functions if not (drop_flagged and row["flags"])] + list(untouched.values())
+    mined.rows += [row for _, row in regions if not (drop_flagged and "wide" in row["flags"])]
     if not any(row["label"] for row in mined.rows):
         raise InputError(f"Every fix changes more than {wide} functions. Raise --wide, or omit --drop-flagged.")
     return mined
 
 
-def _compared(repository: Repository, fix: Fix, exclude: list[str]) -> Comparison:
-    def definitions(version: Version, file: int) -> list[Definition]:
-        if not version.is_file or not language_of(version.path) or _is_excluded(version.path, exclude):
-            return []
-        content = repository.content(version, _MAX_FILE)
-        if content is None:
-            log.warning("Leaving out %s in %s: it is over %d MiB.", version.path, fix.commit.id[:12], _MAX_FILE >> 20)
-        return [Definition(function, version.path, file) for function in extract_functions(content or b"")]
-
-    before, after = [], []
-    for file, (old, new) in enumerate(repository.changed_files(fix.commit)):
-        before += definitions(old, file)
-        after += definitions(new, file)
-    return compare(before, after)
+def _fresh(changed: list[Pair], seen: set[tuple[bytes, bytes]]) -> tuple[list[Pair], int]:
+    """Returns the pairs that are new, and counts all. A cherry-pick, or a merge beside its commits, repeats a pair."""
+    pairs = {(old.fingerprint, new.fingerprint): (old, new) for old, new in changed}
+    fresh = [pair for key, pair in pairs.items() if key not in seen]
+    seen.update(pairs)
+    return fresh, len(pairs)
 
 
-def _is_excluded(path: str, patterns: list[str]) -> bool:
-    """A pattern may name the file or a folder above it."""
-    return any(fnmatchcase(f"{path}/", f"{pattern.removeprefix('./').strip('/')}/*") for pattern in patterns)
+def _paired(edit: Edit, pairs: list[Pair], shared: Row) -> list[tuple[bytes, Row]]:
+    rows = []
+    for old, new in pairs:
+        known = shared | {"pair": f"{edit.label}:{_place(old, shared)}", "cwes": list(edit.cwes)}
+        flaw_lines, fixed_lines = changed_lines(old, new)
+        rows.append((old.fingerprint, _row(edit, old, 1, known | {"flaw_lines": flaw_lines})))
+        rows.append((new.fingerprint, _row(edit, new, 0, known | {"fixed_lines": fixed_lines})))
+    return rows
 
 
-def _row(definition: Definition, label: int, known: Row) -> Row:
+def _flag_conflicts(paired: list[tuple[bytes, Row]]) -> int:
+    """Flags and counts the fixed functions that another fix shows to be vulnerable."""
+    vulnerable = {fingerprint for fingerprint, row in paired if row["label"]}
+    conflicts = [row for fingerprint, row in paired if not row["label"] and fingerprint in vulnerable]
+    for row in conflicts:
+        row["flags"] = [*row["flags"], "conflict"]
+    return len(conflicts)
+
+
+def _place(definition: Definition, known: Row) -> str:
+    """A region's place has its name too, since it may share a line with a function."""
+    place = f"{definition.path}:{definition.function.first_line}"
+    return f"{place}:{definition.function.name}" if REGION in known["flags"] else place
+
+
+def _row(edit: Edit, definition: Definition, label: int, known: Row) -> Row:
     function = definition.function
     return {
         "code": function.code,  # first, so that it stays one cell in a spreadsheet that expects another delimiter
-        "id": f"{known['commit'][:12]}{'^' if label else ''}:{definition.path}:{function.first_line}",
+        "id": f"{edit.label}{'^' if label else ''}:{_place(definition, known)}",
         "label": label,
         "name": function.name,
         "path": definition.path,

@@ -44,11 +44,11 @@ class BeforeAndAfter(Table):
         if flawed == fixed:  # Most of Big-Vul's rows repeat a function that the fix left alone.
             return
         fields = row.fields()
-        if flawed and fields.get("label") != 0:
-            yield Sample(flawed, **fields | {"label": 1})
-        elif flawed and fields.get("pair"):
-            yield Sample(flawed, **fields | {"fixed": ""})
-        elif not flawed and fields.get("label") != 0:
+        is_flawed = fields.pop("label", None) != 0
+        if flawed:
+            sample = Sample(flawed, int(is_flawed), **fields)
+            yield sample if is_flawed else sample._replace(fixed="")
+        elif is_flawed:
             yield Rejected("no flawed code", row.where)
 
     def is_header(self, names: Collection[str], source: Source) -> bool:

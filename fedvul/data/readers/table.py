@@ -16,6 +16,7 @@ from fedvul.data.tables.cells import PARSERS, Unclear, parse_code, parse_text, p
 from fedvul.data.tables.columns import FIX_ROLES, USUAL_NAMES, are_split_by_name, candidates, column_key, split_in_name
 from fedvul.data.tables.json_records import Record
 from fedvul.data.tables.records import TABLE_SUFFIXES, records
+from fedvul.data.tables.workbooks import is_workbook
 
 _SPREADSHEETS = (".xlsx", ".xls", ".ods")
 
@@ -60,7 +61,7 @@ class Row:
 
 @register_reader("table")
 class Table(Reader):
-    """Any CSV, TSV, JSON, JSON Lines or Parquet table of code and labels."""
+    """Any CSV, TSV, JSON, JSON Lines, Parquet or Excel table of code and labels."""
 
     specificity: ClassVar[int] = 1
     #: A data set is recognised by these columns.
@@ -83,6 +84,8 @@ class Table(Reader):
     def read(self, source: Source) -> Iterator[Sample | Rejected]:
         headers = {file: self._header(file, source) for file in self._table_files(source)}
         tables = [file for file, names in headers.items() if self.is_header(names, source)]
+        # A workbook beside other tables is most often what they were saved from.
+        tables = [file for file in tables if not is_workbook(file)] or tables
         if not tables:
             raise self._no_table(source, headers)
         for file in (file for file in headers if file not in tables):
@@ -164,7 +167,7 @@ class Table(Reader):
                     names.update(row.cells if isinstance(row, Record) else {})
             except InputError:
                 # A fault is reported by whoever reads the file; a text that is no table has none.
-                if not names and file.suffix in TABLE_SUFFIXES:
+                if not names and (file.suffix in TABLE_SUFFIXES or (is_workbook(file) and len(source.files) == 1)):
                     raise
         return list(names)
 
@@ -180,8 +183,8 @@ class Table(Reader):
 
     def _no_table(self, source: Source, headers: dict[File, list[str]]) -> InputError:
         for file, names in headers.items():
-            if file.suffix in _SPREADSHEETS:
-                return InputError(f"{file.where} is a spreadsheet. Save it as CSV.")
+            if file.suffix in _SPREADSHEETS and not (names and is_workbook(file)):
+                return InputError(f"{file.where} is a spreadsheet that cannot be read. Save it as CSV.")
             if file.start.startswith(b"version https://git-lfs"):
                 return InputError(f"{file.where} is a Git LFS pointer, not the data. Run `git lfs pull`.")
             if len(names) > 1 or (names and file.suffix in TABLE_SUFFIXES):

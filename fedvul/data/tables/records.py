@@ -1,4 +1,4 @@
-"""Records are streamed from a CSV, TSV, JSON, JSON Lines or Parquet file. Its content says which it is."""
+"""Records are streamed from a CSV, TSV, JSON, JSON Lines, Parquet or Excel file. Its content says which it is."""
 
 import csv
 import io
@@ -13,6 +13,7 @@ from fedvul.data.files import MAX_RECORD, File, too_big, too_long, unpacking_all
 from fedvul.data.samples import Rejected
 from fedvul.data.tables.columns import column_key
 from fedvul.data.tables.json_records import IsHeader, Record, json_records
+from fedvul.data.tables.workbooks import MAX_CELL, is_workbook, sheets
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".pq")
 #: The header of a CSV file is looked for in this many lines.
@@ -25,6 +26,8 @@ def records(file: File, is_header: IsHeader) -> Generator[Record | Rejected, Non
     """Yields a file's records. `is_header` tells the column names from a title above them."""
     if file.start.startswith(b"PAR1"):
         yield from _parquet(file)
+    elif is_workbook(file):
+        yield from _workbook(file, is_header)
     elif _JSON_START.match(head := file.head()) or ("json" in file.suffix and '\n{"' in head):
         yield from json_records(file, is_header)
     elif "\0" not in head[:64]:
@@ -58,6 +61,24 @@ def _in_microseconds(batch: pa.RecordBatch) -> pa.RecordBatch:
         for field in batch.schema
     ]
     return batch.cast(pa.schema(fields), safe=False)
+
+
+def _workbook(file: File, is_header: IsHeader) -> Iterator[Record | Rejected]:
+    """Reads each sheet that has a header. If none has, the first is read, so that its columns can be reported."""
+    filled = [sheet for sheet in sheets(file) if sheet]
+    tables = [
+        sheet[header:]
+        for sheet in filled
+        if (header := next((n for n, (_, row) in enumerate(sheet[:HEADER_LINES]) if is_header(row)), None)) is not None
+    ]
+    for (_, header_row), *rows in tables or filled[:1]:
+        names = _distinct([name.strip() for name in header_row])
+        keys = [column_key(name) for name in names]
+        for where, row in rows:
+            if MAX_CELL in map(len, row):
+                yield Rejected("a cell that the spreadsheet cut short", f"{file.where}, {where}")
+            elif not _repeats_header(row, keys):
+                yield Record(where, dict(zip(names, row + [""] * len(names), strict=False)))
 
 
 def _delimited(file: File, head: str, is_header: IsHeader) -> Iterator[Record | Rejected]:
