@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import fedvul
-from fedvul.cli import data, deployment, study
+from fedvul.cli import data, deployment, fixes, study
 from fedvul.cli.arguments import Cfg, ClientCfg, Words
 from fedvul.cli.evaluate import evaluate
 from fedvul.cli.leakage import leakage
@@ -85,3 +85,4 @@ app.command()(show)
 app.command("list")(list_plugins)
 app.command("config")(show_keys)
 app.add_typer(data.app, name="data")
+app.add_typer(fixes.app, name="fixes")

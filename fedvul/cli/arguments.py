@@ -1,5 +1,6 @@
 """Several commands take these arguments."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from fedvul.core.errors import InputError
+from fedvul.core.storage import user_path
 
 Words = Annotated[list[str] | None, typer.Argument(metavar="[KEY VALUE]...", help="Overrides; KEY=VALUE works too.")]
 Cfg = Annotated[Path | None, typer.Option("--cfg", help="A YAML config.")]
@@ -24,3 +26,14 @@ def mapping_of(flag: str, text: str) -> dict[str, Any]:
     if not isinstance(mapping, dict) or any(re.search("[:=]", str(name)) for name in mapping):
         raise InputError(f"{flag} {text!r} is not a mapping. Write it as '{{name: value, name: value}}'.")
     return {name: {"true": True, "false": False}.get(str(value).lower(), value) for name, value in mapping.items()}
+
+
+def writable(flag: str, path: Path) -> Path:
+    """Returns the file that a flag names, or refuses it before any work is done."""
+    file = user_path(path)
+    nearest = next(filter(os.path.exists, (file, *file.absolute().parents)))
+    if nearest == file and not file.is_file():
+        raise InputError(f"{flag}: {file} is not a regular file. Give a file name.")
+    if nearest != file and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"{flag}: cannot write {file}, since {nearest} is not a writable folder.")
+    return file

@@ -1,4 +1,4 @@
-"""`fedvul scan` finds suspicious functions in a source tree."""
+"""`fedvul scan` finds known flaws and suspicious functions in a source tree."""
 
 import os
 import shlex
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedvul.cli.arguments import Plugins
+from fedvul.cli.arguments import Plugins, writable
 from fedvul.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -22,7 +22,11 @@ Patterns = list[str] | None
 
 def scan(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="C and C++ files, or folders of them.")],
-    model: Annotated[Path, typer.Option(help="An exported model, or its run folder.")],
+    model: Annotated[Path | None, typer.Option(help="An exported model, or its run folder.")] = None,
+    fixes: Annotated[list[Path] | None, typer.Option(help="A table of fix pairs, or signatures. Repeatable.")] = None,
+    evidence: Annotated[
+        str | None, typer.Option(metavar="KINDS", help="known-fix, model or all. By default, each that has its input.")
+    ] = None,
     form: Annotated[
         str | None, typer.Option("--format", help="text, json or sarif. By default --output's extension, or text.")
     ] = None,
@@ -36,7 +40,7 @@ def scan(
     max_fpr: Annotated[float | None, typer.Option(help="Use the threshold for this false-positive rate.")] = None,
     threshold: Annotated[float | None, typer.Option(help="Report from this score; 0 reports all.")] = None,
     fail_on: Annotated[
-        str, typer.Option(help="Exit with 1 on `any` finding, on one of this probability or more, or `never`.")
+        str, typer.Option(help="Exit with 1 on `any` finding, a known `flaw`, this probability or more, or `never`.")
     ] = "never",
     top: Annotated[int | None, typer.Option(help="List so many findings; 0 is all. Text lists 20.")] = None,
     lines: Annotated[int, typer.Option(help="Suspicious lines for each finding; 0 is faster.")] = 3,
@@ -46,20 +50,21 @@ def scan(
     pretrained: Annotated[str | None, typer.Option(help="Where the model's backbone is, if it has moved.")] = None,
     plugins: Plugins = None,
 ) -> None:
-    """Find suspicious functions in a source tree."""
+    """Find known flaws and suspicious functions in a source tree."""
     from fedvul.core.progress import log
     from fedvul.core.storage import user_path, write_bytes
     from fedvul.scan import scanner
     from fedvul.scan.formats.sarif import MOST_RESULTS
-    from fedvul.scan.model import open_model
+    from fedvul.scan.gate import Gate
+    from fedvul.scan.model import GivenModel, exported
     from fedvul.scan.options import ScanOptions
 
     if form is None:
         form = output.suffix[1:] if output and output.suffix[1:].lower() in _FORMATS else "text"
     if (form := form.lower()) not in _FORMATS:
         raise InputError(f"--format cannot be {form!r}. {suggest(form, _FORMATS)}")
-    failing = _failing_strength(fail_on)
-    output = output and _writable(user_path(output))
+    gate = Gate(fail_on)
+    output = output and writable("--output", output)
     options = ScanOptions(
         include=include or (),
         exclude=exclude or (),
@@ -73,10 +78,11 @@ def scan(
         top={"text": _TOP_ON_A_SCREEN, "sarif": MOST_RESULTS}.get(form, 0) if top is None else top,
         lines=lines,
         cache=cache,
+        fixes=fixes or (),
+        evidence=evidence,
     )
-    report = scanner.scan(
-        paths, options, lambda: open_model(user_path(model), options, pretrained, device, plugins or ())
-    )
+    given = exported(user_path(model), options, pretrained, device, plugins or ()) if model else GivenModel()
+    report = scanner.scan(paths, options, given)
     color = not output and _wants_color()
     content = report.text(color) if form == "text" else report.json() if form == "json" else report.sarif()
     if output:
@@ -84,7 +90,7 @@ def scan(
         log.info("Findings: %s, written to %s", f"{report.summary.findings:,}", output)
     else:
         print(content)
-    if any(finding.strength >= failing for finding in report.findings):
+    if gate.fails(report):
         raise typer.Exit(1)
 
 
@@ -98,23 +104,3 @@ def print_demo_scan(examples: Path, model: Path, report: "Report") -> None:
 
 def _wants_color() -> bool:
     return sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-
-
-def _writable(file: Path) -> Path:
-    nearest = next(filter(os.path.exists, (file, *file.absolute().parents)))
-    if nearest == file and not file.is_file():
-        raise InputError(f"--output: {file} is not a regular file. Give a file name, or leave it out.")
-    if nearest != file and not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise InputError(f"--output: cannot write {file}, since {nearest} is not a writable folder.")
-    return file
-
-
-def _failing_strength(word: str) -> float:
-    if (named := {"any": 0.0, "never": float("inf")}.get(word.lower())) is not None:
-        return named
-    try:
-        if 0 <= (probability := float(word)) <= 1:
-            return probability
-    except ValueError:
-        pass
-    raise InputError(f"--fail-on takes any, never or a probability from 0 to 1, not {word!r}.")

@@ -8,6 +8,7 @@ from pydantic import ValidationInfo, field_validator
 
 from fedvul.core.errors import InputError
 from fedvul.core.validation import Stored
+from fedvul.data.fixes import SIGNATURE_FILE
 from fedvul.results.summary import DataFacts, StoredFigures
 
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"
@@ -27,6 +28,8 @@ class ModelFacts(Stored):
     baselines: dict[str, StoredFigures] = {}
     versions: dict[str, str] = {}
     calibration: dict[str, Any] | None = None
+    #: So many signatures of known fixes were exported beside the weights.
+    signatures: int = 0
 
 
 class ModelDescription(ModelFacts):
@@ -63,6 +66,21 @@ class ModelFolder:
         raise InputError(
             f"{path} is not an exported model: it has no {_DESCRIPTION}. Give a finished run's model folder."
         )
+
+    @classmethod
+    def holds_only_signatures(cls, path: Path) -> bool:
+        """Recognises what a run exports if it shares fixes and trains nothing."""
+        folders = (path, path / "model")
+        described = any((folder / _DESCRIPTION).is_file() for folder in folders)
+        return not described and any((folder / SIGNATURE_FILE).is_file() for folder in folders)
+
+    def signature_file(self, about: ModelFacts) -> Path | None:
+        """Returns the file of the model's known fixes, if it has any. A newer file may have replaced the first."""
+        if (path := self.path / SIGNATURE_FILE).is_file():
+            return path
+        if about.signatures:
+            raise InputError(f"{path} is missing. Restore it from a copy, or scan with --evidence model.")
+        return None
 
     def description(self) -> ModelDescription:
         return ModelDescription.read(self.path / _DESCRIPTION)

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from fedvul.analysis.c.lexer import token_texts
-from fedvul.analysis.functions import extract_functions
+from fedvul.analysis.functions import function_spans
+from fedvul.analysis.regions import region_spans
+from fedvul.analysis.sources import source_text
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.data.mining.repository import Repository
@@ -49,11 +51,12 @@ class Changes:
         return path in owner._old_versions or path not in owner._objects
 
     def test_for(self, name: str) -> Callable[[str], bool]:
-        """Returns a function that tells from a function's code whether it has changed in this file."""
+        """Returns a function that tells from the code of a function or a region whether it has changed in this file."""
         owner, path = self._locate(name)
         old = owner._old_versions.get(path)
         content = owner._repository.content(old, _LARGEST_OLD_FILE) if old else None
-        before = {tuple(token_texts(function.code)) for function in extract_functions(content or b"")}
+        functions = function_spans(text := source_text(content or b""))
+        before = {tuple(token_texts(text[start:end])) for _, start, end in (*functions, *region_spans(text, functions))}
         return lambda code: tuple(token_texts(code)) not in before
 
     def _locate(self, name: str) -> tuple["Changes", str]:

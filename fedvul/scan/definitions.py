@@ -4,12 +4,17 @@ import hashlib
 import re
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Callable, Iterable
 from itertools import takewhile
 from typing import NamedTuple
 
 from fedvul.analysis.c.lexer import token_spans
 from fedvul.analysis.functions import function_spans
+from fedvul.analysis.regions import Span
+from fedvul.scan.findings import Line
+from fedvul.scan.tree import Source
 
+_LONGEST_EXCERPT = 200
 _SUPPRESSION = re.compile(r"\bfedvul:\s*ignore\b", re.IGNORECASE)
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 _COMMENT = re.compile(r"//.*|/\*[\s\S]*?(?:\*/|\Z)")
@@ -28,14 +33,46 @@ class Definition(NamedTuple):
     suppressed: bool
 
 
+class Located(NamedTuple):
+    """This is a function or a region of a scanned file, with its code."""
+
+    file: str
+    definition: Definition
+    code: str
+
+    @classmethod
+    def within(cls, source: Source, definition: Definition) -> "Located":
+        return cls(source.name, definition, source.text[definition.start : definition.end])
+
+    @property
+    def id(self) -> str:
+        return identity(self.file, self.definition.signature)
+
+    def excerpts(self, indices: Iterable[int]) -> list[Line]:
+        """Takes lines of the code, counted from 0, and returns them as lines of the file."""
+        texts, lines = self.code.split("\n"), []
+        for index in indices:
+            column = (1 if index else self.definition.column) + len(texts[index]) - len(texts[index].lstrip())
+            lines.append(Line(self.definition.first_line + index, column, texts[index].strip()[:_LONGEST_EXCERPT]))
+        return lines
+
+
 def definitions(text: str) -> list[Definition]:
+    return _defined(text, function_spans(text), lambda code: takewhile("{".__ne__, (t for t, _ in token_spans(code))))
+
+
+def region_definitions(text: str, spans: list[Span]) -> list[Definition]:
+    """A macro, a type or a table is known by its name alone."""
+    return _defined(text, spans, lambda _: ())
+
+
+def _defined(text: str, spans: list[Span], head_of: Callable[[str], Iterable[str]]) -> list[Definition]:
     line_ends = [-1, *(match.start() for match in re.finditer("\n", text))]
-    spans = function_spans(text)
     suppressed = _suppressed(text, [(start, end) for _, start, end in spans])
     twins: Counter[str] = Counter()
     found = []
     for name, start, end in spans:
-        head = identity(name, *takewhile("{".__ne__, (token for token, _ in token_spans(text[start:end]))))
+        head = identity(name, *head_of(text[start:end]))
         twins[head] += 1  # as in the branches of an #if
         first, last = bisect_left(line_ends, start), bisect_left(line_ends, end - 1)
         column, signature = start - line_ends[first - 1], f"{head}:{twins[head]}"

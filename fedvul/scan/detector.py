@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,9 @@ from fedvul.models.learner import Learner
 from fedvul.models.lines.locator import Locator
 from fedvul.models.tasks.detection import Detection, vulnerability_scores
 from fedvul.results.metrics.calibration import Calibration
-from fedvul.results.model_folder import ModelFolder
+from fedvul.results.model_folder import ModelFacts, ModelFolder
 from fedvul.scan import scanner
+from fedvul.scan.model import GivenModel
 from fedvul.scan.options import ScanOptions
 from fedvul.scan.report import Report
 from fedvul.scan.scoring import Scorer
@@ -44,6 +46,7 @@ class Detector(Learner):
         self.card: dict[str, Any] = {}
         #: This is None if the export is older than calibration, or its validation data lacked a class.
         self.calibration: Calibration | None = None
+        self._folder: ModelFolder | None = None
 
     @property
     def config(self) -> Any:
@@ -115,7 +118,10 @@ class Detector(Learner):
         """Scans files and folders. The keywords are the options of `fedvul scan`, such as `max_fpr`."""
         flat = [path for given in paths for path in ([given] if isinstance(given, str | PathLike) else given)]
         chosen = ScanOptions(**options)
-        return scanner.scan(flat, chosen, lambda: Scorer(self).model(chosen))
+        return scanner.scan(flat, chosen, GivenModel(lambda: Scorer(self).model(chosen), self._signature_file))
+
+    def _signature_file(self) -> Path | None:
+        return self._folder.signature_file(ModelFacts.model_validate(self.card)) if self._folder else None
 
     def _calibrated(self) -> Calibration:
         if self.calibration is None:
@@ -161,4 +167,5 @@ def load(model_dir: str | PathLike[str], *, pretrained: str | None = None, devic
     host.load(weights)
     detector.threshold, detector.card = about.threshold, about.as_json()
     detector.calibration = Calibration.of_card(detector.card, path)
+    detector._folder = ModelFolder(path.absolute())
     return detector

@@ -1,5 +1,6 @@
-"""A finding is one suspicious function. These types hold all that a scan found, for each format to write."""
+"""A finding is one function with the evidence against it. These types hold all that a scan found."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,24 +15,53 @@ class Line:
 
 
 @dataclass(frozen=True)
+class Fix:
+    """A fix is what a function lacks. One that a federation shared has no project, commit or path."""
+
+    problem: str  # its first advisory, or else its commit
+    project: str | None
+    commit: str | None
+    path: str | None
+    closeness: float  # the share of the flawed function that this one holds
+    change: list[str] | None  # as the lines of a unified diff; None unless the fix came from a table
+
+
+@dataclass(frozen=True)
+class Evidence:
+    id: str  # A baseline holds back evidence by it, so that an old finding cannot hide a new CVE.
+    kind: str
+    reason: str  # one sentence
+    cwe: str | None
+    cves: list[str]  # the ids of public advisories, with the CVEs first
+    variable: str | None
+    lines: list[Line]
+    fix: Fix | None = None
+
+
+def evidence_id(finding_id: str, problem: str) -> str:
+    return f"{finding_id}:{problem}"
+
+
+@dataclass(frozen=True)
 class Finding:
     id: str  # from the file's name and the function's signature alone
     file: str  # from the root, with forward slashes
     function: str
     start_line: int
     end_line: int
-    score: float  # as `evaluate` and `Detector.score` give it
+    score: float | None  # as `evaluate` and `Detector.score` give it; None without a model
     window_score: float | None  # of the worst window, for a function that is longer than the model reads
     probability: float | None  # from the higher of the two; None if the model is not calibrated
     cwe: str | None
     cwe_name: str | None
     head: Line  # the function's first line
     lines: list[Line]  # the most suspicious first
+    evidence: list[Evidence] = field(default_factory=list)  # the strongest first
 
     @property
     def strength(self) -> float:
-        """A finding is as strong as its probability, or as its score if the model is not calibrated."""
-        return max(self.score, self.window_score or 0.0) if self.probability is None else self.probability
+        """The model's evidence is as strong as its probability, or as its score if the model is not calibrated."""
+        return max(self.score or 0.0, self.window_score or 0.0) if self.probability is None else self.probability
 
     @property
     def verdict(self) -> str:
@@ -42,13 +72,22 @@ class Finding:
         return ": ".join(filter(None, (self.cwe, self.cwe_name)))
 
 
+@dataclass(frozen=True)
+class Problem:
+    """A problem is one missing fix, however many functions lack it."""
+
+    id: str  # as `Fix.problem`
+    cves: list[str]
+    findings: list[str]  # their ids, whether they are listed or omitted
+
+
 @dataclass
 class Summary:
     files: int = 0
     lines: int = 0
     lines_in_functions: int = 0
     files_without_functions: int = 0
-    functions: int = 0  # that were scored
+    functions: int = 0  # that were examined
     unchanged_files: int = 0  # since the revision of --diff
     unchanged_functions: int = 0  # in the other files
     long_functions: int = 0  # longer than the model reads at once
@@ -59,13 +98,29 @@ class Summary:
     suppressed: int = 0
     in_baseline: int = 0
     skipped: dict[str, int] = field(default_factory=dict)  # files and folders, by the reason
+    evidence: list[str] = field(default_factory=list)  # the kinds that the scan looked for
+    evidence_off: list[str] = field(default_factory=list)  # the other kinds
+    signatures: int = 0
+    problems: int = 0
 
 
 @dataclass(frozen=True)
 class Results:
     root: Path
-    model: Statement
+    model: Statement | None
     findings: list[Finding]  # the strongest first
     summary: Summary
     skipped: dict[str, list[str]]  # the names behind `summary.skipped`
-    known: list[str]  # the ids of the findings that the baseline held back
+    known: list[str]  # the ids of the evidence that the baseline held back
+    problems: list[Problem] = field(default_factory=list)
+    #: This is the strength of the model's strongest evidence, listed or omitted, and None if it found nothing.
+    highest_strength: float | None = None
+
+    def by_problem(self) -> list[tuple[Problem, list[tuple[Finding, Evidence]]]]:
+        """Gives each problem with its listed findings, and leaves out a problem that has none."""
+        listed = defaultdict(list)
+        for finding in self.findings:
+            for evidence in finding.evidence:
+                if evidence.fix:
+                    listed[evidence.fix.problem].append((finding, evidence))
+        return [(problem, listed[problem.id]) for problem in self.problems if problem.id in listed]

@@ -1,7 +1,7 @@
 """A scan asks the cache for a model's answers, and loads the model only for those that the cache lacks."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from importlib.metadata import entry_points
@@ -12,7 +12,9 @@ from fedvul.core.cache import CachedValues
 from fedvul.core.plugins import ENTRY_POINT_GROUP, import_plugins
 from fedvul.core.progress import track
 from fedvul.results.model_folder import ModelFolder
-from fedvul.scan.options import ScanOptions
+from fedvul.scan.definitions import Located
+from fedvul.scan.findings import Evidence
+from fedvul.scan.options import MODEL, ScanOptions
 from fedvul.scan.statement import Statement
 
 if TYPE_CHECKING:
@@ -29,6 +31,19 @@ class Reading(NamedTuple):
     cut: bool  # whether part of the function went unseen
 
 
+class Assessment(NamedTuple):
+    """An assessment is what the model makes of a function, as it was evaluated and in windows."""
+
+    own: Reading
+    window: Reading | None
+    is_flagged: bool
+    deciding: Reading  # the stronger of those that cross the threshold, or of both if neither does
+
+    @property
+    def strength(self) -> float:
+        return self.deciding.score if self.deciding.probability is None else self.deciding.probability
+
+
 class ScanModel:
     def __init__(self, card: dict[str, Any], load: Callable[[], "Scorer"], variant: str, options: ScanOptions) -> None:
         """`variant` holds whatever decides the scores besides the model's `card`."""
@@ -38,31 +53,62 @@ class ScanModel:
         (facts,) = self._cache.fetch("statement", [asked], lambda _: [asdict(self._scorer.statement(options))])
         self.statement = Statement(**facts)
 
-    def read(self, codes: Sequence[str], in_windows: bool) -> list[Reading]:
+    def assess(self, codes: Sequence[str], windows: bool) -> Iterator[Assessment]:
+        """With `windows`, it also reads all of each function that the model would cut."""
+        readings = self._read(codes, in_windows=False)
+        long = [code for code, reading in zip(codes, readings, strict=True) if reading.cut]
+        in_windows = dict(zip(long, self._read(long, in_windows=True), strict=True)) if windows else {}
+        for code, own in zip(codes, readings, strict=True):
+            both = [own, window] if (window := in_windows.get(code)) else [own]
+            flagged = list(filter(self.flags, both))
+            yield Assessment(own, window, bool(flagged), max(flagged or both, key=lambda reading: reading.score))
+
+    def suspicious_lines(self, flagged: Sequence[tuple[str, Assessment]], count: int) -> dict[str, list[int]]:
+        """Gives the code of each function the indices of up to `count` suspicious lines, the worst first."""
+        ranked: dict[str, list[int]] = {}
+        for in_windows in (False, True) if count else ():
+            codes = [code for code, one in flagged if (one.deciding is one.window) == in_windows]
+            ranked.update(zip(codes, self._rank_lines(codes, in_windows, count), strict=True))
+        return ranked
+
+    def evidence(self, function: Located, assessment: Assessment, lines: list[int]) -> Evidence:
+        deciding = assessment.deciding
+        verdict = f"{'score' if deciding.probability is None else 'probability'} {assessment.strength:.2f}"
+        reason = f"A trained model finds that this function resembles vulnerable ones ({verdict})."
+        cwe = deciding.flaw if deciding.flaw in self.statement.cwes else None
+        return Evidence(function.id, MODEL, reason, cwe, [], None, function.excerpts(lines))
+
+    def flags(self, reading: Reading) -> bool:
+        threshold = self.statement.threshold
+        return not reading.safe_is_likeliest if threshold is None else reading.score >= threshold
+
+    def _read(self, codes: Sequence[str], in_windows: bool) -> list[Reading]:
         title = "Scoring long functions in windows" if in_windows else "Scoring functions"
         values = self._cache.fetch(
             f"reading {in_windows}", codes, lambda new: track(self._scorer.read(new, in_windows), title, len(new))
         )
         return [Reading(*value) for value in values]
 
-    def suspicious_lines(self, codes: Sequence[str], in_windows: bool, count: int) -> list[list[int]]:
-        """Returns the indices of up to `count` suspicious lines of each function, the worst first."""
+    def _rank_lines(self, codes: Sequence[str], in_windows: bool, count: int) -> list[list[int]]:
         return self._cache.fetch(
             f"lines {in_windows} {count}",
             codes,
             lambda new: track(self._scorer.rank_lines(new, in_windows, count), "Finding suspicious lines", len(new)),
         )
 
-    def flags(self, reading: Reading) -> bool:
-        threshold = self.statement.threshold
-        return not reading.safe_is_likeliest if threshold is None else reading.score >= threshold
-
     @cached_property
     def _scorer(self) -> "Scorer":
         return self._load()
 
 
-def open_model(
+class GivenModel(NamedTuple):
+    """A model has two parts, and a scan opens only those that it uses."""
+
+    network: Callable[[], ScanModel] | None = None
+    signature_file: Callable[[], Path | None] = lambda: None
+
+
+def _open_network(
     path: Path, options: ScanOptions, pretrained: str | None, device: str, plugins: Sequence[str]
 ) -> ScanModel:
     """Checks the folder at once. Torch and the network take seconds, so they wait for a miss in the cache."""
@@ -80,3 +126,15 @@ def open_model(
     if plugins or entry_points(group=ENTRY_POINT_GROUP):  # Their code decides the scores too.
         return load_scorer().model(options)
     return ScanModel(about.as_json(), load_scorer, f"{device} {pretrained}", options)
+
+
+def exported(
+    path: Path, options: ScanOptions, pretrained: str | None, device: str, plugins: Sequence[str]
+) -> GivenModel:
+    if ModelFolder.holds_only_signatures(path):
+        return GivenModel(None, lambda: path)
+    folder = ModelFolder.find(path)
+    return GivenModel(
+        lambda: _open_network(path, options, pretrained, device, plugins),
+        lambda: folder.signature_file(folder.description()),
+    )

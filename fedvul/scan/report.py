@@ -9,7 +9,8 @@ from fedvul.core.errors import InputError, first_line
 from fedvul.core.progress import log
 from fedvul.scan.findings import Results
 from fedvul.scan.formats.sarif import FINGERPRINT, to_sarif
-from fedvul.scan.formats.text import spelt, to_text
+from fedvul.scan.formats.sentences import spelt
+from fedvul.scan.formats.text import to_text
 
 FORMAT_VERSION = 1
 _REMEDY = "Make one with `fedvul scan --format json --output FILE`."
@@ -23,23 +24,21 @@ class Report(Results):
         content = {
             "format_version": FORMAT_VERSION,
             "fedvul": fedvul.__version__,
-            "model": asdict(self.model) | {"statement": " ".join(self.model.sentences())},
+            "model": self.model and self.model.as_json(),
             "summary": asdict(self.summary),
-            "findings": [
-                vars(item) | {"file": spelt(item.file), "head": vars(item.head), "lines": list(map(vars, item.lines))}
-                for item in self.findings
-            ],
+            "problems": self.problems,
+            "findings": [vars(finding) | {"file": spelt(finding.file)} for finding in self.findings],
             "known": self.known,
             "skipped": {reason: list(map(spelt, names)) for reason, names in self.skipped.items()},
         }
-        return json.dumps(content, indent=1)
+        return json.dumps(content, indent=1, default=vars)
 
     def sarif(self) -> str:
         return to_sarif(self, FORMAT_VERSION)
 
 
 def baseline_ids(path: Path) -> set[str]:
-    """Returns the ids that an earlier scan listed, and those that its own baseline held back."""
+    """Returns the ids of the evidence that an earlier scan listed, and those that its own baseline held back."""
     try:
         content = json.loads(path.read_bytes())
         run = content["runs"][0] if "runs" in content else None
@@ -52,9 +51,12 @@ def baseline_ids(path: Path) -> set[str]:
             log.warning("The baseline omits %s of its findings, and cannot hold those back.", f"{omitted:,}")
         if run:
             return {*about["known"], *(result["partialFingerprints"][FINGERPRINT] for result in run["results"])}
-        return {*about.get("known", ()), *(finding["id"] for finding in content["findings"])}
+        return {
+            *about.get("known", ()),
+            *(one["id"] for item in content["findings"] for one in item.get("evidence", [item])),
+        }
     except OSError as error:
         raise InputError(f"--baseline: cannot read {path}: {error.strerror}. {_REMEDY}") from error
-    except (ValueError, LookupError, TypeError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else first_line(error)
         raise InputError(f"--baseline: {path} is not a scan's JSON or SARIF ({cause}). {_REMEDY}") from error

@@ -1,79 +1,137 @@
-"""The scanner takes paths, finds their functions, gathers what is known of each, and ranks the findings."""
+"""The scanner takes paths, finds their functions, gathers the evidence against each, and ranks the findings."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache
 from os import PathLike
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 from fedvul.core.cache import CachedValues
+from fedvul.core.errors import InputError
 from fedvul.core.pool import parallel_map
 from fedvul.core.progress import log, track
 from fedvul.core.storage import user_path
 from fedvul.scan.changes import Changes
-from fedvul.scan.definitions import Definition, definitions, identity
-from fedvul.scan.findings import Finding, Line, Summary
-from fedvul.scan.model import Reading, ScanModel
-from fedvul.scan.options import ScanOptions
+from fedvul.scan.definitions import Definition, Located, definitions
+from fedvul.scan.findings import Evidence, Finding, Problem, Summary
+from fedvul.scan.model import Assessment, GivenModel, ScanModel
+from fedvul.scan.options import KINDS, KNOWN_FIX, MODEL, ScanOptions
 from fedvul.scan.report import Report, baseline_ids
-from fedvul.scan.tree import Tree
+from fedvul.scan.statement import cwe_names
+from fedvul.scan.tree import Source, Tree
+
+if TYPE_CHECKING:  # A scan without signatures does without Arrow.
+    from fedvul.scan.known_fixes import KnownFixes, Sighting
 
 _PART_BYTES = 32 << 20  # of source in memory at once
-_LONGEST_EXCERPT = 200
+_INPUTS = {KNOWN_FIX: "--fixes, or a model that carries signatures", MODEL: "a trained model as --model"}
 
 
-class _Function(NamedTuple):
-    file: str
-    definition: Definition
-    code: str
+@dataclass
+class _Suspect:
+    place: Located
+    assessment: Assessment | None = None
+    known: list[Evidence] = field(default_factory=list)
+    is_flagged: bool = False  # by the model, and not held back
 
     @property
-    def id(self) -> str:
-        return identity(self.file, self.definition.signature)
+    def ids(self) -> list[str]:
+        return [evidence.id for evidence in self.known] + ([self.place.id] if self.is_flagged else [])
+
+    def without(self, ids: set[str]) -> "_Suspect":
+        known = [evidence for evidence in self.known if evidence.id not in ids]
+        return replace(self, known=known, is_flagged=self.is_flagged and self.place.id not in ids)
 
 
-class _Suspect(NamedTuple):
-    function: _Function
-    own: Reading
-    window: Reading | None
-    deciding: Reading  # the stronger of those that cross the threshold
-
-
-def scan(paths: Sequence[str | PathLike[str]], options: ScanOptions, open_model: Callable[[], ScanModel]) -> Report:
-    """Opens the model last, since that is slow and the other input may be wrong."""
+def scan(paths: Sequence[str | PathLike[str]], options: ScanOptions, model: GivenModel) -> Report:
+    """Opens the signatures and the network last, since that is slow and the other input may be wrong."""
     tree = Tree(paths, options)
-    known = set() if options.baseline is None else baseline_ids(user_path(options.baseline))
+    held = set() if options.baseline is None else baseline_ids(user_path(options.baseline))
     changes = Changes.since(tree.root, options.diff) if options.diff else None
-    return _Scan(tree, changes, open_model(), options).run(known)
+    files = [*options.fix_files, *filter(None, [model.signature_file()])] if options.allows(KNOWN_FIX) else []
+    network = model.network if options.allows(MODEL) else None
+    kinds = [kind for kind, has_input in ((KNOWN_FIX, files), (MODEL, network)) if has_input]
+    _refuse_missing_input(options, kinds)
+    fixes = None
+    if files:
+        from fedvul.scan.known_fixes import KnownFixes
+
+        fixes = KnownFixes(files, options.cache)
+    summary = Summary(evidence=kinds, evidence_off=[kind for kind in KINDS if kind not in kinds])
+    return _Scan(tree, changes, fixes, network() if network else None, options, summary).run(held)
 
 
+def _refuse_missing_input(options: ScanOptions, kinds: list[str]) -> None:
+    for kind in options.named_kinds:
+        if kind not in kinds:
+            raise InputError(f"--evidence {kind} needs {_INPUTS[kind]}.")
+    if not kinds:
+        raise InputError("There is nothing to scan with. Give --fixes, --model or both.")
+    if MODEL not in kinds and (options.max_fpr is not None or options.threshold is not None):
+        raise InputError("--max-fpr and --threshold set a model's threshold, and this scan uses no model.")
+
+
+@dataclass
 class _Scan:
-    def __init__(self, tree: Tree, changes: Changes | None, model: ScanModel, options: ScanOptions) -> None:
-        self._tree, self._changes, self._model, self._options = tree, changes, model, options
-        self._parses = CachedValues("scan", "definitions" if options.cache else None)
-        self._summary = Summary()
+    tree: Tree
+    changes: Changes | None
+    fixes: "KnownFixes | None"
+    model: ScanModel | None
+    options: ScanOptions
+    summary: Summary
 
-    def run(self, known: set[str]) -> Report:
-        summary, parts = self._summary, list(self._parts())
-        flagged = [item for part in track(parts, "Scanning", len(parts)) for item in self._suspects(self._parse(part))]
-        live = [item for item in flagged if not item.function.definition.suppressed]
-        held = sorted(known & {item.function.id for item in live})
-        new = sorted((item for item in live if item.function.id not in known), key=lambda item: -item.deciding.score)
-        findings = self._findings(new[: self._options.top or None])
+    def run(self, baseline: set[str]) -> Report:
+        summary, suspects = self.summary, self._suspects()
+        live = [one for one in suspects if not one.place.definition.suppressed]
+        held = sorted(baseline.intersection(name for one in live for name in one.ids))
+        new = _ranked([rest for one in live if (rest := one.without(baseline)).ids])
+        findings, problems = self._findings(new[: self.options.top or None]), _problems(new)
+        flagged = [one.assessment for one in new if one.assessment and one.is_flagged]
 
-        skipped = {reason: sorted(names) for reason, names in sorted(self._tree.skipped.items()) if names}
+        skipped = {reason: sorted(names) for reason, names in sorted(self.tree.skipped.items()) if names}
         summary.skipped = {reason: len(names) for reason, names in skipped.items()}
-        summary.findings, summary.omitted = len(new), len(new) - len(findings)
-        summary.suppressed, summary.in_baseline = len(flagged) - len(live), len(held)
-        summary.from_windows = sum(not self._model.flags(item.own) for item in new)
+        summary.findings, summary.omitted, summary.problems = len(new), len(new) - len(findings), len(problems)
+        summary.suppressed, summary.in_baseline = len(suspects) - len(live), len(live) - len(new)
+        summary.from_windows = sum(not self.model.flags(one.own) for one in flagged) if self.model else 0
+        summary.signatures = len(self.fixes.signatures) if self.fixes else 0
         if not summary.files and not summary.unchanged_files:
             log.warning("No C or C++ file was scanned.")
-        return Report(self._tree.root, self._model.statement, findings, summary, skipped, held)
+        statement, highest = (
+            self.model.statement if self.model else None,
+            max((one.strength for one in flagged), default=None),
+        )
+        return Report(self.tree.root, statement, findings, summary, skipped, held, problems, highest)
+
+    def _suspects(self) -> list[_Suspect]:
+        suspects: dict[str, _Suspect] = {}
+        sightings: list[Sighting] = []
+        parts, parses = list(self._parts()), CachedValues("scan", "definitions" if self.options.cache else None)
+        has_changed = cache(self.changes.test_for) if self.changes else lambda _: lambda _: True
+        for part in track(parts, "Scanning", len(parts)):
+            sources = list(filter(None, map(self.tree.read, part)))
+            parsed = self._parse(sources, parses)
+            seen = list(self.fixes.sightings(sources, parsed)) if self.fixes else []
+            sightings += seen
+            every = [Located.within(source, one) for source, own in zip(sources, parsed, strict=True) for one in own]
+            functions = [one for one in every if has_changed(one.file)(one.code)]
+            self.summary.functions += len(functions)
+            self.summary.unchanged_functions += len(every) - len(functions)
+            matched = {one.place for one in seen}
+            for function, assessment in self._assess(functions):
+                if assessment.is_flagged or function in matched:
+                    suspects[function.id] = _Suspect(function, assessment, is_flagged=assessment.is_flagged)
+        for place, evidence in self.fixes.evidence(sightings) if self.fixes else ():
+            if has_changed(place.file)(place.code):
+                suspects.setdefault(place.id, _Suspect(place)).known.append(evidence)
+        return [suspect for suspect in suspects.values() if suspect.ids]
 
     def _parts(self) -> Iterator[list[str]]:
         part: list[str] = []
         filled = 0
-        for name, size in self._tree.files().items():
-            if self._changes and not self._changes.touches(name):
-                self._summary.unchanged_files += 1
+        for name, size in self.tree.files().items():
+            if self.changes and not self.changes.touches(name):
+                self.summary.unchanged_files += 1
                 continue
             if filled > _PART_BYTES:
                 yield part
@@ -82,71 +140,82 @@ class _Scan:
             filled += size
         yield part
 
-    def _parse(self, names: list[str]) -> list[_Function]:
-        sources = list(filter(None, map(self._tree.read, names)))
-        parses = self._parses.fetch(
-            "file",
-            [source.text for source in sources],
-            lambda texts: track(parallel_map(definitions, texts), "Parsing files", len(texts)),
-        )
-        summary, functions = self._summary, []
-        for (name, text), parse in zip(sources, parses, strict=True):
-            own = [_Function(name, item, text[item.start : item.end]) for item in map(Definition._make, parse)]
+    def _parse(self, sources: list[Source], known: CachedValues) -> list[list[Definition]]:
+        texts, summary = [source.text for source in sources], self.summary
+        found = known.fetch("file", texts, lambda new: track(parallel_map(definitions, new), "Parsing files", len(new)))
+        parses = [list(map(Definition._make, parse)) for parse in found]
+        for text, own in zip(texts, parses, strict=True):
             summary.files += 1
             summary.files_without_functions += not own
             summary.lines += text.count("\n") + (text[-1:] not in ("", "\n"))
-            summary.lines_in_functions += _lines_covered([function.definition for function in own])
-            if self._changes:
-                has_changed = self._changes.test_for(name)
-                changed = [function for function in own if has_changed(function.code)]
-                summary.unchanged_functions += len(own) - len(changed)
-                own = changed
-            functions += own
-        return functions
+            summary.lines_in_functions += _lines_covered(own)
+        return parses
 
-    def _suspects(self, functions: list[_Function]) -> Iterator[_Suspect]:
-        model, summary = self._model, self._summary
-        readings = model.read([function.code for function in functions], in_windows=False)
-        long = [function.code for function, reading in zip(functions, readings, strict=True) if reading.cut]
-        windows = dict(zip(long, model.read(long, in_windows=True), strict=True)) if self._options.windows else {}
-        summary.functions += len(functions)
-        summary.long_functions += len(long)
-        for function, own in zip(functions, readings, strict=True):
-            window = windows.get(function.code)
-            summary.partly_read += (window or own).cut
-            if flagged := [reading for reading in (own, window) if reading and model.flags(reading)]:
-                yield _Suspect(function, own, window, max(flagged, key=lambda reading: reading.score))
+    def _assess(self, functions: list[Located]) -> Iterator[tuple[Located, Assessment]]:
+        if self.model:
+            assessments = self.model.assess([function.code for function in functions], self.options.windows)
+            for function, assessment in zip(functions, assessments, strict=True):
+                self.summary.long_functions += assessment.own.cut
+                self.summary.partly_read += (assessment.window or assessment.own).cut
+                yield function, assessment
 
     def _findings(self, suspects: list[_Suspect]) -> list[Finding]:
-        ranked: dict[str, list[int]] = {}
-        for in_windows in (False, True) if self._options.lines else ():
-            codes = [item.function.code for item in suspects if (item.deciding is item.window) == in_windows]
-            ranked.update(zip(codes, self._model.suspicious_lines(codes, in_windows, self._options.lines), strict=True))
-        return [self._finding(item, ranked.get(item.function.code, [])) for item in suspects]
+        flagged = [(one.place.code, one.assessment) for one in suspects if one.assessment and one.is_flagged]
+        ranked = self.model.suspicious_lines(flagged, self.options.lines) if self.model else {}
+        cwes = cwe_names({evidence.cwe or "" for one in suspects for evidence in one.known})
+        return [self._finding(one, ranked.get(one.place.code, []), cwes) for one in suspects]
 
-    def _finding(self, suspect: _Suspect, ranked: list[int]) -> Finding:
-        function, own, window, deciding = suspect
-        definition, cwes, texts = function.definition, self._model.statement.cwes, function.code.split("\n")
-        head, *lines = (_excerpt(definition, index, texts[index]) for index in (0, *ranked))
+    def _finding(self, suspect: _Suspect, ranked: list[int], cwes: dict[str, str | None]) -> Finding:
+        place, assessment, evidence = suspect.place, suspect.assessment, list(suspect.known)
+        if self.model and assessment and suspect.is_flagged:
+            evidence.append(self.model.evidence(place, assessment, ranked))
+            cwes = cwes | self.model.statement.cwes
+        cwe = next(filter(None, (one.cwe for one in evidence)), None)
         return Finding(
-            id=function.id,
-            file=function.file,
-            function=definition.name,
-            start_line=definition.first_line,
-            end_line=definition.last_line,
-            score=own.score,
-            window_score=window.score if window else None,
-            probability=deciding.probability,
-            cwe=deciding.flaw if deciding.flaw in cwes else None,
-            cwe_name=cwes.get(deciding.flaw),
-            head=head,
-            lines=lines,
+            id=place.id,
+            file=place.file,
+            function=place.definition.name,
+            start_line=place.definition.first_line,
+            end_line=place.definition.last_line,
+            score=assessment.own.score if assessment else None,
+            window_score=assessment.window.score if assessment and assessment.window else None,
+            probability=assessment.deciding.probability if assessment else None,
+            cwe=cwe,
+            cwe_name=cwes.get(cwe or ""),
+            head=place.excerpts([0])[0],
+            lines=list(dict.fromkeys(line for one in evidence for line in one.lines))[: self.options.lines],
+            evidence=evidence,
         )
 
 
-def _excerpt(definition: Definition, index: int, text: str) -> Line:
-    column = (1 if index else definition.column) + len(text) - len(text.lstrip())
-    return Line(definition.first_line + index, column, text.strip()[:_LONGEST_EXCERPT])
+def _ranked(suspects: list[_Suspect]) -> list[_Suspect]:
+    """Known fixes come first, with the functions of one problem together. The model's findings follow by score."""
+    order = {problem: at for at, problem in enumerate(_closest_first(suspects))}
+
+    def rank(suspect: _Suspect) -> tuple[float, float]:
+        places = [order[evidence.fix.problem] for evidence in suspect.known if evidence.fix]
+        return (
+            (min(places), 0) if places or not suspect.assessment else (len(order), -suspect.assessment.deciding.score)
+        )
+
+    return sorted(suspects, key=rank)
+
+
+def _closest_first(suspects: list[_Suspect]) -> list[str]:
+    """Orders the problems by whether an advisory names them, and then by their closest match."""
+    found = [(not one.cves, -one.fix.closeness, one.fix.problem) for own in suspects for one in own.known if one.fix]
+    return list(dict.fromkeys(problem for _, _, problem in sorted(found)))
+
+
+def _problems(suspects: list[_Suspect]) -> list[Problem]:
+    cves: dict[str, dict[str, None]] = defaultdict(dict)
+    findings = defaultdict(list)
+    for suspect in suspects:
+        for evidence in suspect.known:
+            if evidence.fix:
+                cves[evidence.fix.problem].update(dict.fromkeys(evidence.cves))
+                findings[evidence.fix.problem].append(suspect.place.id)
+    return [Problem(name, list(cves[name]), findings[name]) for name in _closest_first(suspects)]
 
 
 def _lines_covered(functions: list[Definition]) -> int:

@@ -3,9 +3,9 @@
 import html
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fedvul.results.model_folder import ModelFacts
 from fedvul.results.summary import DataFacts
@@ -63,6 +63,9 @@ class Statement:
                 f"Probabilities assume that {self.prevalence:.1%} of functions are vulnerable, as on validation."
             )
         return [*said, "A finding is a hint for review, and its absence proves nothing."]
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"statement": " ".join(self.sentences())}
 
     def measure(self) -> str:
         if self.precision is None and self.recall is None:

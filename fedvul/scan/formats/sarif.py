@@ -4,14 +4,17 @@ import gzip
 import json
 import os
 import re
+from bisect import bisect_right
 from dataclasses import asdict, replace
+from itertools import accumulate
 from typing import Any
 from urllib.parse import quote
 
 import fedvul
 from fedvul.core.progress import log, printable
-from fedvul.scan.findings import Finding, Line, Results
-from fedvul.scan.formats.text import spelt
+from fedvul.scan.findings import Evidence, Finding, Line, Results
+from fedvul.scan.formats.sentences import advisory_link, origin, spelt, trust
+from fedvul.scan.statement import Statement
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 #: GitHub's own key, primaryLocationLineHash, is left for its upload action to fill in.
@@ -20,10 +23,12 @@ MOST_RESULTS = 25_000
 MOST_GZIPPED_BYTES = 9_000_000  # of 10 MB, since the upload action adds to the file
 _GENERAL_RULE = "suspicious-function"
 _MOST_RELATED = 99
+#: GitHub reads this as "high". Fixes carry no CVSS score, so every known fix has the same one.
+_SEVERITY = "8.0"
 
 
 def to_sarif(results: Results, format_version: int) -> str:
-    count = min(len(results.findings), MOST_RESULTS)
+    count = bisect_right(list(accumulate(len(finding.evidence) for finding in results.findings)), MOST_RESULTS)
     while True:
         content = json.dumps(
             {"$schema": SCHEMA, "version": "2.1.0", "runs": [_run(results, count, format_version)]},
@@ -43,20 +48,23 @@ def to_sarif(results: Results, format_version: int) -> str:
 
 def _run(results: Results, count: int, format_version: int) -> dict[str, Any]:
     findings, summary = results.findings[:count], replace(results.summary, omitted=results.summary.findings - count)
-    rules = {_GENERAL_RULE: ""} | {item.cwe: item.weakness for item in findings if item.cwe}
+    every = [(finding, evidence) for finding in findings for evidence in finding.evidence]
+    rules = {_GENERAL_RULE: _model_rule(None, results.model)} if results.model else {}
+    for _, evidence in every:
+        if (rule := _rule_id(evidence)) not in rules:
+            rules[rule] = _fix_rule(evidence, results) if evidence.fix else _model_rule(evidence.cwe, results.model)
     indices = {rule: index for index, rule in enumerate(rules)}
-    statement = " ".join(results.model.sentences())
     notes = [
         f"Not scanned, {why}: {len(names):,}, such as {spelt(names[0])}." for why, names in results.skipped.items()
     ]
     notes += [f"{summary.omitted:,} weaker findings are omitted."] if summary.omitted else []
-    measure = results.model.measure()
+    notes += [f"Not looked for: {kind} evidence." for kind in summary.evidence_off]
     return {
         "tool": {
             "driver": {
                 "name": "fedvul",
                 "version": fedvul.__version__,
-                "rules": [_rule(rule, weakness, statement) for rule, weakness in rules.items()],
+                "rules": list(rules.values()),
             }
         },
         "invocations": [
@@ -67,50 +75,90 @@ def _run(results: Results, count: int, format_version: int) -> dict[str, Any]:
         ],
         "columnKind": "unicodeCodePoints",
         "newlineSequences": ["\r\n", "\n", "\r"],
-        "results": [_result(finding, indices[finding.cwe or _GENERAL_RULE], measure) for finding in findings],
+        "results": [_result(*both, indices[_rule_id(both[1])], results.model) for both in every],
         "properties": {
             "format_version": format_version,
-            "model": asdict(results.model) | {"statement": statement},
+            "model": results.model and results.model.as_json(),
             "summary": asdict(summary),
             "known": results.known,
         },
     }
 
 
-def _rule(rule: str, weakness: str, statement: str) -> dict[str, Any]:
+def _rule_id(evidence: Evidence) -> str:
+    return evidence.fix.problem if evidence.fix else evidence.cwe or _GENERAL_RULE
+
+
+def _tags(cwe: str | None) -> list[str]:
+    return ["security", f"external/cwe/cwe-{cwe.removeprefix('CWE-'):0>3}"] if cwe else ["security"]
+
+
+def _fix_rule(evidence: Evidence, results: Results) -> dict[str, Any]:
+    assert evidence.fix
+    rule, fixed = evidence.fix.problem, origin(evidence.fix)
+    described = {
+        "id": rule,
+        "shortDescription": _message(f"The fix of {rule} is missing"),
+        "fullDescription": _message(f"This code matches the flaw of {rule}{f', {fixed}' if fixed else ''}."),
+        "help": _message(f"Apply the fix, or update the copy of this code. {next(trust(results))}"),
+        "defaultConfiguration": {"level": "error"},
+        "properties": {"tags": _tags(evidence.cwe), "precision": "high", "security-severity": _SEVERITY},
+    }
+    return described | {"helpUri": link} if (link := advisory_link(rule)) else described
+
+
+def _model_rule(cwe: str | None, model: Statement | None) -> dict[str, Any]:
+    assert model
+    rule, weakness = cwe or _GENERAL_RULE, _weakness(cwe, model)
     resembles = f"functions with {weakness}" if weakness else "vulnerable functions"
-    tags = ["security", f"external/cwe/cwe-{rule.removeprefix('CWE-'):0>3}"] if weakness else ["security"]
     described = {
         "id": rule,
         "shortDescription": _message(f"Possible {weakness or 'vulnerability'}"),
         "fullDescription": _message(f"A trained model finds that this function resembles {resembles}."),
-        "help": _message(statement),
+        "help": _message(" ".join(model.sentences())),
         "defaultConfiguration": {"level": "warning"},
-        "properties": {"tags": tags, "precision": "low"},
+        "properties": {"tags": _tags(cwe), "precision": "low"},
     }
     link = f"https://cwe.mitre.org/data/definitions/{rule.removeprefix('CWE-')}.html"
     return described | {"helpUri": link} if weakness else described
 
 
-def _result(finding: Finding, rule_index: int, measure: str) -> dict[str, Any]:
-    worst, *others = finding.lines or [finding.head]
-    likely = f" The likeliest weakness is {finding.weakness}." if finding.cwe else ""
+def _weakness(cwe: str | None, model: Statement) -> str:
+    return ": ".join(filter(None, (cwe, model.cwes.get(cwe or ""))))
+
+
+def _result(finding: Finding, evidence: Evidence, rule_index: int, model: Statement | None) -> dict[str, Any]:
+    """Each piece of evidence is a result, since a result has one rule."""
+    worst, *others = evidence.lines or [finding.head]
     function = [{"fullyQualifiedName": finding.function, "kind": "function"}]
     facts = ("score", "window_score", "probability", "start_line", "end_line")
+    properties = {name: value for name in facts if (value := getattr(finding, name)) is not None}
+    if evidence.fix:
+        level, rank, label = "error", 100.0, "Flawed line"
+        text = f"The fix of {evidence.fix.problem} is missing from {finding.function}. {evidence.reason}"
+        text += (
+            "".join(f"\n{line}" for line in ["The missing change:", *change]) if (change := evidence.fix.change) else ""
+        )
+        properties |= {"cves": evidence.cves, "fix": asdict(evidence.fix)}
+    else:
+        assert model
+        level, rank, label = "warning", round(100 * finding.strength, 2), "Suspicious line"
+        likely = f" The likeliest weakness is {_weakness(evidence.cwe, model)}." if evidence.cwe else ""
+        text = f"A model flags the function {finding.function} ({finding.verdict}).{likely} {model.measure()}"
     return {
-        "ruleId": finding.cwe or _GENERAL_RULE,
+        "ruleId": _rule_id(evidence),
         "ruleIndex": rule_index,
-        "level": "warning",
-        "rank": round(100 * finding.strength, 2),
-        "message": _message(f"A model flags the function {finding.function} ({finding.verdict}).{likely} {measure}"),
+        "level": level,
+        "rank": rank,
+        "message": _message(text),
         # One line, since a pull request shows an alert only if all of its lines are in the diff.
         "locations": [_location(finding.file, worst) | {"logicalLocations": function}],
         "relatedLocations": [
-            _location(finding.file, line) | {"id": number, "message": _message(f"Suspicious line {number}")}
+            _location(finding.file, line) | {"id": number, "message": _message(f"{label} {number}")}
             for number, line in enumerate(others[:_MOST_RELATED], start=2)
         ],
-        "partialFingerprints": {FINGERPRINT: finding.id},
-        "properties": {name: value for name in facts if (value := getattr(finding, name)) is not None},
+        "partialFingerprints": {FINGERPRINT: evidence.id},
+        "properties": {"kind": evidence.kind} | properties,
     }
 
 

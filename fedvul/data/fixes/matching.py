@@ -1,0 +1,154 @@
+"""A function matches a signature if it is the same code, and is flawed if the fix's changes are still to be made.
+
+Its statements are aligned with the flawed function's. Each change is then looked for where it belongs, so edits
+elsewhere do not matter. The thresholds were chosen on older and later copies of fixed functions.
+"""
+
+from collections import Counter
+from difflib import SequenceMatcher
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from fedvul.analysis.c.outline import CALL, Outline, key_of
+from fedvul.data.fixes.signature import (
+    MOST_STATEMENTS,
+    Change,
+    Signature,
+    is_branch,
+    name_key,
+    runs_of,
+    weight_of,
+    whole_key,
+)
+
+#: A function must hold this share of the flawed one's weight: little under the same name, and most under another.
+SAME_NAME, OTHER_NAME = 0.2, 0.8
+#: Less weight in common than this is no sign of kinship. A tiny function needs less, if nearly all of it is there.
+_LEAST_UNDER_SAME_NAME, _LEAST_UNDER_OTHER_NAME, _LEAST_OF_A_WHOLE_COPY = 40, 120, 45
+#: A change has been made if this share of what it adds is near, and has not if this share of what it removes is there.
+_ADDED, _REMOVED = 0.6, 0.5
+#: A backport may put a check so many statements away. The place of a change may have lost so many neighbours.
+_NEAR, _LOST = 4, 6
+#: Of a fix's changes by size, at least the first share must be missing, and at most the second may be there.
+_MISSING, _MADE = 0.35, 0.25
+
+_State = Literal["missing", "made", "unknown"]
+
+
+class Match(NamedTuple):
+    is_flawed: bool  # If it is not, the function has the fix.
+    closeness: float  # the share of the flawed function that this one holds
+    lines: list[int]  # the flawed lines, from 1
+
+
+class Unit:
+    """A unit is a function or a region of the scanned code."""
+
+    def __init__(self, name: str, code: str, is_region: bool = False) -> None:
+        self.name, self.outline = name_key(name), Outline(code, is_region)
+        self._keys: dict[str, list[int]] = {}
+
+    @cached_property
+    def weights(self) -> list[int]:
+        return list(map(weight_of, self.outline.shapes))
+
+    def keys(self, form: str) -> list[int]:
+        if form not in self._keys:
+            self._keys[form] = list(map(key_of, getattr(self.outline, form)))
+        return self._keys[form]
+
+
+def match(signature: Signature, unit: Unit) -> Match | None:
+    """Returns None for other code, and for a function so changed that neither the flaw nor the fix can be seen."""
+    same_name = signature.name == unit.name
+    if signature.is_region != unit.outline.is_region or (signature.is_region and not same_name):
+        return None
+    own, total = set(unit.outline.keys), sum(map(abs, signature.weights))
+    at_most = sum(abs(weight) for key, weight in zip(signature.shapes, signature.weights, strict=True) if key in own)
+    is_copy = unit.keys(signature.form) == signature.wordings
+    if not is_copy and whole_key(unit.keys(signature.form)) in signature.fixed:
+        return Match(False, at_most / total, [])
+    if at_most < total * (SAME_NAME if same_name else OTHER_NAME) or len(unit.outline) > 2 * MOST_STATEMENTS:
+        return None
+    alignment = _Alignment(signature, unit, same_name)
+    if not alignment.is_kin():
+        return None
+    sizes: Counter[_State] = Counter()
+    places: set[int] = set()
+    for change in alignment.changes():
+        state, place = alignment.judge(change)
+        state = "missing" if is_copy else state
+        sizes[state] += round(10 * (len(change.removed) + len(change.added) + 1) ** 0.5)
+        places.update(place if state == "missing" else ())
+    if sizes["made"] > _MADE * sizes.total():
+        return Match(False, alignment.closeness, [])
+    if not places or sizes["missing"] < _MISSING * sizes.total():
+        return None
+    return Match(True, alignment.closeness, sorted({line for at in places for line in unit.outline.lines[at]}))
+
+
+class _Alignment:
+    def __init__(self, signature: Signature, unit: Unit, same_name: bool) -> None:
+        self._signature, self._unit, self._same_name = signature, unit, same_name
+        blocks = SequenceMatcher(None, signature.shapes, unit.outline.keys, autojunk=False).get_matching_blocks()
+        #: This gives the unit's statement for each flawed statement that it has.
+        self._places = {theirs + step: ours + step for theirs, ours, size in blocks for step in range(size)}
+        # The weights are the unit's own, so a signature cannot make common statements count for more.
+        self._weight = sum(unit.weights[at] for at in self._places.values())
+        self.closeness = min(1.0, self._weight / sum(map(abs, signature.weights)))
+        wordings = unit.keys(signature.form)
+        self._alike = {at for theirs, at in self._places.items() if signature.wordings[theirs] == wordings[at]}
+        calls = [at for at in self._places.values() if at and wordings[at] != unit.outline.keys[at]]
+        #: A vendored copy may have given most of the project's functions a prefix.
+        self._calls_renamed = signature.form == "wordings" and len(calls) > 2 * len(self._alike.intersection(calls))
+
+    def is_kin(self) -> bool:
+        """Says whether the unit is a version or a copy of the flawed function."""
+        if self._same_name:
+            return self.closeness >= SAME_NAME and (self._weight >= _LEAST_UNDER_SAME_NAME or self.closeness >= 0.6)
+        # Functions of one family differ in what they call, so under another name the calls count too.
+        shapes, weights = self._unit.outline.shapes, self._unit.weights
+        same = list(self._places.values() if self._calls_renamed else self._alike)
+        weight = sum(weights[at] for at in same)
+        calls = 0 if self._calls_renamed else sum(shapes[at].count(CALL) for at in same)
+        least = _LEAST_OF_A_WHOLE_COPY if len(same) == len(self._signature.shapes) else _LEAST_UNDER_OTHER_NAME
+        is_most = weight >= OTHER_NAME * sum(map(abs, self._signature.weights)) and 2 * weight >= sum(weights)
+        return is_most and weight + 8 * calls >= least
+
+    def changes(self) -> list[Change]:
+        form = "shapes" if self._calls_renamed else self._signature.form
+        return [change for change in self._signature.changes if change.form == form]
+
+    def judge(self, change: Change) -> tuple[_State, range]:
+        """Says whether the unit has this change, and which of its statements stand where the change belongs."""
+        places, weights = self._places, self._signature.weights
+        statements = getattr(self._unit.outline, change.form)
+        before = next((at for at in reversed(range(change.start)) if at in places), -1)
+        after = next((at for at in range(change.end, len(weights)) if at in places), len(weights))
+        here = range(places.get(before, -1) + 1, places.get(after, len(statements)))
+        near = range(max(0, here.start - _NEAR), min(len(statements), here.stop + _NEAR))
+        known = set(places.values()) if self._calls_renamed else self._alike
+        added = _share(change.added, runs_of(statements[at] for at in near if at not in known))
+        removed = _share(change.removed, runs_of(statements[at] for at in here))
+        intact = [places[at] for at in range(change.start, change.end) if places.get(at) in known]
+        is_intact = 0 < len(intact) == change.end - change.start
+        # A check that is worded differently is still a branch that the flawed function did not have here.
+        branches = sum(is_branch(statements[at]) for at in here) - sum(own < 0 for own in weights[before + 1 : after])
+        if added >= _ADDED and not (is_intact and removed > added and not change.adds_branch):
+            return "made", here
+        if change.adds_branch and branches > 0:
+            return "unknown", here
+        if is_intact:
+            return "missing", range(intact[0], intact[-1] + 1)
+        lost, gained = (change.start - 1 - before, after - change.end), len(here) - (after - before - 1)
+        if max(lost) > _LOST or gained > _LOST:
+            return "unknown", here
+        if change.start < change.end:
+            return "missing" if removed >= _REMOVED else "unknown", here
+        is_open = min(lost) <= 1 and (change.adds_branch or gained <= 0 or added < _ADDED / 2)
+        following = min(here.stop, len(statements) - 1)
+        return "missing" if is_open else "unknown", range(following, following + 1)
+
+
+def _share(wanted: list[int], found: set[int]) -> float:
+    return len(found.intersection(wanted)) / len(wanted) if wanted else 0.0

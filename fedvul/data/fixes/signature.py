@@ -1,0 +1,180 @@
+"""A signature describes a flawed function and its fix by hashes, and holds none of their text."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import Literal, NamedTuple
+
+from fedvul.analysis.c.outline import Outline, key_of
+from fedvul.analysis.c.vocabulary import is_name
+from fedvul.analysis.functions import function_spans
+from fedvul.core.pool import parallel_map
+from fedvul.core.progress import track
+from fedvul.data.fixes.pairs import FixPair
+
+#: A change is described in one of an outline's forms. The first that shows it is used, and `shapes` besides.
+Form = Literal["wordings", "texts", "shapes"]
+
+#: A longer function gets no signature, since aligning it would take too long.
+MOST_STATEMENTS = 5000
+_LONG_HASH = re.compile(r"^([0-9a-f]{12})[0-9a-f]+$")
+BRANCHES = frozenset(("if", "for", "while", "switch"))
+
+
+class Change(NamedTuple):
+    """A fix replaces the flawed statements from `start` to `end`, or inserts before `start` if the two are equal."""
+
+    form: str
+    start: int
+    end: int
+    removed: list[int]  # the hashed runs of tokens that only the flawed statements have
+    added: list[int]  # those that only their replacement has
+    adds_branch: bool
+
+
+class Signature(NamedTuple):
+    name: int  # the hash of the function's name
+    is_region: bool  # whether it is of a macro, a type or a table, and not of a function
+    shapes: list[int]  # the hash of each flawed statement, without the names of variables and called functions
+    wordings: list[int]  # the same with the names of called functions, or as written if the changes need that
+    weights: list[int]  # how much each statement says about which function this is; negative for a branch
+    changes: list[Change]
+    fixed: list[int]  # the hashes of whole versions that are known to have the fix
+    is_minor: bool = False  # whether the same fix changes a condition in other functions, and none in this one
+    ids: tuple[str, ...] = ()
+    cwes: tuple[str, ...] = ()
+    project: str = ""
+    commit: str = ""
+    path: str = ""
+    time: float | None = None
+
+    @property
+    def problem(self) -> str:
+        """Names what was fixed: by its first advisory, or else by its commit."""
+        return self.ids[0] if self.ids else _LONG_HASH.sub(r"\1", self.commit) or f"fix-{whole_key(self.wordings):08x}"
+
+    @property
+    def form(self) -> str:
+        return self.changes[0].form
+
+
+def name_key(name: str) -> int:
+    return key_of([name.rpartition("::")[2]])
+
+
+def whole_key(keys: Iterable[int]) -> int:
+    return key_of(list(map(str, keys)))
+
+
+def weight_of(shape: list[str]) -> int:
+    """Fields, macros, library names and strings tell one function from another better than punctuation does."""
+    return (
+        1
+        + min(len(shape), 20)
+        + 4 * min(5, sum(word[-1] == '"' or (len(word) > 1 and is_name(word)) for word in shape))
+    )
+
+
+def runs_of(statements: Iterable[list[str]]) -> set[int]:
+    """Hashes each statement, its runs of three tokens and its single tokens. A repeat gets a hash of its own."""
+    runs: Counter[int] = Counter()
+    for words in statements:
+        padded = ["^", *words, "^"]
+        runs.update(key_of(padded[at : at + 3]) for at in range(len(words)))
+        runs.update(key_of([word]) for word in words if word not in "$@(),")
+        runs[key_of(padded)] += 1
+    return {(key + repeat) & 0xFFFFFFFF for key, count in runs.items() for repeat in range(count)}
+
+
+def signatures_of(pairs: Sequence[FixPair]) -> list[Signature | None]:
+    """Returns each pair's signature, or None if the pair only tidies its function or is too long."""
+    made = list(track(parallel_map(_alone, pairs), "Making signatures", len(pairs)))
+    versions: dict[tuple[str, int], list[tuple[FixPair, Signature]]] = defaultdict(list)
+    for pair, signature in zip(pairs, made, strict=True):
+        if signature:
+            versions[pair.project, signature.name].append((pair, signature))
+    # A fix that changes a condition in one function has often only adapted or tidied the others.
+    essential = {(one.project, one.problem) for one in made if one and not one.is_minor}
+    return [
+        one and one._replace(
+            is_minor=one.is_minor and (one.project, one.problem) in essential,
+            fixed=sorted({*one.fixed, *_later_versions(pair, one, versions[pair.project, one.name])}),
+        )
+        for pair, one in zip(pairs, made, strict=True)
+    ]  # fmt: skip
+
+
+def _later_versions(pair: FixPair, own: Signature, others: list[tuple[FixPair, Signature]]) -> Iterator[int]:
+    """A function that was fixed again still has this fix, however the later one reworded it."""
+    for other, signature in others if own.name and len(others) < 100 else ():
+        if (
+            other.path == pair.path
+            and pair.time
+            and other.time
+            and other.time > pair.time
+            and signature.form == own.form
+        ):
+            yield from signature.fixed
+
+
+def _alone(pair: FixPair) -> Signature | None:
+    flawed, fixed = Outline(pair.flawed, pair.is_region), Outline(pair.fixed, pair.is_region)
+    if not flawed or max(len(flawed), len(fixed)) > MOST_STATEMENTS or (not pair.is_region and _renames(flawed, fixed)):
+        return None
+    bare = ([tuple(word for word in text if word not in "{};") for text in side.texts] for side in (flawed, fixed))
+    edits = _edits(*bare)
+    form: Form = "wordings"
+    if changes := _changes(flawed, fixed, form, edits):
+        changes += _changes(flawed, fixed, "shapes", edits)
+    else:  # The fix changes only which variable is used, a qualifier, or the braces.
+        form = "texts"
+        changes = _changes(flawed, fixed, form, _edits(*(list(map(tuple, side.texts)) for side in (flawed, fixed))))
+    if not changes:
+        return None
+    name = pair.name or next((name for name, _, _ in function_spans(pair.flawed)), "")
+    weights = [weight_of(shape) * (-1 if is_branch(shape) else 1) for shape in flawed.shapes]
+    conditions = any(one.adds_branch or min(weights[one.start : one.end], default=0) < 0 for one in changes)
+    return Signature(
+        name_key(name), pair.is_region, flawed.keys, list(map(key_of, getattr(flawed, form))), weights, changes,
+        [whole_key(map(key_of, getattr(fixed, form)))], not (conditions or pair.is_region),
+        pair.ids, pair.cwes, pair.project, pair.commit, pair.path, pair.time,
+    )  # fmt: skip
+
+
+def is_branch(statement: list[str]) -> bool:
+    return bool(statement) and statement[0] in BRANCHES
+
+
+def _renames(flawed: Outline, fixed: Outline) -> bool:
+    """Says whether the two differ only in names of variables, each replaced throughout by one that is new."""
+    before, after = ([word for text in side.texts for word in text] for side in (flawed, fixed))
+    if flawed.wordings != fixed.wordings or len(before) != len(after):
+        return False
+    changed = {(old, new) for old, new in zip(before, after, strict=True) if old != new}
+    return all(old not in after and new not in before and before.count(old) > 1 for old, new in changed)
+
+
+def _edits(before: list[tuple[str, ...]], after: list[tuple[str, ...]]) -> list[tuple[slice, slice]]:
+    steps = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+    return [(slice(*span[:2]), slice(*span[2:])) for operation, *span in steps if operation != "equal"]
+
+
+def _changes(flawed: Outline, fixed: Outline, form: Form, edits: list[tuple[slice, slice]]) -> list[Change]:
+    changes: list[Change] = []
+    trifles: list[Change] = []
+    for old, new in edits:
+        before, after = getattr(flawed, form)[old], getattr(fixed, form)[new]
+        if before != after:
+            removed, added = runs_of(before), runs_of(after)
+            branches = sum(map(is_branch, after)) > sum(map(is_branch, before))
+            change = Change(form, old.start, old.stop, sorted(removed - added), sorted(added - removed), branches)
+            is_trifle = not (before and after) and all(map(_does_nothing, flawed.shapes[old] + fixed.shapes[new]))
+            (trifles if is_trifle else changes).append(change)
+    return changes or trifles
+
+
+def _does_nothing(shape: list[str]) -> bool:
+    """Recognises a label, a directive, and a declaration with no initial value."""
+    acts = {"=", "(", "++", "--", "return", "goto", "break", "continue", "else"}
+    return shape[:1] == ["#"] or not any(word in acts or word.endswith("=") for word in shape)

@@ -1,0 +1,60 @@
+"""Signatures come from a signature file, from a folder that holds one, or from any table of fix pairs."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import pyarrow as pa
+
+from fedvul.core.cache import cached, code_digest, digest
+from fedvul.core.errors import InputError
+from fedvul.core.progress import log
+from fedvul.data.fixes import SIGNATURE_FILE
+from fedvul.data.fixes.pairs import FixPair, read_pairs
+from fedvul.data.fixes.signature import MOST_STATEMENTS, signatures_of
+from fedvul.data.fixes.signature_set import SignatureSet, is_signature_file
+
+_WHY_NONE = f"A fix must do more than rename, in a function of at most {MOST_STATEMENTS:,} statements."
+
+
+class Fixes(NamedTuple):
+    signatures: SignatureSet
+    pairs: Sequence[FixPair] = ()  # Only a table has them.
+
+
+def read_fixes(path: Path, columns: Mapping[str, str] | None = None, use_cache: bool = True) -> Fixes:
+    """Takes a run folder and an exported model too. The signatures of a table are made once, and then cached."""
+    for file in (path, path / SIGNATURE_FILE, path / "model" / SIGNATURE_FILE):
+        if is_signature_file(file):
+            return Fixes(SignatureSet.read(file))
+    if any((folder / "model.json").is_file() for folder in (path, path / "model")):
+        raise InputError(f"{path} holds no signatures. A run exports them only if a site sets fixes.share.")
+    pairs = read_pairs(path, columns)
+
+    def make() -> SignatureSet:
+        made = list(filter(None, signatures_of(pairs)))
+        if not made:
+            raise InputError(f"No fix of {path} gives a signature. {_WHY_NONE}")
+        if left_out := len(pairs) - len(made):
+            log.warning(
+                "No signature for %s of the %s pairs of %s. %s", f"{left_out:,}", f"{len(pairs):,}", path, _WHY_NONE
+            )
+        return SignatureSet.of(made)
+
+    def write(file: IO[bytes]) -> None:
+        file.write(make().as_bytes)
+
+    if not use_cache:
+        return Fixes(make(), pairs)
+    content = cached("signatures", list(map(digest, pairs)), write, code_digest())
+    return Fixes(SignatureSet.read(pa.BufferReader(content)), pairs)
+
+
+def build_signatures(sources: Sequence[Path], out: Path, columns: Mapping[str, str]) -> SignatureSet:
+    """Writes the signatures of all the sources, each once. `out` may be one of the signature files among them."""
+    if out.is_file() and out.stat().st_size and not is_signature_file(out):
+        raise InputError(f"{out} exists and is no signature file, so it is not overwritten. Choose another name.")
+    parts = [read_fixes(source, columns).signatures for source in sources]
+    merged = parts[0] if len(parts) == 1 else SignatureSet.of(SignatureSet.joined(parts))
+    merged.write(out)
+    return merged

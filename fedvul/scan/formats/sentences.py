@@ -1,0 +1,84 @@
+"""Every format says these things of a scan in the same words."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from fedvul.scan.findings import Fix, Results
+from fedvul.scan.tree import EXCLUDED, IGNORED
+
+_NAMES_SHOWN = 3
+
+
+def spelt(name: str) -> str:
+    """Returns a file's name as valid Unicode: a byte that is not UTF-8 becomes `\\xe9`."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def outcome(results: Results) -> Iterator[str]:
+    summary = results.summary
+    yield (
+        f"{counted(summary.findings, 'finding')} among {counted(summary.functions, 'function')} "
+        f"in {counted(summary.files, 'file')} ({counted(summary.lines, 'line')}, "
+        f"{summary.lines_in_functions:,} of them in functions)."
+    )
+    if results.problems:
+        names = ", ".join(problem.id for problem in results.problems)
+        yield f"Known fixes that are missing: {len(results.problems):,} ({names})."
+    if summary.omitted:
+        yield f"The strongest {summary.findings - summary.omitted:,} are listed; --top 0 lists all."
+    held = {"suppressed by a comment": summary.suppressed, "in the baseline": summary.in_baseline}
+    if any(held.values()):
+        yield f"Not reported: {', '.join(f'{count:,} {why}' for why, count in held.items() if count)}."
+    if summary.unchanged_files or summary.unchanged_functions:
+        yield (
+            f"Unchanged, and so not scored: {counted(summary.unchanged_files, 'file')}, "
+            f"and {counted(summary.unchanged_functions, 'function')} in the others."
+        )
+
+
+def coverage(results: Results) -> Iterator[str]:
+    summary = results.summary
+    for kind in summary.evidence_off:
+        yield f"Not looked for: {kind} evidence."
+    if summary.long_functions:
+        yield (
+            f"Longer than the model reads at once: {counted(summary.long_functions, 'function')}, "
+            f"{summary.partly_read:,} of them read only in part."
+        )
+    if summary.from_windows:
+        yield f"Found only in windows, which the figures below do not cover: {summary.from_windows:,}."
+    if summary.files_without_functions:
+        yield f"No function was found in {counted(summary.files_without_functions, 'file')}."
+    for reason, names in results.skipped.items():
+        shown = [] if reason in (IGNORED, EXCLUDED) else [spelt(name) for name in names[:_NAMES_SHOWN]]
+        examples = f" ({', '.join(shown)}{', ...' if len(names) > len(shown) else ''})" if shown else ""
+        yield f"Not scanned, {reason}: {len(names):,}{examples}."
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def trust(results: Results) -> Iterator[str]:
+    """Yields a paragraph for each kind of evidence that was used, which says how far to trust it."""
+    if results.summary.signatures:
+        yield (
+            f"The code was matched against {counted(results.summary.signatures, 'signature')} of known fixes. A match "
+            "shows that a fix is missing, and not that the flaw can be reached. Other flaws are not found this way."
+        )
+    if results.model:
+        yield " ".join(results.model.sentences())
+
+
+def origin(fix: Fix) -> str:
+    """Says where a fix was made. It is empty for a fix that a federation shared."""
+    place = " ".join(filter(None, (fix.project and f"in {fix.project}", fix.commit and f"by {fix.commit}")))
+    return f"fixed {place}" if place else ""
+
+
+def advisory_link(name: str) -> str | None:
+    """Returns the public page of a CVE or of a GitHub advisory."""
+    if re.fullmatch(r"CVE-\d+-\d+", name):
+        return f"https://www.cve.org/CVERecord?id={name}"
+    return f"https://github.com/advisories/{name}" if re.fullmatch(r"GHSA(-[0-9a-z]{4}){3}", name) else None

@@ -1,0 +1,119 @@
+"""Known fixes are evidence that a function is code which a named fix repaired, and that the fix is not in it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from difflib import unified_diff
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from fedvul.analysis.c.outline import Outline
+from fedvul.analysis.regions import region_spans
+from fedvul.core.cache import CachedValues
+from fedvul.core.pool import parallel_map
+from fedvul.core.progress import track
+from fedvul.data.fixes.index import SignatureIndex
+from fedvul.data.fixes.matching import Match, Unit
+from fedvul.data.fixes.pairs import FixPair
+from fedvul.data.fixes.signature import Signature
+from fedvul.data.fixes.signature_set import SignatureSet
+from fedvul.data.fixes.sources import read_fixes
+from fedvul.scan.definitions import Definition, Located, region_definitions
+from fedvul.scan.findings import Evidence, Fix, evidence_id
+from fedvul.scan.options import KNOWN_FIX
+from fedvul.scan.tree import Source
+
+_LONGEST_CHANGE = 60  # lines
+
+
+class Sighting(NamedTuple):
+    """The code of a signature was seen here, with its flaw or with its fix."""
+
+    place: Located
+    signature: Signature
+    match: Match
+
+
+class KnownFixes:
+    def __init__(self, files: Sequence[Path], use_cache: bool) -> None:
+        parts = [read_fixes(file, use_cache=use_cache) for file in files]
+        self.signatures = SignatureSet.joined([part.signatures for part in parts])
+        self._pairs: dict[tuple[str, str, str], list[FixPair]] = defaultdict(list)
+        for pair in (pair for part in parts for pair in part.pairs):
+            self._pairs[pair.project, pair.commit, pair.path].append(pair)
+        self._cache = CachedValues("scan", [part.signatures.digest for part in parts] if use_cache else None)
+
+    def sightings(self, sources: Sequence[Source], parses: Sequence[list[Definition]]) -> Iterator[Sighting]:
+        """Takes files, and the functions of each."""
+        functions = {source.text: parse for source, parse in zip(sources, parses, strict=True)}
+
+        def match_all(texts: list[str]) -> Iterator[list[tuple[Definition, int, Match]]]:
+            index = self._index  # It is built before the workers are forked, and they share it.
+            matches = parallel_map(lambda at: _matches(index, texts[at], functions[texts[at]]), range(len(texts)))
+            return track(matches, "Matching known fixes", len(texts))
+
+        found = self._cache.fetch("matches", [source.text for source in sources], match_all)
+        for source, matches in zip(sources, found, strict=True):
+            for definition, row, match in matches:
+                yield Sighting(Located.within(source, Definition(*definition)), self.signatures[row], Match(*match))
+
+    def evidence(self, sightings: Sequence[Sighting]) -> Iterator[tuple[Located, Evidence]]:
+        """Takes the sightings of a whole scan, since one function's fix can speak for another's."""
+        return ((flaw.place, self._evidence(flaw)) for flaw in _flaws_among(sightings))
+
+    def _evidence(self, sighting: Sighting) -> Evidence:
+        place, signature, match = sighting
+        origin = (signature.project or None, signature.commit or None, signature.path or None)
+        fix = Fix(signature.problem, *origin, round(match.closeness, 3), self._change(signature))
+        reason = f"This is a {match.closeness:.0%} match of code that {_named(signature)} repaired, without that fix."
+        lines, cwe = place.excerpts(line - 1 for line in match.lines), next(iter(signature.cwes), None)
+        return Evidence(
+            evidence_id(place.id, fix.problem), KNOWN_FIX, reason, cwe, list(signature.ids), None, lines, fix
+        )
+
+    @cached_property
+    def _index(self) -> SignatureIndex:
+        return SignatureIndex(self.signatures)
+
+    def _change(self, signature: Signature) -> list[str] | None:
+        for pair in self._pairs.get((signature.project, signature.commit, signature.path), ()):
+            if (
+                pair.ids[:1] == signature.ids[: len(pair.ids[:1])]
+                and Outline(pair.flawed, pair.is_region).keys == signature.shapes
+            ):
+                lines = list(unified_diff(pair.flawed.splitlines(), pair.fixed.splitlines(), n=1, lineterm=""))[2:]
+                rest = len(lines) - _LONGEST_CHANGE
+                return [*lines[:_LONGEST_CHANGE], f"@@ {rest:,} more lines @@"] if rest > 1 else lines
+        return None
+
+
+def _flaws_among(sightings: Sequence[Sighting]) -> list[Sighting]:
+    """Returns the closest sighting of each problem in each flawed function."""
+    main = [(one.signature.problem, one.match.is_flawed) for one in sightings if not one.signature.is_minor]
+    repaired = {problem for problem, is_flawed in main if not is_flawed} - {
+        problem for problem, is_flawed in main if is_flawed
+    }
+    closest: dict[tuple[str, str], Sighting] = {}
+    # A problem can have several signatures of one function, such as one for each branch. The closest one decides.
+    for one in sorted(sightings, key=lambda one: (-one.match.closeness, not one.match.is_flawed)):
+        closest.setdefault((one.place.id, one.signature.problem), one)
+    return [
+        one
+        for one in closest.values()
+        if one.match.is_flawed and not (one.signature.is_minor and one.signature.problem in repaired)
+    ]
+
+
+def _matches(index: SignatureIndex, text: str, functions: list[Definition]) -> list[tuple[Definition, int, Match]]:
+    spans = region_spans(text, [(one.name, one.start, one.end) for one in functions]) if index.has_regions else []
+    wanted = [span for span in spans if index.has_region(span[0])]
+    places = [*functions, *(region_definitions(text, wanted) if wanted else ())]
+    units = [Unit(one.name, text[one.start : one.end], at >= len(functions)) for at, one in enumerate(places)]
+    return [(places[at], row, match) for at, row, match in index.matches(units)]
+
+
+def _named(signature: Signature) -> str:
+    project = f" in {signature.project}" if signature.project else ""
+    if signature.ids:
+        return f"the fix of {signature.problem}{project}"
+    return f"the change {signature.problem}{project}" if signature.commit else f"a known fix{project}"
