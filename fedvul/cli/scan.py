@@ -14,7 +14,7 @@ from fedvul.core.errors import InputError, suggest
 if TYPE_CHECKING:
     from fedvul.scan.report import Report
 
-_FORMATS = ("text", "json", "sarif")
+_FORMATS = ("text", "json", "sarif", "html")
 _TOP_ON_A_SCREEN = 20
 
 Patterns = list[str] | None
@@ -28,7 +28,8 @@ def scan(
         str | None, typer.Option(metavar="KINDS", help="known-fix, model or all. By default, each that has its input.")
     ] = None,
     form: Annotated[
-        str | None, typer.Option("--format", help="text, json or sarif. By default --output's extension, or text.")
+        str | None,
+        typer.Option("--format", help="text, json, sarif or html. By default --output's extension, or text."),
     ] = None,
     output: Annotated[Path | None, typer.Option(help="Write to this file, not to standard output.")] = None,
     include: Annotated[Patterns, typer.Option(help="Scan only what matches; as in .gitignore. Repeatable.")] = None,
@@ -84,7 +85,7 @@ def scan(
     given = exported(user_path(model), options, pretrained, device, plugins or ()) if model else GivenModel()
     report = scanner.scan(paths, options, given)
     color = not output and _wants_color()
-    content = report.text(color) if form == "text" else report.json() if form == "json" else report.sarif()
+    content = report.text(color) if form == "text" else getattr(report, form)()
     if output:
         write_bytes(output, f"{content}\n".encode())
         log.info("Findings: %s, written to %s", f"{report.summary.findings:,}", output)

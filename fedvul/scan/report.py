@@ -1,4 +1,4 @@
-"""A scan's report is written as text, JSON or SARIF, and the last two are read back as a baseline."""
+"""A scan's report is written as text, HTML, JSON or SARIF, and the last two are read back as a baseline."""
 
 import json
 from dataclasses import asdict
@@ -35,6 +35,12 @@ class Report(Results):
 
     def sarif(self) -> str:
         return to_sarif(self, FORMAT_VERSION)
+
+    def html(self) -> str:
+        """Returns one page that opens offline, in which a reviewer can filter and sort the findings."""
+        from fedvul.scan.formats.html import to_html  # The other formats do without Jinja.
+
+        return to_html(self)
 
 
 def baseline_ids(path: Path) -> set[str]:
