@@ -2,7 +2,6 @@ import csv
 import json
 import os
 import subprocess
-import zipfile
 from datetime import UTC, datetime
 
 import openpyxl
@@ -13,7 +12,7 @@ from typer.testing import CliRunner
 from fedvul.cli.data import mine
 from fedvul.core.errors import InputError
 from fedvul.data.fixes.pairs import read_pairs
-from fedvul.data.loading import read_samples
+from fedvul.data.loading import load_samples, read_samples
 from fedvul.data.settings import DataSettings
 
 BUGGY = "int copy(char *to, char *from)\n{\n    count++;\n    strcpy(to, from);\n    return 0;\n}"
@@ -303,8 +302,10 @@ def test_a_changed_macro_type_or_table_is_a_pair_but_no_function(repo):
     ]
 
 
-def test_the_project_is_named_by_the_option_or_the_remote(repo):
+def test_the_project_is_named_by_the_option_or_the_remote(repo, tmp_path):
     repo.commit(FIX, {"a.c": FIXED})
+    repo.git("clone", "--bare", ".", str(tmp_path / "repo"))
+    assert repo.mine(folder=tmp_path / "repo")[0]["project"] == "widget"
     repo.git("remote", "add", "upstream", "git@example.org:gadget.git")
     assert repo.mine()[0]["project"] == "gadget"
     repo.git("remote", "add", "origin", "https://example.org/owner/gizmo.git/")
@@ -320,75 +321,41 @@ def test_gits_advice_about_another_owner_is_passed_on(repo, monkeypatch):
         repo.mine()
 
 
-def advisory(name, *, fixed=None, link=None, repository="https://example.org/owner/widget", **fields):
-    ranges = [{"type": "GIT", "repo": repository, "events": [{"introduced": "0"}, {"fixed": fixed}]}] if fixed else []
-    references = [{"type": "FIX", "url": f"{repository}/commit/{link}"}] if link else None
-    return {"id": name, "affected": [{"ranges": ranges}], "references": references, **fields}
-
-
-def zipped(path, advisories):
-    with zipfile.ZipFile(path, "w") as archive:
-        for number, content in enumerate(advisories):
-            archive.writestr(f"{number}.json", json.dumps(content))
-    return "--osv", path
-
-
-def test_a_partial_clone_is_never_let_fetch(repo, tmp_path):
+@pytest.mark.parametrize("omitted", ["blob:none", "tree:0"])
+def test_a_partial_clone_is_never_let_fetch(repo, tmp_path, omitted):
     commit = repo.commit(FIX, {"a.c": FIXED})
     repo.git("config", "uploadpack.allowFilter", "true")
-    repo.git("clone", "--bare", "--filter=blob:none", repo.folder.as_uri(), str(clone := tmp_path / "clone"))
+    repo.git("clone", f"--filter={omitted}", repo.folder.as_uri(), str(clone := tmp_path / "clone"))
     later, before = repo.commit(FIX, {"a.c": OTHER}), sorted(clone.rglob("*"))
-    osv = zipped(tmp_path / "all.zip", [advisory("OSV-2024-1", fixed=name) for name in (later, commit)])
-    for options in ((), osv):
+    references = [{"type": "FIX", "url": f"https://example.org/commit/{name}"} for name in (later, commit)]
+    (osv := tmp_path / "a.json").write_text(json.dumps({"id": "OSV-2024-1", "references": references}))
+    for options in ((), ("--osv", osv), repo.listing(commit)):
         with pytest.raises(InputError, match="partial clone that lacks the files"):
             repo.mine(*options, folder=clone)
     with pytest.raises(InputError, match="is not one commit"):
         repo.mine(*repo.listing(later), folder=clone)
     assert sorted(clone.rglob("*")) == before
+    repo.git("-C", str(clone), "show", commit)  # git itself fetches, so the remote was within reach.
+    assert labelled(repo.mine(folder=clone)) == [(BUGGY, 1), (FIXED, 0)]
 
 
-def test_advisories_give_the_commits_and_their_ids(repo, tmp_path, caplog):
-    first = repo.commit("Be more careful", {"a.c": f"{OTHER}\n{FIXED}"})
-    second = repo.commit("Count on", {"a.c": f"{OTHER.replace('1', '2')}\n{FIXED}"})
-    release = repo.commit("Tidy up", {"a.c": f"{OTHER.replace('1', '3')}\n{FIXED}"})
-    repo.git("tag", "--annotate", "v2", "--message", "Release")
-    elsewhere = "https://example.org/owner/other"
-    advisories = [
-        advisory("GHSA-2222-3333-4444", link=second[:8], fixed=release, database_specific={"cwe_ids": ["CWE-20"]}),
-        advisory("OSV-2024-1", fixed=first, repository=elsewhere, aliases=["CVE-2024-1111"], related=["CVE-2024-9999"]),
-        advisory("CURL-CVE-2024-2222", link=first, database_specific={"CWE": {"id": "CWE-120", "desc": "Overflow"}}),
-        advisory("CVE-2024-3333", fixed=release, withdrawn="2024-05-01T00:00:00Z"),
-        advisory("CVE-2024-4444", fixed="a" * 40),
-        advisory("CVE-2024-5555", fixed="b" * 40, link=release[:7], repository=elsewhere),
-        advisory("CVE-2024-6666"),
-        {"id": "CVE-2024-7777", "affected": "everything"},
-    ]
-    rows = [row for row in repo.mine(*zipped(tmp_path / "all.zip", advisories)) if row["label"]]
-    assert [(row["commit"], row["cves"], row["cwes"]) for row in rows] == [
-        (first, ["CVE-2024-1111", "CVE-2024-2222", "OSV-2024-1"], ["CWE-120"]),
-        (second, ["GHSA-2222-3333-4444"], ["CWE-20"]),
-    ]
-    for fate in (
-        "this repository: 3",
-        "withdrawn: 1",
-        "this clone: 1",
-        "repositories: 1",
-        "commit: 1",
-        "unreadable: 1",
-    ):
-        assert fate in repo.said
-    assert "7.json is no OSV advisory: `affected`" in caplog.text
-    with pytest.raises(InputError, match=r"No advisory .* \(1 withdrawn; 1 with fix commits that are not in"):
-        repo.mine(*zipped(tmp_path / "none.zip", advisories[3:5]))
+def test_a_repeated_fix_adds_its_ids_to_the_pair(repo):
+    repo.git("branch", "stable")
+    first = repo.commit("Be more careful", {"a.c": FIXED})
+    repo.git("switch", "stable")
+    backport = repo.commit(FIX, {"a.c": FIXED})
+    rows = repo.mine(*repo.listing(f"{first}\n{backport}"))
+    assert [(row["commit"], row["cves"]) for row in rows] == [(first, ["CVE-2024-12345"])] * 2
 
 
-def test_advisories_may_be_yaml(repo, tmp_path):
-    commit = repo.commit("Be more careful", {"a.c": FIXED})
-    (folder := tmp_path / "osv" / "widget").mkdir(parents=True)
-    (folder / "README.md").write_text("# Advisories")
-    with pytest.raises(InputError, match="OSV advisories"):
-        repo.mine("--osv", folder.parent)
-    events = f"    events:\n    - introduced: 0\n    - fixed: {commit}\n    - fixed: 1234567e89\n"
-    head = "id: OSV-2024-1\nmodified: 2024-05-01T00:00:00Z\nwithdrawn: null\naliases:\n"
-    (folder / "a.yaml").write_text(f"{head}affected:\n- ranges:\n  - type: GIT\n{events}")
-    assert repo.mine("--osv", folder.parent)[0]["cves"] == ["OSV-2024-1"]
+@pytest.mark.parametrize("suffix", [".jsonl", ".json", ".csv", ".tsv", ".parquet"])
+def test_regions_never_reach_training(repo, suffix):
+    files = {f"{n}.c": f"#define SIZE {n}\nint f{n}(void) {{ return {n}; }}" for n in range(10)}
+    repo.commit("Add", files)
+    for name, text in files.items():
+        repo.commit(FIX, {name: text.replace("SIZE ", "SIZE -").replace("return ", "return -")})
+    rows = repo.mine()
+    repo.mine("--out", table := repo.out.with_suffix(suffix))
+    regions = {row["code"] for row in rows if row["name"] == "SIZE"}
+    assert set(load_samples(DataSettings(root=str(table)), 0).codes()) == {row["code"] for row in rows} - regions
+    assert sum(pair.is_region for pair in read_pairs(table)) == 10

@@ -90,6 +90,9 @@ def _write_repository(folder, samples):
     repository.commit("Start", {name: text for number in range(30) for name, text in file(number, "p").items()})
     fixes = [repository.commit(f"Fix CVE-2024-{1000 + number}", file(number, "p && p")) for number in range(30)]
     (folder / "fixes.txt").write_text("\n".join(fixes))
+    ranges = [{"type": "GIT", "events": [{"fixed": fix} for fix in fixes]}]
+    _write_lines(folder / "advisories/OSV-2024-1.json", [{"id": "OSV-2024-1", "affected": [{"ranges": ranges}]}])
+    repository.git("format-patch", "-30", "--output-directory", str((folder / "patches").absolute()))
 
 
 def _write_lines(path, rows):

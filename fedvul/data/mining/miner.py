@@ -11,12 +11,15 @@ from typing import Any
 
 from fedvul.analysis.sources import language_of
 from fedvul.core.errors import InputError
+from fedvul.data.advisory_ids import cves_first
 from fedvul.data.mining.changes import Definition, changed_lines
 from fedvul.data.mining.edits import Edit
 from fedvul.data.samples import REGION
 
 Row = dict[str, Any]
 Pair = tuple[Definition, Definition]
+#: It holds the advisory ids of each pair, by the fingerprints of its two sides.
+Seen = dict[tuple[bytes, bytes], list[str]]
 
 
 @dataclass
@@ -32,14 +35,14 @@ def mine_edits(edits: Iterable[Edit], project: str, wide: int, drop_flagged: boo
     functions: list[tuple[bytes, Row]] = []
     regions: list[tuple[bytes, Row]] = []
     untouched: dict[bytes, Row] = {}
-    seen: set[tuple[bytes, bytes]] = set()
+    seen: Seen = {}
     for edit in edits:
         comparison, changed_regions = edit.compared()
-        fresh, count = _fresh(comparison.changed, seen)
-        fresh_regions, region_count = _fresh(changed_regions, seen)
+        fresh, count = _fresh(comparison.changed, edit, seen)
+        fresh_regions, region_count = _fresh(changed_regions, edit, seen)
         if not fresh and not fresh_regions:
             repeats = count or region_count
-            skipped["repeating another fix" if repeats else "changing no C or C++ code beyond its layout"] += 1
+            skipped["repeating another fix" if repeats else "changing no existing C or C++ code beyond its layout"] += 1
             continue
         time = "" if edit.time is None else datetime.fromtimestamp(edit.time, UTC).isoformat()
         shared = {"project": project, "commit": edit.commit, "time": time, "cves": list(edit.ids), "flags": []}
@@ -57,6 +60,9 @@ def mine_edits(edits: Iterable[Edit], project: str, wide: int, drop_flagged: boo
             f"None of the commits or patches gives a pair ({reasons or 'all merge or revert'}). Choose others."
         )
 
+    for paired in (functions, regions):
+        for (old, flawed), (new, fixed) in zip(paired[::2], paired[1::2], strict=True):
+            flawed["cves"] = fixed["cves"] = list(cves_first(seen[old, new]))
     for fingerprint, _ in functions:
         untouched.pop(fingerprint, None)  # one fix left it alone, but another changed it
     mined.conflicts = _flag_conflicts(functions)
@@ -67,11 +73,12 @@ def mine_edits(edits: Iterable[Edit], project: str, wide: int, drop_flagged: boo
     return mined
 
 
-def _fresh(changed: list[Pair], seen: set[tuple[bytes, bytes]]) -> tuple[list[Pair], int]:
+def _fresh(changed: list[Pair], edit: Edit, seen: Seen) -> tuple[list[Pair], int]:
     """Returns the pairs that are new, and counts all. A cherry-pick, or a merge beside its commits, repeats a pair."""
     pairs = {(old.fingerprint, new.fingerprint): (old, new) for old, new in changed}
     fresh = [pair for key, pair in pairs.items() if key not in seen]
-    seen.update(pairs)
+    for key in pairs:
+        seen.setdefault(key, []).extend(edit.ids)  # It may be the repeat that names the advisory.
     return fresh, len(pairs)
 
 

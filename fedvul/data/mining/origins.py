@@ -17,6 +17,9 @@ from fedvul.data.mining.replay import replay
 from fedvul.data.mining.repository import Repository
 from fedvul.data.mining.series import read_series
 
+#: A message names at most so many patches.
+_SHOWN = 20
+
 
 class Origin(NamedTuple):
     project: str
@@ -82,6 +85,13 @@ def from_patches(tree: Path, folder: Path, pattern: str | None, exclude: list[st
             edits.append(Edit(patch.name, patch.name, patch.time, patch.ids, patch.cwes, step.files))
         else:
             skipped["naming no advisory (--pattern takes more)"] += 1
+    if others := [
+        patch.name for patch, step, is_fix in zip(patches, steps, chosen, strict=True) if step.files and not is_fix
+    ]:
+        log.info(
+            "These patches change C or C++ files but name no advisory: %s.",
+            ", ".join(others[:_SHOWN]) + (", ..." if others[_SHOWN:] else ""),
+        )
     summary = f"Patches: {len(patches):,}"
     if applied := sum(step.was_applied for step in steps):
         summary += f", of which {applied:,} were in the tree already"

@@ -6,12 +6,12 @@ A commit belongs to a repository if its hash is there, so a mirror or a fork is 
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, StringConstraints, ValidationError
 
 from fedvul.core.errors import InputError, first_line
 from fedvul.core.progress import log, track
@@ -25,6 +25,9 @@ _HASH = re.compile(r"[0-9a-f]{7,64}")
 #: A shorter hash may match by chance, so its address must name the repository too.
 _SURE_HASH = 12
 _USED = "with a fix in this repository"
+_RELEASED = "with only a tagged commit, which may be the release and not the fix"
+
+_Type = Annotated[str, StringConstraints(strip_whitespace=True, to_upper=True, pattern="^[A-Za-z_]*$")]
 
 
 class _Yaml(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
@@ -39,7 +42,7 @@ class _Event(BaseModel):
 
 
 class _Range(BaseModel):
-    type: str = ""
+    type: _Type = ""
     repo: str | None = None
     events: list[_Event] | None = None
 
@@ -50,7 +53,7 @@ class _Affected(BaseModel):
 
 
 class _Reference(BaseModel):
-    type: str = ""
+    type: _Type = ""
     url: str = ""
 
 
@@ -58,6 +61,7 @@ class _Record(BaseModel):
     """This is the part of the OSV schema that mining reads."""
 
     id: str
+    modified: str | None = None
     aliases: list[str] | None = None
     withdrawn: str | None = None
     affected: list[_Affected] | None = None
@@ -65,37 +69,46 @@ class _Record(BaseModel):
     database_specific: dict[str, Any] | None = None
 
 
+class _Link(NamedTuple):
+    hash: str  # which may be abbreviated
+    address: str
+    is_reference: bool  # and not the event of a range
+
+
 class _Advisory(NamedTuple):
-    names: tuple[str, ...]  # its id and aliases
+    ids: tuple[str, ...]  # its own and its aliases
     cwes: tuple[str, ...]
-    hashes: dict[str, bool]  # each with whether its address names this repository
+    links: tuple[_Link, ...]
+    is_withdrawn: bool
+    modified: str
 
 
 def advised_fixes(repository: Repository, path: Path, project: str | None) -> tuple[list[Fix], Counter[str]]:
     """Returns the fix commits that are in the repository, oldest first, and counts the advisories by their fate."""
     names = "|".join(re.escape(name) for name in (repository.name, project) if name)
     is_ours = re.compile(rf"[/:=](?:{names})(?:\.git)?(?:$|[/;?])", re.IGNORECASE).search
-    counts, advisories = Counter[str](), []
-    for record in _records(path, counts):
-        hashes: dict[str, bool] = defaultdict(bool)
-        for name, address in _named_commits(record):
-            hashes[name] |= bool(is_ours(address))
-        if record.withdrawn or not hashes:
-            counts["withdrawn" if record.withdrawn else "naming no fix commit"] += 1
-        else:
-            advisories.append(_Advisory((record.id, *(record.aliases or ())), _cwes(record), hashes))
-
-    wanted = {name for each in advisories for name, ours in each.hashes.items() if ours or len(name) >= _SURE_HASH}
-    found, releases = repository.full_ids(wanted), repository.tagged()
+    counts = Counter[str]()
+    advisories = _latest(_records(path, counts))
+    links = (link for advisory in advisories for link in advisory.links)
+    found = repository.full_ids({link.hash for link in links if len(link.hash) >= _SURE_HASH or is_ours(link.address)})
+    tagged, aliases = repository.tagged(), _aliases(advisories)
     known: dict[str, tuple[list[str], list[str]]] = defaultdict(lambda: ([], []))
     for advisory in advisories:
-        commits = [found[name] for name in advisory.hashes if name in found]
-        absent = "with fix commits that are not in this clone" if any(advisory.hashes.values()) else None
-        counts[_USED if commits else absent or "for other repositories"] += 1
+        here = [link for link in advisory.links if link.hash in found and not advisory.is_withdrawn]
         # A `fixed` event is often the first release that has the fix, whose own commit is about something else.
-        for commit in [commit for commit in commits if commit not in releases] or commits:
-            known[commit][0].extend(own for name in advisory.names for own in advisory_ids(name) or (name,))
-            known[commit][1].extend(advisory.cwes)
+        sure = [link for link in here if link.is_reference or found[link.hash] not in tagged]
+        for link in sure or here:
+            ids, cwes = known[found[link.hash]]
+            ids += (*advisory.ids, *(alias for name in advisory.ids for alias in aliases.get(name, ())))
+            cwes += advisory.cwes
+        if here:
+            counts[_USED if sure else _RELEASED] += 1
+        elif advisory.is_withdrawn or not advisory.links:
+            counts["withdrawn" if advisory.is_withdrawn else "naming no fix commit"] += 1
+        elif any(is_ours(link.address) for link in advisory.links):
+            counts["with fix commits that are not in this clone"] += 1
+        else:
+            counts["for other repositories"] += 1
     if not known:
         fates = "; ".join(f"{count:,} {fate}" for fate, count in counts.items())
         raise InputError(
@@ -104,6 +117,29 @@ def advised_fixes(repository: Repository, path: Path, project: str | None) -> tu
         )
     fixes = [Fix.of(commit, *known[name]) for name in known for commit in repository.commits(name, "--no-walk")]
     return sorted(fixes, key=lambda fix: fix.commit.time), counts
+
+
+def _latest(records: Iterable[_Record]) -> Collection[_Advisory]:
+    """Of the records that share an id, the schema makes the one that was modified last authoritative."""
+    latest: dict[str, _Advisory] = {}
+    for record in records:
+        modified = (record.modified or "").removesuffix("Z")  # Times in UTC then sort as text.
+        if record.id not in latest or modified >= latest[record.id].modified:
+            ids = tuple(own for name in (record.id, *(record.aliases or ())) for own in advisory_ids(name) or (name,))
+            latest[record.id] = _Advisory(ids, _cwes(record), tuple(_links(record)), bool(record.withdrawn), modified)
+    return latest.values()
+
+
+def _aliases(advisories: Iterable[_Advisory]) -> dict[str, list[str]]:
+    """Maps each id to those that any record lists with it, since an alias holds both ways."""
+    aliases: dict[str, list[str]] = defaultdict(list)
+    for advisory in advisories:
+        # A record with several CVEs is a bundle of different flaws.
+        is_bundle = len({name for name in advisory.ids if name.startswith("CVE-")}) > 1
+        if advisory.ids[1:] and not is_bundle and not advisory.is_withdrawn:
+            for name in advisory.ids:
+                aliases[name].extend(advisory.ids)
+    return aliases
 
 
 def _records(path: Path, counts: Counter[str]) -> Iterator[_Record]:
@@ -143,16 +179,15 @@ def _cause(error: Exception) -> str:
     return f"`{'.'.join(map(str, first['loc']))}`: {first['msg']}" if first["loc"] else "it is no object with an `id`"
 
 
-def _named_commits(record: _Record) -> Iterator[tuple[str, str]]:
-    """Yields the hash of each fix commit, with the address that it comes with."""
+def _links(record: _Record) -> Iterator[_Link]:
     ranges = (each for affected in record.affected or () for each in affected.ranges or () if each.type == "GIT")
     for each in ranges:
         for event in each.events or ():
             if _HASH.fullmatch(name := (event.fixed or "").strip().lower()):
-                yield name, each.repo or ""
+                yield _Link(name, (each.repo or "").strip(), is_reference=False)
     for reference in record.references or ():
-        if reference.type == "FIX" and (link := COMMIT_LINK.match(reference.url)):
-            yield link[1].lower(), reference.url
+        if reference.type == "FIX" and (link := COMMIT_LINK.match(reference.url.strip())):
+            yield _Link(link[1].lower(), link.string, is_reference=True)
 
 
 def _cwes(record: _Record) -> tuple[str, ...]:

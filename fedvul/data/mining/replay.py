@@ -46,7 +46,7 @@ def replay(folder: Path, patches: list[Patch], exclude: list[str]) -> list[Step]
     tree = _Tree(folder, exclude)
     recorded = _recorded_as_applied(folder, patches)
     guesses: dict[tuple[int, int, int], list[_Attempt]] = {}
-    for count in dict.fromkeys((recorded, 0, len(patches))):
+    for count in dict.fromkeys((recorded, 0, len(patches), tree.last_applied(patches))):
         attempts = tree.walk(patches[:count][::-1], True, count == recorded)[::-1] + tree.walk(patches[count:], False)
         unexpected = sum(attempt.undoes != (index < count) for index, attempt in enumerate(attempts))
         failed, fuzz = sum(bool(each.fault) for each in attempts), sum(each.fuzz for each in attempts)
@@ -59,7 +59,7 @@ def _recorded_as_applied(folder: Path, patches: list[Patch]) -> int:
     record, names = folder / ".pc" / "applied-patches", set()
     with suppress(OSError):
         names = set(lines_of(record.read_bytes()) if record.is_file() else ())
-    return max((count for count, patch in enumerate(patches, 1) if patch.name in names), default=0)
+    return max((count for count, patch in enumerate(patches, 1) if patch.file in names), default=0)
 
 
 def _step(patch: Patch, attempt: _Attempt) -> Step:
@@ -78,6 +78,11 @@ class _Tree:
     def __init__(self, folder: Path, exclude: list[str]) -> None:
         self._folder, self._exclude = folder.resolve(), exclude
         self._stored = cache(self._read)
+
+    def last_applied(self, patches: list[Patch]) -> int:
+        """Returns the number of the last patch that can be undone exactly, which is likely the last one applied."""
+        attempts = ((count, self._attempt(patches[count - 1], {}, True)) for count in range(len(patches), 0, -1))
+        return next((count for count, attempt in attempts if attempt.after and not attempt.fuzz), 0)
 
     def walk(self, patches: list[Patch], undoes: bool, is_certain: bool = False) -> list[_Attempt]:
         """Applies or undoes each patch in turn. One that does not fit changes nothing."""

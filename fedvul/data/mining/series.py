@@ -1,6 +1,8 @@
 """Patches come in the order of a quilt `series` file, or else of their names, and say what they fix."""
 
+import email.policy
 import re
+from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
@@ -12,23 +14,38 @@ from fedvul.data.mining.diffs import BadPatch, Diff, parse_patch
 from fedvul.data.mining.fixes import cwes_in
 from fedvul.data.tables.cells import parse_time
 
-_SUFFIXES = (".patch", ".diff", ".dpatch")
+_SUFFIXES = (".patch", ".diff", ".dpatch", ".mbox")
 _MAX_PATCH = 4 * MAX_RECORD
 _SERIES_LINE = re.compile(r"\s*(?P<name>[^\s#]\S*)(?P<options>(?:\s+[^\s#]\S*)*)(?:\s+#(?P<comment>.*))?\s*")
 _OPTION = re.compile(r"-p(\d{1,2})|-pab|(-R)")
 _DATE = re.compile(r"^(?:# ?)?(?:Date|AuthorDate|Last-Update):[ \t]*(.+)", re.IGNORECASE | re.MULTILINE)
+_MAIL = re.compile(r"From [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001")
+_SUBJECT = re.compile(r"(?<=^Subject: ).*(?:\n[ \t].*)*", re.MULTILINE)
 
 
 class Patch(NamedTuple):
-    name: str
-    description: str  # its path, its comment in the series, and its headers, whether DEP-3's or git's
+    file: str
+    title: str  # its path, and its comment in the series
+    header: str  # the text around its diffs, whether DEP-3's or git's
     diffs: list[Diff]
     strip: int | None  # the folders to drop from each path, as `patch -p` does; None if nothing says
     fault: str = ""  # why it cannot be read
+    mail: int = 0  # its number, if it is one of several in the file
+
+    @property
+    def name(self) -> str:
+        return f"{self.file}#{self.mail}" if self.mail else self.file
+
+    @property
+    def description(self) -> str:
+        return f"{self.title}\n{self.header}"
 
     @property
     def ids(self) -> tuple[str, ...]:
-        return advisory_ids(self.description)
+        """git cuts a long file name short, even within an id, so the start of an id in the header is no id."""
+        whole = advisory_ids(self.header)
+        ids = advisory_ids(self.description)
+        return tuple(name for name in ids if name in whole or not any(other.startswith(name) for other in whole))
 
     @property
     def cwes(self) -> tuple[str, ...]:
@@ -54,7 +71,8 @@ def read_series(path: Path) -> tuple[list[Patch], bool]:
                 series = next(file for file in files if file.where == inner[0])
                 patches = _listed(series, named)
             else:
-                patches = [_patch(file, file.name, f"{root.resolve().name}/{file.name}", None) for file in found]
+                top = root.resolve().name
+                patches = [patch for file in found for patch in _patches(file, file.name, f"{top}/{file.name}", None)]
     if not patches:
         raise InputError(f"{path} holds no patch. Give a folder with a `series` file, or with .patch or .diff files.")
     return patches, bool(series)
@@ -81,22 +99,38 @@ def _listed(series: File, named: dict[str, File]) -> list[Patch]:
             if not (option := _OPTION.fullmatch(word)):
                 raise InputError(f"{where}: {word[:40]!r} is no option of a series. Only -pN and -R are.")
             strip, is_reversed = int(option[1] or strip), is_reversed or bool(option[2])
-        patch = _patch(file, name, f"{name}\n{entry['comment'] or ''}", strip)
-        patches.append(patch._replace(diffs=[diff.reversed() for diff in patch.diffs[::-1]]) if is_reversed else patch)
+        found = _patches(file, name, f"{name}\n{entry['comment'] or ''}", strip)
+        if is_reversed:
+            found = [patch._replace(diffs=[diff.reversed() for diff in patch.diffs[::-1]]) for patch in found[::-1]]
+        patches += found
     return patches
 
 
-def _patch(file: File, name: str, said: str, strip: int | None) -> Patch:
+def _patches(file: File, name: str, title: str, strip: int | None) -> list[Patch]:
+    """A file is one patch, unless its mails name different advisories. Several mails often make up one fix."""
+
+    def patch(lines: list[str], mail: int = 0) -> Patch:
+        prose, diffs = parse_patch(lines)
+        # git folds a long subject, and encodes one that is not ASCII.
+        header = _SUBJECT.sub(lambda subject: email.policy.default.header_fetch_parse("Subject", subject[0]), prose)
+        return Patch(name, title, header, diffs, strip, mail=mail)
+
     with file.binary() as stream:
         content = stream.read(_MAX_PATCH + 1)
     try:
         if len(content) > _MAX_PATCH:
             raise BadPatch(f"it is over {_MAX_PATCH >> 20} MiB")
-        lines = lines_of(content)
-        prose, diffs = parse_patch(lines)
-        # git's diff of a mode or of a binary file has no hunk, and quilt lets a patch be empty.
-        if not diffs and any(map(str.strip, lines)) and not any(line.startswith("diff --git") for line in lines):
+        whole = patch(lines := lines_of(content))
+        starts = [number for number, line in enumerate(lines) if _MAIL.fullmatch(line)]
+        # git's cover letter and its diff of a mode or of a binary file have no hunk, and quilt lets a patch be empty.
+        is_from_git = starts or any(line.startswith("diff --git") for line in lines)
+        if not whole.diffs and not is_from_git and any(map(str.strip, lines)):
             raise BadPatch("it holds no unified diff")
+        if starts[1:] and not advisory_ids(title):
+            spans = pairwise((0, *starts[1:], len(lines)))
+            mails = [patch(lines[start:end], number) for number, (start, end) in enumerate(spans, 1)]
+            if len({frozenset(mail.ids) for mail in mails if mail.ids}) > 1:
+                return mails
     except BadPatch as error:
-        return Patch(name, said, [], strip, str(error))
-    return Patch(name, f"{said}\n{prose}", diffs, strip)
+        return [Patch(name, title, "", [], strip, str(error))]
+    return [whole]

@@ -3,6 +3,7 @@ import gzip
 import json
 import shutil
 import subprocess
+from itertools import pairwise
 
 import pytest
 import typer
@@ -45,6 +46,17 @@ class Package:
     def apply(self, name, *options):
         command = ["patch", "-p1", *options, "--force", "--no-backup-if-mismatch", "--input", self.patches / name]
         subprocess.run(command, cwd=self.tree, check=True, capture_output=True)
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=Tester", "-c", "user.email=tester@example.org", "-c", "commit.gpgsign=false"]
+        return subprocess.run(["git", *identity, *arguments], cwd=self.tree, check=True, capture_output=True).stdout
+
+    def commit(self, message, files, gone=()):
+        self.write(self.tree, files)
+        for name in gone:
+            (self.tree / name).unlink()
+        self.git("add", "--all")
+        self.git("commit", "--message", message)
 
     def mine(self, *options, patches=None):
         before = {path: path.read_bytes() for path in self.tree.rglob("*") if path.is_file()}
@@ -92,6 +104,14 @@ def test_a_series_gives_the_same_rows_however_much_of_it_is_applied(package, is_
         assert f"of which {count} were in the tree" in package.said
 
 
+@pytest.mark.parametrize("applied", range(5))
+def test_patches_of_one_line_are_found_applied_with_no_record_of_it(package, applied):
+    texts = [FIRST.replace("strcpy", f"copy{number}") for number in range(5)]
+    package.write(package.patches, {f"{number}.patch": diff(*pair) for number, pair in enumerate(pairwise(texts))})
+    package.write(package.tree, {"src/a.c": texts[applied]})
+    assert package.mine() == [(*pair, ()) for pair in pairwise(texts)]
+
+
 @needs_patch
 def test_fuzz_is_taken_both_ways(package):
     package.write(package.patches, {"CVE-2024-1111.diff": diff(FIRST, FIRST.replace("strcpy", "move"))})
@@ -112,18 +132,8 @@ def test_a_folder_is_taken_in_name_order_with_any_depth_of_paths_and_any_line_en
 
 
 @pytest.mark.parametrize("is_applied", [False, True])
-def test_gits_patches_may_rename_add_and_delete_files(package, tmp_path, is_applied):
-    def git(*arguments):
-        identity = ["-c", "user.name=Tester", "-c", "user.email=tester@example.org", "-c", "commit.gpgsign=false"]
-        subprocess.run(["git", *identity, *arguments], cwd=package.tree, check=True, capture_output=True)
-
-    def commit(message, files, gone=()):
-        package.write(package.tree, files)
-        for name in gone:
-            (package.tree / name).unlink()
-        git("add", "--all")
-        git("commit", "--message", message)
-
+def test_gits_patches_may_rename_add_and_delete_files(package, is_applied):
+    git, commit = package.git, package.commit
     git("init")
     commit("Start", {"src/a.c": FIRST, "old.c": "int old(void) { return 0; }\n"})
     commit("Move", {"src/b c.c": FIRST, "new.h": "#define SIZE 8\n", "icon": b"\0"}, ["src/a.c", "old.c"])
@@ -137,6 +147,41 @@ def test_gits_patches_may_rename_add_and_delete_files(package, tmp_path, is_appl
         ("#define SIZE 8", "#define SIZE 9", ("CVE-2024-1111",)),
     ]
     assert [row["path"] for row in package.rows[:2]] == ["src/b c.c", "é.c"]
+
+
+@pytest.mark.parametrize("word", ["Bound", "Zoë"])
+def test_an_id_survives_gits_folding_of_subjects_and_shortening_of_names(package, caplog, word):
+    package.git("init")
+    package.commit("Start", {"src/a.c": FIRST})
+    for width in range(20, 70):
+        package.commit(f"{word} {'x' * width} CVE-2024-123456", {"src/a.c": FIRST.replace("a()", f"a({width})")})
+    package.git("format-patch", "-50", "--cover-letter", "--output-directory", package.patches)
+    assert any(path.stem.endswith("CVE-2024-1234") for path in package.patches.iterdir())
+    assert [ids for _, _, ids in package.mine()] == [("CVE-2024-123456",)] * 50
+    assert "does not apply" not in caplog.text
+
+
+@pytest.mark.parametrize("is_applied", [False, True])
+def test_the_mails_in_one_file_are_one_fix_unless_they_name_different_advisories(package, is_applied):
+    package.git("init")
+    package.commit("Start", {"src/a.c": FIRST})
+    for message, text in {"Tidy": TIDIED, "Fix CVE-2024-1111": FIXED, "Fix CVE-2024-2222": CHECKED}.items():
+        package.commit(message, {"src/a.c": text})
+    package.write(package.patches, {"all.mbox": package.git("format-patch", "-3", "--stdout")})
+    package.write(package.patches, {"two": package.git("format-patch", "-2", "--stdout", "HEAD~")})
+    package.git("switch", "--detach", "HEAD" if is_applied else "HEAD~3")
+    assert package.mine() == [(TIDIED, FIXED, ("CVE-2024-1111",)), (FIXED, CHECKED, ("CVE-2024-2222",))]
+    assert package.rows[0]["commit"] == "all.mbox#2"
+    package.write(package.tree, {"src/a.c": FIXED if is_applied else FIRST})
+    assert package.mine(patches=package.patches / "two") == [(FIRST, FIXED, ("CVE-2024-1111",))]
+
+
+def test_a_patch_that_names_no_advisory_is_followed_and_named_but_gives_no_pair(package, caplog):
+    patches = {"tidy": diff(FIRST, TIDIED), "docs": diff("a", "b", "README"), "fix": DEP_3 + diff(TIDIED, FIXED)}
+    package.write(package.patches, {"series": "\n".join(patches), **patches})
+    with caplog.at_level("INFO", "fedvul"):
+        assert package.mine() == [(TIDIED, FIXED, ("CVE-2024-2222",))]
+    assert "name no advisory: tidy." in caplog.text
 
 
 @pytest.mark.parametrize(
