@@ -1,11 +1,12 @@
-"""`fedvul fixes` makes the signatures by which a scan finds known flaws."""
+"""`fedvul fixes` makes the signatures by which a scan finds known flaws, and shows those that a site would share."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fedvul.cli.arguments import Columns, mapping_of, writable
+from fedvul.cli.arguments import Cfg, Columns, Words, mapping_of, writable
+from fedvul.core.errors import InputError
 
 app = typer.Typer(help="Turn known fixes into signatures, which hold no source text.", no_args_is_help=True)
 
@@ -28,3 +29,29 @@ def build(
     built = build_signatures(list(map(user_path, sources)), out, mapping_of("--columns", columns))
     problems = counted(len({signature.problem for signature in built}), "problem")
     print(printable(f"Wrote {counted(len(built), 'signature')} of {problems} to {out}."))
+
+
+@app.command(context_settings={"ignore_unknown_options": True})
+def preview(
+    overrides: Words = None,
+    cfg: Cfg = None,
+    out: Annotated[Path | None, typer.Option(help="Also write the signatures that would leave to this file.")] = None,
+) -> None:
+    """List the fixes that a site with this config would share, and those that it would keep. Nothing is sent."""
+    from fedvul.cli.tables import print_offer
+    from fedvul.config.checks import check
+    from fedvul.config.loading import load_config
+    from fedvul.data.fixes.packing import as_set
+    from fedvul.data.fixes.signature_set import is_signature_file
+    from fedvul.runtime.offers import Offers
+
+    out = out and writable("--out", out)
+    if out and out.is_file() and out.stat().st_size and not is_signature_file(out):
+        raise InputError(f"{out} exists and is no signature file, so it is not overwritten. Choose another name.")
+    check(config := load_config(cfg, overrides), may_refresh=True)
+    if not (offer := Offers(config).of_site()):
+        print("No signature would leave this site. To share fixes, set fixes.share to public or all.")
+        return
+    print_offer(offer)
+    if out:
+        as_set(offer.shared.values()).write(out)

@@ -101,6 +101,11 @@ def print_demo_scan(examples: Path, model: Path, report: "Report") -> None:
     command = shlex.join(["fedvul", "scan", str(examples), "--model", str(model), "--lines", "1"])
     print(f"\nThe federated model scans examples, whose comments mark the flawed functions:\n$ {printable(command)}\n")
     print(report.text(_wants_color()))
+    if {finding.file for finding in report.findings if finding.evidence[0].fix} == {"tlv_unpatched.c"}:
+        print(
+            "\nOne organisation fixed its copy of a synthetic parser, and shared only hashes of the fix. They find the\n"
+            "renamed copy in another's tlv_unpatched.c, and do not match tlv_patched.c, which has the fix."
+        )
 
 
 def _wants_color() -> bool:

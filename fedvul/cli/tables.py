@@ -1,5 +1,6 @@
 """Results are printed as tables on standard output."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,10 +11,15 @@ from rich.table import Table
 from rich.text import Text
 
 from fedvul.core.progress import printable
+from fedvul.data.fixes import SIGNATURE_FILE
+from fedvul.data.fixes.pairs import FixPair
+from fedvul.data.fixes.withholding import function_of
+from fedvul.handlers.protocol.fixes import Offer
 from fedvul.results.metrics.breakdowns import UNKNOWN_CWE
 from fedvul.results.metrics.fairness import aligned
 from fedvul.results.metrics.figures import STANDARD, Figures
 from fedvul.results.summary import Summary
+from fedvul.results.wording import counted
 from fedvul.runtime.lifecycle import Result
 from fedvul.scan.evaluation import Evaluation
 
@@ -35,6 +41,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]], numeric
 
 def print_result(result: Result) -> None:
     summary = Summary.model_validate(result.summary)
+    if not summary.rounds and summary.signatures is not None:
+        _print_refresh(result, summary)
+        return
     alone, clients = summary.val is None, summary.clients
     own = "own models, all clients" if summary.own_models == "pooled" else "mean of own models"
     title = summary.site or (own if alone else "all clients")
@@ -56,6 +65,8 @@ def print_result(result: Result) -> None:
         print(f"Exported {chosen}, chosen on validation, to {printable(result.model_dir)}")
     else:
         print("Each site has exported its own model. The server has none.")
+    if summary.signatures is not None:
+        print(f"It carries {counted(summary.signatures, 'signature')} of known fixes, which a scan with it looks for.")
     if result.report:
         print(f"Report: {printable(result.report)}")
     if summary.site:
@@ -70,6 +81,35 @@ def print_result(result: Result) -> None:
         f"{decimal(summary.bytes_up or 0)} up, {decimal(summary.bytes_down or 0)} down; "
         f"model {result.model_sha256[:12]}"
     )
+
+
+def _print_refresh(result: Result, summary: Summary) -> None:
+    model, file = (printable(shlex.quote(str(path))) for path in (result.model_dir, result.model_dir / SIGNATURE_FILE))
+    print(f"United {counted(summary.signatures or 0, 'signature')} of known fixes, and trained nothing.")
+    print(f"To scan with them alone: fedvul scan PATH --model {model}")
+    print(f"To put them in place of a trained model's own: cp {file} MODEL_FOLDER/")
+    if summary.site:
+        print(f"All that left this site is in {printable(result.outdir / 'sent.jsonl')}")
+
+
+def print_offer(offer: Offer) -> None:
+    """Prints a line for each pair, so that the output can be searched for an id."""
+    for pair, signature in offer.shared.items():
+        print(
+            printable(
+                f"leaves  {' '.join((*(signature.ids or [signature.problem]), *signature.cwes))}  {_origin(pair)}"
+            )
+        )
+    for pair, reason in offer.kept.items():
+        print(printable(f"stays   {' '.join(pair.ids) or '-'}  {_origin(pair)}  {reason}"))
+    shared, kept = counted(len(offer.shared), "signature"), counted(len(offer.kept), "pair")
+    print(f"{shared} would leave this site, and {kept} would stay. Nothing was sent.")
+    print("A signature holds hashes of code, public ids and CWEs. What is in parentheses does not leave as text.")
+
+
+def _origin(pair: FixPair) -> str:
+    commit = pair.commit[:12] if pair.commit.isalnum() else pair.commit
+    return f"({', '.join(filter(None, (function_of(pair), pair.path, commit)))})"
 
 
 def print_comparison(results: dict[str, Result]) -> None:

@@ -7,15 +7,18 @@ from fedvul.core.errors import InputError
 from fedvul.data.partitions import make_splitter
 from fedvul.handlers.method import METHODS, Method, Needs, check_composition
 from fedvul.handlers.personal.base import personal_methods
+from fedvul.handlers.protocol.fixes import sharing_among
 from fedvul.models.tasks.detection import Detection
 
 
-def check(config: Config) -> None:
+def check(config: Config, may_refresh: bool = False) -> None:
+    """With `may_refresh`, a run may have no rounds, and only unite the sites' fixes."""
     methods, scheme = config.make_methods(), config.make_scheme()
     model = config.make_model()
     model.check(scheme)
     _check_fit(config)
-    if config.federate.total_round_num < len(model.stages):
+    _check_sharing(config, methods, may_refresh)
+    if 0 < config.federate.total_round_num < len(model.stages):
         raise InputError(f"model.type {model.name} has {len(model.stages)} stages. Raise federate.total_round_num.")
     for name in config.federate.method:
         if (method := METHODS.get(name)).is_companion:
@@ -49,6 +52,23 @@ def _check_fit(config: Config) -> None:
     for key in ("model.input_shape", "model.out_channels"):
         if config[key] and not data_set:
             raise InputError(f"{key} is not for source code, where data.task decides the classes. Unset it.")
+
+
+def _check_sharing(config: Config, methods: Sequence[Method], may_refresh: bool) -> None:
+    sharing = sharing_among(methods)
+    if not (config.federate.total_round_num or (sharing and may_refresh)):
+        raise InputError(
+            "federate.total_round_num must be at least 1. Only `fedvul run`, `server` and `client` take 0, with "
+            "fixes.share and no baseline, to unite fixes without training."
+        )
+    if sharing and config.make_data_set():
+        raise InputError(f"fixes.share is for source code, and data.type {config.data.type} has none. Unset it.")
+    for client in config.clients:
+        if not sharing and sharing_among(config.for_client(client).make_methods()):
+            raise InputError(
+                f"client_{client}.fixes.share needs fixes.share for the whole federation. Set that, and set it to none "
+                "for the clients that share nothing."
+            )
 
 
 def _check_client(config: Config, own: Config, methods: Sequence[Method]) -> None:

@@ -48,6 +48,7 @@ def load_config(source: Source = None, overrides: Overrides = None, client_sourc
     for name in sorted(unused & set(given).union(*clients.values())):
         _warn_of_unused(keys[name])
     values = {name: value for name, value in values.items() if name not in unused}
+    clients = {client: _with_absolute_paths(own) for client, own in clients.items()}
     return _with_layout(Config(_with_absolute_paths(values | checked_arms(values, keys, source)), clients=clients))
 
 
@@ -178,8 +179,8 @@ def _with_layout(config: Config) -> Config:
 
 def _with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
     """Makes paths absolute, so that a saved config works anywhere. A name that is no folder is a hub name."""
-    for key in ("data.root", "model.pretrained", "distribute.kit"):
+    for key in filter(values.get, ("data.root", "fixes.root", "model.pretrained", "distribute.kit")):
         path = user_path(values[key])
-        if values[key] and (path.exists() if key == "data.root" else path.is_dir()):
+        if path.exists() if key.endswith(".root") else path.is_dir():
             values[key] = str(path.resolve())
     return values

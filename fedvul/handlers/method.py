@@ -38,6 +38,7 @@ class Needs(Enum):
     STABLE_COORDINATES = "tensors whose entries keep their meaning from round to round"
     SIDE_PARTS = "clients that send more of what they learned than their update"
     SOLE_LEDGER = "the sites' privacy ledgers to itself"
+    PLAIN_HASHES = "sites that show the server hashes of their code, with no noise and no mask"
 
 
 @dataclass

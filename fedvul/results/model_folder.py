@@ -90,6 +90,12 @@ class ModelFolder:
         if description.detects:
             (self.path / "README.md").write_text(_card(description), encoding="utf-8")
 
+    def add_signatures(self, content: bytes, count: int) -> None:
+        (self.path / SIGNATURE_FILE).write_bytes(content)
+        description = self.description()
+        description.signatures = count
+        self.write_description(description)
+
     def weights(self, sha256: str) -> bytes:
         path = self.path / _WEIGHTS
         if not path.is_file() or hashlib.sha256(blob := path.read_bytes()).hexdigest() != sha256:
@@ -112,6 +118,8 @@ def _card(about: ModelDescription) -> str:
         decision = f"A score of {about.threshold:.4f} or more counts as vulnerable."
     extras = "- `probability` and `threshold_for` are calibrated on validation data.\n" if about.calibration else ""
     extras += "- A line head ranks the lines of a function.\n" if config.get("lines.head") else ""
+    if about.signatures:
+        extras += f"- `{SIGNATURE_FILE}` holds signatures of known fixes. A scan uses them; the figures below do not.\n"
     caveat = "The data is **synthetic**: these figures say nothing about real code.\n" if data.synthetic else ""
     source = f" in the `{data.format}` format" if data.format else ", at sites that kept them private"
     names = list(test)

@@ -32,6 +32,7 @@ class RunFolder:
         self.model = path / "model"
         self.checkpoint = path / "checkpoint"
         self.deployment = path / "deployment.json"
+        self.fixes = path / "fixes"
         self.leakage = path / "leakage.json"
 
     def holds_run(self) -> bool:

@@ -80,6 +80,8 @@ class Summary(Costs, TestResults, ChosenRound, Stored):
     #: The data audit gives these warnings. Data that is not source code is not audited.
     warnings: list[str] | None = None
     site: str | None = None
+    #: The exported model carries so many signatures of known fixes. No figure here has used them.
+    signatures: int | None = None
     method: list[str] = []
     classes: list[str] = []
     trainable_parameters: int | None = None

@@ -14,13 +14,14 @@ from fedvul.core.progress import track
 from fedvul.core.storage import replacing
 from fedvul.data.samples import SPLITS
 from fedvul.handlers.personal.base import own_model, personal_methods
+from fedvul.handlers.protocol.fixes import signatures_at
 from fedvul.handlers.protocol.messages import NextStage
 from fedvul.handlers.protocol.selection import BestRound
 from fedvul.models.tasks.assessment import Assessment
 from fedvul.results.run_folder import RunFolder
 from fedvul.results.summary import ChosenRound, DataFacts, Summary, TestResults
 from fedvul.runtime.experiment import Experiment
-from fedvul.runtime.export import Export, chosen_round, costs_of, write_summary
+from fedvul.runtime.export import Export, add_signatures, chosen_round, costs_of, write_summary
 from fedvul.runtime.flops import flops_per_sample
 from fedvul.runtime.jobs import Outbox
 from fedvul.runtime.scores import averaged, pooled
@@ -44,7 +45,8 @@ def conclude(
         else:
             chosen = chosen_round(best, server.model_sha256(server.model))
             results, predictions = pooled(experiment, export_and_test(experiment, server, best, side), {})
-    summary = Summary.of(chosen, results, costs_of(folder.history()))
+        fixes = add_signatures(side, signatures_at(server))
+    summary = Summary.of(chosen, results, costs_of(folder.history()), fixes)
     summary.flops_per_sample = flops_per_sample(experiment)
     write_results(experiment, folder, summary, predictions)
 

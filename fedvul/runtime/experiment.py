@@ -20,6 +20,8 @@ from fedvul.data.features import Features, featurize, representation_for
 from fedvul.data.partitions import Share
 from fedvul.data.samples import SPLITS
 from fedvul.handlers.method import Method
+from fedvul.handlers.protocol.fixes import sharing_among
+from fedvul.handlers.protocol.messages import Signatures
 from fedvul.models.batch import Examples
 from fedvul.models.host import choose_device
 from fedvul.models.learner import Learner
@@ -27,6 +29,7 @@ from fedvul.models.lines.head import flaws_column
 from fedvul.models.tasks.assessment import Assessment
 from fedvul.runtime.federation import Federation
 from fedvul.runtime.machine import Parallelism, plan_for
+from fedvul.runtime.offers import Offers, fingerprint, packed
 from fedvul.runtime.shares import load_partitioned, number_of
 from fedvul.workers.client import Client, ClientData
 
@@ -45,6 +48,8 @@ class Experiment:
         self.labels = federation.problem.labels_of(self.samples)
         for client in self.config.clients:  # Now a wrong model is refused at once, and forked workers share the rest.
             federation.learner_of(client)
+        #: Each client that shares its fixes sends these signatures.
+        self.fixes = self._fixes()
         #: These clients train, each on its data.
         self.clients = {client: self.data_of(share, client) for client, share in self._participants().items()}
 
@@ -74,7 +79,7 @@ class Experiment:
     def data_fingerprints(self) -> dict[str, str]:
         rows = (getattr(share, split) for share in self.shares.values() for split in SPLITS)
         partition = tensors.sha256({"rows": torch.from_numpy(part.astype(np.int64))} for part in rows)
-        return {"data": self.data_sha256, "partition": partition}
+        return {"data": self.data_sha256, "partition": partition} | fingerprint(self.fixes)
 
     def parallelism(self) -> Parallelism:
         host, config = self.federation.host, self.config
@@ -104,12 +109,21 @@ class Experiment:
         for method in self.federation.methods:
             rewrite = partial(self._rewritten, method, learner)
             train = method.training_data(number_of(self.config, address), train, len(learner.classes), rewrite)
-        return ClientData(replace(train, columns={**train.columns, **self._columns_for(train.features)}), val)
+        train = replace(train, columns={**train.columns, **self._columns_for(train.features)})
+        return ClientData(train, val, self.fixes.get(1 if self.config.distribute.role else address))
 
     def assess(self, rows: np.ndarray, address: int = SERVER) -> Assessment:
         """Returns exact results on `rows`, of the weights that the host of this client or of the server now holds."""
         assessment = self.federation.learner_of(address).assess(self.samples, self.features, rows)
         return replace(assessment, problem=self.federation.problem_for(address))
+
+    def _fixes(self) -> dict[int, Signatures]:
+        if not sharing_among(self.federation.methods):
+            return {}
+        offers = Offers(self.config, (self.samples, self.shares))
+        if self.config.distribute.role:
+            return packed({1: offers.of_site()})
+        return packed({client: offers.of_client(client) for client in self._participants()})
 
     def _columns_for(self, features: Features) -> dict[str, np.ndarray]:
         """A method may add rows to the features, or make its own. Such rows have None in every column."""

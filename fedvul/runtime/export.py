@@ -1,6 +1,7 @@
 """Every party writes the model and the summary at the end, whether or not it has data."""
 
 import platform
+from collections.abc import Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -9,6 +10,8 @@ from typing import Any
 import safetensors.torch
 
 import fedvul
+from fedvul.data.fixes.packing import as_set
+from fedvul.data.fixes.signature import Signature
 from fedvul.handlers.privacy.ledger import read_ledgers
 from fedvul.handlers.protocol.messages import Outcome
 from fedvul.handlers.protocol.selection import BestRound
@@ -52,10 +55,23 @@ class Export:
             val=best.figures,
             test=scores.test,
             baselines=scores.baselines,
-            versions=_versions(),
+            versions=versions(),
             calibration=best.calibration,
         )
         self._folder.write_description(description)
+
+
+def add_signatures(folder: Path, signatures: Sequence[Signature] | None) -> Summary:
+    """Gives the signatures to each model in the folder, and returns what the summary says of them.
+
+    The models have been tested by now, so no score can depend on a signature.
+    """
+    if signatures is None:
+        return Summary()
+    content = as_set(signatures).as_bytes
+    for description in folder.rglob("model.json"):
+        ModelFolder(description.parent).add_signatures(content, len(signatures))
+    return Summary(signatures=len(signatures))
 
 
 def chosen_round(best: BestRound, model_sha256: str) -> ChosenRound:
@@ -81,7 +97,7 @@ def write_summary(federation: Federation, folder: RunFolder, summary: Summary) -
     host = federation.host
     summary.method, summary.classes = list(federation.config.federate.method), list(federation.learner.classes)
     summary.trainable_parameters, summary.total_parameters = host.trainable_count, host.parameter_count
-    summary.forward_path, summary.versions = host.network.forward_path or None, _versions()
+    summary.forward_path, summary.versions = host.network.forward_path or None, versions()
     summary.device, summary.precision = str(host.device), host.precision
     if ledgers := read_ledgers(folder.path):
         summary.privacy = ledgers
@@ -91,6 +107,6 @@ def write_summary(federation: Federation, folder: RunFolder, summary: Summary) -
 
 
 @cache
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     libraries = {name: version(name) for name in ("torch", "transformers", "peft", "numpy")}
     return {"fedvul": fedvul.__version__, "python": platform.python_version(), **libraries}

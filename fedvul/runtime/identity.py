@@ -12,7 +12,7 @@ from fedvul.runtime.federation import Federation
 #: These keys may differ when a run is resumed. Data and a backbone that have moved are checked by their content.
 RESUMABLE_KEYS = {
     *("federate.total_round_num", "early_stop.patience", "federate.process_num", "federate.threads_per_client"),
-    *("use_gpu", "device", "train.gradient_checkpointing", "data.root", "model.pretrained", "plugins"),
+    *("use_gpu", "device", "train.gradient_checkpointing", "data.root", "fixes.root", "model.pretrained", "plugins"),
     *("outdir", "expname", "verbose", "federate.quorum", "federate.round_deadline"),
     *("report.html", "report.tensorboard"),
 }

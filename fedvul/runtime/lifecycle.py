@@ -20,6 +20,7 @@ from fedvul.results.report import write_report_or_warn
 from fedvul.results.run_folder import RunFolder, fresh_path
 from fedvul.runtime.checkpoint import Checkpoint
 from fedvul.runtime.identity import refuse_changes, save_config, settings_of
+from fedvul.runtime.refresh import simulate_refresh
 from fedvul.runtime.simulation.simulate import simulate
 
 
@@ -92,6 +93,10 @@ def _resume(folder: RunFolder, load: Callable[[], Config]) -> Result:
         config = load().with_values({"outdir": str(folder.path.resolve())})
         carry_out = _checked(config)
         checkpoint = Checkpoint(folder.checkpoint)
+        if not config.federate.total_round_num:
+            if folder.checkpoint.exists():
+                raise InputError(f"{folder.path} holds a run that trains. Give a refresh an outdir of its own.")
+            save_config(config, folder)
         if not config.distribute.role:  # a role's config is as given, and is compared once it is resolved
             refuse_changes(checkpoint.identity, settings_of(config))
         if config.federate.total_round_num < checkpoint.round:
@@ -109,7 +114,8 @@ def _is_restart(config: Config, folder: RunFolder) -> bool:
 def _checked(config: Config) -> Callable[[Config, RunFolder], None]:
     """Checks the config, and returns the function that carries out this kind of run."""
     show_logs(config.run.verbose)
-    check(config)
+    check(config, may_refresh=True)
+    trains = config.federate.total_round_num > 0
     if config.report.tensorboard and config.distribute.role == "client":
         log.warning("report.tensorboard has no effect at a site: the server has the figures of each round.")
     elif config.report.tensorboard:
@@ -117,30 +123,35 @@ def _checked(config: Config) -> Callable[[Config, RunFolder], None]:
     if config.federate.mode == "ray":
         require("ray", "federate.mode ray", "ray")
     if config.federate.mode != "distributed":
-        return simulate
+        return simulate if trains else simulate_refresh
     require("grpc", "federate.mode distributed", "grpc", "cryptography")
-    from fedvul.runtime.deployment import rehearsal, server, site
+    from fedvul.runtime.deployment import refresh, rehearsal, server, site
 
+    if not trains:
+        return {"": refresh.rehearse, "server": refresh.serve, "client": refresh.take_part}[config.distribute.role]
     return {"": rehearsal.rehearse, "server": server.serve, "client": site.take_part}[config.distribute.role]
 
 
 def _result(config: Config, folder: RunFolder) -> Result:
-    page = write_report_or_warn(folder.path) if config.report.html else None
+    page = write_report_or_warn(folder.path) if config.report.html and config.federate.total_round_num else None
     return Result(
         folder.path, folder.read_summary().as_json(), folder.history() if folder.metrics.exists() else [], page
     )
 
 
 def _outdir(config: Config, source: Source) -> Path:
-    chosen = user_path(config.run.outdir)
+    chosen, trains = user_path(config.run.outdir), config.federate.total_round_num > 0
     # A run's own config.yaml names that run's folder. Running it again means a new folder, not a clash.
     if config.run.outdir and not RunFolder(chosen).has_config(source):
         return chosen
     if config.distribute.role:
         from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 
-        return Path("runs", config.run.expname or Endpoint.of(config.distribute).own_name)
-    return fresh_path(config.run.expname or "-".join([*config.federate.method, config.model.type]))
+        name = Endpoint.of(config.distribute).own_name
+        return Path("runs", config.run.expname or (name if trains else f"{name}-fixes"))
+    return fresh_path(
+        config.run.expname or ("-".join([*config.federate.method, config.model.type]) if trains else "fixes")
+    )
 
 
 @contextmanager

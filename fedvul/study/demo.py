@@ -1,13 +1,17 @@
 """The demo trains alone, federated and pooled on the built-in synthetic corpus, and then scans some examples."""
 
+import json
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from fedvul.config.checks import check
 from fedvul.config.loading import Overrides, load_config, override_pairs
 from fedvul.config.trees import leaves, read_yaml
+from fedvul.core.errors import InputError
 from fedvul.core.progress import log, quiet, show_logs
 from fedvul.core.storage import user_path, write_bytes
+from fedvul.data.synthetic.vendored import FIX
 from fedvul.results.model_folder import ModelFolder
 from fedvul.results.report import write_report_or_warn
 from fedvul.results.run_folder import RunFolder, fresh_path
@@ -40,11 +44,27 @@ def run_demo(out: Path | None, overrides: Overrides, cfg: Path | None = None) ->
         with quiet():
             check(load_config(None, values))
         RunFolder(out / variant).refuse_if_used()
+    variants["federated"] = _with_shared_fix(variants["federated"], out / "synthetic-fix.jsonl")
     results = {}
     for number, (variant, values) in enumerate(variants.items(), start=1):
         log.info("\n%d of 3: %s", number, variant)
         results[variant] = run(None, values)
     return results
+
+
+def _with_shared_fix(values: dict[str, Any], table: Path) -> dict[str, Any]:
+    """Has the first organisation share its fix, unless the user's keys bring other data or rule sharing out."""
+    if values["data.type"] != "demo" or any("fixes" in key.split(".") for key in values):
+        return values
+    sharing = values | {"fixes.share": "all", "client_1.fixes.root": table}
+    try:
+        with quiet():
+            check(load_config(None, sharing))
+    except InputError as refusal:
+        log.info("The demo shares no fix: %s", str(refusal).partition(". ")[0] + ".")
+        return values
+    write_bytes(table, f"{json.dumps(FIX)}\n".encode())
+    return sharing
 
 
 def report_on(results: dict[str, Result]) -> Path | None:

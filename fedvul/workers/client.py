@@ -19,6 +19,7 @@ class ClientData:
 
     train: Examples
     val: Examples
+    fixes: Any = None  #: Under `fixes.share`, these are the signatures that it sends when it joins.
 
     @property
     def flaws(self) -> dict[int, Any]:

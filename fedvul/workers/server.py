@@ -35,7 +35,7 @@ class FederationSettings:
         "uniform", "How clients are drawn: at random, in groups of similar speed, or favouring the slow."
     )
     unseen_clients_rate: float = option(0.0, "The share of clients held out, to be tested only.", at_least=0, below=1)
-    total_round_num: int = option(50, "Rounds.", at_least=1)
+    total_round_num: int = option(50, "Rounds; 0 trains nothing, and only unites fixes under fixes.share.", at_least=0)
     ignore_weight: bool = option(False, "Average updates equally, not by the size of each client's data.")
     use_ss: bool = option(False, "Hide each update from the server by additive secret sharing among the clients.")
     quorum: float = option(

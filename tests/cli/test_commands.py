@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from fedvul import InputError
+from fedvul import InputError, load
 from fedvul.cli.app import app
 from fedvul.config.checks import check
 from fedvul.config.loading import load_config
@@ -59,6 +59,9 @@ def test_a_small_demo_ends_with_its_table_a_scan_and_a_page(tmp_path):
     federated = json.loads((tmp_path / "federated" / "summary.json").read_text())["test"]["roc_auc"]
     assert re.search(rf"federated \(fedavg\) .* {federated:.3f} ", printed)
     assert "synthetic" in printed and "always vulnerable" in printed and (tmp_path / "examples" / "session.c").exists()
+    scanned = load(tmp_path / "federated").scan(tmp_path / "examples", evidence="known-fix")
+    assert [finding.file for finding in scanned.findings] == ["tlv_unpatched.c"]
+    assert "shared only hashes" in printed and "CVE-" not in printed
     assert printed.endswith(f"{tmp_path / 'report.html'}\n")
 
 

@@ -13,6 +13,7 @@ from tests.cli.test_mine import Scratch
 from tests.conftest import SMALL_RUN
 from tests.contrib.conftest import _write_citations
 from tests.contrib.test_graphs import write_tu
+from tests.data.fixes.invented import fix
 from tests.docs.pages import ROOT
 
 #: A folder of a hub model's name is used in its place.
@@ -30,7 +31,9 @@ def write_originals(folder):
     samples = list(generate(20, 0))
     _write_data_sets(folder / "data", samples)
     for number, company in enumerate(("acme", "brix", "corv")):
-        _write_lines(folder / f"{company}.jsonl", [{"code": s.code, "label": s.label} for s in samples[number::3]])
+        rows = [{"code": s.code, "label": s.label, "pair": "", "cves": ""} for s in samples[number::3]]
+        rows += [row for n in (1, 2) for row in fix(f"{company}{n}", cves=f"CVE-2024-{1000 + 100 * number + n}")]
+        _write_lines(folder / f"{company}.jsonl", rows)
     fixes = [{"code": s.code, "label": s.label, "project": s.project, "pair": ""} for s in samples]
     _write_lines(folder / "data/fixes.jsonl", fixes)
     inputs = np.random.default_rng(0).normal(size=(100, 5))

@@ -16,6 +16,7 @@ from fedvul.cli.app import app
 from fedvul.config.checks import check
 from fedvul.config.idle import idle_keys
 from fedvul.config.loading import load_config
+from fedvul.data.fixes.signature_set import SignatureSet
 from fedvul.study.grids.file import read_study
 from tests.checkpoints import POSITIONS
 from tests.docs import stand_ins
@@ -56,6 +57,8 @@ def resolved(words):
 def shrinking(words):
     """What makes the command's work small, less the keys of a study's axes, which cannot be overridden."""
     added = "--runs 2 --repeats 1" if "--compare" in words else SHRINK.get(words[0], "")
+    if "federate.total_round_num 0" in " ".join(words):  # A refresh has no work to shrink.
+        return []
     if words[0] == "study":
         axes = (axis for part in read_study(Path(words[1])).parts for axis in part.axes.values())
         for key in {key for axis in axes for keys in axis.values() for key in keys}:
@@ -127,7 +130,8 @@ class Reader:
         given = command.make_context(words[0], list(rest)).params
         self.caplog.clear()
         if "cfg" in given or words[0] == "demo":
-            check(config := load_config(given.get("cfg"), given["overrides"], given.get("client_cfg")))
+            config = load_config(given.get("cfg"), given["overrides"], given.get("client_cfg"))
+            check(config, may_refresh=True)
             assert not idle_keys(config), "has no effect"
         elif words[0] == "study" and skipped:
             self._invoke([*words, "--dry-run", "--no-estimate"])
@@ -228,6 +232,8 @@ def test_three_companies_get_from_nothing_to_a_model(follow):
     assert len(models) == 4 and len(set(models)) == 1
     assert not Path("kits/sites/corv/key.pem").exists()
     assert any("2 brix (revoked)" in output for output in reader.outputs)
+    refreshed = SignatureSet.read(Path("runs/acme/model/fixes.parquet"))
+    assert sorted(one.problem for one in refreshed) == [f"CVE-2024-{n}" for n in (1001, 1002, 1201, 1202)]
 
 
 @pytest.mark.integration

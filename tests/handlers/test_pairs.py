@@ -33,6 +33,7 @@ KEYS = {
     "factor_svd": BERT | {"peft.method": "lora", "lora.aggregation": "svd"},
     "faulty": {"faulty.clients": [1], "faulty.kind": "noise"},
     "fedex": {"hpo.fedex.grid": {"train.optimizer.lr": [0.01, 0.02]}},
+    "fixes": {"fixes.share": "all"},
     "line_head": BERT,
     "normbounding": {"aggregator.BFT_args.normbounding_norm_bound": 0.5},
     "private_layers": {"personalization.local_param": ["bias"], "personalization.share_non_trainable_para": True},

@@ -41,7 +41,7 @@ class DpSgd(AccountedBySite):
     installation: ExitStack = scratch(ExitStack)
 
     needs = {Needs.LOCAL_STEPS, Needs.PLAIN_GRADIENTS, Needs.SOLE_LEDGER}
-    denies = {Needs.SOLE_LEDGER}
+    denies = {Needs.SOLE_LEDGER, Needs.PLAIN_HASHES}
 
     def __post_init__(self) -> None:
         require("dp", self.label, "opacus")

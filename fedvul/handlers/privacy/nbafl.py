@@ -26,7 +26,7 @@ class NbAfl(AccountedBySite, FedProx):
 
     switches = {"nbafl.use": True}
     needs = {Needs.LOCAL_STEPS, Needs.SOLE_LEDGER}
-    denies = {Needs.PLAIN_STEP, Needs.SOLE_LEDGER}
+    denies = {Needs.PLAIN_STEP, Needs.SOLE_LEDGER, Needs.PLAIN_HASHES}
 
     def terms(self, client: Client) -> Terms:
         return Terms(self.name, "nominally one training example; nothing is proven", self.epsilon, None)

@@ -1,12 +1,12 @@
 """At the end of a deployment every site gets the chosen model, and can say what it scores there."""
 
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass
 
 from fedvul.core.events import on
 from fedvul.core.messages import Lost, Silence
 from fedvul.core.progress import log
-from fedvul.handlers.protocol.messages import Join, Outcome, Scored
+from fedvul.handlers.protocol.messages import Join, Scored
 from fedvul.handlers.protocol.tracking import usable_counts
 from fedvul.models.tasks.problem import Counts
 from fedvul.workers.server import Server
@@ -23,24 +23,24 @@ class ModelDelivery:
         """`receipts` has an entry for each site that has the model: its test counts, or none if it kept them."""
         self.receipts = receipts
         self.awaited: set[int] = set()
-        self._outcome: Outcome | None = None
+        self._outcome_for: Callable[[int], object] | None = None
         self._lost: set[int] = set()
 
-    def begin(self, server: Server, outcome: Outcome) -> None:
-        """Sends the outcome, even to sites that missed a deadline: they are slow, but still there."""
-        self._outcome = outcome
+    def begin(self, server: Server, outcome_for: Callable[[int], object]) -> None:
+        """Sends each site its outcome, even one that missed a deadline: it is slow, but still there."""
+        self._outcome_for = outcome_for
         self.awaited = set(server.roster) - self._lost - self.receipts.keys()
         for client in sorted(self.awaited & server.members.keys()):
-            server.send(client, outcome)
+            server.send(client, outcome_for(client))
         if server.settings.round_deadline:
             server.schedule(server.settings.round_deadline, _DeliveryDeadline())
 
     @on(Join)
     def resend_on_join(self, event: Received[Join, Server]) -> None:
         self._lost.discard(event.sender)
-        if self._outcome and event.sender in event.worker.members:
+        if self._outcome_for and event.sender in event.worker.members:
             self.awaited.add(event.sender)
-            event.reply(self._outcome)
+            event.reply(self._outcome_for(event.sender))
 
     @on(Lost)
     def stop_waiting(self, event: Received[Lost, Server]) -> None:

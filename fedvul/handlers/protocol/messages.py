@@ -1,14 +1,22 @@
 """The server and its clients exchange these payloads."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
 from fedvul.core.codec import wire_type
+from fedvul.core.progress import log
 from fedvul.core.tensors import Tensors
+from fedvul.data.fixes.checks import MOST_BYTES, accepted
+from fedvul.data.fixes.packing import FORMAT_VERSION, pack
+from fedvul.data.fixes.signature import Signature
 from fedvul.handlers.protocol.selection import BestRound
 from fedvul.models.tasks.problem import Counts
 
 Parts = dict[str, Tensors]
+
+#: The union of all the sites' signatures may take so many bytes once it is decompressed.
+UNION_BYTES = 8 * MOST_BYTES
 
 
 @wire_type("join_in")
@@ -83,6 +91,38 @@ class Outcome:
     model_sha256: str  # of the last round
     train_samples: int  #: of all sites
     synthetic: bool
+
+
+@wire_type("signatures")
+@dataclass(frozen=True)
+class Signatures:
+    """A site joins with the signatures of its fixes, and at the end gets the union of all the sites'."""
+
+    format_version: int
+    packed: bytes
+    problems: list[str]  #: what they are of, so that `sent.jsonl` lists it; the receiver ignores this
+
+    @classmethod
+    def of(cls, signatures: Collection[Signature]) -> "Signatures":
+        return cls(FORMAT_VERSION, pack(signatures), sorted({one.problem for one in signatures}))
+
+    def unpacked(self, sender: str, most_bytes: int = MOST_BYTES) -> list[Signature]:
+        """Returns those that pass every check, and warns of the others."""
+        if self.format_version == FORMAT_VERSION:
+            return accepted(self.packed, sender, most_bytes)
+        log.warning(
+            "Refused all the signatures of %s: they have format version %d, and this fedvul reads %d.",
+            *(sender, self.format_version, FORMAT_VERSION),
+        )
+        return []
+
+
+@wire_type("outcome_with_fixes")
+@dataclass(frozen=True)
+class OutcomeWithFixes(Outcome):
+    """Only a site that shares fixes gets this, so one of a release that does not know it still takes part."""
+
+    fixes: Signatures
 
 
 @wire_type("test_counts")

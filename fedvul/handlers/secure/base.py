@@ -58,7 +58,7 @@ class SecureAggregation(Method):
     at_work: tuple[Party, dict[str, float]] = scratch()
 
     needs = {Needs.SYNCHRONOUS_ROUNDS, Needs.PLAIN_FORM}
-    denies = {Needs.INDIVIDUAL_UPDATES, Needs.VISIBLE_UPDATES, Needs.PLAIN_FORM}
+    denies = {Needs.INDIVIDUAL_UPDATES, Needs.VISIBLE_UPDATES, Needs.PLAIN_FORM, Needs.PLAIN_HASHES}
     is_defence = True
     server_rounds = SecureRounds
     update_expansion = 2

@@ -5,7 +5,8 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import ExitStack
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from fedvul.config.resolved import Config
@@ -14,6 +15,7 @@ from fedvul.core.progress import log
 from fedvul.results.run_folder import RunFolder
 from fedvul.runtime import machine
 from fedvul.runtime.conclusion import conclude
+from fedvul.runtime.deployment.grpc.communicator import GrpcCommunicator
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 from fedvul.runtime.deployment.grpc.journal import Journal
 from fedvul.runtime.deployment.kits.authority import Authority
@@ -35,31 +37,40 @@ def rehearse(config: Config, folder: RunFolder) -> None:
         experiment.federation, folder, experiment.data_fingerprints(), {"federate.threads_per_client": threads}
     )
     announce_simulation(experiment, machine.Parallelism(len(experiment.clients), threads))
-    with ExitStack() as stack:
-        authority = _provision(Path(stack.enter_context(tempfile.TemporaryDirectory())), experiment)
-        settings = config.distribute
-        endpoint = Endpoint(_HOST, settings.server_port, Kit.open(authority.server, "server"), settings)
-        stack.enter_context(machine.torch_settings(threads))
-        sites = {client: _SiteProcess(folder, authority, client) for client in experiment.clients}
-        for site in sites.values():
-            stack.callback(site.stop)
-        with listening(experiment.federation, training, endpoint, folder) as deployment:
-            for site in sites.values():
-                site.start(deployment.port)
-                deployment.communicator.watchers.append(site.watch)
-            server, outcome = deployment.run()
+    with (
+        rehearsed_sites(config, folder, experiment.shares, experiment.clients) as (endpoint, sites),
+        machine.torch_settings(threads),
+        listening(experiment.federation, training, endpoint, folder) as deployment,
+    ):
+        start_sites(sites.values(), deployment.port, deployment.communicator)
+        server, outcome = deployment.run()
     records = {client: site.record() for client, site in sites.items() if experiment.federation.personal}
     conclude(experiment, server, outcome.best, records, folder)
 
 
-def _provision(folder: Path, experiment: Experiment) -> Authority:
-    authority = Authority(folder)
-    authority.issue_server([_HOST], DEFAULT_PORT, _CERTIFICATE_DAYS)
-    for client in experiment.shares:
-        authority.issue_site(f"client-{client}", _CERTIFICATE_DAYS)
-    for client in experiment.unseen:
-        authority.revoke(f"client-{client}")
-    return authority
+@contextmanager
+def rehearsed_sites(
+    config: Config, folder: RunFolder, clients: Iterable[int], active: Collection[int]
+) -> Iterator[tuple[Endpoint, dict[int, "_SiteProcess"]]]:
+    """Makes a kit for each client, and yields the server's endpoint and a process for each of the `active` ones."""
+    with ExitStack() as stack:
+        authority = Authority(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+        authority.issue_server([_HOST], DEFAULT_PORT, _CERTIFICATE_DAYS)
+        for client in clients:
+            authority.issue_site(f"client-{client}", _CERTIFICATE_DAYS)
+            if client not in active:
+                authority.revoke(f"client-{client}")
+        sites = {client: _SiteProcess(folder, authority, client) for client in active}
+        for site in sites.values():
+            stack.callback(site.stop)
+        settings = config.distribute
+        yield Endpoint(_HOST, settings.server_port, Kit.open(authority.server, "server"), settings), sites
+
+
+def start_sites(sites: Iterable["_SiteProcess"], port: int, communicator: GrpcCommunicator) -> None:
+    for site in sites:
+        site.start(port)
+        communicator.watchers.append(site.watch)
 
 
 class _SiteProcess:

@@ -1,6 +1,6 @@
 """The server of a deployment has no data. All that it knows of results are the sites' counts."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from contextlib import contextmanager
 from functools import reduce
 from pathlib import Path
@@ -15,7 +15,8 @@ from fedvul.core.messages import SERVER
 from fedvul.core.progress import log
 from fedvul.core.storage import remove, replacing, write_bytes
 from fedvul.handlers.protocol.delivery import ModelDelivery
-from fedvul.handlers.protocol.messages import Outcome
+from fedvul.handlers.protocol.fixes import sharing_among, signatures_at
+from fedvul.handlers.protocol.messages import Outcome, OutcomeWithFixes
 from fedvul.models.tasks.problem import Counts, add_counts
 from fedvul.results.metrics.fairness import fairness
 from fedvul.results.run_folder import RunFolder
@@ -25,9 +26,10 @@ from fedvul.runtime.deployment.grpc.admission import Admission
 from fedvul.runtime.deployment.grpc.communicator import GrpcCommunicator
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 from fedvul.runtime.deployment.grpc.listener import Listener
+from fedvul.runtime.deployment.signature_files import SignatureFiles
 from fedvul.runtime.deployment.terms import message_limit, terms_of
 from fedvul.runtime.display import announce_model
-from fedvul.runtime.export import Export, chosen_round, costs_of, outcome_facts, write_summary
+from fedvul.runtime.export import Export, add_signatures, chosen_round, costs_of, outcome_facts, write_summary
 from fedvul.runtime.federation import Federation
 from fedvul.runtime.training import Training
 from fedvul.workers.server import Server
@@ -79,7 +81,7 @@ class Handover(MutableMapping[int, Counts]):
             raise InputError(f"{self._path(party)} is damaged. Restore it from a copy, or delete it.") from error
 
 
-def serve(config: Config, folder: RunFolder) -> None:
+def server_endpoint(config: Config) -> Endpoint:
     endpoint = Endpoint.of(config.distribute)
     if not (endpoint.kit.roster() if endpoint.kit else config.federate.client_num):
         raise InputError("The server has no sites to wait for. Give a --kit that lists some, or federate.client_num.")
@@ -87,6 +89,11 @@ def serve(config: Config, folder: RunFolder) -> None:
         raise InputError(f"A server takes up to {_MOST_SITES:,} sites. Lower federate.client_num.")
     if config.federate.unseen_clients_rate:
         raise InputError("federate.unseen_clients_rate is for simulations. Leave it at 0.")
+    return endpoint
+
+
+def serve(config: Config, folder: RunFolder) -> None:
+    endpoint = server_endpoint(config)
     federation = Federation(config, config.make_problem().agreed_classes(), torch.device("cpu"))
     training = Training(federation, folder, {}, {})
     announce_model(federation)
@@ -119,17 +126,40 @@ class Deployment:
             self.handover.begin({site: (own.samples, own.facts.get("synthetic") is True) for site, own in members})
         samples, synthetic = zip(*self.handover.trainers().values(), strict=True)
         outcome = Outcome(rounds.best, server.model_sha256(server.model), sum(samples), any(synthetic))
-        delivery.begin(server, outcome)
+        delivery.begin(server, _outcome_for(server, outcome))
         link.run(server, until=lambda: not delivery.awaited)
         return server, outcome
+
+
+def _outcome_for(server: Server, outcome: Outcome) -> Callable[[int], Outcome]:
+    """Returns what to send each site. Those that share fixes get the union of all that have come by then."""
+    sharing = sharing_among(server.methods)
+
+    def outcome_for(site: int) -> Outcome:
+        if not (sharing and site in sharing.received):
+            return outcome
+        return OutcomeWithFixes(**vars(outcome), fixes=sharing.union(server).message)
+
+    return outcome_for
 
 
 @contextmanager
 def listening(
     federation: Federation, training: Training, endpoint: Endpoint, folder: RunFolder
 ) -> Iterator[Deployment]:
-    admission = Admission(endpoint.kit, federation.config.federate.client_num, terms_of(federation), folder.deployment)
-    listener, finished = Listener(endpoint, admission, message_limit(federation), folder.path), False
+    config, terms, limit = federation.config, terms_of(federation), message_limit(federation)
+    if sharing := sharing_among(federation.methods):
+        sharing.received = SignatureFiles(folder.fixes)
+    with listener_for(config, endpoint, terms, limit, folder) as (listener, admission):
+        yield Deployment(training, listener, admission, Handover(folder.checkpoint), endpoint.settings.patience)
+
+
+@contextmanager
+def listener_for(
+    config: Config, endpoint: Endpoint, terms: dict[str, str], limit: int, folder: RunFolder
+) -> Iterator[tuple[Listener, Admission]]:
+    admission = Admission(endpoint.kit, config.federate.client_num, terms, folder.deployment)
+    listener, finished = Listener(endpoint, admission, limit, folder.path), False
     try:
         kind = "mutual TLS" if endpoint.kit else "plaintext"
         log.info(
@@ -139,7 +169,7 @@ def listening(
             kind,
             len(admission.roster()),
         )
-        yield Deployment(training, listener, admission, Handover(folder.checkpoint), endpoint.settings.patience)
+        yield listener, admission
         finished = True
     finally:
         listener.close(finished)
@@ -173,4 +203,5 @@ def _conclude(federation: Federation, server: Server, outcome: Outcome, handover
     else:
         with replacing(folder.model) as side:
             Export(federation, server, best, side).describe(summary.data, results)
+            summary = Summary.of(summary, add_signatures(side, signatures_at(server)))
     write_summary(federation, folder, summary)

@@ -1,6 +1,7 @@
 """A site is one client of a deployment. Its own config alone says what it reads and runs."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import replace
 
 from fedvul.config.keys import catalogue
@@ -12,7 +13,7 @@ from fedvul.core.progress import log
 from fedvul.core.storage import replacing
 from fedvul.handlers.personal.base import own_model
 from fedvul.handlers.protocol.events import Joining, UpdateReady
-from fedvul.handlers.protocol.messages import Outcome, Scored
+from fedvul.handlers.protocol.messages import UNION_BYTES, Outcome, OutcomeWithFixes, Scored
 from fedvul.models.tasks.problem import Counts
 from fedvul.results.run_folder import RunFolder
 from fedvul.results.summary import Summary
@@ -25,27 +26,54 @@ from fedvul.runtime.deployment.grpc.journal import Journal, SentLog
 from fedvul.runtime.deployment.terms import message_limit, terms_of
 from fedvul.runtime.display import announce_data, announce_model
 from fedvul.runtime.experiment import Experiment
-from fedvul.runtime.export import chosen_round, outcome_facts
+from fedvul.runtime.export import add_signatures, chosen_round, outcome_facts
 from fedvul.runtime.identity import identity_of, refuse_changes, save_config
 from fedvul.runtime.jobs import Done, handle
+from fedvul.runtime.offers import FINGERPRINT
 from fedvul.workers.client import Client
 from fedvul.workers.worker import Received
 
 #: Once a site has the model, it need not wait for a server that may have ended.
-_SECONDS_TO_LINGER = 20.0
+SECONDS_TO_LINGER = 20.0
 
 
-def take_part(config: Config, folder: RunFolder) -> None:
+def site_endpoint(config: Config) -> Endpoint:
     endpoint = Endpoint.of(config.distribute)
     if endpoint.kit and (fault := own_certificate_fault(endpoint.kit)):
         raise InputError(fault)
+    return endpoint
+
+
+def dialer_for(
+    endpoint: Endpoint,
+    folder: RunFolder,
+    terms: dict[str, str],
+    limit: int,
+    journal: Journal,
+    answer: Callable[[Message, bytes, bytes], Done],
+) -> Dialer:
+    name = endpoint.own_name
+    if not endpoint.kit and endpoint.settings.data_idx < 1:  # only its folder tells it from another
+        name += f"-{zlib.crc32(bytes(folder.path.resolve())):08x}"
+    return Dialer(endpoint, name, terms, limit, journal, SentLog(folder.path, endpoint.settings.keep_sent), answer)
+
+
+def unfinished(endpoint: Endpoint, ended: bool) -> RunError:
+    cause = "ended the run without this site" if ended else "stayed out of reach for distribute.retry_for"
+    return RunError(f"The server at {endpoint} {cause}. Start it again, and then this command.")
+
+
+def take_part(config: Config, folder: RunFolder) -> None:
+    endpoint = site_endpoint(config)
     if config.distribute.data_idx < 1:  # or the classes would come from this site's data, and leave in its hello
         config.make_problem().agreed_classes()
     experiment = Experiment(config)
     federation = experiment.federation
     journal, identity = Journal(folder.checkpoint), identity_of(federation, experiment.data_fingerprints())
     own_choices = {name for name, key in catalogue().items() if key.per_client and not key.chosen_by}
-    refuse_changes(journal.identity, {name: value for name, value in identity.items() if name not in own_choices})
+    fixed = {name: value for name, value in identity.items() if name not in own_choices}
+    unshared = {f"the {FINGERPRINT}": ""}  # Beginning or ceasing to share is a change too.
+    refuse_changes(journal.identity and unshared | journal.identity, unshared | fixed)
     journal.identity = identity
     save_config(federation.config, folder)
     announce_data(experiment)
@@ -55,20 +83,15 @@ def take_part(config: Config, folder: RunFolder) -> None:
     with machine.torch_settings(federation.threads_alone):
         ended = site.dialer.run()
     if not (site.concluded or (ended and folder.summary.exists())):
-        cause = "ended the run without this site" if ended else "stayed out of reach for distribute.retry_for"
-        raise RunError(f"The server at {endpoint} {cause}. Start it again, and then this command.")
+        raise unfinished(endpoint, ended)
 
 
 class _Site:
     def __init__(self, experiment: Experiment, endpoint: Endpoint, journal: Journal, folder: RunFolder) -> None:
         self._experiment, self._folder, self._name = experiment, folder, endpoint.own_name
         self.concluded = False
-        name = self._name
-        if not endpoint.kit and endpoint.settings.data_idx < 1:  # only its folder tells it from another
-            name += f"-{zlib.crc32(bytes(folder.path.resolve())):08x}"
-        sent = SentLog(folder.path, endpoint.settings.keep_sent)
         terms, limit = terms_of(experiment.federation), message_limit(experiment.federation)
-        self.dialer = Dialer(endpoint, name, terms, limit, journal, sent, self._handle)
+        self.dialer = dialer_for(endpoint, folder, terms, limit, journal, self._handle)
 
     def _handle(self, message: Message, record: bytes, secrets: bytes) -> Done:
         try:
@@ -97,14 +120,17 @@ class _Site:
         log.info("round %d: trained on %s %s.", client.round, f"{len(client.data.train):,}", unit)
 
     @on(Outcome)
+    @on(OutcomeWithFixes)
     def conclude(self, event: Received[Outcome, Client]) -> None:
         experiment, client, outcome = self._experiment, event.worker, event.payload
         federation = experiment.federation
         best = own_model(client, outcome.best) if federation.personal else outcome.best
         with replacing(self._folder.model) as side:
             assessment = export_and_test(experiment, client, best, side, trained_on=outcome_facts(outcome))
+            union = outcome.fixes.unpacked("the server", UNION_BYTES) if isinstance(outcome, OutcomeWithFixes) else None
+            fixes = add_signatures(side, union)
         own = Summary(site=self._name, rounds=event.round, unseen=None, clients=[])
-        summary = Summary.of(chosen_round(best, outcome.model_sha256), assessment.overall(), own)
+        summary = Summary.of(chosen_round(best, outcome.model_sha256), assessment.overall(), own, fixes)
         write_results(experiment, self._folder, summary, assessment.table())
         counts: Counts = {}
         shares = experiment.config.distribute.share_test_counts and not federation.has_own_task(client.address)
@@ -113,4 +139,4 @@ class _Site:
             assessment = replace(assessment, output=client.host.infer(assessment.data))
             counts = assessment.counts_at_own_threshold() if federation.personal else assessment.counts()
         event.reply(Scored(counts))
-        self.concluded, self.dialer.retry_for = True, _SECONDS_TO_LINGER
+        self.concluded, self.dialer.retry_for = True, SECONDS_TO_LINGER

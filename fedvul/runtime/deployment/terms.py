@@ -5,10 +5,12 @@ import json
 from typing import Any
 
 from fedvul.config.keys import catalogue
-from fedvul.config.resolved import common_sections, sections_of
+from fedvul.config.resolved import Config, common_sections, sections_of
 from fedvul.core import tensors
 from fedvul.core.codec import encode
 from fedvul.data.features import featurize
+from fedvul.handlers.protocol.fixes import sharing_among
+from fedvul.runtime.deployment.grpc.admission import ROUNDS, SHARING
 from fedvul.runtime.federation import Federation
 
 _EACH_SITES_OWN = (
@@ -16,6 +18,12 @@ _EACH_SITES_OWN = (
     *("cwe.min_count", "cwe.names"),
 )
 
+
+#: A site that would send signatures states this, so a server that does not unite them refuses it before any leave.
+_SHARES_FIXES = {SHARING: "on"}
+REFRESH_TERMS = _SHARES_FIXES | {ROUNDS: "0"}
+#: Compressed signatures may add so much to a message.
+_SIGNATURE_BYTES = 128 << 20
 
 _PROBE = """static int copy_name(struct user *u, const char *text, size_t n)
 {
@@ -48,6 +56,8 @@ def terms_of(federation: Federation) -> dict[str, str]:
     terms = {key: json.dumps(value).strip('"') for key, value in agreed.items()}
     if not config.model.out_channels:  # which can differ from site to site, under a private head
         terms["the label set"] = " ".join(learner.classes)
+    if sharing_among(federation.methods):
+        terms |= _SHARES_FIXES
     return terms | {f"the {part}'s fingerprint": value[:24] for part, value in fingerprints.items()}
 
 
@@ -55,7 +65,12 @@ def message_limit(federation: Federation) -> int:
     """Returns the largest message to accept: four parts of the model's size, with counts and headers."""
     largest = max(tensors.size_in_bytes(stage.initial) for stage in federation.stages)
     largest *= max(method.update_expansion for method in federation.methods)
-    return int(federation.config.distribute.max_message_mb * 1e6) or 4 * largest + (32 << 20)
+    return limit_for(federation.config, 4 * largest)
+
+
+def limit_for(config: Config, tensor_bytes: int = 0) -> int:
+    signature_bytes = _SIGNATURE_BYTES if sharing_among(config.make_methods()) else 0
+    return int(config.distribute.max_message_mb * 1e6) or tensor_bytes + signature_bytes + (32 << 20)
 
 
 def _digest(value: Any) -> str:

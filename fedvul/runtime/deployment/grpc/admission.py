@@ -11,6 +11,9 @@ from fedvul.core.validation import Stored
 from fedvul.runtime.deployment.grpc.frames import PROTOCOL, Hello
 from fedvul.runtime.deployment.kits.kit import SITES, Kit
 
+#: A party has the first term only if it shares fixes, and the second only if it does nothing else.
+SHARING, ROUNDS = "fixes.share", "federate.total_round_num"
+
 
 class _Deployment(Stored):
     """`deployment.json` has the terms too, for a site that is not fedvul and so cannot work them out."""
@@ -59,9 +62,15 @@ class Admission:
     def check(self, hello: Hello) -> None:
         if hello.protocol != PROTOCOL:
             raise Refused(f"it speaks protocol {hello.protocol}, and the server {PROTOCOL}; install the same release")
+        if (ROUNDS in hello.terms) != (ROUNDS in self._terms):
+            raise Refused(f"{ROUNDS} is 0 only at the {'site' if ROUNDS in hello.terms else 'server'}; set it alike")
+        if SHARING in hello.terms and SHARING not in self._terms:
+            raise Refused(f"it would share fixes, and the server's {SHARING} is none; set that, or unset the site's")
         if hello.run not in ("", self.run):
             raise Refused("its folder belongs to another run; give it a new outdir")
-        if differences := explain_differences(self._terms, hello.terms):
+        # A site need not share fixes to train with those that do.
+        required = {name: term for name, term in self._terms.items() if name != SHARING or name in hello.terms}
+        if differences := explain_differences(required, hello.terms):
             raise Refused(f"it would not train the same model: {differences}; use the same config and backbone")
 
     def _save(self) -> None:

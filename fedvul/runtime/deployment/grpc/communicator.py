@@ -118,9 +118,8 @@ class GrpcCommunicator:
         for message in messages:
             if isinstance(message.payload, Join):
                 server.roster = sorted({*server.roster, site})  # one that was added counts toward the quorum from now
-                log.info(
-                    "%s has joined, with %s training samples.", server.name_of(site), f"{message.payload.samples:,}"
-                )
+                samples = f", with {message.payload.samples:,} training samples" if message.payload.samples else ""
+                log.info("%s has joined%s.", server.name_of(site), samples)
             if message.receiver == SERVER:
                 self._deliver(server, message)
             else:

@@ -1,0 +1,37 @@
+"""A server keeps each site's signatures in a file, so that it has them even while that site is away."""
+
+from collections.abc import Iterator, MutableMapping
+from pathlib import Path
+
+from fedvul.core.storage import remove
+from fedvul.data.fixes.packing import as_set
+from fedvul.data.fixes.signature import Signature
+from fedvul.data.fixes.signature_set import SignatureSet
+
+
+class SignatureFiles(MutableMapping[int, list[Signature]]):
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def __getitem__(self, site: int) -> list[Signature]:
+        if site not in self:
+            raise KeyError(site)
+        return list(SignatureSet.read(self._path(site)))
+
+    def __setitem__(self, site: int, signatures: list[Signature]) -> None:
+        as_set(signatures).write(self._path(site))
+
+    def __delitem__(self, site: int) -> None:
+        remove(self._path(site))
+
+    def __contains__(self, site: object) -> bool:
+        return self._path(site).is_file()
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(sorted(int(path.stem.partition("-")[2]) for path in self._folder.glob("site-*[0-9].parquet")))
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    def _path(self, site: object) -> Path:
+        return self._folder / f"site-{site}.parquet"
