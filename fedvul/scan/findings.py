@@ -23,7 +23,7 @@ class Fix:
     commit: str | None
     path: str | None
     closeness: float  # the share of the flawed function that this one holds
-    change: list[str] | None  # as the lines of a unified diff; None unless the fix came from a table
+    change: list[str] | None  # as the lines of a diff, with `@@` between its parts; None unless it came from a table
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from difflib import unified_diff
+from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from fedvul.analysis.c.outline import Outline
 from fedvul.analysis.regions import region_spans
@@ -21,17 +20,10 @@ from fedvul.data.fixes.sources import read_fixes
 from fedvul.scan.definitions import Definition, Located, region_definitions
 from fedvul.scan.findings import Evidence, Fix, evidence_id
 from fedvul.scan.options import KNOWN_FIX
+from fedvul.scan.sightings import Sighting, flaws_among
 from fedvul.scan.tree import Source
 
 _LONGEST_CHANGE = 60  # lines
-
-
-class Sighting(NamedTuple):
-    """The code of a signature was seen here, with its flaw or with its fix."""
-
-    place: Located
-    signature: Signature
-    match: Match
 
 
 class KnownFixes:
@@ -59,12 +51,12 @@ class KnownFixes:
 
     def evidence(self, sightings: Sequence[Sighting]) -> Iterator[tuple[Located, Evidence]]:
         """Takes the sightings of a whole scan, since one function's fix can speak for another's."""
-        return ((flaw.place, self._evidence(flaw)) for flaw in _flaws_among(sightings))
+        return ((flaw.place, self._evidence(flaw)) for flaw in flaws_among(sightings))
 
     def _evidence(self, sighting: Sighting) -> Evidence:
         place, signature, match = sighting
         origin = (signature.project or None, signature.commit or None, signature.path or None)
-        fix = Fix(signature.problem, *origin, round(match.closeness, 3), self._change(signature))
+        fix = Fix(signature.problem, *origin, round(match.closeness, 3), self._missing_change(signature))
         reason = f"This is a {match.closeness:.0%} match of code that {_named(signature)} repaired, without that fix."
         lines, cwe = place.excerpts(line - 1 for line in match.lines), next(iter(signature.cwes), None)
         return Evidence(
@@ -75,33 +67,30 @@ class KnownFixes:
     def _index(self) -> SignatureIndex:
         return SignatureIndex(self.signatures)
 
-    def _change(self, signature: Signature) -> list[str] | None:
+    def _missing_change(self, signature: Signature) -> list[str] | None:
         for pair in self._pairs.get((signature.project, signature.commit, signature.path), ()):
             if (
                 pair.ids[:1] == signature.ids[: len(pair.ids[:1])]
                 and Outline(pair.flawed, pair.is_region).keys == signature.shapes
             ):
-                lines = list(unified_diff(pair.flawed.splitlines(), pair.fixed.splitlines(), n=1, lineterm=""))[2:]
-                rest = len(lines) - _LONGEST_CHANGE
-                return [*lines[:_LONGEST_CHANGE], f"@@ {rest:,} more lines @@"] if rest > 1 else lines
+                return _change(pair)
         return None
 
 
-def _flaws_among(sightings: Sequence[Sighting]) -> list[Sighting]:
-    """Returns the closest sighting of each problem in each flawed function."""
-    main = [(one.signature.problem, one.match.is_flawed) for one in sightings if not one.signature.is_minor]
-    repaired = {problem for problem, is_flawed in main if not is_flawed} - {
-        problem for problem, is_flawed in main if is_flawed
-    }
-    closest: dict[tuple[str, str], Sighting] = {}
-    # A problem can have several signatures of one function, such as one for each branch. The closest one decides.
-    for one in sorted(sightings, key=lambda one: (-one.match.closeness, not one.match.is_flawed)):
-        closest.setdefault((one.place.id, one.signature.problem), one)
-    return [
-        one
-        for one in closest.values()
-        if one.match.is_flawed and not (one.signature.is_minor and one.signature.problem in repaired)
-    ]
+def _change(pair: FixPair) -> list[str]:
+    """Gives the fix as a diff, with `@@` between its parts, and without the indentation that all its lines have."""
+    before, after = ([line.expandtabs(4).rstrip() for line in text.splitlines()] for text in (pair.flawed, pair.fixed))
+    old, new = (["".join(line.split()) for line in side] for side in (before, after))
+    lines = []
+    for group in SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(1):
+        lines.append(("@@", ""))
+        for operation, start, end, new_start, new_end in group:
+            lines += [(" " if operation == "equal" else "-", line) for line in before[start:end]]
+            lines += [("+", line) for line in after[new_start:new_end] if operation != "equal"]
+    indent = min((len(line) - len(line.lstrip()) for _, line in lines if line), default=0)
+    shown = [mark + line[indent:] for mark, line in lines[1:]]
+    rest = len(shown) - _LONGEST_CHANGE
+    return [*shown[:_LONGEST_CHANGE], f"@@ {rest:,} more lines"] if rest > 1 else shown
 
 
 def _matches(index: SignatureIndex, text: str, functions: list[Definition]) -> list[tuple[Definition, int, Match]]:

@@ -1,6 +1,6 @@
 """The scanner takes paths, finds their functions, gathers the evidence against each, and ranks the findings."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -22,7 +22,8 @@ from fedvul.scan.statement import cwe_names
 from fedvul.scan.tree import Source, Tree
 
 if TYPE_CHECKING:  # A scan without signatures does without Arrow.
-    from fedvul.scan.known_fixes import KnownFixes, Sighting
+    from fedvul.scan.known_fixes import KnownFixes
+    from fedvul.scan.sightings import Sighting
 
 _PART_BYTES = 32 << 20  # of source in memory at once
 _INPUTS = {KNOWN_FIX: "--fixes, or a model that carries signatures", MODEL: "a trained model as --model"}
@@ -86,7 +87,7 @@ class _Scan:
         live = [one for one in suspects if not one.place.definition.suppressed]
         held = sorted(baseline.intersection(name for one in live for name in one.ids))
         new = _ranked([rest for one in live if (rest := one.without(baseline)).ids])
-        findings, problems = self._findings(new[: self.options.top or None]), _problems(new)
+        findings, problems = self._findings(_strongest(new, self.options.top)), _problems(new)
         flagged = [one.assessment for one in new if one.assessment and one.is_flagged]
 
         skipped = {reason: sorted(names) for reason, names in sorted(self.tree.skipped.items()) if names}
@@ -199,6 +200,17 @@ def _ranked(suspects: list[_Suspect]) -> list[_Suspect]:
         )
 
     return sorted(suspects, key=rank)
+
+
+def _strongest(ranked: list[_Suspect], count: int) -> list[_Suspect]:
+    """Keeps `count` of them, or all for 0. Each problem gets a place before any gets a second."""
+    taken: Counter[str] = Counter()
+    turns = []
+    for suspect in ranked:
+        problems = [evidence.fix.problem for evidence in suspect.known if evidence.fix]
+        turns.append(min((taken[problem] for problem in problems), default=len(ranked)))
+        taken.update(problems)
+    return [ranked[at] for at in sorted(sorted(range(len(ranked)), key=turns.__getitem__)[: count or None])]
 
 
 def _closest_first(suspects: list[_Suspect]) -> list[str]:

@@ -92,8 +92,8 @@ class Tree:
             return IGNORED
         if any(map(self._exclude.match_file, names)):
             return EXCLUDED
-        if is_folder:
-            return None
+        if is_folder:  # quilt keeps each patched file as it was before, with its flaws.
+            return "quilt's backups" if path != given and path.name == ".pc" else None
         if stat.S_ISLNK(status.st_mode):
             return "symbolic link"
         if not self._is_source(path):

@@ -4,6 +4,7 @@ Signature files hold hashes of these forms, so any change to them needs a new ve
 """
 
 import re
+from collections import Counter
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from zlib import crc32
@@ -56,8 +57,22 @@ class Outline:
     @cached_property
     def texts(self) -> list[list[str]]:
         """Gives each statement's tokens as they are written, with the braces that follow it."""
-        starts = [*(start for start, _ in self._spans), len(self._tokens)]
-        return [self._tokens[start:end] for start, end in pairwise(starts)]
+        return self._with_braces(self._tokens)
+
+    @cached_property
+    def roles(self) -> list[list[str]]:
+        """Gives `texts` with each variable named by the token before its first use, and a count: `int 2`."""
+        names: dict[str, str] = {}
+        counts: Counter[str] = Counter()
+        for before, token, shape in zip(["", *self._shapes], self._tokens, self._shapes, strict=False):
+            if shape == VARIABLE and token not in names:
+                counts[before] += 1
+                names[token] = f"{before} {counts[before]}"
+        pairs = zip(self._tokens, self._shapes, strict=True)
+        return self._with_braces([names[token] if shape == VARIABLE else shape for token, shape in pairs])
+
+    def _with_braces(self, words: list[str]) -> list[list[str]]:
+        return [words[start:end] for start, end in pairwise([*(start for start, _ in self._spans), len(words)])]
 
     @cached_property
     def lines(self) -> list[range]:

@@ -12,23 +12,34 @@ from typing import Literal, NamedTuple
 from fedvul.analysis.c.outline import CALL, Outline, key_of
 from fedvul.data.fixes.signature import (
     MOST_STATEMENTS,
+    NAMELESS,
     Change,
     Signature,
+    conditions_of,
     is_branch,
     name_key,
     runs_of,
+    subjects_of,
     weight_of,
     whole_key,
 )
 
 #: A function must hold this share of the flawed one's weight: little under the same name, and most under another.
 SAME_NAME, OTHER_NAME = 0.2, 0.8
+#: Below this share the function has drifted, and may be a rewrite that needs the fix no longer.
+CLOSE = 0.9
+#: It then counts as a rewrite if the flawed code is less than this share of it, since later versions have grown.
+_LEAST_OF_THE_UNIT = 0.3
 #: Less weight in common than this is no sign of kinship. A tiny function needs less, if nearly all of it is there.
 _LEAST_UNDER_SAME_NAME, _LEAST_UNDER_OTHER_NAME, _LEAST_OF_A_WHOLE_COPY = 40, 120, 45
 #: A change has been made if this share of what it adds is near, and has not if this share of what it removes is there.
 _ADDED, _REMOVED = 0.6, 0.5
+#: In a function that has drifted, it may have been moved if this share of what it adds is anywhere.
+_MOVED = 0.8
 #: A backport may put a check so many statements away. The place of a change may have lost so many neighbours.
 _NEAR, _LOST = 4, 6
+#: A check in other words, which tests this share of the same names, may come so many statements earlier.
+_TESTED, _EARLIER = 0.5, 20
 #: Of a fix's changes by size, at least the first share must be missing, and at most the second may be there.
 _MISSING, _MADE = 0.35, 0.25
 
@@ -38,14 +49,16 @@ _State = Literal["missing", "made", "unknown"]
 class Match(NamedTuple):
     is_flawed: bool  # If it is not, the function has the fix.
     closeness: float  # the share of the flawed function that this one holds
-    lines: list[int]  # the flawed lines, from 1
+    lines: list[int]  # the flawed lines, from 1, and first those that lack a check
+    needs_name: bool = False  # whether the two have too little in common to match under different names
 
 
 class Unit:
     """A unit is a function or a region of the scanned code."""
 
     def __init__(self, name: str, code: str, is_region: bool = False) -> None:
-        self.name, self.outline = name_key(name), Outline(code, is_region)
+        self.outline = Outline(code, is_region)
+        self.name = name_key(name, self.outline)
         self._keys: dict[str, list[int]] = {}
 
     @cached_property
@@ -65,31 +78,32 @@ def match(signature: Signature, unit: Unit) -> Match | None:
         return None
     own, total = set(unit.outline.keys), sum(map(abs, signature.weights))
     at_most = sum(abs(weight) for key, weight in zip(signature.shapes, signature.weights, strict=True) if key in own)
-    is_copy = unit.keys(signature.form) == signature.wordings
-    if not is_copy and whole_key(unit.keys(signature.form)) in signature.fixed:
-        return Match(False, at_most / total, [])
+    is_same = unit.keys(signature.form) == signature.wordings
+    if not is_same and whole_key(unit.keys(signature.form)) in signature.fixed:
+        return Match(False, 1.0, [])
     if at_most < total * (SAME_NAME if same_name else OTHER_NAME) or len(unit.outline) > 2 * MOST_STATEMENTS:
         return None
-    alignment = _Alignment(signature, unit, same_name)
-    if not alignment.is_kin():
+    alignment = _Alignment(signature, unit)
+    if not (alignment.is_version() if same_name else alignment.is_copy()):
         return None
     sizes: Counter[_State] = Counter()
-    places: set[int] = set()
-    for change in alignment.changes():
+    places: list[int] = []
+    for change in sorted(alignment.changes(), key=lambda change: not (change.adds_branch or change.subjects)):
         state, place = alignment.judge(change)
-        state = "missing" if is_copy else state
+        state = "missing" if is_same else state
         sizes[state] += round(10 * (len(change.removed) + len(change.added) + 1) ** 0.5)
-        places.update(place if state == "missing" else ())
+        places.extend(place if state == "missing" else ())
     if sizes["made"] > _MADE * sizes.total():
         return Match(False, alignment.closeness, [])
     if not places or sizes["missing"] < _MISSING * sizes.total():
         return None
-    return Match(True, alignment.closeness, sorted({line for at in places for line in unit.outline.lines[at]}))
+    lines = list(dict.fromkeys(line for at in places for line in unit.outline.lines[at]))
+    return Match(True, alignment.closeness, lines, not alignment.is_copy())
 
 
 class _Alignment:
-    def __init__(self, signature: Signature, unit: Unit, same_name: bool) -> None:
-        self._signature, self._unit, self._same_name = signature, unit, same_name
+    def __init__(self, signature: Signature, unit: Unit) -> None:
+        self._signature, self._unit = signature, unit
         blocks = SequenceMatcher(None, signature.shapes, unit.outline.keys, autojunk=False).get_matching_blocks()
         #: This gives the unit's statement for each flawed statement that it has.
         self._places = {theirs + step: ours + step for theirs, ours, size in blocks for step in range(size)}
@@ -98,25 +112,29 @@ class _Alignment:
         self.closeness = min(1.0, self._weight / sum(map(abs, signature.weights)))
         wordings = unit.keys(signature.form)
         self._alike = {at for theirs, at in self._places.items() if signature.wordings[theirs] == wordings[at]}
-        calls = [at for at in self._places.values() if at and wordings[at] != unit.outline.keys[at]]
-        #: A vendored copy may have given most of the project's functions a prefix.
-        self._calls_renamed = signature.form == "wordings" and len(calls) > 2 * len(self._alike.intersection(calls))
+        named = [at for at in self._places.values() if at and wordings[at] != unit.outline.keys[at]]
+        #: A vendored copy may have given most of the project's functions a prefix, or renamed its variables.
+        self._renamed = len(named) > 2 * len(self._alike.intersection(named))
 
-    def is_kin(self) -> bool:
-        """Says whether the unit is a version or a copy of the flawed function."""
-        if self._same_name:
-            return self.closeness >= SAME_NAME and (self._weight >= _LEAST_UNDER_SAME_NAME or self.closeness >= 0.6)
+    def is_version(self) -> bool:
+        """Says whether a unit of the same name is a version of the flawed function."""
+        is_rewrite = self.closeness < CLOSE and self._weight < _LEAST_OF_THE_UNIT * sum(self._unit.weights)
+        is_enough = self._weight >= _LEAST_UNDER_SAME_NAME or self.closeness >= 0.6
+        return self.closeness >= SAME_NAME and is_enough and not is_rewrite
+
+    def is_copy(self) -> bool:
+        """Says whether the unit is a copy of the flawed function, whatever its name."""
         # Functions of one family differ in what they call, so under another name the calls count too.
         shapes, weights = self._unit.outline.shapes, self._unit.weights
-        same = list(self._places.values() if self._calls_renamed else self._alike)
+        same = list(self._places.values() if self._renamed else self._alike)
         weight = sum(weights[at] for at in same)
-        calls = 0 if self._calls_renamed else sum(shapes[at].count(CALL) for at in same)
+        calls = 0 if self._renamed else sum(shapes[at].count(CALL) for at in same)
         least = _LEAST_OF_A_WHOLE_COPY if len(same) == len(self._signature.shapes) else _LEAST_UNDER_OTHER_NAME
         is_most = weight >= OTHER_NAME * sum(map(abs, self._signature.weights)) and 2 * weight >= sum(weights)
         return is_most and weight + 8 * calls >= least
 
     def changes(self) -> list[Change]:
-        form = "shapes" if self._calls_renamed else self._signature.form
+        form = NAMELESS[self._signature.form] if self._renamed else self._signature.form
         return [change for change in self._signature.changes if change.form == form]
 
     def judge(self, change: Change) -> tuple[_State, range]:
@@ -127,7 +145,8 @@ class _Alignment:
         after = next((at for at in range(change.end, len(weights)) if at in places), len(weights))
         here = range(places.get(before, -1) + 1, places.get(after, len(statements)))
         near = range(max(0, here.start - _NEAR), min(len(statements), here.stop + _NEAR))
-        known = set(places.values()) if self._calls_renamed else self._alike
+        # These statements are as they were in the flawed function. Roles can differ between two of the same shape.
+        known = {"shapes": set(places.values()), "roles": set()}.get(change.form, self._alike)
         added = _share(change.added, runs_of(statements[at] for at in near if at not in known))
         removed = _share(change.removed, runs_of(statements[at] for at in here))
         intact = [places[at] for at in range(change.start, change.end) if places.get(at) in known]
@@ -136,7 +155,12 @@ class _Alignment:
         branches = sum(is_branch(statements[at]) for at in here) - sum(own < 0 for own in weights[before + 1 : after])
         if added >= _ADDED and not (is_intact and removed > added and not change.adds_branch):
             return "made", here
-        if change.adds_branch and branches > 0:
+        earlier = (at for at in range(max(0, here.start - _EARLIER), here.stop) if at not in known)
+        tested = subjects_of(conditions_of(self._unit.outline.texts[at] for at in earlier))
+        if (change.adds_branch and branches > 0) or _share(change.subjects, tested) >= _TESTED:
+            return "unknown", here
+        has_drifted = self.closeness < CLOSE
+        if has_drifted and _share(change.added, self._new_runs(change.form, known)) >= _MOVED:
             return "unknown", here
         if is_intact:
             return "missing", range(intact[0], intact[-1] + 1)
@@ -146,8 +170,14 @@ class _Alignment:
         if change.start < change.end:
             return "missing" if removed >= _REMOVED else "unknown", here
         is_open = min(lost) <= 1 and (change.adds_branch or gained <= 0 or added < _ADDED / 2)
-        following = min(here.stop, len(statements) - 1)
+        if has_drifted:  # New statements may do the fix's work, and a changed one may need it no longer.
+            is_open = is_open and gained <= 0 and (change.adds_branch or not lost[1])
+        code = (at for at in range(here.stop, len(statements)) if statements[at][:1] != ["#"])
+        following = next(code, len(statements) - 1)
         return "missing" if is_open else "unknown", range(following, following + 1)
+
+    def _new_runs(self, form: str, known: set[int]) -> set[int]:
+        return runs_of(words for at, words in enumerate(getattr(self._unit.outline, form)) if at not in known)
 
 
 def _share(wanted: list[int], found: set[int]) -> float:

@@ -1,5 +1,6 @@
 """A fix pair is a function, or a region outside any, before and after the fix of a flaw."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,10 +9,12 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
+from fedvul.analysis.functions import extract_functions
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.data.advisory_ids import cves_first
 from fedvul.data.loading import detect_reader, read_rows
+from fedvul.data.mining.changes import Definition, compare
 from fedvul.data.readers import Reader, Source
 from fedvul.data.readers.bigvul import BigVul
 from fedvul.data.readers.fix_rows import WHAT_A_PAIR_IS, BeforeAndAfter
@@ -21,6 +24,8 @@ from fedvul.data.settings import DataSettings
 
 #: Where a table names no language, these file endings still show that a pair is not C or C++.
 _OTHER_LANGUAGES = (".py", ".java", ".js", ".jsx", ".ts", ".tsx", ".go", ".rs", ".rb", ".php", ".cs", ".kt", ".swift")
+#: Only a text that closes two blocks at the margin is parsed, to see whether it holds several functions.
+_CLOSING = re.compile(r"^\}", re.MULTILINE)
 
 
 class FixPair(NamedTuple):
@@ -97,7 +102,7 @@ def _pairs(samples: Samples) -> tuple[list[FixPair], Counter[str]]:
             elif stripped(flawed.code) == stripped(fixed.code):
                 left_out["that change only layout or comments"] += 1
             else:
-                pairs.append(_pair(flawed, fixed))
+                pairs += _by_function(_pair(flawed, fixed))
     return list(dict.fromkeys(pairs)), +left_out
 
 
@@ -139,6 +144,15 @@ def _pair(flawed: Sample, fixed: Sample) -> FixPair:
         flawed.time if fixed.time is None else fixed.time,
         flawed.is_region,
     )
+
+
+def _by_function(pair: FixPair) -> list[FixPair]:
+    """Splits a pair of whole files, or of several functions, into a pair for each function that changes."""
+    if pair.is_region or len(_CLOSING.findall(pair.flawed)) < 2 or len(before := extract_functions(pair.flawed)) < 2:
+        return [pair]
+    sides = ([Definition(one, "", 0) for one in side] for side in (before, extract_functions(pair.fixed)))
+    changed = [(old.function, new.function) for old, new in compare(*sides).changed]
+    return [pair._replace(flawed=old.code, fixed=new.code, name=old.name) for old, new in changed] or [pair]
 
 
 def _listed(left_out: Counter[str]) -> str:

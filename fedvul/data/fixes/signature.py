@@ -1,24 +1,27 @@
 """A signature describes a flawed function and its fix by hashes, and holds none of their text."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 from fedvul.analysis.c.outline import Outline, key_of
-from fedvul.analysis.c.vocabulary import is_name
+from fedvul.analysis.c.vocabulary import is_macro, is_name
 from fedvul.analysis.functions import function_spans
 from fedvul.core.pool import parallel_map
 from fedvul.core.progress import track
+from fedvul.data.fixes import short_commit
 from fedvul.data.fixes.pairs import FixPair
+from fedvul.data.fixes.tidying import is_test, only_renames, only_tidies
 
-#: A change is described in one of an outline's forms. The first that shows it is used, and `shapes` besides.
-Form = Literal["wordings", "texts", "shapes"]
+#: A change is described in one of an outline's forms. That is `wordings`, unless only `texts` shows it.
+Form = Literal["wordings", "texts", "shapes", "roles"]
+#: It is described again without names, for a copy that has renamed what it calls, or its variables.
+NAMELESS: dict[str, Form] = {"wordings": "shapes", "texts": "roles"}
 
 #: A longer function gets no signature, since aligning it would take too long.
 MOST_STATEMENTS = 5000
-_LONG_HASH = re.compile(r"^([0-9a-f]{12})[0-9a-f]+$")
 BRANCHES = frozenset(("if", "for", "while", "switch"))
 
 
@@ -31,6 +34,7 @@ class Change(NamedTuple):
     removed: list[int]  # the hashed runs of tokens that only the flawed statements have
     added: list[int]  # those that only their replacement has
     adds_branch: bool
+    subjects: list[int]  # the hashed names that a new condition tests, by which a reworded one is known
 
 
 class Signature(NamedTuple):
@@ -52,15 +56,19 @@ class Signature(NamedTuple):
     @property
     def problem(self) -> str:
         """Names what was fixed: by its first advisory, or else by its commit."""
-        return self.ids[0] if self.ids else _LONG_HASH.sub(r"\1", self.commit) or f"fix-{whole_key(self.wordings):08x}"
+        return self.ids[0] if self.ids else short_commit(self.commit) or f"fix-{whole_key(self.wordings):08x}"
 
     @property
     def form(self) -> str:
         return self.changes[0].form
 
 
-def name_key(name: str) -> int:
-    return key_of([name.rpartition("::")[2]])
+def name_key(name: str, outline: Outline | None = None) -> int:
+    """A macro such as `SYSCALL_DEFINE2(kill, ...)` defines many functions, and its arguments say which this is."""
+    head = outline.texts[0] if outline and not outline.is_region and is_macro(name) else []
+    arguments = head[head.index(name) + 2 :] if name in head else []
+    own = arguments[:3] if arguments[3:4] == [")"] else arguments[:1]
+    return key_of([name.rpartition("::")[2], *(own if arguments[1:2] in ([","], [")"]) else ())])
 
 
 def whole_key(keys: Iterable[int]) -> int:
@@ -87,9 +95,21 @@ def runs_of(statements: Iterable[list[str]]) -> set[int]:
     return {(key + repeat) & 0xFFFFFFFF for key, count in runs.items() for repeat in range(count)}
 
 
+def conditions_of(statements: Iterable[list[str]]) -> set[frozenset[str]]:
+    """Splits the heads of branches at `&&` and `||`, and gives each part's tokens."""
+    parts = (groupby(words[1:], ("&&", "||").__contains__) for words in statements if is_branch(words))
+    return {frozenset(part).difference("(){};") for head in parts for is_joint, part in head if not is_joint}
+
+
+def subjects_of(conditions: Iterable[frozenset[str]]) -> set[int]:
+    return {key_of([word]) for words in conditions for word in words if is_name(word)}
+
+
 def signatures_of(pairs: Sequence[FixPair]) -> list[Signature | None]:
-    """Returns each pair's signature, or None if the pair only tidies its function or is too long."""
-    made = list(track(parallel_map(_alone, pairs), "Making signatures", len(pairs)))
+    """Returns each pair's signature, or None if the pair is too long, or is a test or tidying beside the real fix."""
+    drafts = list(track(parallel_map(_alone, pairs), "Making signatures", len(pairs)))
+    repaired = {(one.project, one.problem) for one, repairs in drafts if one and repairs}
+    made = [one if repairs or (one and (one.project, one.problem) not in repaired) else None for one, repairs in drafts]
     versions: dict[tuple[str, int], list[tuple[FixPair, Signature]]] = defaultdict(list)
     for pair, signature in zip(pairs, made, strict=True):
         if signature:
@@ -118,41 +138,40 @@ def _later_versions(pair: FixPair, own: Signature, others: list[tuple[FixPair, S
             yield from signature.fixed
 
 
-def _alone(pair: FixPair) -> Signature | None:
+def _alone(pair: FixPair) -> tuple[Signature | None, bool]:
+    """Also says whether the pair repairs the product's code, and does not only tidy it or adapt a test."""
     flawed, fixed = Outline(pair.flawed, pair.is_region), Outline(pair.fixed, pair.is_region)
-    if not flawed or max(len(flawed), len(fixed)) > MOST_STATEMENTS or (not pair.is_region and _renames(flawed, fixed)):
-        return None
+    is_too_long = max(len(flawed), len(fixed)) > MOST_STATEMENTS
+    if not flawed or is_too_long or (not pair.is_region and only_renames(flawed, fixed)):
+        return None, False
     bare = ([tuple(word for word in text if word not in "{};") for text in side.texts] for side in (flawed, fixed))
     edits = _edits(*bare)
+    repairs = [
+        (old, new) for old, new in edits if pair.is_region or not only_tidies(flawed.texts[old], fixed.texts[new])
+    ]
+    edits = repairs or edits
     form: Form = "wordings"
-    if changes := _changes(flawed, fixed, form, edits):
-        changes += _changes(flawed, fixed, "shapes", edits)
-    else:  # The fix changes only which variable is used, a qualifier, or the braces.
+    if not (
+        changes := _changes(flawed, fixed, form, edits)
+    ):  # The fix changes only which variable is used, a qualifier, or the braces.
         form = "texts"
-        changes = _changes(flawed, fixed, form, _edits(*(list(map(tuple, side.texts)) for side in (flawed, fixed))))
+        edits = edits or _edits(*(list(map(tuple, side.texts)) for side in (flawed, fixed)))
+        changes = _changes(flawed, fixed, form, edits)
     if not changes:
-        return None
+        return None, False
+    changes += _changes(flawed, fixed, NAMELESS[form], edits)
     name = pair.name or next((name for name, _, _ in function_spans(pair.flawed)), "")
     weights = [weight_of(shape) * (-1 if is_branch(shape) else 1) for shape in flawed.shapes]
     conditions = any(one.adds_branch or min(weights[one.start : one.end], default=0) < 0 for one in changes)
     return Signature(
-        name_key(name), pair.is_region, flawed.keys, list(map(key_of, getattr(flawed, form))), weights, changes,
+        name_key(name, flawed), pair.is_region, flawed.keys, list(map(key_of, getattr(flawed, form))), weights, changes,
         [whole_key(map(key_of, getattr(fixed, form)))], not (conditions or pair.is_region),
         pair.ids, pair.cwes, pair.project, pair.commit, pair.path, pair.time,
-    )  # fmt: skip
+    ), bool(repairs) and not is_test(pair.path)  # fmt: skip
 
 
 def is_branch(statement: list[str]) -> bool:
     return bool(statement) and statement[0] in BRANCHES
-
-
-def _renames(flawed: Outline, fixed: Outline) -> bool:
-    """Says whether the two differ only in names of variables, each replaced throughout by one that is new."""
-    before, after = ([word for text in side.texts for word in text] for side in (flawed, fixed))
-    if flawed.wordings != fixed.wordings or len(before) != len(after):
-        return False
-    changed = {(old, new) for old, new in zip(before, after, strict=True) if old != new}
-    return all(old not in after and new not in before and before.count(old) > 1 for old, new in changed)
 
 
 def _edits(before: list[tuple[str, ...]], after: list[tuple[str, ...]]) -> list[tuple[slice, slice]]:
@@ -161,20 +180,14 @@ def _edits(before: list[tuple[str, ...]], after: list[tuple[str, ...]]) -> list[
 
 
 def _changes(flawed: Outline, fixed: Outline, form: Form, edits: list[tuple[slice, slice]]) -> list[Change]:
-    changes: list[Change] = []
-    trifles: list[Change] = []
+    changes = []
     for old, new in edits:
         before, after = getattr(flawed, form)[old], getattr(fixed, form)[new]
         if before != after:
             removed, added = runs_of(before), runs_of(after)
             branches = sum(map(is_branch, after)) > sum(map(is_branch, before))
-            change = Change(form, old.start, old.stop, sorted(removed - added), sorted(added - removed), branches)
-            is_trifle = not (before and after) and all(map(_does_nothing, flawed.shapes[old] + fixed.shapes[new]))
-            (trifles if is_trifle else changes).append(change)
-    return changes or trifles
-
-
-def _does_nothing(shape: list[str]) -> bool:
-    """Recognises a label, a directive, and a declaration with no initial value."""
-    acts = {"=", "(", "++", "--", "return", "goto", "break", "continue", "else"}
-    return shape[:1] == ["#"] or not any(word in acts or word.endswith("=") for word in shape)
+            old_tests, new_tests = conditions_of(flawed.texts[old]), conditions_of(fixed.texts[new])
+            subjects = subjects_of(new_tests - old_tests if len(new_tests) > len(old_tests) else ())
+            parts = sorted(removed - added), sorted(added - removed), branches, sorted(subjects)
+            changes.append(Change(form, old.start, old.stop, *parts))
+    return changes

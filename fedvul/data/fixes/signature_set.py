@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from fedvul.core.errors import InputError, first_line
 from fedvul.core.storage import write_bytes
 from fedvul.core.validation import Stored
-from fedvul.data.fixes.signature import Change, Signature
+from fedvul.data.fixes.signature import NAMELESS, Change, Signature
 
 _VERSION_KEY = b"fedvul_fixes_format_version"
 _HASHES, _TEXTS = pa.list_(pa.uint32()), pa.list_(pa.string())
@@ -24,7 +24,7 @@ SCHEMA = pa.schema(
     {
         **{"name": pa.uint32(), "is_region": pa.bool_(), "shapes": _HASHES, "wordings": _HASHES},
         "weights": pa.list_(pa.int8()),
-        "changes": pa.list_(pa.struct(_CHANGE | {"adds_branch": pa.bool_()})),
+        "changes": pa.list_(pa.struct(_CHANGE | {"adds_branch": pa.bool_(), "subjects": _HASHES})),
         **{"fixed": _HASHES, "is_minor": pa.bool_(), "ids": _TEXTS, "cwes": _TEXTS},
         **{"project": pa.string(), "commit": pa.string(), "path": pa.string(), "time": pa.float64()},
     }
@@ -117,7 +117,8 @@ class SignatureSet:
             all(np.array_equal(size, length) for size in sizes.values())
             and length.all() and counts.all() and self.flattened("weights")[0].all()
             and ((start >= 0) & (start <= end) & (end <= np.repeat(length, counts))).all()
-            and set(pc.unique(form).to_pylist()) <= {"wordings", "texts", "shapes"}
+            and set(form.take(counts.cumsum() - counts).to_pylist()) <= set(NAMELESS)
+            and set(pc.unique(form).to_pylist()) <= {*NAMELESS, *NAMELESS.values()}
         ):  # fmt: skip
             raise ValueError("a signature's parts do not fit each other")
 

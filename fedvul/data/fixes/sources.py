@@ -14,7 +14,7 @@ from fedvul.data.fixes.pairs import FixPair, read_pairs
 from fedvul.data.fixes.signature import MOST_STATEMENTS, signatures_of
 from fedvul.data.fixes.signature_set import SignatureSet, is_signature_file
 
-_WHY_NONE = f"A fix must do more than rename, in a function of at most {MOST_STATEMENTS:,} statements."
+_WHY_NONE = f"A pair must do more than tidy code or adapt a test, and have at most {MOST_STATEMENTS:,} statements."
 
 
 class Fixes(NamedTuple):
@@ -36,7 +36,7 @@ def read_fixes(path: Path, columns: Mapping[str, str] | None = None, use_cache: 
         if not made:
             raise InputError(f"No fix of {path} gives a signature. {_WHY_NONE}")
         if left_out := len(pairs) - len(made):
-            log.warning(
+            log.info(
                 "No signature for %s of the %s pairs of %s. %s", f"{left_out:,}", f"{len(pairs):,}", path, _WHY_NONE
             )
         return SignatureSet.of(made)

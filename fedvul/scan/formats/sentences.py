@@ -4,10 +4,12 @@ import os
 import re
 from collections.abc import Iterator
 
+from fedvul.data.fixes import short_commit
+from fedvul.results.wording import counted
 from fedvul.scan.findings import Fix, Results
 from fedvul.scan.tree import EXCLUDED, IGNORED
 
-_NAMES_SHOWN = 3
+_NAMES_SHOWN, _PROBLEMS_NAMED = 3, 100
 
 
 def spelt(name: str) -> str:
@@ -23,8 +25,9 @@ def outcome(results: Results) -> Iterator[str]:
         f"{summary.lines_in_functions:,} of them in functions)."
     )
     if results.problems:
-        names = ", ".join(problem.id for problem in results.problems)
-        yield f"Known fixes that are missing: {len(results.problems):,} ({names})."
+        names = [problem.id for problem in results.problems]
+        listed = ", ".join(names[:_PROBLEMS_NAMED] + ["..."] * (len(names) > _PROBLEMS_NAMED))
+        yield f"Known fixes that are missing: {len(names):,} ({listed})."
     if summary.omitted:
         yield f"The strongest {summary.findings - summary.omitted:,} are listed; --top 0 lists all."
     held = {"suppressed by a comment": summary.suppressed, "in the baseline": summary.in_baseline}
@@ -56,10 +59,6 @@ def coverage(results: Results) -> Iterator[str]:
         yield f"Not scanned, {reason}: {len(names):,}{examples}."
 
 
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def trust(results: Results) -> Iterator[str]:
     """Yields a paragraph for each kind of evidence that was used, which says how far to trust it."""
     if results.summary.signatures:
@@ -73,7 +72,9 @@ def trust(results: Results) -> Iterator[str]:
 
 def origin(fix: Fix) -> str:
     """Says where a fix was made. It is empty for a fix that a federation shared."""
-    place = " ".join(filter(None, (fix.project and f"in {fix.project}", fix.commit and f"by {fix.commit}")))
+    place = " ".join(
+        filter(None, (fix.project and f"in {fix.project}", fix.commit and f"by {short_commit(fix.commit)}"))
+    )
     return f"fixed {place}" if place else ""
 
 

@@ -7,12 +7,13 @@ from pathlib import Path
 from rich.style import Style
 
 from fedvul.core.progress import printable
+from fedvul.results.wording import counted
 from fedvul.scan.findings import Evidence, Finding, Line, Problem, Results
-from fedvul.scan.formats.sentences import counted, coverage, origin, outcome, spelt, trust
+from fedvul.scan.formats.sentences import coverage, origin, outcome, spelt, trust
 from fedvul.scan.options import MODEL
 
 _WIDTH = 100
-_FLAWED_SHOWN = 8
+_FLAWED_SHOWN, _CHANGE_SHOWN = 6, 16
 _PLAIN, _PLACE, _VERDICT, _FAINT = Style(), Style(bold=True), Style(color="red"), Style(dim=True)
 _PROBLEM, _CHANGE = _PLACE + _VERDICT, {"-": _VERDICT, "+": Style(color="green")}
 
@@ -26,7 +27,9 @@ def to_text(results: Results, color: bool) -> str:
     for finding in results.findings:
         if not finding.evidence[0].fix:
             lines += [*_suspicion(finding, results.root), []]
-    lines += [[(sentence, _PLAIN)] for sentence in (*outcome(results), *coverage(results))]
+    for sentence in outcome(results):
+        lines += [[(line, _PLAIN)] for line in textwrap.wrap(sentence, _WIDTH + 20, break_on_hyphens=False)]
+    lines += [[(sentence, _PLAIN)] for sentence in coverage(results)]
     for paragraph in trust(results):
         lines += [[(line, _PLAIN)] for line in ("", *textwrap.wrap(paragraph, _WIDTH))]
     return "\n".join(
@@ -39,7 +42,8 @@ def _problem(problem: Problem, members: list[tuple[Finding, Evidence]], root: Pa
     (finding, first), *_ = members
     assert first.fix
     title, places = ", ".join(problem.cves) or problem.id, counted(len(problem.findings), "place")
-    yield [(title, _PROBLEM), (f"  is not fixed in {places}", _PLAIN)]
+    shown = f", {len(members):,} of them listed" if len(members) < len(problem.findings) else ""
+    yield [(title, _PROBLEM), (f"  is not fixed in {places}{shown}", _PLAIN)]
     weakness = finding.weakness if finding.cwe == first.cwe else first.cwe
     yield from ([(f"  {fact}", _PLAIN)] for fact in (origin(first.fix), weakness) if fact)
     for finding, evidence in members:
@@ -50,7 +54,9 @@ def _problem(problem: Problem, members: list[tuple[Finding, Evidence]], root: Pa
         yield from _code(finding, dict.fromkeys(evidence.lines[:_FLAWED_SHOWN], ">"))
         if change := evidence.fix.change:
             yield [("    The missing change:", _FAINT)]
-            yield from ([(f"      {line.expandtabs(4)}", _CHANGE.get(line[:1], _FAINT))] for line in change)
+            if len(change) > _CHANGE_SHOWN + 1:
+                change = [*change[:_CHANGE_SHOWN], "@@ --format html shows more"]
+            yield from ([(f"      {line}", _CHANGE.get(line[:1], _FAINT))] for line in change)
 
 
 def _place(finding: Finding, lines: list[Line], verdict: str, root: Path) -> _Line:
@@ -70,7 +76,8 @@ def _suspicion(finding: Finding, root: Path) -> Iterator[_Line]:
 
 
 def _code(finding: Finding, marks: dict[Line, str]) -> Iterator[_Line]:
-    marks = {finding.head: " "} | marks
+    if finding.function in finding.head.text or not finding.evidence[0].fix:  # It may be a bare return type.
+        marks = {finding.head: " "} | marks
     for line in sorted(marks, key=lambda line: line.line):
         code = ("" if line == finding.head else "    ") + line.text.expandtabs(4)
         yield [
