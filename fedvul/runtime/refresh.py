@@ -5,6 +5,7 @@ from typing import Any
 
 from fedvul.config.resolved import Config
 from fedvul.core.messages import SERVER, Communicator, Message
+from fedvul.core.progress import log
 from fedvul.data.fixes import SIGNATURE_FILE
 from fedvul.data.fixes.packing import as_set
 from fedvul.data.fixes.signature import Signature
@@ -20,6 +21,8 @@ from fedvul.workers.server import Server, StagePlan
 
 def simulate_refresh(config: Config, folder: RunFolder) -> None:
     """Simulates a refresh. No client has work to do, so none needs a process or an actor of its own."""
+    if config.federate.mode == "ray":
+        log.info("No client trains in a run of no rounds, so Ray is not started.")
     offers = Offers(config)
     server, method = server_without_model(config, Outbox(), [], offers.clients)
     for client, fixes in packed({client: offers.of_client(client) for client in server.roster}).items():

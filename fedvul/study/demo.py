@@ -59,9 +59,11 @@ def _with_shared_fix(values: dict[str, Any], table: Path) -> dict[str, Any]:
     sharing = values | {"fixes.share": "all", "client_1.fixes.root": table}
     try:
         with quiet():
-            check(load_config(None, sharing))
+            check(config := load_config(None, sharing))
     except InputError as refusal:
-        log.info("The demo shares no fix: %s", str(refusal).partition(". ")[0] + ".")
+        log.info("The demo shares no fix: %s.", str(refusal).partition(". ")[0])
+        return values
+    if "fixes" not in config.method_names():  # A baseline exchanges nothing.
         return values
     write_bytes(table, f"{json.dumps(FIX)}\n".encode())
     return sharing

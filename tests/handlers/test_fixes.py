@@ -115,6 +115,7 @@ def test_each_clients_own_keys_decide(run, more, expected, rounds):
         {"data.splitter": "lda", "federate.client_num": 3},
         pytest.param({"federate.process_num": 2}, marks=pytest.mark.integration),
         pytest.param({"federate.mode": "distributed"}, marks=pytest.mark.integration),
+        pytest.param({"federate.mode": "distributed", "asyn.use": True}, marks=pytest.mark.integration),
         pytest.param({"federate.mode": "distributed"} | REFRESH, marks=pytest.mark.integration),
     ],
     ids=str,

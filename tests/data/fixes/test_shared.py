@@ -101,10 +101,10 @@ def test_many_bad_signatures_do_not_fill_the_log(caplog):
 
 
 def test_the_union_has_each_signature_once_and_is_the_same_whoever_sent_what():
-    parts = [[signature("a", CVE), signature("b")], [signature("a", "GHSA-2222-3333-4444")], [signature("c", OTHER)]]
+    parts = [[signature("a", CVE), signature("b")], [signature("a", CVE)], [signature("c", OTHER)]]
     unions = [union_of(dict(zip("xyz", order, strict=True))) for order in permutations(parts)]
     assert all(union == unions[0] for union in unions)
-    assert sorted(one.ids for one in unions[0]) == [(), (CVE, "GHSA-2222-3333-4444"), (OTHER,)]
+    assert sorted(one.ids for one in unions[0]) == [(), (CVE,), (OTHER,)]
     assert all(one.fixed for one in unions[0])
 
 
@@ -119,9 +119,10 @@ def test_no_sites_hash_clears_what_anothers_signature_flags(kind, caplog):
     assert len(caplog.messages) == 1 and "Refused a hash from brix" in caplog.text and CVE in caplog.text
 
 
-def test_a_near_copy_does_not_displace_a_signature():
-    honest = signature("a", CVE)
-    assert honest in union_of({"acme": [honest], "brix": [honest._replace(shapes=[0] * len(honest.shapes))]})
+def test_a_near_copy_neither_displaces_a_signature_nor_renames_it():
+    honest = signature("a", OTHER)
+    near = [honest._replace(shapes=[0] * len(honest.shapes)), honest._replace(ids=(CVE,))]
+    assert honest in union_of({"acme": [honest], "brix": near})
 
 
 @pytest.mark.slow
