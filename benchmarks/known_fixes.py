@@ -12,15 +12,13 @@ from pathlib import Path
 from benchmarks.edits import edited
 from fedvul.analysis.functions import function_spans
 from fedvul.data.fixes.pairs import FixPair, read_pairs
-from fedvul.scan import scanner
 from fedvul.scan.findings import Evidence
-from fedvul.scan.model import GivenModel
-from fedvul.scan.options import ScanOptions
 from fedvul.scan.report import Report
+from fedvul.scan.scanner import scan_tree
 
 
 def scan(tree: Path, fixes: list[Path]) -> Report:
-    return scanner.scan([tree], ScanOptions(fixes=fixes, gitignore=False), GivenModel())
+    return scan_tree(tree, fixes=fixes, gitignore=False)
 
 
 def evidence_in(codes: list[str], fixes: list[Path]) -> list[list[Evidence]]:

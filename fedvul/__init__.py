@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "runtime.lifecycle": ("run", "resume", "Result"),
     "scan.detector": ("load", "Detector"),
+    "scan.scanner": ("scan_tree",),
     "scan.evaluation": ("evaluate", "Evaluation"),
     "core.errors": ("FedvulError", "InputError", "RunError", "Refused", "require"),
     "core.fields": ("option", "section", "server_state", "client_state", "client_secret", "scratch"),

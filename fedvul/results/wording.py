@@ -3,8 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from fedvul.results.metrics.fairness import lower_is_better
-
 UNDEFINED = "n/a"
 
 _ACRONYMS = ("f1", "mcc", "roc_auc", "pr_auc", "vd_s", "mse", "rmse", "mae")
@@ -38,6 +36,8 @@ def headline_metric(task: str, known: Sequence[str]) -> str:
 
 def direction(metric: str) -> int:
     """Returns 1 where higher is better, and -1 where lower is."""
+    from fedvul.results.metrics.fairness import lower_is_better  # It needs NumPy, which a cached scan does without.
+
     return -1 if lower_is_better(metric) else 1
 
 

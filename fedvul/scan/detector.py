@@ -114,11 +114,10 @@ class Detector(Learner):
         twin.encoder = config.make_model().encoder(config.make_scheme())
         return twin
 
-    def scan(self, *paths: str | PathLike[str] | Iterable[str | PathLike[str]], **options: Any) -> Report:
+    def scan(self, *paths: scanner.Paths, **options: Any) -> Report:
         """Scans files and folders. The keywords are the options of `fedvul scan`, such as `max_fpr`."""
-        flat = [path for given in paths for path in ([given] if isinstance(given, str | PathLike) else given)]
         chosen = ScanOptions(**options)
-        return scanner.scan(flat, chosen, GivenModel(lambda: Scorer(self).model(chosen), self._signature_file))
+        return scanner.scan(paths, chosen, GivenModel(lambda: Scorer(self).model(chosen), self._signature_file))
 
     def _signature_file(self) -> Path | None:
         return self._folder.signature_file(ModelFacts.model_validate(self.card)) if self._folder else None

@@ -1,11 +1,11 @@
 """The scanner takes paths, finds their functions, gathers the evidence against each, and ranks the findings."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from os import PathLike
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fedvul.core.cache import CachedValues
 from fedvul.core.errors import InputError
@@ -15,7 +15,7 @@ from fedvul.core.storage import user_path
 from fedvul.scan.changes import Changes
 from fedvul.scan.definitions import Definition, Located, definitions
 from fedvul.scan.findings import Evidence, Finding, Problem, Summary
-from fedvul.scan.model import Assessment, GivenModel, ScanModel
+from fedvul.scan.model import Assessment, GivenModel, ScanModel, exported
 from fedvul.scan.options import KINDS, KNOWN_FIX, MODEL, ScanOptions
 from fedvul.scan.report import Report, baseline_ids
 from fedvul.scan.statement import cwe_names
@@ -24,6 +24,8 @@ from fedvul.scan.tree import Source, Tree
 if TYPE_CHECKING:  # A scan without signatures does without Arrow.
     from fedvul.scan.known_fixes import KnownFixes
     from fedvul.scan.sightings import Sighting
+
+Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 
 _PART_BYTES = 32 << 20  # of source in memory at once
 _INPUTS = {KNOWN_FIX: "--fixes, or a model that carries signatures", MODEL: "a trained model as --model"}
@@ -45,9 +47,17 @@ class _Suspect:
         return replace(self, known=known, is_flagged=self.is_flagged and self.place.id not in ids)
 
 
-def scan(paths: Sequence[str | PathLike[str]], options: ScanOptions, model: GivenModel) -> Report:
+def scan_tree(*paths: Paths, model: str | PathLike[str] | None = None, **options: Any) -> Report:
+    """Scans files and folders. The keywords are the options of `fedvul scan`, such as `fixes` and `max_fpr`."""
+    chosen = ScanOptions(**options)
+    return scan(paths, chosen, exported(user_path(model), chosen, None, "auto", ()) if model else GivenModel())
+
+
+def scan(paths: Sequence[Paths], options: ScanOptions, model: GivenModel) -> Report:
     """Opens the signatures and the network last, since that is slow and the other input may be wrong."""
-    tree = Tree(paths, options)
+    tree = Tree(
+        [path for given in paths for path in ([given] if isinstance(given, str | PathLike) else given)], options
+    )
     held = set() if options.baseline is None else baseline_ids(user_path(options.baseline))
     changes = Changes.since(tree.root, options.diff) if options.diff else None
     files = [*options.fix_files, *filter(None, [model.signature_file()])] if options.allows(KNOWN_FIX) else []

@@ -11,7 +11,7 @@ from fedvul.data.fixes.signature import Signature
 from fedvul.scan.definitions import Located
 
 _LOOSE = 0.6  # of closeness
-#: A name that matches in so many files, as `main` or `setup` can, does not say which function is meant.
+#: A name that matches so many different functions, as `main` or `setup` can, does not say which function is meant.
 _COMMON = 6
 #: A tree is newer than a fix if it has at least so many later fixes of that project, for each one that it lacks.
 _LATER_FIXES = 3
@@ -43,7 +43,8 @@ def _closest(sightings: Sequence[Sighting]) -> list[Sighting]:
     """A problem can have several signatures of one function, such as one for each branch. The closest one decides."""
     closest: dict[tuple[str, str], Sighting] = {}
     originals: dict[tuple[str, int], Sighting] = {}
-    files = Counter(key for key, _ in {(_function(one), _file_name(one)) for one in sightings})
+    codes = {(_function(one), _file_name(one)): one.place.code for one in sightings}
+    files = Counter(function for function, _ in {(function, code) for (function, _), code in codes.items()})
     for one in sorted(sightings, key=lambda one: (-one.match.closeness, not one.match.is_flawed)):
         original = originals.setdefault(_function(one), one)
         if not (_is_namesake(one, original) or (one.match.needs_name and files[_function(one)] >= _COMMON)):

@@ -30,7 +30,8 @@ def accepted(content, sample=None):
     rules = run["tool"]["driver"]["rules"]
     for rule in rules:
         assert rule["id"] and all(rule[part]["text"] for part in ("shortDescription", "fullDescription", "help"))
-        assert len(rule["properties"]["tags"]) <= 20 and "security-severity" not in rule["properties"]
+        assert len(rule["properties"]["tags"]) <= 20
+        assert ("security-severity" in rule["properties"]) == (rule["properties"]["precision"] == "high")
     for result in run["results"]:
         assert result["message"]["text"] and result["partialFingerprints"] and len(result["locations"]) == 1
         assert rules[result["ruleIndex"]]["id"] == result["ruleId"]

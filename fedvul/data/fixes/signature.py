@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
 from fedvul.analysis.c.outline import Outline, key_of
@@ -96,8 +96,13 @@ def runs_of(statements: Iterable[list[str]]) -> set[int]:
 
 
 def conditions_of(statements: Iterable[list[str]]) -> set[frozenset[str]]:
-    """Splits the heads of branches at `&&` and `||`, and gives each part's tokens."""
-    parts = (groupby(words[1:], ("&&", "||").__contains__) for words in statements if is_branch(words))
+    """Splits the heads of branches at `&&` and `||`, and gives each part's tokens. Of `a->b`, only `b` counts."""
+    heads = (
+        [word for word, after in pairwise(words[1:]) if after not in ("->", ".")]
+        for words in statements
+        if is_branch(words)
+    )
+    parts = (groupby(head, ("&&", "||").__contains__) for head in heads)
     return {frozenset(part).difference("(){};") for head in parts for is_joint, part in head if not is_joint}
 
 
