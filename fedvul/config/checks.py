@@ -24,6 +24,8 @@ def check(config: Config, may_refresh: bool = False) -> None:
         if (method := METHODS.get(name)).is_companion:
             way = f"set {method.asked_for_by()}" if method.switches else "other keys bring it along"
             raise InputError(f"federate.method {name} is not listed by hand: {way}.")
+    if config.federate.restore_from and (closed := [one for one in methods if Needs.LOCAL_STEPS in one.denies]):
+        raise InputError(f"{closed[0].label} takes no steps, so it would ignore federate.restore_from. Drop one.")
     make_splitter(config.data)
     check_composition(methods)
     _check_mode(config, methods)

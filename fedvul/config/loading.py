@@ -1,5 +1,6 @@
-"""A config is loaded from defaults, then plug-ins' defaults, then a file, then overrides. The later ones win."""
+"""A config is loaded from defaults, plug-ins' defaults, a starting model, a file and overrides. The later ones win."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +11,8 @@ from fedvul.config.federatedscope import translated
 from fedvul.config.fedex import checked_arms
 from fedvul.config.keys import catalogue, key_named, plugins_in
 from fedvul.config.resolved import Config
+from fedvul.config.restored import KEY as RESTORE_FROM
+from fedvul.config.restored import restored_values
 from fedvul.config.sections import RunSettings
 from fedvul.config.trees import Pairs, leaves, read_yaml, split_client
 from fedvul.core.errors import InputError
@@ -43,7 +46,7 @@ def load_config(source: Source = None, overrides: Overrides = None, client_sourc
     if twice := next((name for name, times in written.items() if times > 1), None):
         raise InputError(f"{twice} appears twice in the config, once with dots and once nested. Keep one.")
     given, clients = _typed(trees, keys)
-    values = _with_defaults(given, keys) | {"plugins": plugins}
+    values = _with_defaults(restored_values(given, keys) | given, keys) | {"plugins": plugins}
     unused = _of_plugins_not_chosen([values, *(values | own for own in clients.values())], keys)
     for name in sorted(unused & set(given).union(*clients.values())):
         _warn_of_unused(keys[name])
@@ -183,4 +186,6 @@ def _with_absolute_paths(values: dict[str, Any]) -> dict[str, Any]:
         path = user_path(values[key])
         if path.exists() if key.endswith(".root") else path.is_dir():
             values[key] = str(path.resolve())
+    if values.get(RESTORE_FROM):  # It must read the same after the model has moved, or a link to it has changed.
+        values[RESTORE_FROM] = os.path.abspath(user_path(values[RESTORE_FROM]))  # noqa: PTH100
     return values

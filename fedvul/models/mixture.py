@@ -75,8 +75,12 @@ def build_network(model: Model, scheme: Scheme, outputs: int) -> Network:
         pairs = [pair for pair in zip(first.parameters(), copy.parameters(), strict=True) if pair[1].requires_grad]
         if all(torch.equal(*pair) for pair in pairs):
             for _, tensor in pairs:
-                tensor.data.add_(torch.randn_like(tensor), alpha=_NUDGE * (float(tensor.data.abs().mean()) or 1.0))
+                nudge(tensor.data)
     return Mixture(networks, classifies=outputs > 1)
+
+
+def nudge(tensor: torch.Tensor) -> None:
+    tensor.add_(torch.randn_like(tensor), alpha=_NUDGE * (float(tensor.abs().mean()) or 1.0))
 
 
 def _share_backbone(first: Network, copy: Network) -> None:

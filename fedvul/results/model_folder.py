@@ -9,6 +9,7 @@ from pydantic import ValidationInfo, field_validator
 from fedvul.core.errors import InputError
 from fedvul.core.validation import Stored
 from fedvul.data.fixes import SIGNATURE_FILE
+from fedvul.results.lineage import Ancestor, Guarantee, card_lines
 from fedvul.results.summary import DataFacts, StoredFigures
 
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"
@@ -30,6 +31,10 @@ class ModelFacts(Stored):
     calibration: dict[str, Any] | None = None
     #: So many signatures of known fixes were exported beside the weights.
     signatures: int = 0
+    #: These keys split the data, and `lineage` has the models that this one started from, oldest first.
+    split: dict[str, Any] = {}
+    lineage: list[Ancestor] = []
+    privacy: Guarantee | None = None
 
 
 class ModelDescription(ModelFacts):
@@ -120,6 +125,7 @@ def _card(about: ModelDescription) -> str:
     extras += "- A line head ranks the lines of a function.\n" if config.get("lines.head") else ""
     if about.signatures:
         extras += f"- `{SIGNATURE_FILE}` holds signatures of known fixes. A scan uses them; the figures below do not.\n"
+    extras += card_lines(about.lineage, about.split, about.privacy)
     caveat = "The data is **synthetic**: these figures say nothing about real code.\n" if data.synthetic else ""
     source = f" in the `{data.format}` format" if data.format else ", at sites that kept them private"
     names = list(test)

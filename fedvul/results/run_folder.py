@@ -30,6 +30,9 @@ class RunFolder:
         self.summary = path / "summary.json"
         self.predictions = path / "predictions.parquet"
         self.model = path / "model"
+        self.starting_model = path / "starting_model"
+        #: Under a personal method, a server exports here what the sites share, for a later run to start from.
+        self.shared_model = path / "shared_model"
         self.checkpoint = path / "checkpoint"
         self.deployment = path / "deployment.json"
         self.fixes = path / "fixes"
@@ -45,7 +48,7 @@ class RunFolder:
     def refuse_if_used(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"outdir {self.path} is a file. Choose a folder.")
-        own = (self.config, self.metrics, self.summary, self.predictions, self.model, self.checkpoint)
+        own = (self.config, self.metrics, self.summary, self.predictions, self.model, self.checkpoint, self.starting_model)
         if found := next((path.name for path in own if path.exists()), None):
             raise InputError(
                 f"outdir {self.path} already holds a run (it has {found}), and is never overwritten. "

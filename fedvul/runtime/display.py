@@ -60,6 +60,8 @@ def announce_model(federation: Federation) -> None:
         100 * host.trainable_count / host.parameter_count, host.precision, host.device,
         f", forward pass: {host.network.forward_path}" if host.network.forward_path else "",
     )  # fmt: skip
+    if federation.lineage:
+        log.info("Starting from model %s, of %s.", federation.lineage[-1].name, config.federate.restore_from)
     if host.precision == "bfloat16" and emulates_bfloat16(host.device):
         log.warning("This processor has no bfloat16 instructions, so train.precision float32 can be many times faster.")
     if federation.personal and (private := sorted(federation.private_names(host))):

@@ -10,12 +10,14 @@ from typing import Any
 import safetensors.torch
 
 import fedvul
+from fedvul.core.progress import log
 from fedvul.data.fixes.packing import as_set
 from fedvul.data.fixes.signature import Signature
 from fedvul.handlers.privacy.ledger import read_ledgers
 from fedvul.handlers.protocol.messages import Outcome
 from fedvul.handlers.protocol.selection import BestRound
 from fedvul.models.host import snapshot
+from fedvul.results.lineage import SPLIT_KEYS, Guarantee, guarantee_of, warnings_of
 from fedvul.results.metrics.federatedscope import result_groups
 from fedvul.results.model_folder import ModelDescription, ModelFolder
 from fedvul.results.run_folder import RunFolder
@@ -57,8 +59,24 @@ class Export:
             baselines=scores.baselines,
             versions=versions(),
             calibration=best.calibration,
+            split=split_of(self._federation),
         )
+        if lineage := self._federation.lineage:
+            description.lineage = lineage
+        if guarantee := _guarantee(self._federation):
+            description.privacy = guarantee
         self._folder.write_description(description)
+
+
+def split_of(federation: Federation) -> dict[str, Any]:
+    values = {key: federation.config[key] for key in SPLIT_KEYS}
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
+
+
+def _guarantee(federation: Federation) -> Guarantee | None:
+    """A personal model has none, since it is trained without noise."""
+    ledgers = [] if federation.personal else read_ledgers(Path(federation.config.run.outdir))
+    return guarantee_of(ledgers, federation.lineage)
 
 
 def add_signatures(folder: Path, signatures: Sequence[Signature] | None) -> Summary:
@@ -101,6 +119,9 @@ def write_summary(federation: Federation, folder: RunFolder, summary: Summary) -
     summary.device, summary.precision = str(host.device), host.precision
     if ledgers := read_ledgers(folder.path):
         summary.privacy = ledgers
+    for warning in warnings_of(federation.lineage, split_of(federation), _guarantee(federation)):
+        log.warning("%s", warning)
+        summary.warnings = [*(summary.warnings or ()), warning]
     if not federation.learner.detects:  # A detector's `f1` is not what FederatedScope means by it.
         summary = summary.model_copy(update=result_groups(summary.test, summary.clients))
     summary.write(folder.summary)

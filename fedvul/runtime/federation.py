@@ -22,6 +22,8 @@ from fedvul.models.host import ModelHost, snapshot
 from fedvul.models.learner import Learner
 from fedvul.models.lines.head import HEAD_RATE, LineSettings
 from fedvul.models.tasks.problem import Problem
+from fedvul.results.lineage import Ancestor
+from fedvul.runtime.starting_model import StartingModel
 from fedvul.trainer.settings import TrainSettings
 from fedvul.workers.client import Client, ClientData
 from fedvul.workers.server import Server, StagePlan
@@ -40,7 +42,12 @@ class _Profile:
 
 
 class Federation:
-    def __init__(self, config: Config, classes: Sequence[str], device: torch.device) -> None:
+    def __init__(
+        self, config: Config, classes: Sequence[str], device: torch.device, start: StartingModel | None = None
+    ) -> None:
+        """`start` stands in for the model of `federate.restore_from`, where its folder is out of reach."""
+        if start := start or StartingModel.of(config):
+            start.refuse_other_keys(config)
         if config.lines.head:
             config = config.with_values({"lines.gain": config.lines.gain or HEAD_RATE / config.train.optimizer.lr})
         elif config.lines != LineSettings():
@@ -48,6 +55,14 @@ class Federation:
         self.methods, self.learner = config.make_methods(), Learner(config, classes, device)
         self.config = config.with_values(self.learner.model_config.values)
         self.host, self.problem = self.learner.host, self.learner.problem
+        self.start_from(start)
+
+    def start_from(self, start: StartingModel | None) -> None:
+        """Plans the stages from this model's weights, or from the seed's. No client may have trained yet."""
+        self.start = start
+        self.lineage: list[Ancestor] = start.lineage if start else []
+        if start:
+            self.host.load(start.fitted(self.learner))
         self.stages = self._plan_stages(self.learner.model.stages)
         #: There is a learner for each architecture in use, with the private tensors that it starts each stage from.
         self._learners = {self._architecture(self.config): (self.learner, self._initial_private(self.learner))}
@@ -112,6 +127,9 @@ class Federation:
 
     def make_client(self, data: ClientData, address: int, communicator: Communicator, *handlers: Any) -> Client:
         own = self._profile(address)
+        private = own.initial_private
+        if self.start and (earlier := self.start.own.get(address)) and earlier.about.classes == [*own.learner.classes]:
+            private = [stage | earlier.fitting(stage) for stage in private]
         return Client(
             address,
             communicator,
@@ -122,7 +140,7 @@ class Federation:
             problem=own.problem,
             host=own.learner.host,
             data=data,
-            initial_private=own.initial_private,
+            initial_private=private,
         )
 
     def _profile(self, address: int) -> _Profile:
@@ -141,6 +159,8 @@ class Federation:
             own = config.make_problem().agreed_classes() if differs else self.learner.classes
             learner = Learner(config, own, self.host.device)
             learner.host.meter = self.host.meter
+            if self.start:
+                learner.host.load(self.start.fitting(snapshot(learner.host.own)))
             shared = self._shared(learner.host, learner.host.trainable)
             if odd := _shapes(shared) ^ _shapes(self.stages[0].initial):
                 raise InputError(

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from fedvul.config.resolved import Config
+from fedvul.config.restored import KEY as RESTORE_FROM
 from fedvul.core.errors import InputError
 from fedvul.core.storage import write_bytes
 from fedvul.results.run_folder import RunFolder
@@ -33,10 +34,17 @@ def settings_of(config: Config) -> dict[str, Any]:
 
 def identity_of(federation: Federation, data: dict[str, str]) -> dict[str, Any]:
     contents = federation.learner.fingerprints() | data
+    if federation.start:
+        contents["starting model"] = federation.start.about.weights_sha256
     return settings_of(federation.config) | {f"the {part}": fingerprint for part, fingerprint in contents.items()}
 
 
 def refuse_changes(before: dict[str, Any], now: dict[str, Any]) -> None:
+    if before and now.get(RESTORE_FROM, "") != before.get(RESTORE_FROM, ""):
+        raise InputError(
+            f"Cannot resume: the run in this outdir began with {RESTORE_FROM} {before.get(RESTORE_FROM) or 'unset'}. "
+            "To start from another model, give a new outdir."
+        )
     for name, then in before.items():
         if now.get(name, then) != then:
             values = "" if name.startswith("the ") else f" from {then} to {now[name]}"

@@ -10,7 +10,7 @@ from typing import Any
 
 from fedvul.config.checks import check
 from fedvul.config.idle import warn_of_idle_keys
-from fedvul.config.loading import Overrides, Source, load_config
+from fedvul.config.loading import Overrides, Source, load_config, override_pairs
 from fedvul.config.resolved import Config
 from fedvul.config.trees import read_yaml
 from fedvul.core.errors import FedvulError, InputError, Interrupted, RunError, require
@@ -62,6 +62,9 @@ def run(config_or_path: Source = None, overrides: Overrides = None, *, client_cf
     warn_of_idle_keys(config)
     folder = RunFolder(_outdir(config, config_or_path))
     if _is_restart(config, folder):
+        if config.federate.restore_from:  # The keys that were left to the model now come from the folder's copy.
+            in_folder = dict(override_pairs(overrides)) | {"outdir": folder.path}
+            config = load_config(config_or_path, in_folder, client_cfg)
         return _resume(folder, lambda: config)
     folder.refuse_if_used()
     with folder.locked():
@@ -74,7 +77,7 @@ def run(config_or_path: Source = None, overrides: Overrides = None, *, client_cf
                 return _result(config, folder)
             except InputError:
                 if not folder.checkpoint.exists():  # nothing has run, so the same outdir can be tried again
-                    for path in (folder.config, folder.deployment):
+                    for path in (folder.config, folder.deployment, folder.starting_model):
                         remove(path)
                 raise
 

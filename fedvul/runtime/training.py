@@ -91,6 +91,8 @@ class Training:
         refuse_changes(self.checkpoint.identity, identity)
         self.checkpoint.identity, self._saved = identity, self.checkpoint.server_state()
         save_config(config.with_values(planned), folder)
+        if federation.start and not folder.starting_model.exists():
+            federation.start.write(folder.starting_model)
         folder.trim_to(done := self.checkpoint.round)
         log.info("Run folder: %s%s", folder.path, f", resuming after round {done}" if done else "")
         self.rounds = rounds_for(federation.methods, config.asyn, config.eval.freq, folder.path)

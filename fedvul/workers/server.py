@@ -36,6 +36,9 @@ class FederationSettings:
     )
     unseen_clients_rate: float = option(0.0, "The share of clients held out, to be tested only.", at_least=0, below=1)
     total_round_num: int = option(50, "Rounds; 0 trains nothing, and only unites fixes under fixes.share.", at_least=0)
+    restore_from: str = option(
+        "", "An exported model or a run folder to start from; at a site, its own last run. Unset model keys follow it."
+    )
     ignore_weight: bool = option(False, "Average updates equally, not by the size of each client's data.")
     use_ss: bool = option(False, "Hide each update from the server by additive secret sharing among the clients.")
     quorum: float = option(

@@ -23,7 +23,7 @@ NEEDLESS: dict[str, tuple[str, ...] | None] = {
     **{f"{part}.{key}": _ANY for part in ("data", "dataloader") for key in ("num_workers", "pin_memory")},
     **{f"{part}.shuffle": ON for part in ("data", "dataloader")},
     **dict.fromkeys(("data.drop_last", "dataloader.drop_last", "data.args", "data.pre_transform"), OFF),
-    **dict.fromkeys(("federate.restore_from", "federate.resource_info_file", "fedopt.annealing"), OFF),
+    **dict.fromkeys(("federate.resource_info_file", "fedopt.annealing"), OFF),
     **dict.fromkeys(("eval.monitoring", "eval.save_data", "wandb.use", "vertical.use", "fedswa.use"), OFF),
     **dict.fromkeys(("attack.attack_method", "regularizer.type", "data.target_transform"), OFF),
     "backend": ("torch",),

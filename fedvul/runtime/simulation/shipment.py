@@ -56,6 +56,7 @@ class _Shipment:
     clients: Any  # a reference; the actors of a node share the features' memory
     plugins: list[str | _Files]
     backbone: _Files | None
+    start: Any  # a reference to the starting model, or to None
 
     def __call__(self, worker: int) -> MakeClient:
         import ray
@@ -71,7 +72,8 @@ class _Shipment:
         plugins = [one if isinstance(one, str) else str(place(one) / min(one.contents)) for one in self.plugins]
         own = {"plugins": plugins} | ({"model.pretrained": str(place(self.backbone))} if self.backbone else {})
         config = load_config(parse_yaml(self.config_yaml, "config"), own)
-        federation = Federation(config, self.classes, torch.device("cuda:0" if config.ray.gpus_per_actor else "cpu"))
+        device = torch.device("cuda:0" if config.ray.gpus_per_actor else "cpu")
+        federation = Federation(config, self.classes, device, ray.get(self.start))
         clients = ray.get(self.clients)
         return lambda address, communicator: federation.make_client(clients[address], address, communicator)
 
@@ -86,4 +88,5 @@ def ship(ray: Any, experiment: Experiment) -> Callable[[int], MakeClient]:
         ray.put(experiment.clients),
         [_Files.put(ray, [Path(name)]) if name.endswith(".py") else name for name in config.run.plugins],
         _Files.put(ray, local_files(config.model.pretrained)) if config.model.pretrained else None,
+        ray.put(experiment.federation.start),
     )
