@@ -30,6 +30,7 @@ _ADAM: Condition = dict.fromkeys(("train.optimizer.type", "finetune.optimizer.ty
 READ_WITH: dict[str, Condition] = {
     "train.optimizer.betas": _ADAM,
     "train.optimizer.eps": _ADAM,
+    "data.fold": {"data.folds": ()},
     "model.max_windows": {"model.long_functions": ("windows",)},
     "criterion.gamma": {"criterion.type": ("FocalLoss",)},
     "eval.max_fpr": {"eval.threshold": ("fpr",)},

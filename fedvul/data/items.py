@@ -115,10 +115,12 @@ class ItemTable(Samples):
 
 def load_items(data_set: DataSet, settings: DataSettings, seed: int, clients: int) -> ItemTable:
     shares = split_shares(settings)
-    for key in ("max_safe", "undersample", "columns"):
+    for key in ("max_safe", "undersample", "columns", "test_projects", "folds", "max_changed_functions"):
         if getattr(settings, key):
             raise InputError(f"data.{key} is for source code, and data.type {data_set.name} would ignore it. Unset it.")
-    if settings.split_by not in ("auto", "random"):
+    if settings.split_by == "stable":
+        raise InputError(f"data.split_by stable is for source code, and not for data.type {data_set.name}. Unset it.")
+    if settings.split_by not in ("auto", "random", "commit"):
         raise InputError(f"data.type {data_set.name} has no {settings.split_by} to split by. Unset data.split_by.")
     root = user_path(settings.root) if settings.root or data_set.generates else data_set.download()
     items = _checked(data_set.load(root, seed, clients), data_set.name)

@@ -16,21 +16,31 @@ from fedvul.core.progress import log, track
 from fedvul.core.storage import user_path
 from fedvul.core.streams import stream
 from fedvul.data.files import disk_files, open_files
+from fedvul.data.folds import holding_out
+from fedvul.data.pairing import leaders, of_large_commits, with_fixed_rows
 from fedvul.data.readers import READERS, Reader, Source
 from fedvul.data.samples import SCHEMA, SPLITS, Samples, record_batches
 from fedvul.data.screening import Screening
 from fedvul.data.settings import DataSettings
-from fedvul.data.splits import draw_sides, on_sides, split_shares
+from fedvul.data.splits import NOWHERE, TRAIN, draw_sides, on_sides, split_shares
 from fedvul.data.tables.cells import parse_language
 from fedvul.data.tables.columns import checked_columns
 
 
-def load_samples(settings: DataSettings, seed: int, reader: Reader | None = None) -> Samples:
-    """Returns the rows that a run uses, each in `train`, `val` or `test`."""
+def load_samples(settings: DataSettings, seed: int, reader: Reader | None = None, whole_pairs: bool = False) -> Samples:
+    """Returns the rows that a run uses, each in `train`, `val` or `test`.
+
+    With `whole_pairs`, the fix of a training function is always a row, and is kept whenever that function is.
+    """
     split_shares(settings)  # refused before the reading, which may be long
+    holding_out(settings)
     samples = in_languages(read_samples(settings, seed, reader), settings.languages)
-    samples = on_sides(samples, draw_sides(samples, settings, seed))
-    return samples.where(_subsample(samples, settings, seed))
+    sides = draw_sides(samples, settings, seed)
+    doubtful = _doubtful(samples, sides, settings.max_changed_functions)[sides != NOWHERE]
+    samples = on_sides(samples, sides)
+    follows = leaders(samples) if whole_pairs else np.arange(len(samples))
+    samples = samples.where(_subsample(samples, settings, seed, follows, doubtful))
+    return with_fixed_rows(samples) if whole_pairs else samples
 
 
 def read_samples(settings: DataSettings, seed: int = 0, reader: Reader | None = None) -> Samples:
@@ -84,9 +94,25 @@ def language_mask(samples: Samples, languages: tuple[str, ...]) -> np.ndarray:
     return np.array([not languages or not wanted.isdisjoint(name.split("/")) for name in names], bool)[places]
 
 
-def _subsample(samples: Samples, settings: DataSettings, seed: int) -> np.ndarray:
-    """Each split and label keeps its rows of lowest rank, so a smaller subsample lies inside a larger one."""
-    labels = samples.column("label")
+def _doubtful(samples: Samples, sides: np.ndarray, most: int) -> np.ndarray:
+    """Marks the training rows of commits that change more than `most` functions, since few of those hold the flaw."""
+    if not most:
+        return np.zeros(len(samples), bool)
+    doubtful = of_large_commits(samples, most) & (sides == TRAIN)
+    if not samples.column("label")[(sides == TRAIN) & ~doubtful].any():
+        raise InputError(f"data.max_changed_functions {most} leaves no vulnerable training row. Raise it.")
+    log.info("Leaving out %s training rows; data.max_changed_functions decides.", f"{doubtful.sum():,}")
+    return doubtful
+
+
+def _subsample(
+    samples: Samples, settings: DataSettings, seed: int, follows: np.ndarray, doubtful: np.ndarray
+) -> np.ndarray:
+    """Each split and label keeps its rows of lowest rank, so a smaller subsample lies inside a larger one.
+
+    A row that `follows` another is kept with it, and counts towards no limit.
+    """
+    labels = np.where(follows == np.arange(len(samples)), samples.column("label"), -1)
     rank = stream(seed, "subsample").random(len(samples))
     safe_share = min(1.0, settings.max_safe / max(1, (labels == 0).sum())) if settings.max_safe else 1.0
     keep = np.zeros(len(samples), bool)
@@ -98,13 +124,12 @@ def _subsample(samples: Samples, settings: DataSettings, seed: int) -> np.ndarra
         # Rounding the running total, not each part, makes the parts add up to data.max_safe.
         capped = round((safe_so_far + len(safe)) * safe_share) - round(safe_so_far * safe_share)
         safe_so_far += len(safe)
-        safe, vulnerable = (
-            part[: max(1, round(len(part) * settings.subsample))] for part in (safe[:capped], vulnerable)
-        )
+        trusted = (part[~doubtful[part]] for part in (safe[:capped], vulnerable))
+        safe, vulnerable = (part[: max(1, round(len(part) * settings.subsample))] for part in trusted)
         if split == "train" and settings.undersample:
             safe = safe[: max(1, round(len(vulnerable) * settings.undersample))]
         keep[safe] = keep[vulnerable] = True
-    return keep
+    return keep[follows]
 
 
 def _cached_samples(root: Path, reader: Reader | None, columns: dict[str, str]) -> Samples:

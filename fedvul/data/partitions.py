@@ -9,6 +9,7 @@ from fedvul.core.plugins import Plugin, Registry
 from fedvul.core.progress import log
 from fedvul.core.settings import keys_of
 from fedvul.core.streams import stream
+from fedvul.data.pairing import leaders
 from fedvul.data.samples import SPLITS, Samples
 from fedvul.data.settings import DataSettings
 
@@ -61,21 +62,29 @@ def make_splitter(settings: DataSettings) -> Splitter:
     return kind(**values)
 
 
-def partition(samples: Samples, settings: DataSettings, client_num: int, seed: int) -> list[Share]:
-    """Places each row once, and gives every client a training row. With `client_num` 0 the data decides."""
+def partition(
+    samples: Samples, settings: DataSettings, client_num: int, seed: int, whole_pairs: bool = False
+) -> list[Share]:
+    """Places each row once, and gives every client a training row. With `client_num` 0 the data decides.
+
+    With `whole_pairs`, a fix goes to the client of its flawed function, whatever the splitter says.
+    """
     splitter = make_splitter(settings)
     client_num = client_num or splitter.natural_client_num(samples)
     train, val, test = map(samples.rows_of, SPLITS)
-    if client_num > len(train):
+    follows = leaders(samples) if whole_pairs else np.arange(len(samples))
+    leading = train[follows[train] == train]
+    if client_num > len(leading):
         raise InputError(
-            f"There are {client_num:,} clients but only {len(train):,} training samples. Lower federate.client_num"
+            f"There are {client_num:,} clients but only {len(leading):,} training samples. Lower federate.client_num"
             f"{' or raise data.subsample' if settings.subsample < 1 else ''}."
         )
     owners = np.array(splitter.assign(samples, client_num, stream(seed, "partition")))
     if owners.shape != (len(samples),) or owners.dtype.kind not in "iu" or not np.isin(owners, range(client_num)).all():
         raise InputError(f"The {splitter.name} splitter must give each row a client from 0 to {client_num - 1}.")
-    if repaired := _fill_empty(owners, train, client_num, stream(seed, "partition repair")):
+    if repaired := _fill_empty(owners, leading, client_num, stream(seed, "partition repair")):
         log.warning("%d of %d clients drew no training row; each took one from the largest.", repaired, client_num)
+    owners = owners[follows]
     names = splitter.client_names(samples, owners, client_num)
     parts = (_by_owner(rows, owners, client_num) for rows in (train, val, test))
     return [Share(*share) for share in zip(names, *parts, strict=True)]

@@ -1,13 +1,16 @@
 """Each row gets a side (train, validation or test), so that no side gives away an answer on another."""
 
 import math
+from bisect import bisect
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
-from fedvul.core.streams import stream
+from fedvul.core.streams import stream, stream_seed
+from fedvul.data.folds import holding_out, tested_rows
 from fedvul.data.samples import SPLITS, Samples
 from fedvul.data.settings import DataSettings
 
@@ -36,16 +39,15 @@ def draw_sides(samples: Samples, settings: DataSettings, seed: int) -> np.ndarra
     own = own_sides(samples)
     if not (own == TRAIN).any() and (own > TRAIN).any():
         own[own == NOWHERE] = TRAIN  # only the held-out rows are marked
-    if settings.split_by == "auto" and (own == TRAIN).any():
+    if holding_out(settings):
+        sides = _around_test_projects(samples, settings, shares, rng)
+    elif settings.split_by == "auto" and (own == TRAIN).any():
         sides = _completed(samples, own, shares, rng)
-    elif settings.split_by == "time":
-        sides = _by_time(samples, shares)
-    elif settings.split_by == "project":
-        sides = _by_project(samples, shares, rng)
     else:
         if settings.split_by == "auto" and (own != NOWHERE).any():
             log.warning("The data's own split has no training rows, so all of it is split afresh.")
-        sides = _stratified(tied_groups(samples), samples.column("label"), shares, rng)
+        sides = _by_rule(samples, settings.split_by, shares, rng)
+        _warn_if_far_from(shares, samples, sides, settings.split_by)
     for side, name in enumerate(SPLITS):
         if not (sides == side).any():
             raise InputError(
@@ -58,6 +60,36 @@ def draw_sides(samples: Samples, settings: DataSettings, seed: int) -> np.ndarra
             kind = "vulnerable" if label else "safe"
             log.warning("The %s split has no %s row, so its figures mean little. %s", name, kind, _remedy(samples))
     return sides
+
+
+def _by_rule(samples: Samples, rule: str, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    if rule == "time":
+        return _by_time(samples, shares)
+    if rule == "project":
+        return _by_project(samples, shares, rng)
+    if rule == "stable":
+        return _stable(samples, shares)
+    return _stratified(tied_groups(samples), samples.column("label"), shares, rng)
+
+
+def _warn_if_far_from(shares: np.ndarray, samples: Samples, sides: np.ndarray, rule: str) -> None:
+    """Warns if a side has under half or over twice its share, by more than a few rows. An empty one is refused."""
+    sizes = np.bincount(sides[sides != NOWHERE], minlength=len(SPLITS))[shares > 0]
+    asked = shares[shares > 0] * sizes.sum()
+    if not sizes.all() or not (((sizes < asked / 2) | (sizes > asked * 2)) & (abs(sizes - asked) > 5)).any():
+        return
+    commits = np.bincount(tied_groups(samples, TIES[1:])).max()
+    if rule in ("project", "time"):
+        cause = f"The rows of one {rule} stay together, and held-out rows that are tied to earlier ones are left out."
+    elif rule != "stable" and (chained := np.bincount(tied_groups(samples)).max()) > 2 * commits:
+        cause = (
+            f"Copies of functions chain {chained:,} rows together, and they stay on one side. data.split_by stable "
+            "leaves out such copies instead."
+        )
+    else:
+        cause = f"Up to {commits:,} rows share a commit, pair or program, and they stay on one side. {_remedy(samples)}"
+    got, wanted = (" / ".join(f"{size:,.0f}" for size in counts) for counts in (sizes, asked))
+    log.warning("The split has %s rows, where data.splits asks for %s. %s", got, wanted, cause)
 
 
 def _remedy(samples: Samples) -> str:
@@ -89,13 +121,13 @@ def grouped(rows: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
     return np.split(rows, np.flatnonzero(np.diff(keys[rows])) + 1)
 
 
-def tied_groups(samples: Samples) -> np.ndarray:
+def tied_groups(samples: Samples, ties: Sequence[str] = TIES) -> np.ndarray:
     """Numbers the groups of rows that any chain of ties joins."""
     from scipy.sparse import coo_array  # slow to import, and data with its own split does without
     from scipy.sparse.csgraph import connected_components
 
     links = []
-    for column in TIES:
+    for column in ties:
         keys = keys_of(samples, column)
         rows = np.flatnonzero(keys >= 0)
         _, first, place = np.unique(keys[rows], return_index=True, return_inverse=True)
@@ -152,8 +184,8 @@ def _by_project(samples: Samples, shares: np.ndarray, rng: np.random.Generator) 
     projects = keys_of(samples, "project")
     if unknown := (projects < 0).sum():
         raise InputError(f"data.split_by project: {unknown:,} rows have no project. Name its column in data.columns.")
-    if projects.max() < 2:
-        raise InputError(f"data.split_by project needs 3 projects, and the data has {projects.max() + 1}. Use random.")
+    if (count := projects.max() + 1) < (needed := np.count_nonzero(shares)):
+        raise InputError(f"data.split_by project needs {needed} projects to divide, and has {count}. Use random.")
     return _untied(samples, _stratified(projects, samples.column("label"), shares, rng))
 
 
@@ -166,12 +198,94 @@ def _by_time(samples: Samples, shares: np.ndarray) -> np.ndarray:
             "Write dates as 2024-02-01 or as Unix seconds, and name their column in data.columns."
         )
     _, moment, counts = np.unique(times, return_inverse=True, return_counts=True)
-    if len(counts) < 3:
-        raise InputError(f"data.split_by time needs 3 different times, and the data has {len(counts)}. Use random.")
+    if len(counts) < (needed := np.count_nonzero(shares)):
+        raise InputError(f"data.split_by time needs {needed} different times, and has {len(counts)}. Use random.")
     middles = (np.cumsum(counts) - counts / 2) / len(times)
     val_start, test_start = np.searchsorted(middles, np.cumsum(shares)[:2])
-    test_start = np.clip(test_start, 2, len(counts) - 1)
+    test_start = np.clip(test_start, 2, len(counts) - 1) if shares[TEST] else len(counts)
     return _untied(samples, np.searchsorted([np.clip(val_start, 1, test_start - 1), test_start], moment, side="right"))
+
+
+def _stable(samples: Samples, shares: np.ndarray) -> np.ndarray:
+    """Draws a side from a hash of the commit, or else of the program or the text, whatever the seed and other rows.
+
+    Rows are placed oldest first, by time and then by position. A row or a pair that is tied to an older row on another
+    side is left out, so that the older one need not move.
+    """
+    ties = [(column, samples.column(column).tolist()) for column in ("commit", "program", "fingerprint")]
+    units: dict[str | int, list[int]] = {}
+    pairs = samples.column("pair")
+    for row in np.argsort(samples.column("time"), kind="stable").tolist():
+        units.setdefault(pairs[row] or row, []).append(row)
+    ends = np.cumsum(shares[shares > 0])[:-1].tolist()
+    sides = np.full(len(samples), NOWHERE)
+    placed: dict[tuple[str, str | int], int] = {}
+    for rows in units.values():
+        keys = [(column, values[row]) for column, values in ties for row in rows if values[row] != ""]
+        older = {placed[key] for key in keys if key in placed}
+        column, value = min(key for key in keys if key[0] == keys[0][0])
+        drawn = bisect(ends, stream_seed(0, "stable split", value) / 2**63)
+        side = min(older) if older and column == "fingerprint" else placed.get((column, value), drawn)
+        if older <= {side}:
+            sides[rows] = side
+            placed.update(dict.fromkeys(keys, side))
+    if tied := (sides == NOWHERE).sum():
+        log.info("Leaving out %s rows that are tied to an older row of another split.", f"{tied:,}")
+    return sides
+
+
+def _around_test_projects(
+    samples: Samples, settings: DataSettings, shares: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Tests on every row of the held-out projects, and divides the others between training and validation."""
+    tested, unknown = tested_rows(samples, settings), keys_of(samples, "project") < 0
+    if unknown.any():
+        log.warning("Leaving out %s rows with no project, which may be of a test project.", f"{unknown.sum():,}")
+    sides, rest = np.where(tested, TEST, NOWHERE), ~(tested | unknown | _tied_to(samples, tested))
+    if rest.any():
+        others, shares = samples.where(rest), np.append(shares[:TEST] / shares[:TEST].sum(), 0)
+        if settings.split_by in ("stable", "project", "time"):
+            sides[rest] = _by_rule(others, settings.split_by, shares, rng)
+        elif settings.splitter == "project":
+            sides[rest] = _for_sites(others, shares, rng)
+        else:
+            sides[rest] = _within_projects(others, shares, rng, TIES)
+        _warn_if_far_from(shares, others, sides[rest], settings.split_by)
+    if tied := ((sides == NOWHERE) & ~unknown).sum():
+        log.info("Leaving out %s rows of the other projects that are tied to a row of another split.", f"{tied:,}")
+    return sides
+
+
+def _for_sites(samples: Samples, shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Gives each project validation rows of its own. One with too few commits for that is divided by function."""
+    sides, projects = _within_projects(samples, shares, rng, TIES), keys_of(samples, "project")
+    lacking = ~np.isin(projects, projects[sides == VAL])
+    if count := len(np.unique(projects[lacking])):
+        log.info("Projects with too few commits to validate on one are divided by function: %d.", count)
+        sides[lacking] = _within_projects(samples.where(lacking), shares, rng, TIES[:2])
+        sides[_tied_to(samples, sides == TRAIN, TIES[:2])] = NOWHERE
+    return sides
+
+
+def _within_projects(samples: Samples, shares: np.ndarray, rng: np.random.Generator, ties: Sequence[str]) -> np.ndarray:
+    """Divides each project apart. Copies can chain all its commits together, so they are left out of validation."""
+    groups, labels = tied_groups(samples, ties[1:]), samples.column("label")
+    first_rows = np.unique(groups, return_index=True)[1]
+    sides = np.empty(len(samples), int)
+    for rows in grouped(np.arange(len(samples)), keys_of(samples, "project")[first_rows][groups]):
+        sides[rows] = _stratified(groups[rows], labels[rows], shares, rng)
+    return np.where(_tied_to(samples, sides == TRAIN, ties), NOWHERE, sides)
+
+
+def _tied_to(samples: Samples, chosen: np.ndarray, ties: Sequence[str] = TIES) -> np.ndarray:
+    """Marks the other rows that share a tie with a chosen one, and the other halves of their pairs."""
+
+    def sharing(column: str, rows: np.ndarray) -> np.ndarray:
+        keys = keys_of(samples, column)
+        return (keys >= 0) & np.isin(keys, keys[rows]) & ~chosen
+
+    tied = np.logical_or.reduce([sharing(column, chosen) for column in ties])
+    return tied | sharing("pair", tied)
 
 
 def _untied(samples: Samples, sides: np.ndarray) -> np.ndarray:

@@ -60,6 +60,8 @@ class Method(Plugin):
     suits_baselines: ClassVar[bool] = False
     #: A companion is never listed in federate.method: its `switches`, a model or a PEFT scheme bring it along.
     is_companion: ClassVar[bool] = False
+    #: The hooks of a method that shapes the loss also run when a client trains or tunes a model of its own.
+    shapes_loss: ClassVar[bool] = False
     #: A defence is there for privacy. `fedvul leakage` compares a run with the same run less its defences.
     is_defence: ClassVar[bool] = False
     #: This says that its handlers of `UpdateArrived` and `UpdateReceived` work when the server learns only the mean.

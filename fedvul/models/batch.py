@@ -18,8 +18,8 @@ class Examples:
     features: Features  #: of every row of the data
     all_labels: np.ndarray  #: of every row of `features`
     rows: np.ndarray  #: which of those rows these examples are
-    #: These hold more about every row of `features`, by name: its `pair`, `project` and `language`, and under
-    #: `lines.head` its `flaws`.
+    #: These hold more about every row of `features`, by name: its `pair`, `project` and `language`, under
+    #: `lines.head` its `flaws`, and under `pairs.weight` its `partner`, which is the row of its pair's other half.
     columns: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:

@@ -17,6 +17,7 @@ from fedvul.core.messages import SERVER, Communicator
 from fedvul.core.progress import log
 from fedvul.data.audit import quick_warnings
 from fedvul.data.features import Features, featurize, representation_for
+from fedvul.data.pairing import UNPAIRED, partners
 from fedvul.data.partitions import Share
 from fedvul.data.samples import SPLITS
 from fedvul.handlers.method import Method
@@ -30,7 +31,7 @@ from fedvul.models.tasks.assessment import Assessment
 from fedvul.runtime.federation import Federation
 from fedvul.runtime.machine import Parallelism, plan_for
 from fedvul.runtime.offers import Offers, fingerprint, packed
-from fedvul.runtime.shares import load_partitioned, number_of
+from fedvul.runtime.shares import load_partitioned, number_of, ranks_pairs
 from fedvul.workers.client import Client, ClientData
 
 #: Methods and hooks find these columns of the sample table in `Examples.columns`.
@@ -43,6 +44,7 @@ class Experiment:
         data = load_partitioned(config)
         self.samples, self.shares, self.unseen = data.samples, data.shares, data.unseen
         self._columns = {name: self.samples.column(name) for name in _COLUMNS} | self._line_columns(config)
+        self._columns |= self._pair_columns(config)
         self.federation = federation = Federation(data.config, data.classes, device)
         self.features = federation.learner.features(self.samples)
         self.labels = federation.problem.labels_of(self.samples)
@@ -144,6 +146,20 @@ class Experiment:
             )
         log.info("Line head: %s training functions have flaw lines.", f"{count:,}")
         return {"flaws": flaws}
+
+    def _pair_columns(self, config: Config) -> dict[str, np.ndarray]:
+        if not ranks_pairs(config):
+            return {}
+        others = partners(self.samples)
+        count = (others[self.samples.rows_of("train")] != UNPAIRED).sum() // 2
+        # A site that has none still gets what the others learn.
+        if not (count or config.distribute.role):
+            raise InputError(
+                "pairs.weight: no training function has its fix beside it. Give a `pair` or a `func_after` column, or "
+                "unset the key."
+            )
+        log.info("Pair ranking: %s training functions have their fix.", f"{count:,}")
+        return {"partner": others}
 
     def _rewritten(self, method: Method, learner: Learner, rows: np.ndarray, change: Callable[[str], str]) -> Features:
         if not self.samples.is_code:

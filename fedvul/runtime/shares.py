@@ -11,6 +11,7 @@ from fedvul.data.items import DataSet, ItemTable, load_items
 from fedvul.data.loading import load_samples
 from fedvul.data.partitions import Share, partition
 from fedvul.data.samples import SPLITS, Samples
+from fedvul.handlers.training.pairs import PairRanking
 from fedvul.models.tasks.detection import Detection
 
 
@@ -36,7 +37,7 @@ def load_partitioned(config: Config) -> PartitionedData:
         if not len(shares[1].train):
             raise InputError("The training split is empty. Give more data, or a larger training share in data.splits.")
     else:
-        shares = dict(enumerate(partition(samples, config.data, config.federate.client_num, config.seed), start=1))
+        shares = dict(enumerate(_partition(config, samples), start=1))
         config, unseen = config.with_values({"federate.client_num": len(shares)}), _held_out(config, len(shares))
     if (data_set := config.make_data_set()) and isinstance(samples, ItemTable):
         numbered = {number_of(config, client): share for client, share in shares.items()}
@@ -53,11 +54,23 @@ def number_of(config: Config, client: int) -> int:
     return max(0, config.distribute.data_idx) or client
 
 
+def ranks_pairs(config: Config) -> bool:
+    """Says whether the run learns from pairs, which must then stay whole."""
+    return PairRanking.name in config.method_names()
+
+
+def _partition(config: Config, samples: Samples) -> list[Share]:
+    return partition(samples, config.data, config.federate.client_num, config.seed, ranks_pairs(config))
+
+
 def _load(config: Config) -> tuple[Samples, tuple[str, ...]]:
     """Returns the rows that the task has a label for, and its classes. A data set's follow from its layout."""
     if data_set := config.make_data_set():
+        if ranks_pairs(config):
+            raise InputError(f"pairs.weight is for source code, and data.type {data_set.name} has no pairs. Unset it.")
         return load_items(data_set, config.data, config.seed, config.federate.client_num), ()
-    samples, task = load_samples(config.data, config.seed, config.make_reader()), config.make_problem()
+    samples = load_samples(config.data, config.seed, config.make_reader(), ranks_pairs(config))
+    task = config.make_problem()
     assert isinstance(task, Detection)  # `check` has seen to that.
     task.classes = task.find_classes(samples)
     return samples.where(task.knows(task.labels(samples))), task.classes
@@ -67,7 +80,7 @@ def _of_site(config: Config, samples: Samples) -> Samples:
     """Returns all the rows, or the share of a simulated partition that `distribute.data_idx` names."""
     if (index := config.distribute.data_idx) < 1:
         return samples
-    shares = partition(samples, config.data, config.federate.client_num, config.seed)
+    shares = _partition(config, samples)
     if index > len(shares):
         raise InputError(f"distribute.data_idx is {index}, but the data has {len(shares)} shares. Lower it.")
     return samples.where(np.isin(np.arange(len(samples)), shares[index - 1].rows))

@@ -40,6 +40,7 @@ class TrainContext:
     share: float = 1.0  #: this batch's part of the step's examples
     ends_step: bool = True  #: whether an optimiser step follows this batch
     batch: Batch = field(init=False)  #: set by the hook `load_batch`
+    counted: torch.Tensor | None = None  #: if a hook sets it, each example's factor in this batch's loss
     output: Output = field(init=False)  #: set by the hook `forward`
     loss: torch.Tensor = field(init=False)  #: the batch's mean; hooks add their own terms
 
@@ -57,6 +58,11 @@ class TrainContext:
     def received(self) -> Tensors:
         """Returns `start` on the training device."""
         return self.on_device(self.start)
+
+    def losses(self, output: Output) -> torch.Tensor:
+        """Returns the problem's loss for each example of this batch."""
+        losses = self.problem.loss(output, self.batch, self.census)
+        return losses if self.counted is None else losses * self.counted
 
     def on_device(self, tensors: Tensors) -> Tensors:
         """Returns these tensors on the training device."""

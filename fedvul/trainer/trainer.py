@@ -1,7 +1,8 @@
 """The training loop only fires triggers, and the default hooks do the work."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 import torch
@@ -53,16 +54,11 @@ class MiniBatchDescent:
 
     @hook("on_fit_start")
     def plan_batches(self, ctx: TrainContext) -> None:
-        settings, rng = ctx.settings, stream(ctx.seed, "data order")
-        size, group = settings.dataloader.batch_size, settings.grad.grad_accum_count
-        steps_an_epoch = -(-len(ctx.data) // (size * group))
-        remaining = settings.local_update_steps * (steps_an_epoch if settings.batch_or_epoch == "epoch" else 1)
-        ctx.schedule = []
-        while remaining > 0:
-            order = rng.permutation(len(ctx.data))[: remaining * size * group]
-            batches = [order[start : start + size] for start in range(0, len(order), size)]
-            ctx.schedule.append([batches[start : start + group] for start in range(0, len(batches), group)])
-            remaining -= steps_an_epoch
+        def shuffled(rng: np.random.Generator) -> Iterator[np.ndarray]:
+            order, size = rng.permutation(len(ctx.data)), ctx.settings.dataloader.batch_size
+            return (order[start : start + size] for start in range(0, len(order), size))
+
+        ctx.schedule = schedule_of(ctx, shuffled)
 
     @hook("on_fit_start")
     def make_optimizer(self, ctx: TrainContext) -> None:
@@ -83,7 +79,7 @@ class MiniBatchDescent:
 
     @hook("on_batch_forward")
     def loss(self, ctx: TrainContext) -> None:
-        ctx.loss = ctx.problem.loss(ctx.output, ctx.batch, ctx.census).mean()
+        ctx.loss = ctx.losses(ctx.output).mean()
         ctx.loss_sum = ctx.loss_sum + ctx.loss.detach() * len(ctx.batch)
         ctx.samples += len(ctx.batch)
 
@@ -117,6 +113,20 @@ class MiniBatchDescent:
     def check_loss(self, ctx: TrainContext) -> None:
         if not math.isfinite(float(ctx.loss_sum)):
             raise RunError("The training loss is not finite. Lower train.optimizer.lr, or set grad.grad_clip.")
+
+
+def schedule_of(
+    ctx: TrainContext, draw_epoch: Callable[[np.random.Generator], Iterable[np.ndarray]]
+) -> list[list[list[np.ndarray]]]:
+    """Draws the batches of one epoch after another, and groups them into steps, until the task's work is planned."""
+    rng, group = stream(ctx.seed, "data order"), ctx.settings.grad.grad_accum_count
+    remaining, in_epochs = ctx.settings.local_update_steps, ctx.settings.batch_or_epoch == "epoch"
+    schedule = []
+    while remaining > 0 and len(ctx.data):
+        batches = list(islice(draw_epoch(rng), None if in_epochs else remaining * group))
+        schedule.append([batches[start : start + group] for start in range(0, len(batches), group)])
+        remaining -= 1 if in_epochs else len(schedule[-1])
+    return schedule
 
 
 def _drop_gradients(tensors: Iterable[torch.Tensor]) -> None:

@@ -131,7 +131,7 @@ def _offline(client: Client, methods: Sequence[Personal]) -> Client:
         client.address,
         _DiscardMessages(),
         [ClientRounds()],
-        methods,
+        [*methods, *(method for method in client.methods if method.shapes_loss)],
         seed=client.seed,
         settings=client.settings,
         problem=client.problem,
@@ -170,14 +170,14 @@ def train_own_model(
 ) -> Tensors:
     """Trains a second model from `start` on the client's data, and returns its tensors. Call it on `TaskReceived`.
 
-    It runs only the `hooks` given, and not those of other methods. If the loss diverges, the error blames `rate_key`.
+    It runs the `hooks` given, and those of methods that shape the loss. If that diverges, the error blames `rate_key`.
     """
     host, data, settings = client.host, client.data.train, settings or client.settings
     ctx = TrainContext(host, client.problem, settings, data, start, client.problem.census(data), task_seed(client))
     try:
         for name in frozen:  # This spares their backward pass.
             host.trainable[name].requires_grad_(False)
-        Trainer([*hooks, Frozen(frozen)]).fit(ctx)
+        Trainer([*(method for method in client.methods if method.shapes_loss), *hooks, Frozen(frozen)]).fit(ctx)
     except RunError as error:
         raise RunError(
             f"Client {client.address}, round {client.round}: the loss of its own model is not finite. Lower {rate_key}."

@@ -59,7 +59,7 @@ class FedEm(OwnTraining):
     @hook("on_batch_forward", instead_of="loss")
     def share_loss(self, ctx: TrainContext) -> None:
         """The components have no trained tensor in common, so one step on the sum is a step of each on its own."""
-        losses = torch.stack([ctx.problem.loss(output, ctx.batch, ctx.census) for output in self.outputs])
+        losses = torch.stack([ctx.losses(output) for output in self.outputs])
         ctx.loss = (self.responsibility[:, ctx.batch.tensor(ctx.indices)] * losses).sum(0).mean()
         ctx.loss_sum = ctx.loss_sum + ctx.loss.detach() * len(ctx.batch)
         ctx.samples += len(ctx.batch)

@@ -19,6 +19,7 @@ from fedvul.study.tuning.space import Space, Values, read_space
 _DECIDE_THE_SPLITS = {
     *("seed", "data.type", "data.root", "data.task", "data.columns", "data.languages"),
     *("data.split_by", "data.splits", "data.subsample", "data.max_safe", "federate.unseen_clients_rate"),
+    *("data.test_projects", "data.folds", "data.fold"),
     *("cwe.min_count", "cwe.names", "classification.names"),
 }
 _NOT_OF_A_TRIAL = {"outdir", "expname", "verbose", "plugins", "federate.mode", "hpo.fedex.ss"}
