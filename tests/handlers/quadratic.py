@@ -108,7 +108,8 @@ def federate(
 
     def make_client(address, link):
         own = config.for_client(address)
-        data = ClientData(*(Examples(features, owners, np.flatnonzero(owners == who)) for who in (address - 1, -1)))
+        rows = (np.flatnonzero(owners == who) for who in (address - 1, -1))
+        data = ClientData(*(Examples(features, owners, part, {"partner": np.full(len(owners), -1)}) for part in rows))
         parts = {"settings": own.section("train"), "problem": problem, "host": host, "data": data}
         methods = [*own.make_methods(), *(plugin() for plugin in plugins)]
         parts["initial_private"] = [{name: start[name] for name in sorted(private)}]

@@ -23,6 +23,7 @@ from fedvul.handlers.protocol.client_side import ClientRounds
 from fedvul.models.base import Network, Output
 from tests.conftest import SMALL_RUN
 from tests.handlers import quadratic
+from tests.handlers.test_pair_ranking import fixes, table_of
 
 BERT = {"model.type": "transformer", "model.max_length": 24}
 #: What a plug-in needs beyond its name or its switch. Those that name a model cannot run on the quadratic problem.
@@ -36,6 +37,7 @@ KEYS = {
     "fixes": {"fixes.share": "all"},
     "line_head": BERT,
     "normbounding": {"aggregator.BFT_args.normbounding_norm_bound": 0.5},
+    "pairs": {"pairs.weight": 1},
     "private_layers": {"personalization.local_param": ["bias"], "personalization.share_non_trainable_para": True},
     "prune": {"prune.rate": 0.5},
     "ridge": BERT,
@@ -137,6 +139,8 @@ def run(asked, outdir, checkpoint):
     """Returns each round's record."""
     if "model.type" in asked:
         small = {"data.subsample": 0.25, "federate.client_num": 3, "outdir": outdir / "run"}
+        if "pairs.weight" in asked:  # The demo's corpus has no pairs.
+            small |= table_of(fixes(80), outdir)
         return fedvul.run(SMALL_RUN | small | backbone(asked, checkpoint) | asked).history
     asked |= {"outdir": outdir}
     check(loading.load_config(asked))
