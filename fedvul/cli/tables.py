@@ -15,6 +15,7 @@ from fedvul.data.fixes import SIGNATURE_FILE
 from fedvul.data.fixes.pairs import FixPair
 from fedvul.data.fixes.withholding import function_of
 from fedvul.handlers.protocol.fixes import Offer
+from fedvul.results.against_length import beside_length, constant_answers, standard_only, verdict_in_words
 from fedvul.results.metrics.breakdowns import UNKNOWN_CWE
 from fedvul.results.metrics.fairness import aligned
 from fedvul.results.metrics.figures import STANDARD, Figures
@@ -47,7 +48,7 @@ def print_result(result: Result) -> None:
     alone, clients = summary.val is None, summary.clients
     own = "own models, all clients" if summary.own_models == "pooled" else "mean of own models"
     title = summary.site or (own if alone else "all clients")
-    rows = {title: summary.test} | _spaced(summary.baselines)
+    rows = {title: summary.test} | constant_answers(summary.baselines)
     if len(clients) > 1:
         rows["worst client"] = {name: spread["worst"] for name, spread in summary.fairness.items()}
     if summary.unseen:
@@ -56,6 +57,7 @@ def print_result(result: Result) -> None:
         rows |= {f"  {entry.name}{' (unseen)' if entry.unseen else ''}": entry.test for entry in clients}
     if summary.data.test:
         _print_figures(_test_title(summary), rows)
+        _print_against_length({title: summary.test}, summary)
     else:
         print("There are no test figures here: no site has any, or none shared its counts.")
     _print_breakdowns(summary)
@@ -115,8 +117,9 @@ def _origin(pair: FixPair) -> str:
 def print_comparison(results: dict[str, Result]) -> None:
     federated = Summary.model_validate(results["federated"].summary)
     titles = {variant: f"{variant} ({' + '.join(result.summary['method'])})" for variant, result in results.items()}
-    rows = {titles[variant]: result.test for variant, result in results.items()} | _spaced(federated.baselines)
-    _print_figures(_test_title(federated), rows)
+    rows = {titles[variant]: result.test for variant, result in results.items()}
+    _print_figures(_test_title(federated), rows | constant_answers(federated.baselines))
+    _print_against_length(rows, federated, "the federated model")
     print("`alone` is the mean over each organisation's own model. All are scored on the same test split.")
     print(
         "Optimiser steps:",
@@ -129,7 +132,8 @@ def print_comparison(results: dict[str, Result]) -> None:
 
 def print_evaluation(evaluation: Evaluation) -> None:
     own = {"model": {name: evaluation.figures[name] for name in STANDARD}}
-    _print_figures(f"{evaluation.split}: {evaluation.rows:,} functions", own | _spaced(evaluation.baselines))
+    _print_figures(f"{evaluation.split}: {evaluation.rows:,} functions", own | constant_answers(evaluation.baselines))
+    _print_against_length({"model": evaluation.figures}, evaluation)
     _print_breakdowns(evaluation)
     print(f"{evaluation.vulnerable:,} are vulnerable; {evaluation.cut_share:.1%} were cut to the model's length.")
     if evaluation.unknown_class:
@@ -156,8 +160,15 @@ def _spaced(rows: dict[str, Figures]) -> dict[str, Figures]:
 
 
 def _print_figures(title: str, rows: dict[str, Figures]) -> None:
-    full = aligned(list(rows.values()))
+    full = aligned(list(map(standard_only, rows.values())))
     print_table((title, *full[0]), [(label, *row.values()) for label, row in zip(rows, full, strict=True)])
+
+
+def _print_against_length(models: dict[str, Figures], of: Summary | Evaluation, subject: str = "the model") -> None:
+    if rows := beside_length(models, of.baselines):
+        print_table(("against length", *rows["length"]), [(label, *row.values()) for label, row in rows.items()])
+    if "always_safe" in of.baselines:  # Only a detector has a verdict.
+        print(printable(verdict_in_words(of.against_length, subject)))
 
 
 def _print_breakdowns(summary: Summary | Evaluation) -> None:

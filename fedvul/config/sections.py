@@ -47,6 +47,9 @@ class DistributeSettings:
     retry_for: float = option(0.0, "Seconds that a client dials an absent server; 0 never gives up.", at_least=0)
     max_message_mb: float = option(0.0, "The largest message accepted; 0 suits the model.", at_least=0)
     share_test_counts: bool = option(True, "At the end, send the server this site's test histogram.")
+    share_length_counts: bool | None = option(
+        None, "Add counts by bands of function length to it. Unset, a site does so unless a privacy method is on."
+    )
     keep_sent: bool = option(False, "Keep the very bytes of everything that this site sends, in `sent/`.")
     grpc_max_send_message_length: int = option(0, "Ignored: messages travel in chunks.")
     grpc_max_receive_message_length: int = option(0, "Ignored: messages travel in chunks.")

@@ -20,6 +20,7 @@ from fedvul.models.mixture import build_network
 from fedvul.models.tasks.assessment import Assessment
 from fedvul.models.tasks.detection import Detection
 from fedvul.models.tasks.problem import Problem
+from fedvul.results.metrics.calibration import Calibration
 
 _FUNCTIONS_A_STEP = 256
 
@@ -32,6 +33,8 @@ class Learner:
         self.classes = tuple(classes)  #: the names of the network's outputs, in order
         #: Under a binary task, a function counts as vulnerable from this score.
         self.threshold: float | None = None
+        #: This is None if the export is older than calibration, or its validation data lacked a class.
+        self.calibration: Calibration | None = None
         self.problem: Problem = config.make_problem(classes)
         #: This is true of a model that finds vulnerabilities in source code.
         self.detects = isinstance(self.problem, Detection)
@@ -77,7 +80,8 @@ class Learner:
         labels = self.problem.labels_of(samples)
         keep = np.isin(np.arange(len(samples)), rows) & self.problem.knows(labels)
         data = Examples(features, labels, np.flatnonzero(keep))
-        return self.problem.assessment_of(samples.where(keep), data, self.infer(data), self.threshold)
+        assessment = self.problem.assessment_of(samples.where(keep), data, self.infer(data), self.threshold)
+        return assessment.calibrated(self.calibration) if self.calibration else assessment
 
     def fingerprints(self) -> dict[str, str]:
         """Identifies the tokenizer and the backbone, which an export relies on and does not contain."""

@@ -9,6 +9,13 @@ from pydantic import ValidationInfo, field_validator
 from fedvul.core.errors import InputError
 from fedvul.core.validation import Stored
 from fedvul.data.fixes import SIGNATURE_FILE
+from fedvul.results.against_length import (
+    AgainstLength,
+    beside_length,
+    constant_answers,
+    standard_only,
+    verdict_in_words,
+)
 from fedvul.results.lineage import Ancestor, Guarantee, card_lines
 from fedvul.results.summary import DataFacts, StoredFigures
 
@@ -27,6 +34,7 @@ class ModelFacts(Stored):
     val: StoredFigures | None = None
     test: StoredFigures | None = None
     baselines: dict[str, StoredFigures] = {}
+    against_length: AgainstLength | None = None
     versions: dict[str, str] = {}
     calibration: dict[str, Any] | None = None
     #: So many signatures of known fixes were exported beside the weights.
@@ -128,8 +136,8 @@ def _card(about: ModelDescription) -> str:
     extras += card_lines(about.lineage, about.split, about.privacy)
     caveat = "The data is **synthetic**: these figures say nothing about real code.\n" if data.synthetic else ""
     source = f" in the `{data.format}` format" if data.format else ", at sites that kept them private"
-    names = list(test)
-    rows = {"test": test} | {name.replace("_", " "): row for name, row in about.baselines.items()}
+    tables = _table(beside_length({"model": test}, about.baselines))
+    tables += _table({"test": standard_only(test)} | constant_answers(about.baselines))
     return f"""# A fedvul vulnerability detector
 
 - Model: `{config["model.type"]}`{backbone}, reading the `{config["data.representation"]}` representation.
@@ -137,10 +145,9 @@ def _card(about: ModelDescription) -> str:
 - Trained by `{" + ".join(about.method)}` on {data.train:,} functions{source}.
 - Round {about.round} was chosen on validation data. The test split has {data.test:,} functions.
 {extras}
-| | {" | ".join(names)} |
-|---|{"---|" * len(names)}
-{"".join(_row(title, row, names) for title, row in rows.items())}
-{caveat}A finding is a hint for review, and its absence proves nothing. Expect lower figures on other projects.
+{verdict_in_words(about.against_length)}
+
+{tables}{caveat}A finding is a hint for review, and its absence proves nothing. Expect lower figures on other projects.
 
 ```python
 import fedvul
@@ -148,6 +155,12 @@ import fedvul
 fedvul.load("path/to/this/folder").score(["int f(char *s) {{ char b[8]; strcpy(b, s); return 0; }}"])
 ```
 """
+
+
+def _table(rows: dict[str, StoredFigures]) -> str:
+    names = list(next(iter(rows.values()), {}))
+    head = f"| | {' | '.join(names)} |\n|---|{'---|' * len(names)}\n"
+    return head + "".join(_row(title, row, names) for title, row in rows.items()) + "\n" if names else ""
 
 
 def _row(title: str, figures: StoredFigures, names: list[str]) -> str:

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from fedvul.core.validation import Record, Stored
+from fedvul.results.against_length import AgainstLength
 
 #: A figure is None where it is undefined. Counts stay whole numbers.
 StoredFigures = dict[str, Any]
@@ -21,8 +22,9 @@ class Scores(Record):
     """Scores are a model's figures on test data."""
 
     test: StoredFigures = {}
-    #: Each baseline is a constant answer, which needs no model.
+    #: A baseline needs no model. It is a constant answer, or function `length`.
     baselines: dict[str, StoredFigures] = {}
+    against_length: AgainstLength | None = None
     per_cwe: dict[str, StoredFigures] = {}
     pairs: StoredFigures | None = None
 
@@ -39,6 +41,8 @@ class ClientResults(ChosenRound):
     test: StoredFigures = {}
     #: A detector that trained alone has `test` on the common split, and this on its own share.
     own_test: StoredFigures | None = None
+    #: Function length has these figures on the client's own share.
+    length: StoredFigures | None = None
 
 
 class TestResults(Scores):

@@ -7,6 +7,8 @@ UNDEFINED = "n/a"
 
 _ACRONYMS = ("f1", "mcc", "roc_auc", "pr_auc", "vd_s", "mse", "rmse", "mae")
 _TITLES = {"acc": "accuracy", "avg_loss": "loss"} | {name: name.upper().replace("_", "-") for name in _ACRONYMS}
+_TITLES |= {"untouched_auc": "ROC-AUC without fixes", "matched_auc": "matched AUC", "pair_order": "pair order"}
+_TITLES |= {"recall_at_20_lines": "recall at 20% of lines"}
 _CHOOSES_ROUNDS = {"binary": "roc_auc", "cwe": "f1"}
 _TIME_UNITS = ((86400, "days"), (3600, "h"), (60, "min"))
 _BARE_VALUE = re.compile(r"[-+]?\.?\d[-+.\de]*|true|false")

@@ -100,7 +100,7 @@ def _conclude_personal(
 
 def _conclude_isolated(experiment: Experiment, server: Server, records: Mapping[int, bytes], folder: Path) -> _Outcome:
     """Each client's own detector is scored on the common test split, and any other model on the client's share."""
-    assessments, choices, own_tests = {}, {}, {}
+    assessments, choices, on_own_rows = {}, {}, {}
     for address in experiment.clients:
         client, own_rows = _restored(experiment, address, records), experiment.shares[address].test
         best = client.methods[0].best
@@ -108,11 +108,13 @@ def _conclude_isolated(experiment: Experiment, server: Server, records: Mapping[
             best.consider(server.round, client.problem.judge({}), client.private, server.settings.early_stop)
         rows = None if experiment.samples.is_code else own_rows
         assessments[address] = export_and_test(experiment, client, best, folder / f"client_{address}", rows)
-        own_tests[address] = experiment.assess(own_rows, address).figures()
+        on_own_rows[address] = experiment.assess(own_rows, address)
         choices[address] = chosen_round(best, client.model_sha256(client.private))
     results, predictions = averaged(experiment, assessments, choices)
     for entry in results.clients:
-        entry.own_test = own_tests[entry.client]
+        entry.own_test = on_own_rows[entry.client].figures()
+        if length := on_own_rows[entry.client].length_figures():
+            entry.length = length
     combined = tensors.combined_sha256(choice.model_sha256 for choice in choices.values())
     return _chosen_by_each(choices, combined), results, predictions
 

@@ -18,6 +18,7 @@ from fedvul.handlers.protocol.messages import Outcome
 from fedvul.handlers.protocol.selection import BestRound
 from fedvul.models.host import snapshot
 from fedvul.results.lineage import SPLIT_KEYS, Guarantee, guarantee_of, warnings_of
+from fedvul.results.metrics.calibration import Calibration
 from fedvul.results.metrics.federatedscope import result_groups
 from fedvul.results.model_folder import ModelDescription, ModelFolder
 from fedvul.results.run_folder import RunFolder
@@ -40,6 +41,8 @@ class Export:
         host.load(safetensors.torch.load(self._folder.weights(self._sha256)))
         host.network.export_extras(path)
         self._learner.threshold = best.threshold
+        if self._learner.detects:
+            self._learner.calibration = Calibration.of_card({"calibration": best.calibration}, path)
 
     def describe(self, trained_on: DataFacts, scores: Scores) -> None:
         learner, best = self._learner, self._best
@@ -65,6 +68,8 @@ class Export:
             description.lineage = lineage
         if guarantee := _guarantee(self._federation):
             description.privacy = guarantee
+        if scores.against_length:
+            description.against_length = scores.against_length
         self._folder.write_description(description)
 
 

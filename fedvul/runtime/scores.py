@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +11,7 @@ from fedvul.models.tasks.assessment import Assessment
 from fedvul.results.metrics.breakdowns import UNKNOWN_CWE, first_cwe
 from fedvul.results.metrics.fairness import aligned, fairness, gap, mean_figures
 from fedvul.results.metrics.figures import Figures
+from fedvul.results.metrics.verdicts import mean_verdict
 from fedvul.results.summary import ChosenRound, ClientResults, TestResults
 from fedvul.runtime.experiment import Experiment
 from fedvul.runtime.machine import torch_settings
@@ -29,12 +29,15 @@ def pooled(
     test_rows = experiment.samples.rows_of("test")
     positions = {client: np.searchsorted(test_rows, share.test) for client, share in experiment.shares.items()}
     owners, figures = np.zeros(len(test_rows), np.int64), {}
+    results = TestResults.of(assessment.overall(), TestResults(unseen=None))
     with torch_settings(threads=1):  # For a client's few rows, more would only wait for each other.
         for client, rows in positions.items():
             owners[rows] = client
-            figures[client] = replace(assessment, problem=experiment.federation.problem_for(client)).figures(rows)
-    results = TestResults.of(assessment.overall(), TestResults(unseen=None))
+            figures[client] = assessment.for_problem(experiment.federation.problem_for(client)).figures(rows)
     results.clients = _client_results(experiment, figures, choices)
+    for entry in results.clients:
+        if length := assessment.length_figures(positions[entry.client]):
+            entry.length = length
     seen = [entry for entry in results.clients if not entry.unseen]
     results.fairness = fairness([entry.test for entry in seen], [entry.test_samples for entry in seen])
     if experiment.unseen:
@@ -61,6 +64,8 @@ def averaged(
     if not any(map(experiment.federation.has_own_task, experiment.shares)):
         first, *_ = each = [own.overall() for own in assessments.values()]
         results.baselines = first.baselines
+        if verdict := mean_verdict([own.against_length for own in each]):
+            results.against_length = verdict
         results.per_cwe = {cwe: mean_figures([own.per_cwe[cwe] for own in each]) for cwe in first.per_cwe}
         results.pairs = first.pairs and mean_figures([own.pairs or {} for own in each])
     tables = (

@@ -44,8 +44,6 @@ class Detector(Learner):
         super().__init__(config, classes, device)
         #: This is the content of model.json: what the model was trained on, and what it scored.
         self.card: dict[str, Any] = {}
-        #: This is None if the export is older than calibration, or its validation data lacked a class.
-        self.calibration: Calibration | None = None
         self._folder: ModelFolder | None = None
 
     @property

@@ -17,6 +17,7 @@ from fedvul.data.samples import SPLITS, Samples
 from fedvul.data.settings import DataSettings
 from fedvul.models.lines.locator import rank_lines
 from fedvul.models.tasks.assessment import DetectorAssessment
+from fedvul.results.against_length import AgainstLength
 from fedvul.results.metrics.calibration import OperatingPoint, calibration_figures
 from fedvul.results.metrics.figures import Figures, confusion_matrix
 from fedvul.results.model_folder import ModelFacts
@@ -38,7 +39,8 @@ class Evaluation:
     synthetic_model: bool  # whether the model was trained on synthetic data
     threshold: float | None
     figures: Figures  # the model's figures, such as `roc_auc`
-    baselines: dict[str, Figures]  # the figures of each constant answer
+    baselines: dict[str, Figures]  # the figures of each constant answer, and of function `length`
+    against_length: AgainstLength  # the `verdict` on the model beside length, with its interval
     per_cwe: dict[str, StoredFigures]  # how many flaws of each CWE were found
     pairs: StoredFigures | None  # how often a flaw was told from its fix
     calibration: dict[str, Figures] | None  # how well the probabilities and the scores match the labels
@@ -50,7 +52,8 @@ class Evaluation:
         """Returns what `fedvul evaluate --json` prints."""
         parts = (item.name for item in fields(self) if item.name != "predictions")
         entries = (self.figures if name == "figures" else {name: getattr(self, name)} for name in parts)
-        return {name: value for entry in entries for name, value in entry.items()}
+        found = {name: value for entry in entries for name, value in entry.items()}
+        return found | {"against_length": self.against_length.as_json()}
 
 
 def evaluate(

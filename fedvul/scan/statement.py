@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fedvul.results.against_length import LENGTH_METRICS, AgainstLength, figures_in_words, verdict_in_words
 from fedvul.results.model_folder import ModelFacts
 from fedvul.results.summary import DataFacts
 
@@ -37,11 +38,18 @@ class Statement:
     at_chance: bool  # whether, on validation, a higher score made a flaw no likelier
     unsliced: bool = False  # trained on slices, and yet set to read whole functions
     cwes: dict[str, str | None] = field(default_factory=dict)
+    #: The model's ranking figures on the test split, those of function length there, and the verdict on the two.
+    ranking: dict[str, float | None] = field(default_factory=dict)
+    length: dict[str, float | None] | None = None
+    against_length: dict[str, Any] | None = None
 
     def sentences(self) -> list[str]:
         model = f"{self.type or 'unknown'}{f' ({self.pretrained})' if self.pretrained else ''}"
         data = f"data in the {self.data_format} format" if self.data_format else "the sites' own data"
         said = [f"The model is {model}, trained on {_count(self.train_functions)}functions of {data}.", self.measure()]
+        said.append(verdict_in_words(AgainstLength(**self.against_length) if self.against_length else None, "it"))
+        if figures := figures_in_words(self.ranking, self.length or {}):
+            said.append(figures)
         if self.validation:
             fpr, precision, recall = (_percent(self.validation[name]) for name in ("fpr", "precision", "recall"))
             said.append(
@@ -95,6 +103,9 @@ def describe(
         validation={name: getattr(measured, name) for name in ("fpr", "precision", "recall")} if measured else None,
         prevalence=calibration.prevalence if calibration else None,
         at_chance=calibration is not None and calibration.slope == 0,
+        ranking={name: test.get(name) for name in ("roc_auc", *LENGTH_METRICS)},
+        length=facts.baselines.get("length"),
+        against_length=facts.against_length.as_json() if facts.against_length else None,
     )
 
 

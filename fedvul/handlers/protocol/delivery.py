@@ -3,12 +3,15 @@
 from collections.abc import Callable, MutableMapping
 from dataclasses import dataclass
 
+from fedvul.core.errors import Refused
 from fedvul.core.events import on
 from fedvul.core.messages import Lost, Silence
 from fedvul.core.progress import log
+from fedvul.handlers.protocol.checks import check_counts
 from fedvul.handlers.protocol.messages import Join, Scored
 from fedvul.handlers.protocol.tracking import usable_counts
 from fedvul.models.tasks.problem import Counts
+from fedvul.results.metrics.length_bands import BANDS, blank_bands, covers
 from fedvul.workers.server import Server
 from fedvul.workers.worker import Received
 
@@ -59,4 +62,19 @@ class ModelDelivery:
     def count(self, event: Received[Scored, Server]) -> None:
         if event.sender in self.awaited:
             self.awaited.remove(event.sender)
-            self.receipts[event.sender] = usable_counts(event.worker, event.sender, event.payload.counts)
+            self.receipts[event.sender] = _usable(event.worker, event.sender, event.payload.counts)
+
+
+def _usable(server: Server, site: int, sent: Counts) -> Counts:
+    """Checks the counts by bands apart from the others, which are of use without them."""
+    counts = usable_counts(server, site, {name: array for name, array in sent.items() if name != BANDS})
+    if not (BANDS in sent and "scores" in counts):
+        return counts
+    try:
+        check_counts({BANDS: sent[BANDS]}, {BANDS: blank_bands()})
+        if not covers(sent[BANDS], counts["scores"]):
+            raise Refused("they are not of the same functions as its score histogram")
+    except Refused as fault:
+        log.warning("Refused the counts by length of %s: %s.", server.name_of(site), fault)
+        return counts
+    return counts | {BANDS: sent[BANDS]}

@@ -125,6 +125,14 @@ class OutcomeWithFixes(Outcome):
     fixes: Signatures
 
 
+@wire_type("outcome_asking_for_bands")
+@dataclass(frozen=True)
+class OutcomeAskingForBands(Outcome):
+    """Only a site that offered counts by bands of length gets this, since an earlier release would refuse those."""
+
+    fixes: Signatures | None
+
+
 @wire_type("test_counts")
 @dataclass(frozen=True)
 class Scored:

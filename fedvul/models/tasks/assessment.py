@@ -1,6 +1,7 @@
 """An assessment holds a model's exact results on labelled examples."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -12,8 +13,12 @@ import torch
 from fedvul.data.samples import Samples
 from fedvul.models.base import Output
 from fedvul.models.batch import Examples
+from fedvul.results.against_length import AgainstLength
 from fedvul.results.metrics.breakdowns import detection_by_cwe, first_cwe, pair_outcomes
+from fedvul.results.metrics.calibration import Calibration
 from fedvul.results.metrics.figures import Figures, confusion_matrix
+from fedvul.results.metrics.length import Rows, length_figures
+from fedvul.results.metrics.verdicts import against_length, model_figures
 from fedvul.results.summary import Scores
 
 if TYPE_CHECKING:
@@ -32,6 +37,12 @@ class Assessment:
     def labels(self) -> np.ndarray:
         return self.data.labels
 
+    def for_problem(self, problem: "Problem") -> Self:
+        """Returns the same results as another client's task judges them. It keeps what has been computed."""
+        other = copy(self)
+        object.__setattr__(other, "problem", problem)
+        return other
+
     def counts(self, rows: np.ndarray | slice = slice(None)) -> "Counts":
         """Returns what a client would tell the server of these results."""
         if not len(rows := np.arange(len(self.data))[rows]):
@@ -47,6 +58,13 @@ class Assessment:
 
     def baselines(self) -> dict[str, Figures]:
         return {}
+
+    def length_figures(self, rows: np.ndarray | slice = slice(None)) -> Figures | None:
+        """Returns what function length alone scores, if these are functions."""
+        return None
+
+    def calibrated(self, calibration: Calibration) -> Self:
+        return self
 
     def breakdowns(self) -> dict[str, Any]:
         return {"per_cwe": {}, "pairs": None}
@@ -78,15 +96,32 @@ class DetectorAssessment(Assessment):
     problem: "Detection"
     predictions: np.ndarray
     scores: np.ndarray
+    probabilities: np.ndarray  # They are the scores, unless the model is calibrated.
+
+    @cached_property
+    def rows(self) -> Rows:
+        return replace(Rows.of(self.samples), flawed=self.labels > 0)
+
+    @cached_property
+    def against_length(self) -> AgainstLength:
+        return against_length(self.rows, self.scores)
+
+    def calibrated(self, calibration: Calibration) -> Self:
+        return replace(self, probabilities=calibration.probability(self.scores))
 
     def counts_at_own_threshold(self) -> "Counts":
         return self.counts() | {"confusion": confusion_matrix(self.labels, self.predictions, len(self.problem.classes))}
 
     def figures(self, rows: np.ndarray | slice = slice(None)) -> Figures:
-        return self.problem.exact_figures(self.labels[rows], self.predictions[rows], self.scores[rows])
+        found = self.problem.exact_figures(self.labels[rows], self.predictions[rows], self.scores[rows])
+        return found | model_figures(self.rows.take(rows), self.scores[rows], self.probabilities[rows])
+
+    def length_figures(self, rows: np.ndarray | slice = slice(None)) -> Figures:
+        return length_figures(self.rows.take(rows))
 
     def baselines(self) -> dict[str, Figures]:
-        return self.problem.baselines(np.bincount(self.labels, minlength=len(self.problem.classes)))
+        constants = self.problem.baselines(np.bincount(self.labels, minlength=len(self.problem.classes)))
+        return constants | {"length": self.length_figures()}
 
     def breakdowns(self) -> dict[str, Any]:
         vulnerable = self.labels > 0
@@ -94,6 +129,7 @@ class DetectorAssessment(Assessment):
         return {
             "per_cwe": detection_by_cwe(cwes, (self.predictions == self.labels)[vulnerable]),
             "pairs": pair_outcomes(self.samples.table["pair"].to_pylist(), vulnerable, self.predictions > 0),
+            "against_length": self.against_length,
         }
 
     def collapse(self) -> str | None:
@@ -112,6 +148,8 @@ class DetectorAssessment(Assessment):
     @classmethod
     def joined(cls, parts: Sequence[Self], samples: Samples, problem: "Problem") -> Self:
         order = np.concatenate([part.data.rows for part in parts]).argsort()
-        predictions = np.concatenate([part.predictions for part in parts])[order]
-        scores = np.concatenate([part.scores for part in parts])[order]
-        return replace(super().joined(parts, samples, problem), predictions=predictions, scores=scores)
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])[order]
+            for name in ("predictions", "scores", "probabilities")
+        }
+        return replace(super().joined(parts, samples, problem), **columns)

@@ -55,8 +55,8 @@ class Detection(Classification):
         return labels != LEFT_OUT
 
     def assessment_of(self, samples: Samples, data: Examples, output: Output, threshold: float | None) -> Assessment:
-        predictions = self.predictions(output.logits, threshold)
-        return DetectorAssessment(self, samples, data, output, predictions, vulnerability_scores(output.logits))
+        predictions, scores = self.predictions(output.logits, threshold), vulnerability_scores(output.logits)
+        return DetectorAssessment(self, samples, data, output, predictions, scores, scores)
 
     def _tally(self, logits: torch.Tensor, labels: np.ndarray) -> Counts:
         return {"scores": histogram(vulnerability_scores(logits), labels > 0)} | super()._tally(logits, labels)

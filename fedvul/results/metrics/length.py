@@ -6,11 +6,14 @@ Long functions are fixed more often, and a fix makes a function longer. A safe r
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
-from typing import Literal, NamedTuple, Self
+from itertools import islice
+from typing import IO, Literal, NamedTuple, Self
 
 import numpy as np
 
 from fedvul.analysis.c.lexer import token_texts
+from fedvul.core.cache import cached, code_digest
+from fedvul.core.pool import parallel_map
 from fedvul.core.streams import stream
 from fedvul.data.samples import Samples
 from fedvul.data.splits import keys_of
@@ -21,6 +24,7 @@ ENOUGH = 10
 #: Two rankings are level if the interval of their difference holds zero, and reaches no further from it than this.
 LEVEL_WITHIN = 0.1
 _RESAMPLES = 500
+_CHUNK = 512
 
 Verdict = Literal["better", "level", "worse", "cannot tell"]
 Unit = Literal["projects", "commits", "pairs", "rows"]
@@ -42,7 +46,7 @@ class Rows:
     @classmethod
     def of(cls, samples: Samples) -> Self:
         ties = (keys_of(samples, column) for column in ("pair", "commit", "project"))
-        return cls(samples.column("label") > 0, *sizes_of(samples.codes()), *ties)
+        return cls(samples.column("label") > 0, *_sizes(samples).T, *ties)
 
     def __len__(self) -> int:
         return len(self.flawed)
@@ -68,10 +72,22 @@ class Rows:
         return sides[0][1][flaws], sides[1][1][fixes]
 
 
-def sizes_of(codes: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Counts each function's tokens and lines."""
-    sizes = np.array([(len(token_texts(code)), code.strip().count("\n") + 1) for code in codes], np.int64)
-    return sizes.reshape(-1, 2)[:, 0], sizes.reshape(-1, 2)[:, 1]
+def sizes_of(codes: Iterable[str]) -> np.ndarray:
+    """Returns a row for each function, with its numbers of tokens and of lines."""
+    return np.array([(len(token_texts(code)), code.strip().count("\n") + 1) for code in codes], np.int64).reshape(-1, 2)
+
+
+def _sizes(samples: Samples) -> np.ndarray:
+    """Counts a large table in parallel and only once, since each client's model may be tested on it."""
+    if len(samples) <= _CHUNK:
+        return sizes_of(samples.codes())
+
+    def write(file: IO[bytes]) -> None:
+        codes = samples.codes()
+        chunks = iter(lambda: list(islice(codes, _CHUNK)), [])
+        file.writelines(sizes.tobytes() for sizes in parallel_map(sizes_of, chunks))
+
+    return np.frombuffer(cached("lengths", samples.code_sha256, write, code_digest()), np.int64).reshape(-1, 2).copy()
 
 
 def _auc(scores: np.ndarray, flawed: np.ndarray, rivals: np.ndarray) -> _Weighted:

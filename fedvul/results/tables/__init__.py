@@ -1,17 +1,22 @@
 """A study's tables are made from its finished runs, and written into its folder or into a Markdown page."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from fedvul.core.errors import InputError, first_line, suggest
 from fedvul.core.progress import log
 from fedvul.core.storage import remove, write_bytes
 from fedvul.data.tables.writing import write_table
-from fedvul.results.study_folder import StudyFolder, StudyManifest
-from fedvul.results.tables.layout import StudyTable, lay_out
+from fedvul.results.study_folder import PartRecord, StudyFolder, StudyManifest
+from fedvul.results.summary import Summary
+from fedvul.results.tables.layout import Entry, StudyTable, in_full, lay_out
+from fedvul.results.tables.length import LENGTH_NOTE, length_table
 from fedvul.results.tables.markup import as_markdown, latex, markdown
-from fedvul.results.tables.tidy import Row, run_rows, tidy_rows
+from fedvul.results.tables.tidy import Row, finished_runs, run_rows, tidy_rows
+from fedvul.results.wording import capital
 
 _START = re.compile(r"<!-- table (?P<study>[^/]+)/(?P<table>.+) -->")
 _END = "<!-- end -->"
@@ -19,16 +24,36 @@ _END = "<!-- end -->"
 
 def write_tables(folder: StudyFolder) -> list[StudyTable]:
     manifest = folder.read()
-    runs = run_rows(manifest, folder.path)
+    summaries = finished_runs(manifest, folder.path)
+    runs = run_rows(manifest, summaries)
     tidy = tidy_rows(manifest, runs)
     for name, rows in (("runs", runs), ("results", tidy)):
         for path in (folder.path / f"{name}.csv", folder.path / f"{name}.parquet"):
             write_table(path, rows) if rows else remove(path)
     _warn_of_unknown_metrics(manifest, tidy)
-    tables = [lay_out(layout, part, tidy, len(manifest.seeds)) for part in manifest.parts for layout in part.tables]
+    tables = []
+    for part in filter(lambda part: part.tables, manifest.parts):
+        *first, last = (lay_out(layout, part, tidy, len(manifest.seeds)) for layout in part.tables)
+        tables += [*first, replace(last, against_length=_against_length(manifest, part, summaries))]
     write_bytes(folder.path / "tables.md", as_markdown(tables).encode())
-    write_bytes(folder.path / "tables.tex", "\n".join(map(latex, tables)).encode())
+    write_bytes(folder.path / "tables.tex", "\n".join(map(latex, in_full(tables))).encode())
     return tables
+
+
+def _against_length(manifest: StudyManifest, part: PartRecord, summaries: Mapping[str, Summary]) -> StudyTable:
+    cells = defaultdict(list)
+    for cell in manifest.cells:
+        if cell.part == part.name and cell.folder in summaries:
+            cells[", ".join(cell.labels.values()) or "the one setting"].append(summaries[cell.folder])
+    titles, *rows = length_table(cells, percent=True)
+    return StudyTable(
+        f"{part.name}-length",
+        f"{part.title} (against length)",
+        [", ".join(part.axes)],
+        [(capital(title), "") for title in titles],
+        [((name,), list(map(Entry, texts))) for name, *texts in rows],
+        f"Rates in percent. {LENGTH_NOTE}",
+    )
 
 
 def _warn_of_unknown_metrics(manifest: StudyManifest, tidy: Sequence[Row]) -> None:
@@ -65,7 +90,7 @@ def update_page(page: Path, studies: Mapping[str, Sequence[StudyTable]]) -> int:
     for number, match in reversed(starts):
         if match["study"] not in studies:
             continue
-        tables, where = {table.name: table for table in studies[match["study"]]}, f"{page}, line {number + 1}"
+        tables, where = {table.name: table for table in in_full(studies[match["study"]])}, f"{page}, line {number + 1}"
         if (table := tables.get(match["table"])) is None:
             raise InputError(
                 f"{where}: {match['study']} has no table {match['table']!r}. {suggest(match['table'], tables)}"

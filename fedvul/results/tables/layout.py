@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
+from fedvul.results.against_length import LENGTH_METRICS
 from fedvul.results.metrics.fairness import lower_is_better
 from fedvul.results.metrics.figures import STANDARD
 from fedvul.results.study_folder import PartRecord, TableLayout
-from fedvul.results.tables.tidy import COSTS, DETECTION_RATE, Row
+from fedvul.results.tables.tidy import COSTS, DETECTION_RATE, LENGTH_ROWS, Row
 from fedvul.results.wording import capital, describe_cell, label_title, metric_title
 
 CWE, METRIC = "cwe", "metric"
@@ -32,6 +33,12 @@ class StudyTable:
     columns: list[tuple[str, ...]]  # Each has a title on every level, from the outermost.
     rows: list[tuple[tuple[str, ...], list[Entry]]]
     note: str
+    #: The last table of a grid of detectors is followed by one that sets the grid beside function length.
+    against_length: "StudyTable | None" = None
+
+
+def in_full(tables: Sequence[StudyTable]) -> list[StudyTable]:
+    return [one for table in tables for one in (table, table.against_length) if one and (one is table or one.rows)]
 
 
 def lay_out(layout: TableLayout, part: PartRecord, tidy: Sequence[Row], seeds: int) -> StudyTable:
@@ -80,7 +87,7 @@ def _default_metrics(rows: Sequence[Row]) -> list[str]:
 def _titles(names: Sequence[str], labels: Sequence[str], headings: bool = False) -> list[str]:
     def title(name: str, label: str) -> str:
         if name == METRIC:
-            return capital(metric_title(label)) if label in STANDARD else label
+            return capital(metric_title(label)) if label in (*STANDARD, *LENGTH_METRICS) else label
         return label_title(name, label) if headings else label
 
     return list(map(title, names, labels))
@@ -120,7 +127,7 @@ def _number(metric: str, value: float, sign: str = "") -> str:
 
 
 def _is_share(metric: str) -> bool:
-    return metric.removeprefix("val_") in (*STANDARD, DETECTION_RATE)
+    return metric.removeprefix("val_") in (*STANDARD, *LENGTH_ROWS, DETECTION_RATE)
 
 
 def _note(layout: TableLayout, part: PartRecord, rows: Sequence[Row], seeds: int, omitted: int) -> str:
@@ -128,7 +135,7 @@ def _note(layout: TableLayout, part: PartRecord, rows: Sequence[Row], seeds: int
     if CWE in layout.rows:
         sentences = [f"Detection rate in percent, {spread}; count is the mean number of test examples."]
     else:
-        tested = sorted({round(row["count"]) for row in rows if row[METRIC] in STANDARD})
+        tested = sorted({round(row["count"]) for row in rows if row[METRIC] in (*STANDARD, *LENGTH_ROWS)})
         size = " to ".join(f"{count:,}" for count in dict.fromkeys(tested[:1] + tested[-1:]))
         what = "Rates in percent" if any(_is_share(row[METRIC]) for row in rows) else "Figures as measured"
         sentences = [f"{what}, {spread}{f', on {size} test examples' if size else ''}."]

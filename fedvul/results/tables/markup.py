@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from fedvul.core.progress import printable
-from fedvul.results.tables.layout import Entry, StudyTable
+from fedvul.results.tables.layout import Entry, StudyTable, in_full
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")  # within a word, _ is no emphasis
 _LATEX = str.maketrans(
@@ -25,7 +25,7 @@ def latex_text(text: str) -> str:
 
 
 def as_markdown(tables: Sequence[StudyTable]) -> str:
-    return "\n".join(f"## {markdown_text(table.title)}\n\n{markdown(table)}" for table in tables)
+    return "\n".join(f"## {markdown_text(table.title)}\n\n{markdown(table)}" for table in in_full(tables))
 
 
 def markdown(table: StudyTable) -> str:

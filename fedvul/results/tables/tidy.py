@@ -2,34 +2,47 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from fedvul.results.against_length import LENGTH_METRICS
 from fedvul.results.metrics.intervals import interval, paired_differences
 from fedvul.results.run_folder import RunFolder
 from fedvul.results.study_folder import StudyManifest
 from fedvul.results.summary import Summary
+from fedvul.results.tables.length import detects
 from fedvul.results.wording import describe_cell
 
 Row = dict[str, Any]
 
 DETECTION_RATE = "detection_rate"
 COSTS = ("rounds", "best_round", "train_steps", "bytes_up", "bytes_down", "trainable_parameters", "simulated_seconds")
+#: Detectors have these rows too: the figures that give length no credit, and those of length itself.
+LENGTH_ROWS = (*LENGTH_METRICS, *(f"length_{name}" for name in ("roc_auc", *LENGTH_METRICS)))
 OWN_COLUMNS = (
     *("part", "seed", "folder", "metric", "cwe", "count", "value", "n", "mean", "sd", "low", "high"),
     *("baseline", "pairs", "diff", "diff_low", "diff_high"),
 )
 
 
-def run_rows(manifest: StudyManifest, folder: Path) -> list[Row]:
+def finished_runs(manifest: StudyManifest, folder: Path) -> dict[str, Summary]:
+    """Returns the summary of each finished run, under its cell's folder."""
+    runs = {cell.folder: RunFolder(folder / cell.folder) for cell in manifest.cells}
+    return {name: run.read_summary() for name, run in runs.items() if run.summary.exists()}
+
+
+def run_rows(manifest: StudyManifest, summaries: Mapping[str, Summary]) -> list[Row]:
     """Returns a row for each figure of each finished run, in the order of the grid."""
     axes = dict.fromkeys(axis for part in manifest.parts for axis in part.axes)
+    cells = [(cell, summaries[cell.folder]) for cell in manifest.cells if cell.folder in summaries]
+    # A grid that an earlier release began has no rows about length, since their means would be over other seeds.
+    unmeasured = {cell.part for cell, run in cells if detects(run) and "length" not in run.baselines}
     rows = []
-    for cell in manifest.cells:
-        if (run := RunFolder(folder / cell.folder)).summary.exists():
-            place = {"part": cell.part, **axes, **cell.labels, "seed": cell.seed, "folder": cell.folder}
-            rows += [place | figure for figure in _figures(run.read_summary())]
+    for cell, run in cells:
+        place = {"part": cell.part, **axes, **cell.labels, "seed": cell.seed, "folder": cell.folder}
+        left_out = LENGTH_ROWS if cell.part in unmeasured else ()
+        rows += [place | figure for figure in _figures(run) if figure["metric"] not in left_out]
     return rows
 
 
@@ -65,6 +78,8 @@ def _figures(summary: Summary) -> Iterator[Row]:
         return {"metric": metric, "cwe": cwe, "count": round(count or 0), "value": value}
 
     yield from (row(name, value, summary.data.test) for name, value in summary.test.items())
+    for name, value in summary.baselines.get("length", {}).items():
+        yield row(f"length_{name}", value, summary.data.test)
     yield from (row(f"val_{name}", value, summary.data.val) for name, value in (summary.val or {}).items())
     # Pooling sends the data itself, and the bytes of its summary are only what the simulation passed around.
     unknown = ("bytes_up", "bytes_down") if "global" in summary.method else ()

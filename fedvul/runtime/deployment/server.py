@@ -16,9 +16,11 @@ from fedvul.core.progress import log
 from fedvul.core.storage import remove, replacing, write_bytes
 from fedvul.handlers.protocol.delivery import ModelDelivery
 from fedvul.handlers.protocol.fixes import sharing_among, signatures_at
-from fedvul.handlers.protocol.messages import Outcome, OutcomeWithFixes
+from fedvul.handlers.protocol.messages import Outcome, OutcomeAskingForBands, OutcomeWithFixes
 from fedvul.models.tasks.problem import Counts, add_counts
+from fedvul.results.against_length import LENGTH_METRICS
 from fedvul.results.metrics.fairness import fairness
+from fedvul.results.metrics.length_bands import BANDS, Banded
 from fedvul.results.run_folder import RunFolder
 from fedvul.results.summary import ClientResults, Summary, TestResults
 from fedvul.runtime import machine
@@ -136,9 +138,10 @@ def _outcome_for(server: Server, outcome: Outcome) -> Callable[[int], Outcome]:
     sharing = sharing_among(server.methods)
 
     def outcome_for(site: int) -> Outcome:
-        if not (sharing and site in sharing.received):
-            return outcome
-        return OutcomeWithFixes(**vars(outcome), fixes=sharing.union(server).message)
+        fixes = sharing.union(server).message if sharing and site in sharing.received else None
+        if server.members[site].facts.get(BANDS) is True:
+            return OutcomeAskingForBands(**vars(outcome), fixes=fixes)
+        return OutcomeWithFixes(**vars(outcome), fixes=fixes) if fixes else outcome
 
     return outcome_for
 
@@ -194,6 +197,7 @@ def _conclude(federation: Federation, server: Server, outcome: Outcome, handover
         for site, own in handover.items()
         if own
     ]
+    _add_length(results, handover)
     results.fairness = fairness([site.test for site in sites], [site.test_samples for site in sites])
     summary = Summary.of(chosen_round(best, outcome.model_sha256), results, costs_of(folder.history()))
     summary.data, summary.data_sha256 = outcome_facts(outcome), None
@@ -205,3 +209,21 @@ def _conclude(federation: Federation, server: Server, outcome: Outcome, handover
             Export(federation, server, best, side).describe(summary.data, results)
             summary = Summary.of(summary, add_signatures(side, signatures_at(server)))
     write_summary(federation, folder, summary)
+
+
+def _add_length(results: TestResults, handover: Handover) -> None:
+    """Sets the model beside length, on the test rows of the sites that sent counts by bands."""
+    each = {site: Banded.of(own[BANDS], own["scores"]) for site, own in handover.items() if BANDS in own}
+    if "always_safe" in results.baselines:
+        for figures in (results.test, *(site.test for site in results.clients)):
+            figures |= dict.fromkeys(LENGTH_METRICS)
+    if not each:
+        return
+    for site in results.clients:
+        if own := each.get(site.client):
+            site.test, site.length = site.test | own.figures(), own.length_figures()
+    whole = Banded.joined(list(each.values()))
+    results.test |= whole.figures()
+    results.baselines["length"], results.against_length = whole.length_figures(), whole.verdict()
+    if len(each) < len(results.clients):  # The model's own `roc_auc` covers more rows.
+        results.baselines["length"]["roc_auc"] = None

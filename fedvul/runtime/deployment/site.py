@@ -13,8 +13,10 @@ from fedvul.core.progress import log
 from fedvul.core.storage import replacing
 from fedvul.handlers.personal.base import own_model
 from fedvul.handlers.protocol.events import Joining, UpdateReady
-from fedvul.handlers.protocol.messages import UNION_BYTES, Outcome, OutcomeWithFixes, Scored
+from fedvul.handlers.protocol.messages import UNION_BYTES, Outcome, OutcomeAskingForBands, OutcomeWithFixes, Scored
+from fedvul.models.tasks.assessment import DetectorAssessment
 from fedvul.models.tasks.problem import Counts
+from fedvul.results.metrics.length_bands import BANDS, count_bands
 from fedvul.results.run_folder import RunFolder
 from fedvul.results.summary import Summary
 from fedvul.runtime import machine
@@ -114,6 +116,20 @@ class _Site:
         if self._experiment.samples.synthetic:
             event.facts["synthetic"] = True
 
+    @on(Joining)
+    def offer_bands(self, event: Joining) -> None:
+        if self._shares_bands():
+            event.facts[BANDS] = True
+
+    def _shares_bands(self) -> bool:
+        """Lengths are facts of the code itself, so a site that hides its updates keeps them unless it says not to."""
+        federation, settings = self._experiment.federation, self._experiment.config.distribute
+        if not (settings.share_test_counts and federation.learner.detects):
+            return False
+        if settings.share_length_counts is None:
+            return not any(method.is_defence for method in federation.methods)
+        return settings.share_length_counts
+
     @on(UpdateReady)
     def report(self, event: UpdateReady) -> None:
         client, unit = event.client, self._experiment.federation.unit
@@ -121,13 +137,15 @@ class _Site:
 
     @on(Outcome)
     @on(OutcomeWithFixes)
+    @on(OutcomeAskingForBands)
     def conclude(self, event: Received[Outcome, Client]) -> None:
         experiment, client, outcome = self._experiment, event.worker, event.payload
         federation = experiment.federation
         best = own_model(client, outcome.best) if federation.personal else outcome.best
         with replacing(self._folder.model) as side:
             assessment = export_and_test(experiment, client, best, side, trained_on=outcome_facts(outcome))
-            union = outcome.fixes.unpacked("the server", UNION_BYTES) if isinstance(outcome, OutcomeWithFixes) else None
+            packed = outcome.fixes if isinstance(outcome, OutcomeWithFixes | OutcomeAskingForBands) else None
+            union = packed.unpacked("the server", UNION_BYTES) if packed else None
             fixes = add_signatures(side, union)
         own = Summary(site=self._name, rounds=event.round, unseen=None, clients=[])
         summary = Summary.of(chosen_round(best, outcome.model_sha256), assessment.overall(), own, fixes)
@@ -135,8 +153,11 @@ class _Site:
         counts: Counts = {}
         shares = experiment.config.distribute.share_test_counts and not federation.has_own_task(client.address)
         if shares and len(assessment.labels):
+            asked = isinstance(outcome, OutcomeAskingForBands) and self._shares_bands()
+            if asked and isinstance(assessment, DetectorAssessment):
+                counts[BANDS] = count_bands(assessment.rows, assessment.scores)
             # A task may tally the pooled vectors, which a detector's assessment does not keep.
             assessment = replace(assessment, output=client.host.infer(assessment.data))
-            counts = assessment.counts_at_own_threshold() if federation.personal else assessment.counts()
+            counts |= assessment.counts_at_own_threshold() if federation.personal else assessment.counts()
         event.reply(Scored(counts))
         self.concluded, self.dialer.retry_for = True, SECONDS_TO_LINGER

@@ -22,7 +22,7 @@ from fedvul.core.storage import user_path
 from fedvul.data.files import disk_files
 from fedvul.models.tasks.detection import Detection
 from fedvul.results.metrics.figures import STANDARD
-from fedvul.results.tables.tidy import COSTS
+from fedvul.results.tables.tidy import COSTS, LENGTH_ROWS
 from fedvul.results.wording import describe_cell
 from fedvul.study.grids.file import PartSpec, StudySpec, Values
 
@@ -98,6 +98,7 @@ def _config_of_point(part: PartSpec, labels: dict[str, str], values: Values) -> 
     if isinstance(config.make_problem(), Detection):
         figures = (*STANDARD, *config.eval.metrics)
         known = (*figures, *(f"val_{name}" for name in (*figures, "avg_loss") if name != "vd_s"), *COSTS)
+        known += LENGTH_ROWS
         for name in (*part.record.metrics, *(name for table in part.record.tables for name in table.metrics)):
             if name not in known:
                 raise InputError(f"metrics: the runs report no {name!r}. {suggest(name, known)}")

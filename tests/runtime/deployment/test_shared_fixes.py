@@ -50,7 +50,8 @@ def test_each_sites_own_setting_decides_and_its_log_lists_what_left(deployment, 
     server, first, second, silent = deployment.server(), site(1, SHARE), site(2), site(3, {"fixes.share": "none"})
     assert ids(server) == ids(first) == ids(second) == ["", ONE, TWO]
     assert silent.weights == first.weights and not (silent.outdir / "model" / "fixes.parquet").exists()
-    assert [join.facts for join in joins(silent)] == [{}] and "fixes" not in (silent.outdir / "sent.jsonl").read_text()
+    assert [join.facts for join in joins(silent)] == [{"length_bands": True}]
+    assert "fixes" not in (silent.outdir / "sent.jsonl").read_text()
     log = (first.outdir / "sent.jsonl").read_text()
     listed = json.loads(log.splitlines()[1])["content"][0]["message"]["payload"]["join_in"]["facts"]["fixes"]
     assert listed["signatures"]["problems"] == [ONE] and EMBARGOED not in log

@@ -26,6 +26,8 @@ def clients(runs: Runs) -> PageSection | None:
     columns = {f"{variant}, own data": values for variant, values in on_own_share(runs).items()}
     if "alone" in (common := _on_common_split(runs)):
         columns["alone, all data"] = common["alone"]
+    if any(lengths := [(client.length or {}).get(run.metric) for client in run.summary.clients]):
+        columns["length, own data"] = lengths
     rows = [
         (_name(client), count(client.test_samples), *map(figure, values))
         for client, *values in zip(run.summary.clients, *columns.values(), strict=True)

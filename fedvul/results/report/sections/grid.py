@@ -16,6 +16,7 @@ from fedvul.results.report.sections.clients import client_charts, heat_maps
 from fedvul.results.report.sections.scores import MOST_CWES, mistake_charts
 from fedvul.results.report.sections.training import COSTS
 from fedvul.results.report.studies import Grid, Setting
+from fedvul.results.tables.length import LENGTH_NOTE, length_table
 from fedvul.results.wording import count, cut_note, figure
 
 _MOST_DOTS, _RANKED, _MOST_GROUPS = 42, 20, 6
@@ -29,7 +30,13 @@ def results(grid: Grid) -> PageSection:
     if any(grid.gain(setting).mean is not None for setting in grid.settings):
         base = grid.baseline_name
         blocks.append(_dots(grid, "gains", f"Difference from {base}", grid.gain, f"{name}, paired by seed", (base, 0)))
-    blocks += [_table(grid), *_curves(grid, shown), *_detection(grid, shown), *_costs(grid, name)]
+    blocks += [
+        _table(grid),
+        *_against_length(grid),
+        *_curves(grid, shown),
+        *_detection(grid, shown),
+        *_costs(grid, name),
+    ]
     if len(shown) < len(grid.groups):
         blocks.append(Notes([f"Curves and bars are for the {len(shown)} groups of {len(grid.groups)} that did best."]))
     return PageSection(grid.title, _numbered(grid, blocks))
@@ -110,6 +117,12 @@ def _table(grid: Grid) -> PageTable:
     header = (", ".join(grid.axes), "seeds", *map(run.title, grid.metrics), *against, "converged in round")
     caption = "Means on the test split, ± half of the 95% interval. results.csv has every figure."
     return PageTable("Every setting", (*header, *(cost.name for cost in costs)), rows, caption, folded=len(rows) > 14)
+
+
+def _against_length(grid: Grid) -> Iterator[PageTable]:
+    titles, *rows = length_table({own.name: [run.summary for run in own.runs.values()] for own in grid.settings})
+    if rows:
+        yield PageTable("Against function length", (", ".join(grid.axes), *titles), rows, LENGTH_NOTE, len(rows) > 14)
 
 
 def _curves(grid: Grid, groups: dict[str, list[Setting]]) -> Iterator[Chart]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fedvul.results.against_length import beside_length, constant_answers, standard_only
 from fedvul.results.metrics.breakdowns import UNKNOWN_CWE
 from fedvul.results.metrics.curves import Curve
 from fedvul.results.metrics.figures import confusion_matrix
@@ -11,11 +12,16 @@ from fedvul.results.report import charts
 from fedvul.results.report.blocks import Block, Chart, PageSection, PageTable
 from fedvul.results.report.charts import Series
 from fedvul.results.report.runs import Run, Runs
-from fedvul.results.wording import UNDEFINED, capital, count, cut_note, direction, figure, listed, percent
+from fedvul.results.wording import UNDEFINED, capital, count, cut_note, direction, figure, listed, metric_title, percent
 
 MOST_CWES = 15
 _MOST_CLASSES = 20
 _RECALLS = np.linspace(0.005, 1, 200)
+_MEANINGS = {
+    "matched_auc": "Matched AUC sets each flaw against untouched functions of about its length.",
+    "recall_at_20_lines": "Lines are read in order of probability per line. Length reads the shortest first.",
+    "pair_order": "Pair order is how often a flaw outscores its fix, whether the fix is longer or shorter.",
+}
 _SUMMED_SCORE = (
     " The score is the sum of the CWEs' probabilities, which is also high where the model is unsure,"
     " so a weak model can lie below guessing."
@@ -31,13 +37,13 @@ def scores(runs: Runs) -> PageSection | None:
     rows = {f"{variant} ({each.method})": each.test for variant, each in tested.items()}
     if groups := run.summary.unseen:
         rows |= {f"{group} clients": groups[group] for group in ("seen", "unseen")}
-    rows |= {name.replace("_", " "): own for name, own in run.summary.baselines.items()}
-    metrics = sorted(run.test, key=lambda metric: metric != run.metric)  # a phone shows the first few
+    rows |= constant_answers(run.summary.baselines)
+    metrics = sorted(standard_only(run.test), key=lambda metric: metric != run.metric)  # a phone shows the first few
     cells = [(name, *(figure(own.get(metric)) for metric in metrics)) for name, own in rows.items()]
     lower = [run.title(metric) for metric in run.test if direction(metric) < 0]
     caption = f"Lower is better for {listed(lower)}. " if lower else ""
     caption += "n/a is undefined." if any(UNDEFINED in row for row in cells) else ""
-    blocks = [PageTable("Test figures", ("Model", *map(run.title, metrics)), cells, caption)]
+    blocks = [PageTable("Test figures", ("Model", *map(run.title, metrics)), cells, caption), *_against_length(runs)]
     if pairs := {variant: each.summary.pairs for variant, each in tested.items() if each.summary.pairs}:
         outcomes = [name for name in next(iter(pairs.values())) if name != "count"]
         cells = [
@@ -46,6 +52,14 @@ def scores(runs: Runs) -> PageSection | None:
         header = ("Model", "pairs", *(name.replace("_", " ") for name in outcomes))
         blocks.append(PageTable("Telling a flaw from its fix", header, cells))
     return PageSection("Scores", blocks, lead)
+
+
+def _against_length(runs: Runs) -> Iterator[PageTable]:
+    models = {f"{variant} ({run.method})": run.test for variant, run in runs.tested.items()}
+    if rows := beside_length(models, runs.main.summary.baselines):
+        cells = [(name, *map(figure, own.values())) for name, own in rows.items()]
+        caption = " ".join(_MEANINGS[name] for name in rows["length"] if name in _MEANINGS)
+        yield PageTable("Against function length", ("Model", *map(metric_title, rows["length"])), cells, caption)
 
 
 def weaknesses(runs: Runs) -> PageSection | None:

@@ -2,7 +2,9 @@
 
 from collections import Counter
 
+from fedvul.results.against_length import NOT_MEASURED, verdict_in_words
 from fedvul.results.metrics.intervals import Interval
+from fedvul.results.metrics.verdicts import mean_verdict
 from fedvul.results.report.blocks import Block, Conclusion, Notes, PageSection, PageTable, Tile
 from fedvul.results.report.sections.provenance import audit_section, resolved_config, rounds_done
 from fedvul.results.report.sections.verdict import SYNTHETIC
@@ -18,7 +20,7 @@ def verdict(study: Study) -> PageSection:
     failed = {cell.folder for cell in study.cells if cell.status == "failed"}
     others = {"failed": len(failed), "to do": len(study.runs) - len(done) - len(failed)}
     state = ", ".join(f"{number:,} {what}" for what, number in others.items() if number > 0)
-    blocks: list[Block] = [Conclusion(grid.title, _conclusion(grid)) for grid in grids]
+    blocks: list[Block] = [Conclusion(grid.title, _conclusion(grid) + _against_length(grid)) for grid in grids]
     blocks += [
         Tile("Runs finished", f"{len(done):,} of {len(study.runs):,}", state or "none failed"),
         Tile("Settings", count(len(study.runs) / max(1, len(study.seeds))), f"in {counted(len(study.grids), 'grid')}"),
@@ -63,6 +65,15 @@ def _conclusion(grid: Grid) -> str:
         close = sum(_overlap(top, other.test(metric)) for other in others)
         sentences.append(f"Its interval overlaps those of {close or 'none'} of the other {len(others)}.")
     return " ".join(sentences)
+
+
+def _against_length(grid: Grid) -> str:
+    runs = (best := grid.contenders[0]).runs.values()
+    if not all(run.detects for run in runs):
+        return ""
+    if not (found := mean_verdict([run.summary.against_length for run in runs])):
+        return "" if all(run.summary.against_length for run in runs) else f" {NOT_MEASURED}"
+    return f" {verdict_in_words(found, f'the model of {best.name}')}"
 
 
 def _with_interval(value: Interval, sign: str = "") -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from fedvul.results.against_length import figures_in_words, verdict_in_words
 from fedvul.results.metrics.fairness import spread
 from fedvul.results.report.blocks import Block, Notes, PageSection, Tile
 from fedvul.results.report.charts import colours
@@ -17,8 +18,6 @@ SYNTHETIC = "The data is synthetic: it shows how fedvul works, and not how well 
 _NO_INTERVAL = "There is no interval for this figure, so a small difference may be chance."
 _MODELS = {"alone": "A client's own model", "federated": "The federated model", "pooled": "The pooled model"}
 _MEANINGS = {"alone": "the clients' mean", "federated": "no data shared", "pooled": "all data shared"}
-#: Below this ROC-AUC, the verdict calls a detector weak.
-_WEAK = 0.7
 
 
 def verdict(runs: Runs) -> PageSection:
@@ -29,8 +28,18 @@ def verdict(runs: Runs) -> PageSection:
     found = _compared(runs)
     compares = found.get("alone") is not None and found.get("federated") is not None
     title, lead = _comparison(runs, found) if compares else _on_its_own(run)
-    blocks: list[Block] = [*_tiles(found, run), Notes([*_in_practice(run), *gains_on_own_share(runs), *notes])]
+    notes = [*_against_length(run, title), *_in_practice(run), *gains_on_own_share(runs), *notes]
+    blocks: list[Block] = [*_tiles(found, run), Notes(notes)]
     return PageSection(title, blocks, lead)
+
+
+def _against_length(run: Run, title: str) -> Iterator[str]:
+    """Gives the verdict against length, unless the title has it, and the figures that give length no credit."""
+    found, model = run.summary.against_length, _model(run).lower()
+    if run.detects and not (found and title == found.headline(model)):
+        yield verdict_in_words(found, model)
+    if figures := figures_in_words(run.test, run.summary.baselines.get("length", {})):
+        yield figures
 
 
 def _compared(runs: Runs) -> dict[str, Any]:
@@ -96,10 +105,11 @@ def _on_its_own(run: Run) -> tuple[str, str]:
     score = f"{run.title(metric)} {figure(value)}" + (" on average" if run.variant == "alone" else "")
     size, noun = run.summary.data.test, "test function" if run.detects else "test example"
     where = f"On {counted(size, noun) if size else 'the test split'}" + (" at this site" if run.summary.site else "")
+    if (found := run.summary.against_length) and metric == "roc_auc":
+        return found.headline(model.lower()), f"{where}. {found.grounds()}".strip()
     if chance is not None:
         span = f"{figure(max(0, value - chance))} to {figure(min(1, value + chance))}"
-        finding = "tells vulnerable code from safe" + (", but weakly" if value < _WEAK else "")
-        finding = finding if value - chance > 0.5 else "is not clearly better than guessing"
+        finding = "is better than guessing" if value - chance > 0.5 else "is not clearly better than guessing"
         return f"{model} {finding}: {score}.", f"{where}, the 95% interval is {span}, and guessing gives 0.5."
     constants = [own[metric] for own in run.summary.baselines.values() if own.get(metric) is not None]
     if not constants:
