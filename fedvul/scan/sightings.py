@@ -31,11 +31,13 @@ def flaws_among(sightings: Sequence[Sighting]) -> list[Sighting]:
     main = [one for one in closest if not one.signature.is_minor]
     repaired = {one.signature.problem for one in main} - {one.signature.problem for one in main if one.match.is_flawed}
     history = _History(main, repaired)
+    # Beside a fixed version of the same function, a flawed one is a second copy, of an age of its own.
+    twins = {_function(one) for one in closest if not one.match.is_flawed}
     return [
         one
         for one in closest
         if one.match.is_flawed and not (one.signature.is_minor and one.signature.problem in repaired)
-        if one.match.closeness >= CLOSE or not history.is_newer_than(one.signature)
+        if one.match.closeness >= CLOSE or _function(one) in twins or not history.is_newer_than(one.signature)
     ]
 
 

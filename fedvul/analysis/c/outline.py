@@ -15,6 +15,10 @@ from fedvul.analysis.c.vocabulary import KEYWORDS, LIBRARY_FUNCTIONS, LIBRARY_NA
 VARIABLE, CALL = "$", "@"
 
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|.)*\n", re.MULTILINE)
+#: This matches `#if 0` up to its `#else` or `#endif`, if no other condition lies between.
+_DISABLED = re.compile(
+    r"^[ \t]*#[ \t]*if[ \t]+0[ \t]*(?:/.*)?\n(?:(?![ \t]*#[ \t]*(?:if|el|endif)).*\n)*+(?=[ \t]*#[ \t]*e)", re.M
+)
 _HEADS = frozenset(("if", "for", "while", "switch"))
 _ENDS = frozenset((";", "{", "}"))
 _BEFORE_KEPT = frozenset((".", "->", "::", "struct", "union", "enum"))
@@ -28,7 +32,8 @@ class Outline:
         """A region, such as a macro or a type, keeps its names, and each entry of its lists is a statement."""
         self._code, self.is_region = code, is_region
         if "#" in code:  # A directive ends with its line.
-            self._code = _DIRECTIVE.sub(r"\g<0>;", code.replace("\r\n", "\n"))
+            live = _DISABLED.sub(lambda found: "\n" * found[0].count("\n"), code.replace("\r\n", "\n"))
+            self._code = _DIRECTIVE.sub(r"\g<0>;", live)
         self._tokens = tokens = token_texts(self._code)
         #: These are the tokens with each variable as VARIABLE, and each of the project's own functions as CALL.
         self._shapes = tokens if is_region else list(map(_shape, ["", *tokens], tokens, [*tokens[1:], ""]))

@@ -10,16 +10,14 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from fedvul.analysis.c.outline import CALL, Outline, key_of
+from fedvul.data.fixes.conditions import BOUND, conditions_of, is_branch, subjects_of
 from fedvul.data.fixes.signature import (
     MOST_STATEMENTS,
     NAMELESS,
     Change,
     Signature,
-    conditions_of,
-    is_branch,
     name_key,
     runs_of,
-    subjects_of,
     weight_of,
     whole_key,
 )
@@ -38,10 +36,11 @@ _ADDED, _REMOVED = 0.6, 0.5
 _MOVED = 0.8
 #: A backport may put a check so many statements away. The place of a change may have lost so many neighbours.
 _NEAR, _LOST = 4, 6
-#: A check in other words, which tests this share of the same names, may come so many statements earlier.
+#: A check in other words, which tests more than this share of its subjects, may come so many statements earlier.
 _TESTED, _EARLIER = 0.5, 20
 #: Of a fix's changes by size, at least the first share must be missing, and at most the second may be there.
 _MISSING, _MADE = 0.35, 0.25
+
 
 _State = Literal["missing", "made", "unknown"]
 
@@ -144,20 +143,18 @@ class _Alignment:
         before = next((at for at in reversed(range(change.start)) if at in places), -1)
         after = next((at for at in range(change.end, len(weights)) if at in places), len(weights))
         here = range(places.get(before, -1) + 1, places.get(after, len(statements)))
-        near = range(max(0, here.start - _NEAR), min(len(statements), here.stop + _NEAR))
+        reach = here.stop if change.adds_branch else here.stop + _NEAR  # A check must come before what it guards.
+        near = range(max(0, here.start - _NEAR), min(len(statements), reach))
         # These statements are as they were in the flawed function. Roles can differ between two of the same shape.
         known = {"shapes": set(places.values()), "roles": set()}.get(change.form, self._alike)
         added = _share(change.added, runs_of(statements[at] for at in near if at not in known))
         removed = _share(change.removed, runs_of(statements[at] for at in here))
         intact = [places[at] for at in range(change.start, change.end) if places.get(at) in known]
         is_intact = 0 < len(intact) == change.end - change.start
-        # A check that is worded differently is still a branch that the flawed function did not have here.
         branches = sum(is_branch(statements[at]) for at in here) - sum(own < 0 for own in weights[before + 1 : after])
-        if added >= _ADDED and not (is_intact and removed > added and not change.adds_branch):
+        if added >= _ADDED and not (is_intact and change.removed and not change.adds_branch):
             return "made", here
-        earlier = (at for at in range(max(0, here.start - _EARLIER), here.stop) if at not in known)
-        tested = subjects_of(conditions_of(self._unit.outline.texts[at] for at in earlier))
-        if (change.adds_branch and branches > 0) or _share(change.subjects, tested) >= _TESTED:
+        if self._is_reworded(change, here, known, change.adds_branch and branches > 0):
             return "unknown", here
         has_drifted = self.closeness < CLOSE
         if has_drifted and _share(change.added, self._new_runs(change.form, known)) >= _MOVED:
@@ -168,13 +165,30 @@ class _Alignment:
         if max(lost) > _LOST or gained > _LOST:
             return "unknown", here
         if change.start < change.end:
-            return "missing" if removed >= _REMOVED else "unknown", here
+            # If nothing else has changed, someone has most likely repaired these statements in their own way.
+            others = len(places.keys() - range(before + 1, after))
+            is_only_edit = others == len(statements) - len(here) == len(weights) - (after - before - 1)
+            is_there = removed >= _REMOVED and (change.form == "roles" or not is_only_edit)
+            return "missing" if is_there else "unknown", here
         is_open = min(lost) <= 1 and (change.adds_branch or gained <= 0 or added < _ADDED / 2)
         if has_drifted:  # New statements may do the fix's work, and a changed one may need it no longer.
             is_open = is_open and gained <= 0 and (change.adds_branch or not lost[1])
         code = (at for at in range(here.stop, len(statements)) if statements[at][:1] != ["#"])
         following = next(code, len(statements) - 1)
         return "missing" if is_open else "unknown", range(following, following + 1)
+
+    def _is_reworded(self, change: Change, here: range, known: set[int], has_new_branch: bool) -> bool:
+        """Says whether a new check, in other words than the fix's, may do its work."""
+        texts = self._unit.outline.texts
+        earlier = range(max(0, here.start - _EARLIER), here.stop)
+        new = (conditions_of(texts[at] for at in span if at not in known) for span in (earlier, here))
+        nearby, on_the_spot = map(subjects_of, new)
+        if _share(change.subjects, nearby) > _TESTED:
+            return True
+        # If the unit has none of the names that the fix tests, they were renamed, and any new branch may be the check.
+        names = set(change.subjects) - {BOUND}
+        is_renamed = names.isdisjoint(key_of([word]) for words in texts for word in words)
+        return has_new_branch and (is_renamed or bool(names & on_the_spot))
 
     def _new_runs(self, form: str, known: set[int]) -> set[int]:
         return runs_of(words for at, words in enumerate(getattr(self._unit.outline, form)) if at not in known)

@@ -3,17 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import groupby, pairwise
 from typing import Literal, NamedTuple
 
 from fedvul.analysis.c.outline import Outline, key_of
 from fedvul.analysis.c.vocabulary import is_macro, is_name
 from fedvul.analysis.functions import function_spans
+from fedvul.analysis.sources import is_test
 from fedvul.core.pool import parallel_map
 from fedvul.core.progress import track
 from fedvul.data.fixes import short_commit
+from fedvul.data.fixes.conditions import conditions_of, is_branch, subjects_of
 from fedvul.data.fixes.pairs import FixPair
-from fedvul.data.fixes.tidying import is_test, only_renames, only_tidies
+from fedvul.data.fixes.tidying import only_renames, only_tidies
 
 #: A change is described in one of an outline's forms. That is `wordings`, unless only `texts` shows it.
 Form = Literal["wordings", "texts", "shapes", "roles"]
@@ -22,7 +23,6 @@ NAMELESS: dict[str, Form] = {"wordings": "shapes", "texts": "roles"}
 
 #: A longer function gets no signature, since aligning it would take too long.
 MOST_STATEMENTS = 5000
-BRANCHES = frozenset(("if", "for", "while", "switch"))
 
 
 class Change(NamedTuple):
@@ -95,21 +95,6 @@ def runs_of(statements: Iterable[list[str]]) -> set[int]:
     return {(key + repeat) & 0xFFFFFFFF for key, count in runs.items() for repeat in range(count)}
 
 
-def conditions_of(statements: Iterable[list[str]]) -> set[frozenset[str]]:
-    """Splits the heads of branches at `&&` and `||`, and gives each part's tokens. Of `a->b`, only `b` counts."""
-    heads = (
-        [word for word, after in pairwise(words[1:]) if after not in ("->", ".")]
-        for words in statements
-        if is_branch(words)
-    )
-    parts = (groupby(head, ("&&", "||").__contains__) for head in heads)
-    return {frozenset(part).difference("(){};") for head in parts for is_joint, part in head if not is_joint}
-
-
-def subjects_of(conditions: Iterable[frozenset[str]]) -> set[int]:
-    return {key_of([word]) for words in conditions for word in words if is_name(word)}
-
-
 def signatures_of(pairs: Sequence[FixPair]) -> list[Signature | None]:
     """Returns each pair's signature, or None if the pair is too long, or is a test or tidying beside the real fix."""
     drafts = list(track(parallel_map(_alone, pairs), "Making signatures", len(pairs)))
@@ -173,10 +158,6 @@ def _alone(pair: FixPair) -> tuple[Signature | None, bool]:
         [whole_key(map(key_of, getattr(fixed, form)))], not (conditions or pair.is_region),
         pair.ids, pair.cwes, pair.project, pair.commit, pair.path, pair.time,
     ), bool(repairs) and not is_test(pair.path)  # fmt: skip
-
-
-def is_branch(statement: list[str]) -> bool:
-    return bool(statement) and statement[0] in BRANCHES
 
 
 def _edits(before: list[tuple[str, ...]], after: list[tuple[str, ...]]) -> list[tuple[slice, slice]]:

@@ -4,17 +4,10 @@ import re
 
 from fedvul.analysis.c.outline import Outline
 
-_TESTS = re.compile(
-    r"(^|/)(((unit|self)_?)?test(s|ing|suite)?|fuzz(ers?|ing)?)/|(^|/)test[_-][^/]*$|[_-](unit)?tests?\.\w+$"
-)
 _UNSAID = frozenset(("const", "static", "inline", "register", "{", "}", ";"))
-_ACTS = frozenset(("(", "++", "--", "return", "goto", "break", "continue", "else"))
+_ACTS = frozenset(("(", "++", "--", "return", "goto", "break", "continue", "else", "delete", "throw", "<<", ">>"))
 _NULL_TEST = re.compile(r"(\w+(?: (?:->|\.) \w+)*) ([=!])= (?:NULL|nullptr)\b")
 _CONVERSION = re.compile(r"%[-+#.*\w]+")
-
-
-def is_test(path: str) -> bool:
-    return bool(_TESTS.search(path.lower()))
 
 
 def only_renames(flawed: Outline, fixed: Outline) -> bool:

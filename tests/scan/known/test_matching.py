@@ -53,14 +53,37 @@ def test_seeded_edits_never_hide_the_flaw_or_the_fix(scan):
         (COPY, "    if (!fits(out, length))\n        return -1;\n" + COPY),
         ("    if (out->kind ==", "    if (length >= RECORD_MAX + 1)\n        return -1;\n    if (out->kind =="),
         ("== KIND_PADDING", "== KIND_PADDING || length > RECORD_MAX"),
+        (COPY, "    length = MIN(length, sizeof out->body);\n" + COPY),
+        (COPY, "    CHECK_OR_RETURN(length <= RECORD_MAX);\n" + COPY),
+        ("s->cursor, length)", "s->cursor, min(length, 512))"),
     ],
 )
 def test_a_backport_in_other_words_is_quiet(named, backport):
     assert named(edit(FLAWED, *backport)) == {}
 
 
-def test_a_check_of_something_else_is_not_the_fix(named):
-    assert named(edit(FLAWED, "    out->kind = ", "    if (s->closed)\n        return -1;\n    out->kind = ")) == FOUND
+@pytest.mark.parametrize(
+    "change",
+    [
+        (COPY, "    if (s->verbose)\n        dump(s);\n" + COPY),
+        ("    out->checksum", "    if (length == 0)\n        return 0;\n    out->checksum"),
+        (COPY, COPY + CHECK),
+        (COPY, f"#if 0\n{CHECK}#endif\n{COPY}"),
+    ],
+)
+def test_a_check_that_does_other_work_is_not_the_fix(named, change):
+    assert named(edit(FLAWED, *change)) == FOUND
+
+
+def test_a_flawed_statement_counts_beside_one_that_looks_like_its_fix(named):
+    known = fix(fixed=edit(FLAWED, "== KIND_PADDING", ">= KIND_PADDING"))
+    assert named(edit(FLAWED, COPY, "    if (out->kind >= KIND_PADDING)\n        s->odd++;\n" + COPY), known) == FOUND
+    assert named(edit(FLAWED, "== KIND_PADDING", "== KIND_PADDING + 0 * length"), known) == {}
+
+
+def test_a_dropped_delete_is_no_tidying(named):
+    twice = edit(OTHER, "    free(", "    delete session->group;\n    free(")
+    assert "close_session" in named(FLAWED + twice, fix(), fix(twice, OTHER))
 
 
 def test_a_rewrite_is_quiet(named):
@@ -153,6 +176,7 @@ def test_drifted_code_in_a_tree_that_has_later_fixes_is_taken_for_a_rewrite(name
     known, newer = (fix(time="2099-01-01"), *later), "".join(one["fixed"] for one in later)
     assert named(edit(FLAWED, *DRIFT), *known) == named(FLAWED + newer, *known) == FOUND
     assert named(edit(FLAWED, *DRIFT) + newer, *known) == {}
+    assert named({"current/record.c": FIXED}, *known) == FOUND
 
 
 def test_a_pair_of_whole_files_is_split_into_functions(named):
