@@ -1,9 +1,13 @@
 """Source files are known by their extension, and read in whichever encoding an editor chose."""
 
 import codecs
+import re
 from pathlib import PurePath
 
 _LANGUAGES = {".c": "c", ".h": "c"} | dict.fromkeys((".cc", ".cpp", ".cxx", ".c++", ".hh", ".hpp", ".hxx"), "cpp")
+_TESTS = re.compile(
+    r"(^|/)(((unit|self)_?)?test(s|ing|suite)?|fuzz(ers?|ing)?)/|(^|/)test[_-][^/]*$|[_-](unit)?tests?\.\w+$"
+)
 _MARKS = {
     "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),  # before UTF-16, whose mark it starts with
     "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
@@ -13,6 +17,11 @@ _MARKS = {
 def language_of(path: str | PurePath) -> str:
     """Returns `c` or `cpp`, or the empty string for any other file."""
     return _LANGUAGES.get(PurePath(path).suffix.lower(), "")
+
+
+def is_test(path: str) -> bool:
+    """Recognises tests and fuzzers by their folder or name. The path has forward slashes."""
+    return bool(_TESTS.search(path.lower()))
 
 
 def source_text(source: str | bytes) -> str:

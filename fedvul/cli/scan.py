@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,7 +44,18 @@ def scan(
     fail_on: Annotated[
         str, typer.Option(help="Exit with 1 on `any` finding, a known `flaw`, this probability or more, or `never`.")
     ] = "never",
-    top: Annotated[int | None, typer.Option(help="List so many findings; 0 is all. Text lists 20.")] = None,
+    top: Annotated[
+        int | None, typer.Option(help="List so many findings; 0 is all. Text lists 20, or the budget.")
+    ] = None,
+    order: Annotated[
+        str | None, typer.Option(help="`score`, or `review`: by probability per line and git history, tests last.")
+    ] = None,
+    budget: Annotated[
+        str | None, typer.Option(metavar="LINES", help="List the best 5000 lines, or 20%. Implies --order review.")
+    ] = None,
+    history: Annotated[
+        int | None, typer.Option(metavar="COMMITS", help="Commits that --order review reads; 10000 by default, or 0.")
+    ] = None,
     lines: Annotated[int, typer.Option(help="Suspicious lines for each finding; 0 is faster.")] = 3,
     windows: Annotated[bool, typer.Option(help="Read the rest of a long function in windows.")] = True,
     cache: Annotated[bool, typer.Option(help="Reuse the results for unchanged code.")] = True,
@@ -66,6 +78,10 @@ def scan(
         raise InputError(f"--format cannot be {form!r}. {suggest(form, _FORMATS)}")
     gate = Gate(fail_on)
     output = output and writable("--output", output)
+    if output:
+        _refuse_to_overwrite(output, [*(fixes or ()), *filter(None, [model])])
+    if top is None:
+        top = {"text": _TOP_ON_A_SCREEN if budget is None else 0, "sarif": MOST_RESULTS}.get(form, 0)
     options = ScanOptions(
         include=include or (),
         exclude=exclude or (),
@@ -76,11 +92,14 @@ def scan(
         max_fpr=max_fpr,
         threshold=threshold,
         windows=windows,
-        top={"text": _TOP_ON_A_SCREEN, "sarif": MOST_RESULTS}.get(form, 0) if top is None else top,
+        top=top,
         lines=lines,
         cache=cache,
         fixes=fixes or (),
         evidence=evidence,
+        order=order,
+        budget=budget,
+        history=history,
     )
     given = exported(user_path(model), options, pretrained, device, plugins or ()) if model else GivenModel()
     report = scanner.scan(paths, options, given)
@@ -95,6 +114,18 @@ def scan(
         raise typer.Exit(1)
 
 
+def _refuse_to_overwrite(output: Path, sources: list[Path]) -> None:
+    """Takes the paths from which a scan may read fixes: files, and folders that hold a signature file."""
+    from fedvul.core.storage import user_path
+    from fedvul.data.fixes import SIGNATURE_FILE
+
+    for source in map(user_path, sources):
+        for file in (source, source / SIGNATURE_FILE, source / "model" / SIGNATURE_FILE):
+            with suppress(OSError):  # Either may not exist.
+                if output.samefile(file):
+                    raise InputError(f"--output would overwrite {file}, a file of fixes. Choose another name.")
+
+
 def print_demo_scan(examples: Path, model: Path, report: "Report") -> None:
     from fedvul.core.progress import printable
 
@@ -103,8 +134,8 @@ def print_demo_scan(examples: Path, model: Path, report: "Report") -> None:
     print(report.text(_wants_color()))
     if {finding.file for finding in report.findings if finding.evidence[0].fix} == {"tlv_unpatched.c"}:
         print(
-            "\nOne organisation fixed its copy of a synthetic parser, and shared only hashes of the fix. They find the\n"
-            "renamed copy in another's tlv_unpatched.c, and do not match tlv_patched.c, which has the fix."
+            "\nOne organisation fixed its copy of a synthetic parser, and shared only hashes of the fix. They find the"
+            "\nrenamed copy in another's tlv_unpatched.c, and do not match tlv_patched.c, which has the fix."
         )
 
 

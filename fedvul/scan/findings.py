@@ -1,9 +1,11 @@
 """A finding is one function with the evidence against it. These types hold all that a scan found."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
+from fedvul.scan.options import KNOWN_FIX
 from fedvul.scan.statement import Statement
 
 
@@ -43,6 +45,20 @@ def evidence_id(finding_id: str, problem: str) -> str:
 
 
 @dataclass(frozen=True)
+class Priority:
+    """A priority says why a finding stands where it does, under `--order review` or `--budget`."""
+
+    lines: int  # that it takes from the budget
+    reason: str
+    value: float | None = None  # by which the model's findings are ordered; None for a known fix
+    recent_commits: int | None = None  # to its file; None if no history was read for it
+    fixes: int | None = None
+    is_test: bool = False  # and left for last because of that
+    under_threshold: bool = False  # It is listed only because it fits the budget, and fails no build.
+    rank: int = 0  # from 1
+
+
+@dataclass(frozen=True)
 class Finding:
     id: str  # from the file's name and the function's signature alone
     file: str  # from the root, with forward slashes
@@ -57,6 +73,7 @@ class Finding:
     head: Line  # the function's first line
     lines: list[Line]  # the most suspicious first
     evidence: list[Evidence] = field(default_factory=list)  # the strongest first
+    priority: Priority | None = None
 
     @property
     def strength(self) -> float:
@@ -82,6 +99,21 @@ class Problem:
 
 
 @dataclass
+class Review:
+    """A review sums up what `--order review` or `--budget` chose. Its lines are those of functions."""
+
+    order: str
+    examined_lines: int
+    budget: int | None  # in lines
+    listed_lines: int = 0
+    under_threshold: int = 0  # findings that are such only because they fit the budget
+    over_budget: int = 0  # findings that reach the threshold and did not fit; they count as omitted
+    over_budget_lines: int = 0
+    others_over_budget: int = 0  # functions under the threshold that did not fit
+    history_gaps: list[str] = field(default_factory=list)  # a sentence for each
+
+
+@dataclass
 class Summary:
     files: int = 0
     lines: int = 0
@@ -102,6 +134,19 @@ class Summary:
     evidence_off: list[str] = field(default_factory=list)  # the other kinds
     signatures: int = 0
     problems: int = 0
+    review: Review | None = None
+
+    @property
+    def beyond_top(self) -> int:
+        """Counts the findings that are omitted for another reason than the budget."""
+        return self.omitted - (self.review.over_budget if self.review else 0)
+
+    @property
+    def lacks_signatures(self) -> bool:
+        return KNOWN_FIX in self.evidence and not self.signatures
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 @dataclass(frozen=True)

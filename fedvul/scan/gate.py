@@ -1,4 +1,4 @@
-"""`--fail-on` decides which findings fail a build. Those that `--top` omits count too."""
+"""`--fail-on` decides which findings fail a build. `--top` and `--budget` make no difference to it."""
 
 from contextlib import suppress
 
@@ -17,10 +17,13 @@ class Gate:
             raise InputError(f"--fail-on takes any, flaw, never or a probability from 0 to 1, not {word!r}.")
 
     def fails(self, results: Results) -> bool:
+        summary = results.summary
         if self._word in ("any", "never"):
-            return self._word == "any" and results.summary.findings > 0
-        if (kind := KNOWN_FIX if self._word == "flaw" else MODEL) not in results.summary.evidence:
+            return self._word == "any" and summary.findings > (summary.review.under_threshold if summary.review else 0)
+        if (kind := KNOWN_FIX if self._word == "flaw" else MODEL) not in summary.evidence:
             log.warning("--fail-on %s cannot fail, since this scan did not look for %s evidence.", self._word, kind)
         if self._word == "flaw":
+            if summary.lacks_signatures:
+                log.warning("--fail-on flaw cannot fail, since this scan has no signature of a known fix.")
             return bool(results.problems)
         return results.highest_strength is not None and results.highest_strength >= self._probability

@@ -1,7 +1,9 @@
 """These are a scan's options. The command's flags and the keywords of `Detector.scan` have the same names."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 from os import PathLike
 from pathlib import Path
 
@@ -10,6 +12,10 @@ from fedvul.core.storage import user_path
 
 #: These are the kinds of evidence, the strongest first.
 KNOWN_FIX, MODEL = KINDS = ("known-fix", "model")
+#: These are the orders of a model's findings.
+SCORE, REVIEW = ORDERS = ("score", "review")
+_HISTORY_COMMITS = 10_000
+_BUDGET = re.compile(r"(?P<lines>\d{1,15})|(?P<percent>\d{1,3}(\.\d{1,15})?) ?%")
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,9 @@ class ScanOptions:
     cache: bool = True
     fixes: str | PathLike[str] | Sequence[str | PathLike[str]] = ()  # tables of fix pairs, or signature files
     evidence: str | Sequence[str] | None = None  # the kinds to look for, or "all"
+    order: str | None = None  # `score`, unless there is a budget
+    budget: int | str | None = None  # lines to review, or a share such as "20%"
+    history: int | None = None  # the most commits to read in each repository; 0 reads none
 
     @property
     def fix_files(self) -> list[Path]:
@@ -43,7 +52,43 @@ class ScanOptions:
     def allows(self, kind: str) -> bool:
         return kind in (self.named_kinds or KINDS)
 
+    @property
+    def chosen_order(self) -> str:
+        return (self.order or (SCORE if self.budget is None else REVIEW)).lower()
+
+    @property
+    def plans_review(self) -> bool:
+        return self.chosen_order == REVIEW or self.budget is not None
+
+    @property
+    def fills_budget(self) -> bool:
+        """A budget takes functions under the model's own threshold too, but none under one that the user set."""
+        return self.budget is not None and self.threshold is None and self.max_fpr is None
+
+    @property
+    def history_commits(self) -> int:
+        return _HISTORY_COMMITS if self.history is None else self.history
+
+    def budget_lines(self, examined_lines: int) -> int | None:
+        if self.budget is None:
+            return None
+        given = _BUDGET.fullmatch(str(self.budget).strip())
+        if given and given["lines"] and int(given["lines"]):
+            return int(given["lines"])
+        if given and given["percent"] and 0 < (percent := Fraction(given["percent"])) <= 100:
+            return percent * examined_lines // 100
+        raise InputError(
+            f"--budget is a number of lines or a share up to 100%, such as 5000 or 20%, and cannot be {self.budget!r}."
+        )
+
     def __post_init__(self) -> None:
+        self.budget_lines(0)
+        if self.chosen_order not in ORDERS:
+            raise InputError(f"--order cannot be {self.order!r}. {suggest(self.chosen_order, ORDERS)}")
+        if self.history is not None and not 0 <= self.history < 1 << 30:
+            raise InputError(f"--history is a number of commits, or 0 for none, and cannot be {self.history}.")
+        if self.history and self.chosen_order != REVIEW:
+            raise InputError("--history counts only with --order review. Add that, or leave --history out.")
         for kind in self.named_kinds:
             if kind not in KINDS:
                 raise InputError(f"--evidence cannot be {kind!r}. {suggest(kind, (*KINDS, 'all'))}")

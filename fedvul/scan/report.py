@@ -1,13 +1,13 @@
 """A scan's report is written as text, HTML, JSON or SARIF, and the last two are read back as a baseline."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import fedvul
 from fedvul.core.errors import InputError, first_line
 from fedvul.core.progress import log
-from fedvul.scan.findings import Results
+from fedvul.scan.findings import Finding, Results
 from fedvul.scan.formats.sarif import FINGERPRINT, to_sarif
 from fedvul.scan.formats.sentences import spelt
 from fedvul.scan.formats.text import to_text
@@ -25,9 +25,9 @@ class Report(Results):
             "format_version": FORMAT_VERSION,
             "fedvul": fedvul.__version__,
             "model": self.model and self.model.as_json(),
-            "summary": asdict(self.summary),
+            "summary": self.summary.as_json(),
             "problems": self.problems,
-            "findings": [vars(finding) | {"file": spelt(finding.file)} for finding in self.findings],
+            "findings": list(map(_as_json, self.findings)),
             "known": self.known,
             "skipped": {reason: list(map(spelt, names)) for reason, names in self.skipped.items()},
         }
@@ -41,6 +41,11 @@ class Report(Results):
         from fedvul.scan.formats.html import to_html  # The other formats do without Jinja.
 
         return to_html(self)
+
+
+def _as_json(finding: Finding) -> dict[str, Any]:
+    fields = vars(finding) | {"file": spelt(finding.file)}
+    return {name: value for name, value in fields.items() if name != "priority" or value}
 
 
 def baseline_ids(path: Path) -> set[str]:

@@ -1,6 +1,5 @@
 """The scanner takes paths, finds their functions, gathers the evidence against each, and ranks the findings."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -14,11 +13,12 @@ from fedvul.core.progress import log, track
 from fedvul.core.storage import user_path
 from fedvul.scan.changes import Changes
 from fedvul.scan.definitions import Definition, Located, definitions
-from fedvul.scan.findings import Evidence, Finding, Problem, Summary
+from fedvul.scan.findings import Finding, Summary
 from fedvul.scan.model import Assessment, GivenModel, ScanModel, exported
 from fedvul.scan.options import KINDS, KNOWN_FIX, MODEL, ScanOptions
 from fedvul.scan.report import Report, baseline_ids
 from fedvul.scan.statement import cwe_names
+from fedvul.scan.suspects import Suspect, by_rank, line_count, problems_of, strongest
 from fedvul.scan.tree import Source, Tree
 
 if TYPE_CHECKING:  # A scan without signatures does without Arrow.
@@ -28,23 +28,8 @@ if TYPE_CHECKING:  # A scan without signatures does without Arrow.
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 
 _PART_BYTES = 32 << 20  # of source in memory at once
+_UNDER_THRESHOLD = "A trained model does not flag this function, but ranks it within the budget."
 _INPUTS = {KNOWN_FIX: "--fixes, or a model that carries signatures", MODEL: "a trained model as --model"}
-
-
-@dataclass
-class _Suspect:
-    place: Located
-    assessment: Assessment | None = None
-    known: list[Evidence] = field(default_factory=list)
-    is_flagged: bool = False  # by the model, and not held back
-
-    @property
-    def ids(self) -> list[str]:
-        return [evidence.id for evidence in self.known] + ([self.place.id] if self.is_flagged else [])
-
-    def without(self, ids: set[str]) -> "_Suspect":
-        known = [evidence for evidence in self.known if evidence.id not in ids]
-        return replace(self, known=known, is_flagged=self.is_flagged and self.place.id not in ids)
 
 
 def scan_tree(*paths: Paths, model: str | PathLike[str] | None = None, **options: Any) -> Report:
@@ -64,6 +49,8 @@ def scan(paths: Sequence[Paths], options: ScanOptions, model: GivenModel) -> Rep
     network = model.network if options.allows(MODEL) else None
     kinds = [kind for kind, has_input in ((KNOWN_FIX, files), (MODEL, network)) if has_input]
     _refuse_missing_input(options, kinds)
+    if options.plans_review and not network:
+        log.warning("--order and --budget arrange a model's findings, and this scan uses no model.")
     fixes = None
     if files:
         from fedvul.scan.known_fixes import KnownFixes
@@ -91,31 +78,47 @@ class _Scan:
     model: ScanModel | None
     options: ScanOptions
     summary: Summary
+    #: This holds the lines of each function that was examined, and of each region that lacks a fix, by file and offset.
+    lengths: dict[tuple[str, int], int] = field(default_factory=dict)
 
     def run(self, baseline: set[str]) -> Report:
         summary, suspects = self.summary, self._suspects()
         live = [one for one in suspects if not one.place.definition.suppressed]
         held = sorted(baseline.intersection(name for one in live for name in one.ids))
-        new = _ranked([rest for one in live if (rest := one.without(baseline)).ids])
-        findings, problems = self._findings(_strongest(new, self.options.top)), _problems(new)
+        new = by_rank([rest for one in live if (rest := one.without(baseline)).ids])
+        chosen = self._planned(new) if self.options.plans_review else new
+        listed, problems = strongest(chosen, self.options.top), problems_of(new)
+        findings = self._findings(listed)
         flagged = [one.assessment for one in new if one.assessment and one.is_flagged]
 
         skipped = {reason: sorted(names) for reason, names in sorted(self.tree.skipped.items()) if names}
         summary.skipped = {reason: len(names) for reason, names in skipped.items()}
-        summary.findings, summary.omitted, summary.problems = len(new), len(new) - len(findings), len(problems)
+        summary.findings = len(chosen)
+        if summary.review:
+            summary.findings += summary.review.over_budget
+            summary.review.listed_lines = sum(one.lines for one in listed)
+        summary.omitted, summary.problems = summary.findings - len(findings), len(problems)
         summary.suppressed, summary.in_baseline = len(suspects) - len(live), len(live) - len(new)
         summary.from_windows = sum(not self.model.flags(one.own) for one in flagged) if self.model else 0
         summary.signatures = len(self.fixes.signatures) if self.fixes else 0
         if not summary.files and not summary.unchanged_files:
             log.warning("No C or C++ file was scanned.")
+        if summary.lacks_signatures:
+            log.warning("The set of signatures is empty, so no missing fix can be found.")
         statement, highest = (
             self.model.statement if self.model else None,
             max((one.strength for one in flagged), default=None),
         )
         return Report(self.tree.root, statement, findings, summary, skipped, held, problems, highest)
 
-    def _suspects(self) -> list[_Suspect]:
-        suspects: dict[str, _Suspect] = {}
+    def _planned(self, ranked: list[Suspect]) -> list[Suspect]:
+        from fedvul.scan.review import planned  # Other scans do without the mining package.
+
+        chosen, self.summary.review = planned(ranked, sum(self.lengths.values()), self.tree.root, self.options)
+        return chosen
+
+    def _suspects(self) -> list[Suspect]:
+        suspects: dict[str, Suspect] = {}
         sightings: list[Sighting] = []
         parts, parses = list(self._parts()), CachedValues("scan", "definitions" if self.options.cache else None)
         has_changed = cache(self.changes.test_for) if self.changes else lambda _: lambda _: True
@@ -128,13 +131,18 @@ class _Scan:
             functions = [one for one in every if has_changed(one.file)(one.code)]
             self.summary.functions += len(functions)
             self.summary.unchanged_functions += len(every) - len(functions)
+            self.lengths |= {(one.file, one.definition.start): line_count(one) for one in functions}
             matched = {one.place for one in seen}
             for function, assessment in self._assess(functions):
-                if assessment.is_flagged or function in matched:
-                    suspects[function.id] = _Suspect(function, assessment, is_flagged=assessment.is_flagged)
+                is_under = self.options.fills_budget and not assessment.is_flagged
+                if assessment.is_flagged or is_under or function in matched:
+                    suspects[function.id] = Suspect(function, assessment, [], assessment.is_flagged, is_under)
         for place, evidence in self.fixes.evidence(sightings) if self.fixes else ():
             if has_changed(place.file)(place.code):
-                suspects.setdefault(place.id, _Suspect(place)).known.append(evidence)
+                suspect = suspects.setdefault(place.id, Suspect(place))
+                suspect.known.append(evidence)
+                suspect.is_under_threshold = False  # It is listed for its fix.
+                self.lengths[place.file, place.definition.start] = suspect.lines
         return [suspect for suspect in suspects.values() if suspect.ids]
 
     def _parts(self) -> Iterator[list[str]]:
@@ -170,16 +178,19 @@ class _Scan:
                 self.summary.partly_read += (assessment.window or assessment.own).cut
                 yield function, assessment
 
-    def _findings(self, suspects: list[_Suspect]) -> list[Finding]:
-        flagged = [(one.place.code, one.assessment) for one in suspects if one.assessment and one.is_flagged]
+    def _findings(self, suspects: list[Suspect]) -> list[Finding]:
+        flagged = [(one.place.code, one.assessment) for one in suspects if one.assessment and one.model_ids]
         ranked = self.model.suspicious_lines(flagged, self.options.lines) if self.model else {}
         cwes = cwe_names({evidence.cwe or "" for one in suspects for evidence in one.known})
         return [self._finding(one, ranked.get(one.place.code, []), cwes) for one in suspects]
 
-    def _finding(self, suspect: _Suspect, ranked: list[int], cwes: dict[str, str | None]) -> Finding:
+    def _finding(self, suspect: Suspect, ranked: list[int], cwes: dict[str, str | None]) -> Finding:
         place, assessment, evidence = suspect.place, suspect.assessment, list(suspect.known)
-        if self.model and assessment and suspect.is_flagged:
-            evidence.append(self.model.evidence(place, assessment, ranked))
+        if self.model and assessment and suspect.model_ids:
+            own = self.model.evidence(place, assessment, ranked)
+            if suspect.is_under_threshold:
+                own = replace(own, id=suspect.model_ids[0], reason=_UNDER_THRESHOLD, cwe=None)
+            evidence.append(own)
             cwes = cwes | self.model.statement.cwes
         cwe = next(filter(None, (one.cwe for one in evidence)), None)
         return Finding(
@@ -196,48 +207,8 @@ class _Scan:
             head=place.excerpts([0])[0],
             lines=list(dict.fromkeys(line for one in evidence for line in one.lines))[: self.options.lines],
             evidence=evidence,
+            priority=suspect.priority,
         )
-
-
-def _ranked(suspects: list[_Suspect]) -> list[_Suspect]:
-    """Known fixes come first, with the functions of one problem together. The model's findings follow by score."""
-    order = {problem: at for at, problem in enumerate(_closest_first(suspects))}
-
-    def rank(suspect: _Suspect) -> tuple[float, float]:
-        places = [order[evidence.fix.problem] for evidence in suspect.known if evidence.fix]
-        return (
-            (min(places), 0) if places or not suspect.assessment else (len(order), -suspect.assessment.deciding.score)
-        )
-
-    return sorted(suspects, key=rank)
-
-
-def _strongest(ranked: list[_Suspect], count: int) -> list[_Suspect]:
-    """Keeps `count` of them, or all for 0. Each problem gets a place before any gets a second."""
-    taken: Counter[str] = Counter()
-    turns = []
-    for suspect in ranked:
-        problems = [evidence.fix.problem for evidence in suspect.known if evidence.fix]
-        turns.append(min((taken[problem] for problem in problems), default=len(ranked)))
-        taken.update(problems)
-    return [ranked[at] for at in sorted(sorted(range(len(ranked)), key=turns.__getitem__)[: count or None])]
-
-
-def _closest_first(suspects: list[_Suspect]) -> list[str]:
-    """Orders the problems by whether an advisory names them, and then by their closest match."""
-    found = [(not one.cves, -one.fix.closeness, one.fix.problem) for own in suspects for one in own.known if one.fix]
-    return list(dict.fromkeys(problem for _, _, problem in sorted(found)))
-
-
-def _problems(suspects: list[_Suspect]) -> list[Problem]:
-    cves: dict[str, dict[str, None]] = defaultdict(dict)
-    findings = defaultdict(list)
-    for suspect in suspects:
-        for evidence in suspect.known:
-            if evidence.fix:
-                cves[evidence.fix.problem].update(dict.fromkeys(evidence.cves))
-                findings[evidence.fix.problem].append(suspect.place.id)
-    return [Problem(name, list(cves[name]), findings[name]) for name in _closest_first(suspects)]
 
 
 def _lines_covered(functions: list[Definition]) -> int:

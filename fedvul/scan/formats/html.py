@@ -17,7 +17,16 @@ import fedvul
 from fedvul.core.progress import printable
 from fedvul.results.wording import capital, counted, listed
 from fedvul.scan.findings import Evidence, Finding, Problem, Results
-from fedvul.scan.formats.sentences import advisory_link, coverage, origin, outcome, spelt, trust
+from fedvul.scan.formats.sentences import (
+    NO_SIGNATURES,
+    advisory_link,
+    coverage,
+    origin,
+    outcome,
+    review_plan,
+    spelt,
+    trust,
+)
 from fedvul.scan.options import MODEL
 
 _PACKAGE = "fedvul.scan.formats"
@@ -64,6 +73,7 @@ def to_html(results: Results) -> str:
         results=results,
         title=_title(results),
         outcome=list(outcome(results)),
+        review_plan=list(review_plan(results.summary)),
         coverage=list(coverage(results)),
         trust=list(trust(results)),
         groups=list(_groups(results)),
@@ -72,6 +82,7 @@ def to_html(results: Results) -> str:
         script=script,
         version=fedvul.__version__,
         MODEL=MODEL,
+        NO_SIGNATURES=NO_SIGNATURES,
     )
     # ASCII passes through standard output unchanged, whatever the locale's encoding is.
     return content.encode("ascii", "xmlcharrefreplace").decode()

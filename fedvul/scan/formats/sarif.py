@@ -13,7 +13,7 @@ from urllib.parse import quote
 import fedvul
 from fedvul.core.progress import log, printable
 from fedvul.scan.findings import Evidence, Finding, Line, Results
-from fedvul.scan.formats.sentences import advisory_link, origin, spelt, trust
+from fedvul.scan.formats.sentences import NO_SIGNATURES, advisory_link, origin, review_plan, spelt, trust
 from fedvul.scan.statement import Statement
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -41,13 +41,17 @@ def to_sarif(results: Results, format_version: int) -> str:
         ):
             break
         count = count * 3 // 4
-    if count < results.summary.findings:
+    if count < len(results.findings) or results.summary.beyond_top:
         log.warning("The SARIF lists the strongest %s of %s findings.", f"{count:,}", f"{results.summary.findings:,}")
     return content
 
 
 def _run(results: Results, count: int, format_version: int) -> dict[str, Any]:
     findings, summary = results.findings[:count], replace(results.summary, omitted=results.summary.findings - count)
+    if summary.review:
+        summary.review = replace(
+            summary.review, listed_lines=sum(one.priority.lines for one in findings if one.priority)
+        )
     every = [(finding, evidence) for finding in findings for evidence in finding.evidence]
     rules = {_GENERAL_RULE: _model_rule(None, results.model)} if results.model else {}
     for _, evidence in every:
@@ -57,8 +61,10 @@ def _run(results: Results, count: int, format_version: int) -> dict[str, Any]:
     notes = [
         f"Not scanned, {why}: {len(names):,}, such as {spelt(names[0])}." for why, names in results.skipped.items()
     ]
-    notes += [f"{summary.omitted:,} weaker findings are omitted."] if summary.omitted else []
+    notes += [f"{summary.beyond_top:,} weaker findings are omitted."] if summary.beyond_top else []
+    notes += review_plan(summary)
     notes += [f"Not looked for: {kind} evidence." for kind in summary.evidence_off]
+    notes += [NO_SIGNATURES] if summary.lacks_signatures else []
     return {
         "tool": {
             "driver": {
@@ -75,11 +81,11 @@ def _run(results: Results, count: int, format_version: int) -> dict[str, Any]:
         ],
         "columnKind": "unicodeCodePoints",
         "newlineSequences": ["\r\n", "\n", "\r"],
-        "results": [_result(*both, indices[_rule_id(both[1])], results.model) for both in every],
+        "results": [_result(*both, indices[_rule_id(both[1])], results) for both in every],
         "properties": {
             "format_version": format_version,
             "model": results.model and results.model.as_json(),
-            "summary": asdict(summary),
+            "summary": summary.as_json(),
             "known": results.known,
         },
     }
@@ -127,8 +133,9 @@ def _weakness(cwe: str | None, model: Statement) -> str:
     return ": ".join(filter(None, (cwe, model.cwes.get(cwe or ""))))
 
 
-def _result(finding: Finding, evidence: Evidence, rule_index: int, model: Statement | None) -> dict[str, Any]:
+def _result(finding: Finding, evidence: Evidence, rule_index: int, results: Results) -> dict[str, Any]:
     """Each piece of evidence is a result, since a result has one rule."""
+    model, priority = results.model, finding.priority
     worst, *others = evidence.lines or [finding.head]
     function = [{"fullyQualifiedName": finding.function, "kind": "function"}]
     facts = ("score", "window_score", "probability", "start_line", "end_line")
@@ -145,6 +152,16 @@ def _result(finding: Finding, evidence: Evidence, rule_index: int, model: Statem
         level, rank, label = "warning", round(100 * finding.strength, 2), "Suspicious line"
         likely = f" The likeliest weakness is {_weakness(evidence.cwe, model)}." if evidence.cwe else ""
         text = f"A model flags the function {finding.function} ({finding.verdict}).{likely} {model.measure()}"
+        if priority:  # A viewer sorts by rank, so it follows the list and not the probability.
+            rank = round(100 * (1 - priority.rank / (results.summary.findings + 1)), 5)
+        if priority and priority.under_threshold:
+            level, text = (
+                "note",
+                f"A model ranks the function {finding.function} within the budget, and does not flag it.",
+            )
+    if priority:
+        text += f"\nRank {priority.rank:,}. {priority.reason}"
+        properties["priority"] = asdict(priority)
     return {
         "ruleId": _rule_id(evidence),
         "ruleIndex": rule_index,

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from fedvul.data.fixes import short_commit
 from fedvul.results.wording import counted
-from fedvul.scan.findings import Fix, Results
+from fedvul.scan.findings import Fix, Results, Summary
 from fedvul.scan.tree import EXCLUDED, IGNORED
 
 _NAMES_SHOWN, _PROBLEMS_NAMED = 3, 100
+NO_SIGNATURES = "Not looked for: known-fix evidence, since the set of signatures is empty."
 
 
 def spelt(name: str) -> str:
@@ -28,8 +29,10 @@ def outcome(results: Results) -> Iterator[str]:
         names = [problem.id for problem in results.problems]
         listed = ", ".join(names[:_PROBLEMS_NAMED] + ["..."] * (len(names) > _PROBLEMS_NAMED))
         yield f"Known fixes that are missing: {len(names):,} ({listed})."
-    if summary.omitted:
-        yield f"The strongest {summary.findings - summary.omitted:,} are listed; --top 0 lists all."
+    if summary.beyond_top:
+        within = " that fit the budget" if summary.review and summary.review.budget is not None else ""
+        yield f"The strongest {summary.findings - summary.omitted:,} are listed; --top 0 lists all{within}."
+    yield from review_plan(summary)
     held = {"suppressed by a comment": summary.suppressed, "in the baseline": summary.in_baseline}
     if any(held.values()):
         yield f"Not reported: {', '.join(f'{count:,} {why}' for why, count in held.items() if count)}."
@@ -40,10 +43,33 @@ def outcome(results: Results) -> Iterator[str]:
         )
 
 
+def review_plan(summary: Summary) -> Iterator[str]:
+    """Says how many lines the listed findings hold, and what a budget left out."""
+    if not (review := summary.review):
+        return
+    held = f"{review.listed_lines:,} of {counted(review.examined_lines, 'line')} examined"
+    held += f" ({review.listed_lines / review.examined_lines:.1%})" if review.examined_lines else ""
+    held += "" if review.budget is None else f", for a budget of {review.budget:,}"
+    yield f"The listed findings hold {held}."
+    if review.budget is not None and review.listed_lines > review.budget:
+        yield "Missing known fixes exceed the budget, and are listed all the same."
+    if review.under_threshold:
+        yield f"Under the model's threshold, and unable to fail a build: {counted(review.under_threshold, 'finding')}."
+    flagged, lines = counted(review.over_budget, "finding"), counted(review.over_budget_lines, "line")
+    left_out = [f"{flagged} that the model flags ({lines})"] if review.over_budget else []
+    if review.others_over_budget:
+        left_out.append(f"{counted(review.others_over_budget, 'function')} under the threshold")
+    if left_out:
+        yield f"The budget left out {' and '.join(left_out)}."
+    yield from review.history_gaps
+
+
 def coverage(results: Results) -> Iterator[str]:
     summary = results.summary
     for kind in summary.evidence_off:
         yield f"Not looked for: {kind} evidence."
+    if summary.lacks_signatures:
+        yield NO_SIGNATURES
     if summary.long_functions:
         yield (
             f"Longer than the model reads at once: {counted(summary.long_functions, 'function')}, "

@@ -51,6 +51,7 @@ def _problem(problem: Problem, members: list[tuple[Finding, Evidence]], root: Pa
         verdict = f"{evidence.fix.closeness:.0%} match"
         verdict += f", {finding.verdict}" if finding.evidence[-1].kind == MODEL else ""
         yield _place(finding, evidence.lines, verdict, root)
+        yield from _priority(finding)
         yield from _code(finding, dict.fromkeys(evidence.lines[:_FLAWED_SHOWN], ">"))
         if change := evidence.fix.change:
             yield [("    The missing change:", _FAINT)]
@@ -66,8 +67,14 @@ def _place(finding: Finding, lines: list[Line], verdict: str, root: Path) -> _Li
     return [(f"{name}:{(lines or [finding.head])[0].line}", _PLACE), (span, _PLAIN), (verdict, _VERDICT)]
 
 
+def _priority(finding: Finding) -> Iterator[_Line]:
+    if finding.priority:
+        yield [(f"  Rank {finding.priority.rank:,}. {finding.priority.reason}", _FAINT)]
+
+
 def _suspicion(finding: Finding, root: Path) -> Iterator[_Line]:
     yield _place(finding, finding.lines, finding.verdict, root)
+    yield from _priority(finding)
     if finding.cwe:
         yield [(f"  likely {finding.weakness}", _PLAIN)]
     if round(finding.window_score or 0, 2) > round(finding.score or 0, 2):
