@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from fedvul.core.validation import Record, Stored
 from fedvul.results.against_length import AgainstLength
+from fedvul.results.joining import JoiningResults
 
 #: A figure is None where it is undefined. Counts stay whole numbers.
 StoredFigures = dict[str, Any]
@@ -84,6 +85,8 @@ class Summary(Costs, TestResults, ChosenRound, Stored):
     #: The data audit gives these warnings. Data that is not source code is not audited.
     warnings: list[str] | None = None
     site: str | None = None
+    #: A site compares the federated model with the others that it could use. This never leaves the site.
+    joining: JoiningResults | None = None
     #: The exported model carries so many signatures of known fixes. No figure here has used them.
     signatures: int | None = None
     method: list[str] = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -44,7 +45,9 @@ def conclude(
             chosen, results, predictions = _conclude_personal(experiment, server, best, records, side)
         else:
             chosen = chosen_round(best, server.model_sha256(server.model))
-            results, predictions = pooled(experiment, export_and_test(experiment, server, best, side), {})
+            trained_on = _trained_on(experiment, folder.history()[: best.round])
+            assessment = export_and_test(experiment, server, best, side, trained_on=trained_on)
+            results, predictions = pooled(experiment, assessment, {})
         fixes = add_signatures(side, signatures_at(server))
     summary = Summary.of(chosen, results, costs_of(folder.history()), fixes)
     summary.flops_per_sample = flops_per_sample(experiment)
@@ -56,7 +59,7 @@ def write_results(experiment: Experiment, folder: RunFolder, summary: Summary, p
         pq.write_table(predictions, side)
     summary.data, summary.data_sha256 = _data_facts(experiment), experiment.data_sha256
     if experiment.audit_warnings is not None:
-        summary.warnings = experiment.audit_warnings
+        summary.warnings = [*experiment.audit_warnings, *(summary.warnings or ())]
     write_summary(experiment.federation, folder, summary)
 
 
@@ -129,6 +132,16 @@ def _restored(experiment: Experiment, address: int, records: Mapping[int, bytes]
 def _chosen_by_each(choices: dict[int, ChosenRound], model_sha256: str) -> ChosenRound:
     latest = max(choice.best_round for choice in choices.values())
     return ChosenRound(model_sha256=model_sha256, best_round=latest, threshold=None, val=None)
+
+
+def _trained_on(experiment: Experiment, rounds: list[dict[str, Any]]) -> DataFacts:
+    """Counts the rows of the clients that trained in these rounds, which may not be all of them."""
+    if any(method.pools_data for method in experiment.federation.methods):
+        clients = experiment.shares.keys() - experiment.unseen
+    else:
+        clients = {client for record in rounds for client in record["clients"]}
+    rows = np.concatenate([np.zeros(0, np.int64), *(experiment.shares[client].train for client in clients)])
+    return DataFacts(train=len(np.unique(rows)))
 
 
 def _data_facts(experiment: Experiment) -> DataFacts:

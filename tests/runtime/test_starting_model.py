@@ -130,3 +130,39 @@ def test_the_card_has_the_chain_of_models_and_warns_of_rows_that_may_have_been_t
     assert f"descends from model `{hashes[0][:12]}`, trained by `fedavg` on {rows} synthetic functions" in text
     assert "may have been trained on" in text and "data.split_by stable" in third.summary["warnings"][-1]
     assert "lineage" not in card(plain_run.model_dir)
+
+
+def test_the_card_counts_only_the_clients_that_trained_by_the_exported_round(small_run):
+    result = small_run(SMALL | {"federate.sample_client_num": 1, "federate.total_round_num": 1})
+    (trained,) = result.history[0]["clients"]
+    assert card(result.model_dir)["trained_on"]["train"] == result.summary["clients"][trained - 1]["train_samples"]
+
+
+def test_under_a_stable_split_no_test_row_was_trained_on_and_nothing_warns(small_run):
+    keys = SMALL | {"data.split_by": "stable", "federate.total_round_num": 1}
+    first = small_run(keys)
+    assert "may have been" not in (small_run(keys | start(first.outdir)).model_dir / "README.md").read_text()
+    moved = small_run(keys | start(first.outdir) | {"data.splits": "0.5,0.2,0.3"})
+    assert "may have been" in (moved.model_dir / "README.md").read_text()
+
+
+@pytest.mark.integration
+def test_a_privacy_budget_covers_every_run_of_a_lineage(small_run, plain_run, tmp_path):
+    from opacus.accountants import RDPAccountant
+
+    keys = {"federate.method": "dpsgd", "federate.client_num": 1, "federate.total_round_num": 2, "dpsgd.epsilon": 3}
+    first = small_run(keys | start(plain_run.outdir))
+    with pytest.raises(fedvul.InputError, match=r"have spent epsilon 3, .* Raise it"):
+        small_run(keys | start(first.model_dir))
+    second = small_run(keys | start(first.model_dir) | {"dpsgd.epsilon": 5})
+    reference = RDPAccountant()
+    for (ledger,) in (run.summary["privacy"] for run in (first, second)):
+        reference.history.append((ledger["noise_multiplier"], ledger["sample_rate"], 2 * ledger["steps_a_release"]))
+    assert ledger["epsilon_spent"] == pytest.approx(reference.get_epsilon(1e-5), rel=0.01)
+    assert 4.9 < card(second.model_dir)["privacy"]["epsilon"] == ledger["epsilon_spent"] <= 5
+    unprotected = card(plain_run.model_dir)["weights_sha256"][:12]
+    assert f"does not hold for any data that the earlier model {unprotected} was" in second.summary["warnings"][-1]
+    # A model that has left its ledgers behind still has its spending on its card.
+    apart = small_run(keys | start(shutil.copytree(second.model_dir, tmp_path / "apart")))
+    assert card(apart.model_dir)["privacy"]["epsilon"] == pytest.approx(8, abs=0.05)
+    assert "privacy" not in card(small_run(start(second.outdir) | {"federate.total_round_num": 1}).model_dir)

@@ -7,13 +7,12 @@ from typing import Literal, NamedTuple
 
 from fedvul.analysis.c.outline import Outline, key_of
 from fedvul.analysis.c.vocabulary import is_macro, is_name
-from fedvul.analysis.functions import function_spans
 from fedvul.analysis.sources import is_test
 from fedvul.core.pool import parallel_map
 from fedvul.core.progress import track
 from fedvul.data.fixes import short_commit
 from fedvul.data.fixes.conditions import conditions_of, is_branch, subjects_of
-from fedvul.data.fixes.pairs import FixPair
+from fedvul.data.fixes.pairs import FixPair, function_of
 from fedvul.data.fixes.tidying import only_renames, only_tidies
 
 #: A change is described in one of an outline's forms. That is `wordings`, unless only `texts` shows it.
@@ -150,7 +149,7 @@ def _alone(pair: FixPair) -> tuple[Signature | None, bool]:
     if not changes:
         return None, False
     changes += _changes(flawed, fixed, NAMELESS[form], edits)
-    name = pair.name or next((name for name, _, _ in function_spans(pair.flawed)), "")
+    name = function_of(pair)
     weights = [weight_of(shape) * (-1 if is_branch(shape) else 1) for shape in flawed.shapes]
     conditions = any(one.adds_branch or min(weights[one.start : one.end], default=0) < 0 for one in changes)
     return Signature(

@@ -17,6 +17,7 @@ from fedvul.core.storage import remove, replacing, write_bytes
 from fedvul.handlers.protocol.delivery import ModelDelivery
 from fedvul.handlers.protocol.fixes import sharing_among, signatures_at
 from fedvul.handlers.protocol.messages import Outcome, OutcomeAskingForBands, OutcomeWithFixes
+from fedvul.handlers.protocol.selection import BestRound
 from fedvul.models.tasks.problem import Counts, add_counts
 from fedvul.results.against_length import LENGTH_METRICS
 from fedvul.results.metrics.fairness import fairness
@@ -24,11 +25,13 @@ from fedvul.results.metrics.length_bands import BANDS, Banded
 from fedvul.results.run_folder import RunFolder
 from fedvul.results.summary import ClientResults, Summary, TestResults
 from fedvul.runtime import machine
+from fedvul.runtime.deployment.contributions import SizeLog, contributors, left_out_warning
 from fedvul.runtime.deployment.grpc.admission import Admission
 from fedvul.runtime.deployment.grpc.communicator import GrpcCommunicator
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 from fedvul.runtime.deployment.grpc.listener import Listener
 from fedvul.runtime.deployment.signature_files import SignatureFiles
+from fedvul.runtime.deployment.starting import StartSender
 from fedvul.runtime.deployment.terms import message_limit, terms_of
 from fedvul.runtime.display import announce_model
 from fedvul.runtime.export import Export, add_signatures, chosen_round, costs_of, outcome_facts, write_summary
@@ -118,19 +121,26 @@ class Deployment:
     def run(self) -> tuple[Server, Outcome]:
         """Plays every round, and then hands the chosen model over to the sites."""
         link, rounds, roster = self.communicator, self._training.rounds, self._admission.roster()
-        delivery = ModelDelivery(self.handover)
-        with self._training.server(link, list(roster), [link, delivery], None) as server:
+        delivery, own = ModelDelivery(self.handover), (StartSender(self._training.federation), SizeLog())
+        with self._training.server(link, list(roster), [link, delivery, *own], None) as server:
             server.names = roster
             rounds.finished = bool(self.handover.trainers()) and rounds.is_over(server)
             link.run(server, until=lambda: rounds.finished)
         if not self.handover.trainers():
             members = server.members.items()
             self.handover.begin({site: (own.samples, own.facts.get("synthetic") is True) for site, own in members})
-        samples, synthetic = zip(*self.handover.trainers().values(), strict=True)
-        outcome = Outcome(rounds.best, server.model_sha256(server.model), sum(samples), any(synthetic))
+        sizes = _contributors(self._training.federation, rounds.best, self.handover, self._training.folder)
+        synthetic = any(synthetic for _, synthetic in self.handover.trainers().values())
+        outcome = Outcome(rounds.best, server.model_sha256(server.model), sum(sizes.values()), synthetic)
         delivery.begin(server, _outcome_for(server, outcome))
         link.run(server, until=lambda: not delivery.awaited)
         return server, outcome
+
+
+def _contributors(federation: Federation, best: BestRound, handover: Handover, folder: RunFolder) -> dict[int, int]:
+    """Under a personal method each site chooses its own round, so every round may count."""
+    history, sizes = folder.history(), {site: samples for site, (samples, _) in handover.trainers().items()}
+    return contributors(history, len(history) if federation.personal else best.round, sizes)
 
 
 def _outcome_for(server: Server, outcome: Outcome) -> Callable[[int], Outcome]:
@@ -202,8 +212,14 @@ def _conclude(federation: Federation, server: Server, outcome: Outcome, handover
     summary = Summary.of(chosen_round(best, outcome.model_sha256), results, costs_of(folder.history()))
     summary.data, summary.data_sha256 = outcome_facts(outcome), None
     summary.data.test = problem.examples_in(counts)
-    if federation.personal:  # Nobody has validated the server's model, so it is not exported.
+    if left_out := sorted(trainers.keys() - _contributors(federation, best, handover, folder).keys()):
+        summary.warnings = [left_out_warning(list(map(server.name_of, left_out)), best.round)]
+        log.warning("%s", *summary.warnings)
+    if federation.personal:  # Nobody has validated the server's model, so it serves only to start another run from.
         summary.threshold, summary.val, summary.own_models = None, None, "pooled"
+        with replacing(folder.shared_model) as side:
+            export = Export(federation, server, BestRound(best.round, model=best.model), side)
+            export.describe(summary.data, TestResults())
     else:
         with replacing(folder.model) as side:
             Export(federation, server, best, side).describe(summary.data, results)

@@ -10,10 +10,17 @@ from fedvul.core.errors import FedvulError, InputError, RunError, first_line
 from fedvul.core.events import on
 from fedvul.core.messages import Communicator, Message
 from fedvul.core.progress import log
-from fedvul.core.storage import replacing
+from fedvul.core.storage import remove, replacing
 from fedvul.handlers.personal.base import own_model
 from fedvul.handlers.protocol.events import Joining, UpdateReady
-from fedvul.handlers.protocol.messages import UNION_BYTES, Outcome, OutcomeAskingForBands, OutcomeWithFixes, Scored
+from fedvul.handlers.protocol.messages import (
+    UNION_BYTES,
+    Outcome,
+    OutcomeAskingForBands,
+    OutcomeWithFixes,
+    Scored,
+    Train,
+)
 from fedvul.models.tasks.assessment import DetectorAssessment
 from fedvul.models.tasks.problem import Counts
 from fedvul.results.metrics.length_bands import BANDS, count_bands
@@ -21,10 +28,13 @@ from fedvul.results.run_folder import RunFolder
 from fedvul.results.summary import Summary
 from fedvul.runtime import machine
 from fedvul.runtime.conclusion import export_and_test, write_results
+from fedvul.runtime.deployment.comparison import PendingComparison, compare_models
+from fedvul.runtime.deployment.contributions import joined_in, left_out_warning
 from fedvul.runtime.deployment.grpc.diagnosis import own_certificate_fault
 from fedvul.runtime.deployment.grpc.dialer import Dialer
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 from fedvul.runtime.deployment.grpc.journal import Journal, SentLog
+from fedvul.runtime.deployment.starting import StartReceiver
 from fedvul.runtime.deployment.terms import message_limit, terms_of
 from fedvul.runtime.display import announce_data, announce_model
 from fedvul.runtime.experiment import Experiment
@@ -37,6 +47,8 @@ from fedvul.workers.worker import Received
 
 #: Once a site has the model, it need not wait for a server that may have ended.
 SECONDS_TO_LINGER = 20.0
+#: A site that was stopped in its comparison looks for the server only briefly, in case that has more for it.
+_SECONDS_TO_LOOK = 2.0
 
 
 def site_endpoint(config: Config) -> Endpoint:
@@ -86,16 +98,25 @@ def take_part(config: Config, folder: RunFolder) -> None:
         ended = site.dialer.run()
     if not (site.concluded or (ended and folder.summary.exists())):
         raise unfinished(endpoint, ended)
+    if config.distribute.compare and folder.pending_comparison.exists():
+        compare_models(experiment, folder)
+    remove(folder.pending_comparison)
 
 
 class _Site:
     def __init__(self, experiment: Experiment, endpoint: Endpoint, journal: Journal, folder: RunFolder) -> None:
         self._experiment, self._folder, self._name = experiment, folder, endpoint.own_name
-        self.concluded = False
+        self._start = StartReceiver(experiment.federation, folder)
+        self.concluded = folder.pending_comparison.exists()
         terms, limit = terms_of(experiment.federation), message_limit(experiment.federation)
         self.dialer = dialer_for(endpoint, folder, terms, limit, journal, self._handle)
+        if self.concluded:
+            self.dialer.retry_for = _SECONDS_TO_LOOK
 
     def _handle(self, message: Message, record: bytes, secrets: bytes) -> Done:
+        if isinstance(message.payload, Train):  # The run has been given more rounds.
+            self.concluded, self.dialer.retry_for = False, self._experiment.config.distribute.retry_for
+            remove(self._folder.pending_comparison)
         try:
             return handle(self._make_client, message, record, secrets)
         except (FedvulError, MemoryError):
@@ -109,7 +130,7 @@ class _Site:
 
     def _make_client(self, address: int, communicator: Communicator) -> Client:
         data = self._experiment.data_of(self._experiment.shares[1], address)
-        return self._experiment.federation.make_client(data, address, communicator, self)
+        return self._experiment.federation.make_client(data, address, communicator, self, self._start)
 
     @on(Joining)
     def declare_synthetic(self, event: Joining) -> None:
@@ -149,7 +170,12 @@ class _Site:
             fixes = add_signatures(side, union)
         own = Summary(site=self._name, rounds=event.round, unseen=None, clients=[])
         summary = Summary.of(chosen_round(best, outcome.model_sha256), assessment.overall(), own, fixes)
+        if not federation.personal and joined_in(self._folder) >= best.round:
+            summary.warnings = [left_out_warning(["this site"], best.round)]
+            log.warning("%s", *summary.warnings)
         write_results(experiment, self._folder, summary, assessment.table())
+        if experiment.config.distribute.compare and federation.learner.detects and len(assessment.labels):
+            PendingComparison(client=client.address).write(self._folder.pending_comparison)
         counts: Counts = {}
         shares = experiment.config.distribute.share_test_counts and not federation.has_own_task(client.address)
         if shares and len(assessment.labels):

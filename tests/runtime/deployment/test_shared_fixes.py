@@ -50,7 +50,7 @@ def test_each_sites_own_setting_decides_and_its_log_lists_what_left(deployment, 
     server, first, second, silent = deployment.server(), site(1, SHARE), site(2), site(3, {"fixes.share": "none"})
     assert ids(server) == ids(first) == ids(second) == ["", ONE, TWO]
     assert silent.weights == first.weights and not (silent.outdir / "model" / "fixes.parquet").exists()
-    assert [join.facts for join in joins(silent)] == [{"length_bands": True}]
+    assert [join.facts for join in joins(silent)] == [{"length_bands": True, "reads_starting_model": 1}]
     assert "fixes" not in (silent.outdir / "sent.jsonl").read_text()
     log = (first.outdir / "sent.jsonl").read_text()
     listed = json.loads(log.splitlines()[1])["content"][0]["message"]["payload"]["join_in"]["facts"]["fixes"]
@@ -91,6 +91,10 @@ def test_a_refresh_is_repeated_to_add_withdraw_and_remove_fixes(deployment, site
     assert list(map(ids, parties)) == [[TWO, EMBARGOED]] * 3
     parties = [deployment.server({"distribute.patience": 4}), site(1)]
     assert list(map(ids, parties)) == [[ONE, TWO]] * 2 and "site-2 is away" in parties[0].log
+    parties = [deployment.server(), site(1), site(2, {"fixes.share": "none"})]
+    assert list(map(ids, parties)) == [[ONE]] * 3 and "withdraws" in parties[2].log
+    kept = {path.name: len(SignatureSet.read(path)) for path in parties[0].outdir.glob("fixes/*")}
+    assert kept == {"site-1.parquet": 1, "site-2.parquet": 0}
 
 
 @pytest.mark.parametrize(
