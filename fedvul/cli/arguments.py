@@ -10,7 +10,22 @@ import typer
 from fedvul.core.errors import InputError
 from fedvul.core.storage import user_path
 
-Words = Annotated[list[str] | None, typer.Argument(metavar="[KEY VALUE]...", help="Overrides; KEY=VALUE works too.")]
+_EMBARGO_KEY = re.compile(r"(client_\d+\.)?fixes\.withhold(_from)?")
+
+
+def _each_embargo_once(words: list[str] | None) -> list[str] | None:
+    """Of a repeated key the last counts, and for these keys that would let a withheld fix leave."""
+    keys = [key for word in words or () if _EMBARGO_KEY.fullmatch(key := word.partition("=")[0])]
+    if twice := next((key for key in keys if keys.count(key) > 1), None):
+        remedy = "the earliest date" if twice.endswith("_from") else "commas between its entries"
+        raise InputError(f"{twice} is given twice. Nothing was shared. Give it once, with {remedy}.")
+    return words
+
+
+Words = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[KEY VALUE]...", help="Overrides; KEY=VALUE works too.", callback=_each_embargo_once),
+]
 Cfg = Annotated[Path | None, typer.Option("--cfg", help="A YAML config.")]
 Format = Annotated[str, typer.Option("--type", help="The format, as `data.type`.")]
 Columns = Annotated[str, typer.Option(help="A table's column names, as `data.columns`: '{code: body, label: bug}'.")]

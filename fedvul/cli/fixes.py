@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from fedvul.cli.arguments import Cfg, Columns, Words, mapping_of, writable
-from fedvul.core.errors import InputError
 
 app = typer.Typer(help="Turn known fixes into signatures, which hold no source text.", no_args_is_help=True)
 
@@ -41,17 +40,22 @@ def preview(
     from fedvul.cli.tables import print_offer
     from fedvul.config.checks import check
     from fedvul.config.loading import load_config
-    from fedvul.data.fixes.packing import as_set
-    from fedvul.data.fixes.signature_set import is_signature_file
+    from fedvul.data.fixes.signature_set import as_set, refuse_to_overwrite
     from fedvul.runtime.offers import Offers
 
-    out = out and writable("--out", out)
-    if out and out.is_file() and out.stat().st_size and not is_signature_file(out):
-        raise InputError(f"{out} exists and is no signature file, so it is not overwritten. Choose another name.")
-    check(config := load_config(cfg, overrides), may_refresh=True)
-    if not (offer := Offers(config).of_site()):
-        print("No signature would leave this site. To share fixes, set fixes.share to public or all.")
-        return
-    print_offer(offer)
+    if out := out and writable("--out", out):
+        refuse_to_overwrite(out)
+    config = load_config(cfg, overrides)
+    if "fixes" in config.method_names() or config.clients:
+        check(config, may_refresh=True)
+    offers = Offers(config)
+    each = {number: offers.of_client(number) for number in offers.clients} if offers.differ else {0: offers.of_site()}
+    for number, offer in each.items():
+        if number:
+            print(f"client_{number}:")
+        if offer:
+            print_offer(offer)
+        else:
+            print("No signature would leave this site. To share fixes, set fixes.share to public or all.")
     if out:
-        as_set(offer.shared.values()).write(out)
+        as_set(one for offer in each.values() if offer for one in offer.shared.values()).write(out)

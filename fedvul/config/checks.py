@@ -58,7 +58,8 @@ def _check_fit(config: Config) -> None:
 
 def _check_sharing(config: Config, methods: Sequence[Method], may_refresh: bool) -> None:
     sharing = sharing_among(methods)
-    if not (config.federate.total_round_num or (sharing and may_refresh)):
+    is_site = config.distribute.role == "client"  # One that shares nothing refreshes to withdraw its signatures.
+    if not (config.federate.total_round_num or (may_refresh and (sharing or is_site))):
         raise InputError(
             "federate.total_round_num must be at least 1. Only `fedvul run`, `server` and `client` take 0, with "
             "fixes.share and no baseline, to unite fixes without training."

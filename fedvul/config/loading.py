@@ -137,7 +137,9 @@ def _assign(values: dict[str, Any], name: str, value: Any, keys: Mapping[str, Ke
     if parent := next((one for one in parents if one in keys and get_origin(keys[one].type) is dict), None):
         values[parent] = values.get(parent, {}) | keys[parent].coerce({name.removeprefix(f"{parent}."): value})
     else:
-        values[name] = key_named(name, keys).coerce(value)
+        before, values[name] = values.get(name, ()), key_named(name, keys).coerce(value)
+        if name == "fixes.withhold" and (dropped := [entry for entry in before if entry not in values[name]]):
+            log.warning("A later fixes.withhold replaces the earlier one, and does not list %s.", ", ".join(dropped))
     if name in Config.choices:
         values[name] = _canonical(name, values[name])
 

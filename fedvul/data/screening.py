@@ -13,7 +13,7 @@ _UPPER_HALF = bytes(range(128, 256)).decode("cp1252", "ignore") + "\x81\x8d\x8f\
 # Other scripts, read as Windows-1252, are long runs of accents and signs. So is Shift-JIS, except that its second
 # bytes may be ASCII: its kana show as every other character being \x82 or \x83. Signs alone, as in a ruler, are fine.
 _GARBLED = re.compile(rf"(?=.{{0,3}}[À-ÿ])[{_UPPER_HALF}]{{4}}|(?:[\u201a\u0192].){{2}}")
-_PUNCTUATION = re.compile(r"[;{=]|\)\W")  # which a name, a signature or a path lacks
+_PUNCTUATION = re.compile(r"[;{=]|\)\W|#\s*define\s")  # which a name, a signature or a path lacks
 _LOOKS_GARBLED = (
     "Text looks garbled in {count:,} or more rows, the first {row}, as GBK or Shift-JIS does when read as UTF-8. "
     "Save the source as UTF-8, for example with `iconv -f GBK -t UTF-8`."

@@ -11,8 +11,8 @@ import safetensors.torch
 
 import fedvul
 from fedvul.core.progress import log
-from fedvul.data.fixes.packing import as_set
 from fedvul.data.fixes.signature import Signature
+from fedvul.data.fixes.signature_set import as_set
 from fedvul.handlers.privacy.ledger import read_ledgers
 from fedvul.handlers.protocol.messages import Outcome
 from fedvul.handlers.protocol.selection import BestRound

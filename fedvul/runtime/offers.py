@@ -1,8 +1,9 @@
 """Each client's fix pairs are found here, and turned into the signatures that it offers to the federation."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import cache, cached_property
 
 import numpy as np
@@ -13,12 +14,14 @@ from fedvul.config.resolved import Config
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log, quiet
 from fedvul.core.storage import user_path
-from fedvul.data.fixes.pairs import FixPair, pairs_of, read_pairs
+from fedvul.data.fixes.pairs import FixPair, RowsOfFixes, pairs_of, read_pairs
 from fedvul.data.loading import read_rows
 from fedvul.data.partitions import Share, partition
 from fedvul.data.readers.bigvul import BigVul
 from fedvul.data.readers.fix_rows import BeforeAndAfter
+from fedvul.data.readers.table import Table
 from fedvul.data.samples import Samples
+from fedvul.data.tables.columns import checked_columns
 from fedvul.handlers.protocol.fixes import Offer, sharing_among
 from fedvul.handlers.protocol.messages import Signatures
 from fedvul.results.wording import counted
@@ -26,6 +29,7 @@ from fedvul.runtime.shares import load_partitioned
 
 #: In a simulation, a row that no client trains or tests on goes to the holder of the first of these that it shares.
 _KIN = ("pair", "id", "client", "commit", "project", "file")
+_IS_OF_A_FIX = (pc.field("pair") != "") | (pc.field("fixed") != "")
 FINGERPRINT = "set of shared fixes"
 
 
@@ -43,13 +47,19 @@ class Offers:
         config = self._config
         if config.distribute.data_idx > 0:
             return self.of_client(config.distribute.data_idx)
-        if any(key.startswith("fixes.") for own in config.clients.values() for key in own):
+        if self.differ:
             raise InputError("A site's fixes.* keys cannot be in a client_N section. Set them without one.")
         return self._offer(config, None)
 
     def of_client(self, client: int) -> Offer | None:
         """Returns None for a client that takes no part in sharing."""
         return self._offer(self._config.for_client(client), client)
+
+    @property
+    def differ(self) -> bool:
+        """Says whether this is the config of several clients, of which some have their own fixes.* keys."""
+        keys = (key for own in self._config.clients.values() for key in own)
+        return self._config.distribute.data_idx <= 0 and any(key.startswith("fixes.") for key in keys)
 
     @property
     def clients(self) -> list[int]:
@@ -70,7 +80,16 @@ class Offers:
         return method.offer(pairs, self._withheld[settings])
 
     def _read_table(self, root: str) -> list[FixPair]:
-        return read_pairs(user_path(root)) if root else pairs_of(self._fix_rows)
+        data = self._config.data
+        if not root:
+            return pairs_of(self._fix_rows)
+        try:
+            return read_pairs(user_path(root), checked_columns(data.columns))
+        except InputError:
+            if data.columns and data.root not in ("", root):  # The names may be those of data.root alone.
+                with suppress(InputError):
+                    return read_pairs(user_path(root))
+            raise
 
     @cached_property
     def _rows(self) -> Samples:
@@ -78,14 +97,21 @@ class Offers:
         if self._given and reader and reader.generates:  # Generating them again would take as long as the first time.
             return self._given[0]
         with quiet() if self._given else nullcontext():  # Training has warned of these rows already.
-            rows = read_rows(config.data, config.seed, reader)
+            try:
+                rows = read_rows(config.data, config.seed, reader)
+            except InputError:
+                if reader and type(reader) is not Table:
+                    raise
+                return read_rows(config.data, config.seed, RowsOfFixes())  # A table of fixes alone needs no labels.
             if rows.format == BigVul.name:  # Its own reader leaves out the fixed text.
                 return read_rows(config.data, config.seed, BeforeAndAfter(BigVul.columns))
+            if rows.format == Table.name and not rows.table.filter(_IS_OF_A_FIX):  # This knows more names of columns.
+                return read_rows(config.data, config.seed, BeforeAndAfter())
         return rows
 
     @cached_property
     def _fix_rows(self) -> Samples:
-        return Samples(self._rows.table.filter((pc.field("pair") != "") | (pc.field("fixed") != "")))
+        return Samples(self._rows.table.filter(_IS_OF_A_FIX))
 
     @cached_property
     def _dealt(self) -> tuple[Samples, Mapping[int, Share]]:
@@ -117,6 +143,10 @@ def packed(offers: Mapping[int, Offer | None]) -> dict[int, Signatures]:
     shared, kept = sum(len(one.shared) for one in made.values()), sum(len(one.kept) for one in made.values())
     if made and not (shared or kept):
         log.warning("fixes.share finds no C or C++ fix pair in data.root. fixes.root can name a table that has some.")
+    elif made and not shared:
+        reasons = Counter(reason for one in made.values() for reason in one.kept.values())
+        listed = "; ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common())
+        log.warning("fixes.share shares nothing, since every pair stays: %s.", listed)
     elif made:
         log.info("Fixes: sharing the signatures of %s, and keeping %s back.", counted(shared, "pair"), f"{kept:,}")
     return {client: Signatures.of(offer.shared.values()) for client, offer in made.items()}

@@ -7,8 +7,8 @@ from fedvul.config.resolved import Config
 from fedvul.core.messages import SERVER, Communicator, Message
 from fedvul.core.progress import log
 from fedvul.data.fixes import SIGNATURE_FILE
-from fedvul.data.fixes.packing import as_set
 from fedvul.data.fixes.signature import Signature
+from fedvul.data.fixes.signature_set import as_set
 from fedvul.handlers.protocol.fixes import FACT, SharedFixes, sharing_among
 from fedvul.handlers.protocol.messages import Join, Signatures
 from fedvul.results.run_folder import RunFolder

@@ -205,3 +205,55 @@ def test_the_preview_lists_what_a_run_shares(keys, run, tmp_path):
 def test_keys_that_cannot_work_are_refused(run, more, complaint):
     with pytest.raises(fedvul.InputError, match=complaint):
         run(more)
+
+
+@pytest.mark.parametrize("key", ["fixes.withhold", "client_1.fixes.withhold", "fixes.withhold_from"])
+@pytest.mark.parametrize("command", ["fixes preview", "run", "client"])
+def test_an_embargo_key_is_refused_if_it_is_given_twice(command, key):
+    with pytest.raises(fedvul.InputError, match=f"{key} is given twice"):
+        output(*command.split(), key, A, f"{key}={B}")
+
+
+def test_an_override_that_ends_an_embargo_of_the_config_says_so(run, keys, tmp_path, caplog):
+    config = keys | REFRESH | {"fixes.share": "public", "fixes.withhold": [A, B], "outdir": tmp_path / "run"}
+    assert A in ids(fedvul.run(config, {"fixes.withhold": B})) and f"does not list {A}." in caplog.text
+
+
+def test_a_refresh_without_signatures_says_why_and_advises_no_copy(keys, tmp_path, caplog):
+    words = ["fixes.root", keys["data.root"], "fixes.share=public", "fixes.withhold_from=2000-01-01"]
+    printed = output("run", *words, "federate.total_round_num=0", "outdir", tmp_path / "run")
+    assert "No site shared" in printed and "cp " not in printed
+    assert "no date (3); dated 2000-01-01 or later (2)" in caplog.text
+
+
+@pytest.mark.parametrize("key", ["data.root", "fixes.root"])
+@pytest.mark.parametrize(
+    ("names", "more"),
+    [
+        (("func_before", "func_after", "cve"), []),
+        (("func_before", "after", "cve", "label"), []),
+        (("x", "z", "why"), ["data.columns", "{code: x, fixed: z, cves: why}"]),
+    ],
+)
+def test_any_table_that_a_scan_takes_can_be_shared(tmp_path, key, names, more):
+    (table := tmp_path / "t.jsonl").write_text(
+        json.dumps(dict(zip(names, (flawed("a"), fixed("a"), A, 1), strict=False)))
+    )
+    words = [key, table, "fixes.share=public", *more]
+    assert f"leaves  {A}" in output("fixes", "preview", *words)
+    refresh = ["federate.total_round_num=0", "federate.client_num=1", "outdir", tmp_path / "run"]
+    assert "United 1 signature" in output("run", *words, *refresh)
+
+
+def test_the_columns_of_the_training_table_do_not_hide_another_tables_fixes(keys):
+    words = ["data.root", "other.csv", "data.columns", "{code: body}", "fixes.root", keys["data.root"]]
+    assert f"leaves  {A}" in output("fixes", "preview", *words, "fixes.share=public")
+
+
+def test_the_preview_of_a_simulation_lists_each_client(keys, run, tmp_path):
+    own = {"fixes.share": "all", "client_1.fixes.withhold": B, "client_2.fixes.share": "none"}
+    words = [f"{key}={value}" for key, value in (keys | own).items()]
+    first, second = output("fixes", "preview", *words, "--out", tmp_path / "all.parquet").split("client_2:")
+    assert f"stays   {B}" in first and "No signature would leave" in second
+    united = run(own | REFRESH).model_dir / "fixes.parquet"
+    assert sorted(SignatureSet.read(tmp_path / "all.parquet")) == sorted(SignatureSet.read(united))

@@ -2,14 +2,14 @@
 
 import re
 from functools import cache
-from typing import get_args
 
 from fedvul.core.errors import Refused
 from fedvul.core.progress import log
 from fedvul.data.advisory_ids import advisory_ids
 from fedvul.data.fixes.matching import Unit, match
 from fedvul.data.fixes.packing import lines_of, name_in, parse
-from fedvul.data.fixes.signature import MOST_STATEMENTS, Form, Signature, weight_of
+from fedvul.data.fixes.signature import MOST_STATEMENTS, Signature, weight_of
+from fedvul.data.fixes.signature_set import as_set
 
 #: One site's signatures may take so many bytes once they are decompressed.
 MOST_BYTES = 128 << 20
@@ -85,23 +85,15 @@ def fault_of(signature: Signature) -> str | None:
 
 
 def _malformation(signature: Signature) -> str | None:
-    size = len(signature.shapes)
     if odd := [name for name in signature.ids if advisory_ids(name) != (name,) or not name.isascii()]:
         return f"{odd[0]!r} is not the id of a public advisory"
     if odd := [name for name in signature.cwes if not _CWE.fullmatch(name)]:
         return f"{odd[0]!r} is not a CWE"
-    if not (size and signature.changes):
-        return "it has no statement or no change"
-    if not size == len(signature.wordings) == len(signature.weights):
-        return "its lists of statements differ in length"
-    if not all(0 < abs(weight) <= _HEAVIEST for weight in signature.weights):
-        return "it gives a statement an impossible weight"
-    for change in signature.changes:
-        if change.form not in get_args(Form) or not 0 <= change.start <= change.end <= size:
-            return "a change has an unknown form, or lies outside the function"
-        if change.start == change.end and not change.added:
-            return "a change removes nothing and adds nothing, so no code could ever have it"
-    return None
+    if any(abs(weight) > _HEAVIEST for weight in signature.weights):
+        return "a statement has an impossible weight"
+    if any(change.start == change.end and not change.added for change in signature.changes):
+        return "a change removes nothing and adds nothing, so no code could ever have it"
+    return as_set([signature]).misfit()
 
 
 def _matches_anything(signature: Signature) -> bool:

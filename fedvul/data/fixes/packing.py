@@ -17,8 +17,8 @@ from pydantic import ConfigDict, FailFast, ValidationError, create_model
 
 from fedvul.core.errors import Refused
 from fedvul.data.advisory_ids import advisory_ids
-from fedvul.data.fixes.signature import Change, Signature
-from fedvul.data.fixes.signature_set import SCHEMA, SignatureSet
+from fedvul.data.fixes.signature import Signature
+from fedvul.data.fixes.signature_set import SCHEMA, row_of, signature_of
 
 FORMAT_VERSION = 1
 #: Only these fields leave a site. One that is added to `Signature` stays there until it is listed here.
@@ -33,7 +33,7 @@ def anonymous(signature: Signature) -> Signature:
 
 def pack(signatures: Iterable[Signature]) -> bytes:
     """Sorts the signatures by their content, so that their order says nothing."""
-    rows = ({name: row[name] for name in SHARED} for row in map(_row, signatures))
+    rows = ({name: row[name] for name in SHARED} for row in map(row_of, signatures))
     return zlib.compress("\n".join(sorted(json.dumps(row, separators=(",", ":")) for row in rows)).encode())
 
 
@@ -63,23 +63,13 @@ def parse(line: bytes) -> Signature:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))[:_LONGEST_TEXT] or "JSON"
         raise Refused(f"it is malformed ({place!r}: {fault['msg'].lower()})") from None
-    changes = [Change(**change) for change in row["changes"]]
-    return Signature(**row)._replace(changes=changes, ids=tuple(row["ids"]), cwes=tuple(row["cwes"]))
+    return signature_of(row)
 
 
 def name_in(line: bytes) -> str:
     """Returns the first public id of a line, even of a malformed one, or else an empty text."""
     found = re.search(rb'"ids": ?\["([\w:-]{1,40})"', line)
     return next(iter(advisory_ids(found[1].decode())), "") if found else ""
-
-
-def as_set(signatures: Iterable[Signature]) -> SignatureSet:
-    """Merges nothing, unlike `SignatureSet.of`, under which one site's signature could displace another's."""
-    return SignatureSet(pa.Table.from_pylist(list(map(_row, signatures)), SCHEMA))
-
-
-def _row(signature: Signature) -> dict[str, Any]:
-    return signature._asdict() | {"changes": [change._asdict() for change in signature.changes]}
 
 
 @cache

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from fedvul.analysis.functions import extract_functions
+from fedvul.analysis.functions import function_spans
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.data.advisory_ids import cves_first
 from fedvul.data.loading import detect_reader, read_rows
-from fedvul.data.mining.changes import Definition, compare
+from fedvul.data.mining.edits import Edit, Text
 from fedvul.data.readers import Reader, Source
 from fedvul.data.readers.bigvul import BigVul
 from fedvul.data.readers.fix_rows import WHAT_A_PAIR_IS, BeforeAndAfter
@@ -24,6 +24,8 @@ from fedvul.data.settings import DataSettings
 
 #: Where a table names no language, these file endings still show that a pair is not C or C++.
 _OTHER_LANGUAGES = (".py", ".java", ".js", ".jsx", ".ts", ".tsx", ".go", ".rs", ".rb", ".php", ".cs", ".kt", ".swift")
+#: After any comments, a function starts with a name and parameters, and then a body or old-style declarations.
+_HEAD = re.compile(r"(?:\s|//.*|/\*(?s:.*?)\*/)*+[^#;{(]*+\((?:[^#;{]*+\{|[\w\s,]*+\)\s*+\w)")
 #: Only a text that closes two blocks at the margin is parsed, to see whether it holds several functions.
 _CLOSING = re.compile(r"^\}", re.MULTILINE)
 
@@ -43,12 +45,23 @@ class FixPair(NamedTuple):
     is_region: bool = False  # a macro, a type or a table, and no function
 
 
+def function_of(pair: FixPair) -> str:
+    """Returns the name of the flawed function, from its text if the table gives none."""
+    return pair.name or _name_in(pair.flawed)
+
+
+def names_of(pair: FixPair) -> set[str]:
+    """Returns the function's name before and after the fix. A table may qualify it more fully than its text does."""
+    name, before, after = function_of(pair), _name_in(pair.flawed), _name_in(pair.fixed)
+    return {name} if before == after else {name, after, name.removesuffix(before) + after}
+
+
 def read_pairs(path: Path, columns: Mapping[str, str] | None = None) -> list[FixPair]:
     """Returns the C and C++ pairs of any table, and warns of those that it leaves out.
 
     `columns` names a table's own columns as `data.columns` does. The role `fixed` is the text after the fix.
     """
-    rows = read_rows(DataSettings(root=str(path), columns=dict(columns or {})), reader=_RowsOfFixes())
+    rows = read_rows(DataSettings(root=str(path), columns=dict(columns or {})), reader=RowsOfFixes())
     pairs, left_out = _pairs(rows)
     if not pairs:
         raise InputError(f"{path} has no usable fix pair ({_listed(left_out)}). {WHAT_A_PAIR_IS}")
@@ -63,7 +76,7 @@ def pairs_of(samples: Samples) -> list[FixPair]:
 
 
 @dataclass
-class _RowsOfFixes(Reader):
+class RowsOfFixes(Reader):
     """It reads only the rows that belong to a fix, so that the cache holds no others."""
 
     name = "fix pairs"
@@ -101,8 +114,10 @@ def _pairs(samples: Samples) -> tuple[list[FixPair], Counter[str]]:
                 left_out["in another language than C or C++"] += 1
             elif stripped(flawed.code) == stripped(fixed.code):
                 left_out["that change only layout or comments"] += 1
+            elif parts := _by_definition(_pair(flawed, fixed)):
+                pairs += parts
             else:
-                pairs += _by_function(_pair(flawed, fixed))
+                left_out["that change no function, macro, type or table of their file"] += 1
     return list(dict.fromkeys(pairs)), +left_out
 
 
@@ -146,13 +161,31 @@ def _pair(flawed: Sample, fixed: Sample) -> FixPair:
     )
 
 
-def _by_function(pair: FixPair) -> list[FixPair]:
-    """Splits a pair of whole files, or of several functions, into a pair for each function that changes."""
-    if pair.is_region or len(_CLOSING.findall(pair.flawed)) < 2 or len(before := extract_functions(pair.flawed)) < 2:
+def _by_definition(pair: FixPair) -> list[FixPair]:
+    """Splits a pair of files, or of parts of files, into a pair for each function and each region that changes."""
+    if pair.is_region or _is_one_function(pair.flawed):
         return [pair]
-    sides = ([Definition(one, "", 0) for one in side] for side in (before, extract_functions(pair.fixed)))
-    changed = [(old.function, new.function) for old, new in compare(*sides).changed]
-    return [pair._replace(flawed=old.code, fixed=new.code, name=old.name) for old, new in changed] or [pair]
+    file = Text(pair.path, pair.flawed), Text(pair.path, pair.fixed)
+    functions, regions = Edit(pair.commit, "", pair.time, pair.ids, pair.cwes, [file]).compared()
+    parts = [
+        pair._replace(flawed=old.function.code, fixed=new.function.code, name=old.function.name, is_region=is_region)
+        for is_region, changed in ((False, functions.changed), (True, regions))
+        for old, new in changed
+    ]
+    is_file = not _HEAD.match(pair.flawed) and (functions.untouched or pair.flawed.lstrip().startswith("#"))
+    return parts if parts or is_file else [pair]  # Anything else may be a function that could not be parsed.
+
+
+def _is_one_function(code: str) -> bool:
+    """Judges most texts by their look, since parsing every pair would take most of the time of reading a table."""
+    if not _HEAD.match(code) or not {";", "#"}.isdisjoint(code.rpartition("}")[2]):
+        return False
+    return len(_CLOSING.findall(code)) < 2 or len(function_spans(code)) < 2
+
+
+def _name_in(code: str) -> str:
+    """Parses the body only if the text up to the first brace gives no name."""
+    return next((name for text in (code[: code.find("{") + 1], code) for name, _, _ in function_spans(text)), "")
 
 
 def _listed(left_out: Counter[str]) -> str:

@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from fedvul.core.errors import InputError, first_line
 from fedvul.core.storage import write_bytes
 from fedvul.core.validation import Stored
-from fedvul.data.fixes.signature import NAMELESS, Change, Signature
+from fedvul.data.fixes.signature import NAMELESS, Change, Form, Signature
 
 _VERSION_KEY = b"fedvul_fixes_format_version"
 _HASHES, _TEXTS = pa.list_(pa.uint32()), pa.list_(pa.string())
@@ -37,17 +37,13 @@ class SignatureSet:
 
     @classmethod
     def of(cls, signatures: Iterable[Signature]) -> "SignatureSet":
-        """Keeps one of each signature, in the order given. Copies of one fix pool their ids and CWEs."""
+        """Keeps one of each signature, in the order given."""
         unique: dict[tuple[Any, ...], Signature] = {}
         for one in signatures:
             changes = tuple((*change[:3], tuple(change.added)) for change in one.changes)
-            first = unique.setdefault(key := (one.name, tuple(one.wordings), changes), one)
-            if first is not one:
-                ids, cwes = (tuple(dict.fromkeys(both)) for both in (first.ids + one.ids, first.cwes + one.cwes))
-                fixed, is_minor = sorted({*first.fixed, *one.fixed}), first.is_minor and one.is_minor
-                unique[key] = first._replace(ids=ids, cwes=cwes, fixed=fixed, is_minor=is_minor)
-        rows = [one._asdict() | {"changes": [change._asdict() for change in one.changes]} for one in unique.values()]
-        return cls(pa.Table.from_pylist(rows, SCHEMA))
+            key = (one.name, one.is_region, tuple(one.shapes), tuple(one.wordings), changes)
+            unique[key] = _pooled(unique[key], one) if key in unique else one
+        return as_set(unique.values())
 
     @classmethod
     def joined(cls, parts: Sequence["SignatureSet"]) -> "SignatureSet":
@@ -58,10 +54,10 @@ class SignatureSet:
         return self.table.num_rows
 
     def __getitem__(self, row: int) -> Signature:
-        return _signature(self.table.slice(row, 1).to_pylist()[0])
+        return signature_of(self.table.slice(row, 1).to_pylist()[0])
 
     def __iter__(self) -> Iterator[Signature]:
-        return (_signature(row) for batch in self.table.to_batches(1024) for row in batch.to_pylist())
+        return (signature_of(row) for batch in self.table.to_batches(1024) for row in batch.to_pylist())
 
     def flattened(self, column: str) -> tuple[np.ndarray, np.ndarray]:
         """Returns the entries of a column of lists, and the row of each."""
@@ -94,7 +90,8 @@ class SignatureSet:
             with pq.ParquetFile(source, page_checksum_verification=True) as file:
                 Stored.refuse_if_later(Path(str(source)), int((file.schema_arrow.metadata or {})[_VERSION_KEY]))
                 found = cls(file.read(SCHEMA.names, use_threads=False).cast(SCHEMA))
-            found._check()
+            if fault := "a value is missing" if found._has_nulls() else found.misfit():
+                raise ValueError(fault)
         except (OSError, ValueError, KeyError, pa.ArrowException) as error:
             raise InputError(
                 f"{source} is damaged, or is no signature file ({first_line(error)}). Build it again with "
@@ -102,25 +99,34 @@ class SignatureSet:
             ) from error
         return found
 
-    def _check(self) -> None:
-        """Refuses a table that matching would trip over, without a loop over its rows."""
-        table, changes = self.table, pc.list_flatten(self.table["changes"])
-        start, end, form = (pc.struct_field(changes, name) for name in ("start", "end", "form"))
-        columns = [*(table[name] for name in SCHEMA.names if name != "time"), *changes.flatten()]
+    def misfit(self) -> str | None:
+        """Names a fault that matching would trip over, if any signature has one. It has no loop over the rows."""
+        changes = pc.list_flatten(self.table["changes"])
+        start, end = (pc.struct_field(changes, name).to_numpy() for name in ("start", "end"))
+        lists = ("changes", "shapes", "wordings", "weights")
+        counts, length, *others = (pc.list_value_length(self.table[name]).to_numpy() for name in lists)
+        if not (length.all() and counts.all()):
+            return "a signature has no statement or no change"
+        if not all(np.array_equal(other, length) for other in others):
+            return "the lists of statements differ in length, so they do not fit each other"
+        if not pc.list_flatten(self.table["weights"]).to_numpy().all():
+            return "a statement has an impossible weight"
+        if not ((start >= 0) & (start <= end) & (end <= np.repeat(length, counts))).all():
+            return "a change lies outside the function"
+        forms = pc.struct_field(changes, "form")
+        first, every = (set(pc.unique(some).to_pylist()) for some in (forms.take(counts.cumsum() - counts), forms))
+        return None if first <= set(NAMELESS) and every <= set(get_args(Form)) else "a change has an unknown form"
+
+    def _has_nulls(self) -> bool:
+        changes = pc.list_flatten(self.table["changes"])
+        columns = [*(self.table[name] for name in SCHEMA.names if name != "time"), *changes.flatten()]
         lists = [pc.list_flatten(column) for column in columns if pa.types.is_list(column.type)]
-        if any(column.null_count for column in (*columns, *lists)):
-            raise ValueError("a value is missing")
-        sizes = {name: pc.list_value_length(table[name]).to_numpy() for name in ("shapes", "wordings", "weights")}
-        counts, length = pc.list_value_length(table["changes"]).to_numpy(), sizes["shapes"]
-        start, end = start.to_numpy(), end.to_numpy()
-        if not (
-            all(np.array_equal(size, length) for size in sizes.values())
-            and length.all() and counts.all() and self.flattened("weights")[0].all()
-            and ((start >= 0) & (start <= end) & (end <= np.repeat(length, counts))).all()
-            and set(form.take(counts.cumsum() - counts).to_pylist()) <= set(NAMELESS)
-            and set(pc.unique(form).to_pylist()) <= {*NAMELESS, *NAMELESS.values()}
-        ):  # fmt: skip
-            raise ValueError("a signature's parts do not fit each other")
+        return any(column.null_count for column in (*columns, *lists))
+
+
+def as_set(signatures: Iterable[Signature]) -> SignatureSet:
+    """Merges nothing, unlike `SignatureSet.of`, under which one site's signature could alter another's."""
+    return SignatureSet(pa.Table.from_pylist(list(map(row_of, signatures)), SCHEMA))
 
 
 def is_signature_file(path: Path) -> bool:
@@ -131,6 +137,24 @@ def is_signature_file(path: Path) -> bool:
         return False
 
 
-def _signature(row: dict[str, Any]) -> Signature:
+def refuse_to_overwrite(path: Path) -> None:
+    """Lets a signature file be replaced, and nothing else."""
+    if path.is_file() and path.stat().st_size and not is_signature_file(path):
+        raise InputError(f"{path} exists and is no signature file, so it is not overwritten. Choose another name.")
+
+
+def row_of(signature: Signature) -> dict[str, Any]:
+    return signature._asdict() | {"changes": [change._asdict() for change in signature.changes]}
+
+
+def signature_of(row: dict[str, Any]) -> Signature:
     changes = [Change(**change) for change in row["changes"]]
     return Signature(**row)._replace(changes=changes, ids=tuple(row["ids"]), cwes=tuple(row["cwes"]))
+
+
+def _pooled(first: Signature, second: Signature) -> Signature:
+    """Pools the ids and CWEs of two copies. A shared signature has no origin, so the other copy's is kept."""
+    ids, cwes = (tuple(dict.fromkeys(both)) for both in (first.ids + second.ids, first.cwes + second.cwes))
+    fixed, is_minor = sorted({*first.fixed, *second.fixed}), first.is_minor and second.is_minor
+    kept = first if first.project or first.commit or first.path else second
+    return kept._replace(ids=ids, cwes=cwes, fixed=fixed, is_minor=is_minor)

@@ -12,7 +12,7 @@ from fedvul.core.progress import log
 from fedvul.data.fixes import SIGNATURE_FILE
 from fedvul.data.fixes.pairs import FixPair, read_pairs
 from fedvul.data.fixes.signature import MOST_STATEMENTS, signatures_of
-from fedvul.data.fixes.signature_set import SignatureSet, is_signature_file
+from fedvul.data.fixes.signature_set import SignatureSet, is_signature_file, refuse_to_overwrite
 
 _WHY_NONE = f"A pair must do more than tidy code or adapt a test, and have at most {MOST_STATEMENTS:,} statements."
 
@@ -52,8 +52,7 @@ def read_fixes(path: Path, columns: Mapping[str, str] | None = None, use_cache: 
 
 def build_signatures(sources: Sequence[Path], out: Path, columns: Mapping[str, str]) -> SignatureSet:
     """Writes the signatures of all the sources, each once. `out` may be one of the signature files among them."""
-    if out.is_file() and out.stat().st_size and not is_signature_file(out):
-        raise InputError(f"{out} exists and is no signature file, so it is not overwritten. Choose another name.")
+    refuse_to_overwrite(out)
     parts = [read_fixes(source, columns).signatures for source in sources]
     merged = parts[0] if len(parts) == 1 else SignatureSet.of(SignatureSet.joined(parts))
     merged.write(out)

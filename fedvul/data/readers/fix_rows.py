@@ -13,7 +13,8 @@ from fedvul.data.tables.columns import candidates, column_key
 
 WHAT_A_PAIR_IS = (
     "Give a table that `fedvul data mine` wrote, one with the columns `code`, `label` and `pair`, or one with the "
-    "columns `func_before` and `func_after`."
+    "columns `func_before` and `func_after`. Name other columns with --columns, or data.columns in a run: "
+    "'{code: BEFORE, fixed: AFTER, cves: ID}'."
 )
 _BEFORE = (
     "func_before code_before function_before source_before before_code vulnerable_code vuln_code vul_code "

@@ -62,8 +62,7 @@ class SharedFixes(Method):
 
     def withheld(self, pairs: Sequence[FixPair]) -> dict[FixPair, str]:
         """Returns the pairs of a table that these settings keep at the site, each with the reason."""
-        private = (pair for pair in pairs if self.share != "all" and not pair.ids)
-        return dict.fromkeys(private, "no public id") | withheld_among(pairs, self.withhold, self.withhold_from)
+        return withheld_among(pairs, self.withhold, self.withhold_from, only_public=self.share != "all")
 
     def offer(self, pairs: Sequence[FixPair], withheld: dict[FixPair, str]) -> Offer:
         """Makes signatures from the shared pairs alone, since a signature has hashes of its function's later fixes."""
@@ -94,7 +93,9 @@ class SharedFixes(Method):
             log.warning("Refused all the signatures of %s: they are malformed (%s).", site, type(offered).__name__)
 
     def union(self, server: Server) -> United:
-        """Leaves out the signatures of sites that have been revoked, since those are not on the roster."""
+        """Deletes the signatures of sites that have been revoked, which are those that are not on the roster."""
+        for revoked in set(self.received).difference(server.roster):
+            del self.received[revoked]
         if (sites := tuple(site for site in server.roster if site in self.received)) not in self._unions:
             signatures = union_of({server.name_of(site): self.received[site] for site in sites})
             self._unions[sites] = United(signatures, Signatures.of(signatures))

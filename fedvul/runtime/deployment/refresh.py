@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from fedvul.config.resolved import Config
-from fedvul.core.errors import InputError, Refused
+from fedvul.core.errors import Refused
 from fedvul.core.events import on
 from fedvul.core.messages import SERVER, Lost, Message, Silence, Start
 from fedvul.core.progress import log
@@ -89,7 +89,8 @@ def take_part(config: Config, folder: RunFolder) -> None:
     """Keeps no journal from one start to the next, so that the same command sends the fixes as they now stand."""
     endpoint = site_endpoint(config)
     if not (own := packed({1: Offers(config).of_site()}).get(1)):
-        raise InputError("This site's fixes.share is none, so it has no part in a refresh.")
+        log.warning("This site's fixes.share is none, so it sends no signature, and withdraws any that it sent before.")
+        own = Signatures.of([])
     received = []
 
     def answer(message: Message, record: bytes, secrets: bytes) -> Done:

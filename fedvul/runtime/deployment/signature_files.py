@@ -4,9 +4,8 @@ from collections.abc import Iterator, MutableMapping
 from pathlib import Path
 
 from fedvul.core.storage import remove
-from fedvul.data.fixes.packing import as_set
 from fedvul.data.fixes.signature import Signature
-from fedvul.data.fixes.signature_set import SignatureSet
+from fedvul.data.fixes.signature_set import SignatureSet, as_set
 
 
 class SignatureFiles(MutableMapping[int, list[Signature]]):

@@ -69,7 +69,8 @@ def message_limit(federation: Federation) -> int:
 
 
 def limit_for(config: Config, tensor_bytes: int = 0) -> int:
-    signature_bytes = _SIGNATURE_BYTES if sharing_among(config.make_methods()) else 0
+    is_refresh = not config.federate.total_round_num
+    signature_bytes = _SIGNATURE_BYTES if is_refresh or sharing_among(config.make_methods()) else 0
     return int(config.distribute.max_message_mb * 1e6) or tensor_bytes + signature_bytes + (32 << 20)
 
 

@@ -138,3 +138,32 @@ def test_a_region_is_a_pair_and_never_a_sample(table):
 def test_the_columns_of_a_fix_never_stop_a_table_from_being_read(tmp_path):
     (path := tmp_path / "data.csv").write_text(f"code,label,name,name,cve,flags\n{OTHER},1,a,b,?!,-O2\n")
     assert len(read_samples(DataSettings(root=str(path)))) == 1
+
+
+FILE = f'#include "p.h"\n#define MOST 512\nstruct head {{\n    short size;\n}};\n{FLAWED}\n{OTHER}\n'
+LIMIT = ("MOST", True, "#define MOST 512", "#define MOST 64")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        (*LIMIT[2:], [LIMIT]),
+        (FILE, FILE.replace("512", "64"), [LIMIT]),
+        (f"{OTHER}\n{LIMIT[2]}", f"{OTHER}\n{LIMIT[3]}", [LIMIT]),
+        (FILE, FILE.replace("512", "64").replace(FLAWED, FIXED), [("f", False, FLAWED, FIXED), LIMIT]),
+        (
+            "struct a { short n; };",
+            "struct a { int n; };",
+            [("a", True, "struct a { short n; };", "struct a { int n; };")],
+        ),
+    ],
+)
+def test_a_pair_of_files_gives_each_function_macro_and_type_that_changes(table, before, after, expected, caplog):
+    pairs = read_pairs(table([{"before": before, "after": after}]))
+    assert [(pair.name, pair.is_region, pair.flawed, pair.fixed) for pair in pairs] == expected
+    assert not caplog.text
+
+
+def test_a_file_in_which_no_definition_changes_is_left_out_by_name(table):
+    with pytest.raises(InputError, match=r"1 that change no function, macro, type or table.*--columns"):
+        read_pairs(table([{"before": FILE, "after": FILE.replace("p.h", "q.h")}]))

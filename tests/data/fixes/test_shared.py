@@ -12,6 +12,7 @@ from fedvul.data.fixes.matching import Unit, match
 from fedvul.data.fixes.packing import SHARED, anonymous, pack
 from fedvul.data.fixes.pairs import FixPair, read_pairs
 from fedvul.data.fixes.signature import Signature, signatures_of, whole_key
+from fedvul.data.fixes.signature_set import SignatureSet
 from fedvul.data.fixes.union import union_of
 from tests.data.fixes.invented import flawed, signature
 
@@ -57,6 +58,7 @@ def change(**fields):
         (lambda line: {"changes": []}, "no change"),
         (change(end=99), "outside the function"),
         (change(form="__class__"), "unknown form"),
+        (change(form="shapes"), "unknown form"),  # A file with this as its first change could not be read back.
         (change(added=[]), "adds nothing"),
         (lambda line: {"ids": [OTHER, "<script>"]}, "'<script>' is not the id of a public advisory"),
         (lambda line: {"ids": [OTHER, "CVE-2025-1000 x"]}, "is not the id"),
@@ -130,3 +132,10 @@ def test_no_real_signature_is_refused(real_data):
     for name in ("c", "c_pairs"):
         made = list(filter(None, signatures_of(read_pairs(real_data / "cve" / f"{name}.jsonl.xz"))))
         assert len(accepted(pack(made), name)) == len(made) > 1000
+
+
+def test_merging_keeps_the_origin_that_a_shared_copy_lacks_and_keeps_other_shapes_apart():
+    own = signature("a", CVE, project="lib", commit="c0ffee0", path="a.c", time=1.0)
+    other = own._replace(shapes=own.shapes[::-1])
+    for copies in permutations([anonymous(own), own]):
+        assert list(SignatureSet.of([*copies, other])) == [own, other]
