@@ -19,8 +19,9 @@ _NOT_TAKEN = ("train.precision", "model.fast_path", "model.input_shape", "model.
 
 def source_of(restore_from: str, outdir: str) -> Path:
     """Returns the run's own copy of the starting model once there is one, since the original may move or change."""
-    kept = RunFolder(user_path(outdir)).starting_model
-    return kept if outdir and kept.is_dir() else user_path(restore_from)
+    run = RunFolder(user_path(outdir))
+    kept = (path for path in (run.previous_model, run.starting_model) if outdir and path.is_dir())
+    return next(kept, user_path(restore_from))
 
 
 def models_in(path: Path) -> tuple[ModelFolder | None, dict[int, ModelFolder]]:

@@ -50,6 +50,7 @@ class DistributeSettings:
     share_length_counts: bool | None = option(
         None, "Add counts by bands of function length to it. Unset, a site does so unless a privacy method is on."
     )
+    compare: bool = option(True, "At the end, a site trains alone too, and reports to itself whether joining paid.")
     keep_sent: bool = option(False, "Keep the very bytes of everything that this site sends, in `sent/`.")
     grpc_max_send_message_length: int = option(0, "Ignored: messages travel in chunks.")
     grpc_max_receive_message_length: int = option(0, "Ignored: messages travel in chunks.")

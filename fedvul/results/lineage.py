@@ -7,7 +7,7 @@ from fedvul.core.validation import Record
 from fedvul.results.summary import DataFacts
 
 #: These keys decide which side of the split a row is on.
-SPLIT_KEYS = ("data.split_by", "data.splits")
+SPLIT_KEYS = ("data.split_by", "data.splits", "data.test_projects", "data.folds", "data.fold")
 _FROM_THE_SEED = "the seed"
 
 
@@ -61,7 +61,7 @@ def overlap_warning(lineage: Sequence[Ancestor], split: Mapping[str, Any]) -> st
         return None
     return (
         f"If this data shares rows with that of the earlier model {', '.join(suspects)}, some validation and test rows "
-        "may have been trained on, and the figures are too high. Use data.split_by stable, with the same data.splits, "
+        "may have been trained on, and the figures are too high. Use data.split_by stable, with the same shares, "
         "in every run."
     )
 

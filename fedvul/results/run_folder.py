@@ -33,6 +33,10 @@ class RunFolder:
         self.starting_model = path / "starting_model"
         #: Under a personal method, a server exports here what the sites share, for a later run to start from.
         self.shared_model = path / "shared_model"
+        #: A site keeps here the model of its own last run, and the run in which it trains alone.
+        self.previous_model, self.trained_alone = path / "previous_model", path / "trained_alone"
+        self.pending_comparison = path / "pending_comparison.json"
+        self.sent = path / "sent.jsonl"
         self.checkpoint = path / "checkpoint"
         self.deployment = path / "deployment.json"
         self.fixes = path / "fixes"
@@ -48,7 +52,8 @@ class RunFolder:
     def refuse_if_used(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"outdir {self.path} is a file. Choose a folder.")
-        own = (self.config, self.metrics, self.summary, self.predictions, self.model, self.checkpoint, self.starting_model)
+        own: tuple[Path, ...] = (self.config, self.metrics, self.summary, self.predictions, self.model, self.checkpoint)
+        own += (self.starting_model, self.shared_model, self.previous_model, self.trained_alone)
         if found := next((path.name for path in own if path.exists()), None):
             raise InputError(
                 f"outdir {self.path} already holds a run (it has {found}), and is never overwritten. "

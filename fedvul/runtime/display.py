@@ -60,8 +60,8 @@ def announce_model(federation: Federation) -> None:
         100 * host.trainable_count / host.parameter_count, host.precision, host.device,
         f", forward pass: {host.network.forward_path}" if host.network.forward_path else "",
     )  # fmt: skip
-    if federation.lineage:
-        log.info("Starting from model %s, of %s.", federation.lineage[-1].name, config.federate.restore_from)
+    if federation.start:
+        log.info("Starting from model %s.", federation.start.lineage[-1].name)
     if host.precision == "bfloat16" and emulates_bfloat16(host.device):
         log.warning("This processor has no bfloat16 instructions, so train.precision float32 can be many times faster.")
     if federation.personal and (private := sorted(federation.private_names(host))):
@@ -136,8 +136,10 @@ class Display(ProgressColumn):
             figures.append(f"aggregation error {record['aggregation_error']:.1%}")
         if "simulated_seconds" in record:
             figures.append(f"{record['simulated_seconds']:,.1f} simulated seconds")
-        cost = f"{record['train_samples'] / record['train_seconds']:,.1f} samples/s, {decimal(record['bytes_up'])} up"
-        log.info("round %d/%d: %s", record["round"], self._total, ", ".join([*figures, cost]))
+        figures.append(f"{record['train_samples'] / record['train_seconds']:,.1f} samples/s")
+        if len(event.server.roster) > 1 or event.server.settings.mode == "distributed":  # One alone sends nothing.
+            figures.append(f"{decimal(record['bytes_up'])} up")
+        log.info("round %d/%d: %s", record["round"], self._total, ", ".join(figures))
         self._progress.advance(self._bar)
 
     def _enter(self, phase: str) -> None:

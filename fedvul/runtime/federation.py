@@ -61,12 +61,22 @@ class Federation:
         """Plans the stages from this model's weights, or from the seed's. No client may have trained yet."""
         self.start = start
         self.lineage: list[Ancestor] = start.lineage if start else []
-        if start:
-            self.host.load(start.fitted(self.learner))
+        fitted = start.fitted(self.learner) if start else {}
+        changed = {name for name, tensor in fitted.items() if not torch.equal(tensor, self.host.own[name].cpu())}
+        self.host.load(fitted)
         self.stages = self._plan_stages(self.learner.model.stages)
         #: There is a learner for each architecture in use, with the private tensors that it starts each stage from.
         self._learners = {self._architecture(self.config): (self.learner, self._initial_private(self.learner))}
         self._profiles: dict[int, _Profile] = {}
+        #: This is true if the start differs from the seed's only in tensors that the server sends with its tasks.
+        self.tasks_carry_start = not changed.difference(
+            self._shared(self.host, self.host.buffers), *(stage.initial for stage in self.stages)
+        )
+
+    @property
+    def initial_private(self) -> list[Tensors]:
+        """A client with no keys of its own starts each stage from these private tensors."""
+        return self._profile(SERVER).initial_private
 
     @property
     def unit(self) -> str:

@@ -16,6 +16,7 @@ from fedvul.config.trees import read_yaml
 from fedvul.core.errors import FedvulError, InputError, Interrupted, RunError, require
 from fedvul.core.progress import log, show_logs
 from fedvul.core.storage import remove, user_path
+from fedvul.handlers.privacy.ledger import EARLIER
 from fedvul.results.report import write_report_or_warn
 from fedvul.results.run_folder import RunFolder, fresh_path
 from fedvul.runtime.checkpoint import Checkpoint
@@ -77,7 +78,8 @@ def run(config_or_path: Source = None, overrides: Overrides = None, *, client_cf
                 return _result(config, folder)
             except InputError:
                 if not folder.checkpoint.exists():  # nothing has run, so the same outdir can be tried again
-                    for path in (folder.config, folder.deployment, folder.starting_model):
+                    copies = (folder.starting_model, folder.previous_model, folder.path / EARLIER)
+                    for path in (folder.config, folder.deployment, *copies):
                         remove(path)
                 raise
 

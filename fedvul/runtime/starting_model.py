@@ -67,6 +67,7 @@ class StartingModel:
     @classmethod
     def _of_folder(cls, folder: ModelFolder) -> Self:
         about = folder.description()
+        about.signatures = 0  # They stay behind, since a member may have withdrawn a fix since.
         return cls(about, folder.weights(about.weights_sha256))
 
     @property

@@ -12,6 +12,7 @@ from fedvul.core.messages import Communicator
 from fedvul.core.progress import log
 from fedvul.core.storage import remove, writing
 from fedvul.handlers.method import Method
+from fedvul.handlers.privacy.ledger import carry_ledgers
 from fedvul.handlers.protocol.asynchronous import AsyncRounds, AsyncSettings
 from fedvul.handlers.protocol.events import ModelStepped, RoundFinished, RoundStarted
 from fedvul.handlers.protocol.server_side import ServerRounds
@@ -85,13 +86,14 @@ class Training:
         self, federation: Federation, folder: RunFolder, data: dict[str, str], planned: dict[str, int]
     ) -> None:
         """`data` has the fingerprints of any data, and `planned` the values chosen for keys left to the machine."""
-        self._federation, self._folder = federation, folder
+        self.federation, self.folder = federation, folder
         self.checkpoint, config = Checkpoint(folder.checkpoint), federation.config
         identity = identity_of(federation, data)
         refuse_changes(self.checkpoint.identity, identity)
         self.checkpoint.identity, self._saved = identity, self.checkpoint.server_state()
         save_config(config.with_values(planned), folder)
-        if federation.start and not folder.starting_model.exists():
+        if federation.start and config.federate.restore_from and not folder.starting_model.exists():
+            carry_ledgers(Path(config.federate.restore_from), folder.path)
             federation.start.write(folder.starting_model)
         folder.trim_to(done := self.checkpoint.round)
         log.info("Run folder: %s%s", folder.path, f", resuming after round {done}" if done else "")
@@ -102,13 +104,13 @@ class Training:
         self, communicator: Communicator, clients: Sequence[int], handlers: Sequence[Any], meter: WorkMeter | None
     ) -> Iterator[Server]:
         """Yields the server as the checkpoint left it, for the communicator to run."""
-        total = self._federation.config.federate.total_round_num
+        total = self.federation.config.federate.total_round_num
         display = Display(meter, self.checkpoint.round, total)
-        protocol = [self.rounds, *handlers, Recorder(self._folder, self.checkpoint), display]
+        protocol = [self.rounds, *handlers, Recorder(self.folder, self.checkpoint), display]
         with ExitStack() as stack:
-            if self._federation.config.report.tensorboard:
-                protocol.append(TensorBoardLog(self._folder, stack))
-            server = self._federation.make_server(communicator, protocol, clients)
+            if self.federation.config.report.tensorboard:
+                protocol.append(TensorBoardLog(self.folder, stack))
+            server = self.federation.make_server(communicator, protocol, clients)
             server.restore(self._saved)
             self._saved = {}
             machine.keep_freed_memory()

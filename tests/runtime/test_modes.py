@@ -68,6 +68,8 @@ def test_ray_on_two_nodes_reaches_it_too_and_replaces_a_killed_actor(
     if thorough:  # every run starts new actors, and each of those imports torch
         cases[0] |= small_bert | {"peft.method": "lora"}
         cases += [CONTRACT[name] for name in ("fedavg", "fedcross", "messages of its own")]
+    else:  # No task carries the start of a private tensor, so each actor needs the starting model itself.
+        cases[0] |= {"federate.restore_from": str(small_run(RECIPE).outdir), "personalization.local_param": "bias"}
     cases = [without_unused(RECIPE | case) for case in cases]
     (tmp_path / "kill-2-2").touch()
     found = on_ray(tmp_path, "two_nodes", cases)

@@ -166,3 +166,10 @@ def test_a_privacy_budget_covers_every_run_of_a_lineage(small_run, plain_run, tm
     apart = small_run(keys | start(shutil.copytree(second.model_dir, tmp_path / "apart")))
     assert card(apart.model_dir)["privacy"]["epsilon"] == pytest.approx(8, abs=0.05)
     assert "privacy" not in card(small_run(start(second.outdir) | {"federate.total_round_num": 1}).model_dir)
+
+
+def test_a_model_of_other_data_starts_a_run_too(tmp_path):
+    keys = {"data.type": "toy", "federate.total_round_num": 1, "federate.process_num": 1, "report.html": False}
+    first = fedvul.run(keys, {"outdir": tmp_path / "first"})
+    second = fedvul.run(keys, STILL | start(first.outdir) | {"outdir": tmp_path / "second", "seed": 1})
+    torch.testing.assert_close(weights(second.model_dir), weights(first.model_dir))

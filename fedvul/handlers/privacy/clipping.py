@@ -62,7 +62,9 @@ class NoisyClipping(Clipping):
 class LocalDp(AccountedBySite, NoisyClipping):
     """Each site clips its update and adds the noise itself, which hides all of its data even from the server."""
 
-    epsilon: float = option(8.0, "A site's budget for the whole run.", above=0, per_client=True)
+    epsilon: float = option(
+        8.0, "A site's budget, for this run and any that it goes on from.", above=0, per_client=True
+    )
     delta: float = option(1e-5, "The probability that epsilon fails.", above=0, below=1, per_client=True)
 
     needs = {Needs.LOCAL_STEPS, Needs.SOLE_LEDGER}
@@ -83,7 +85,7 @@ class LocalDp(AccountedBySite, NoisyClipping):
 class CentralDp(Accounted, NoisyClipping):
     """Sites clip, and a trusted server adds noise to the mean, which hides each site in it (McMahan et al., 2018)."""
 
-    epsilon: float = option(8.0, "Each site's budget for the whole run.", above=0)
+    epsilon: float = option(8.0, "Each site's budget, for this run and any that it goes on from.", above=0)
     delta: float = option(1e-5, "The probability that epsilon fails.", above=0, below=1)
     releases: int = option(0, "The rounds that a site's budget is spread over; 0 is all of them.", at_least=0)
     compress: CompressSettings = section("compress")

@@ -31,7 +31,9 @@ _EMPTY_SAMPLE = np.zeros(1, np.int64)
 class DpSgd(AccountedBySite):
     """Clips each example's gradient and adds noise at every step, which hides each example (Abadi et al., 2016)."""
 
-    epsilon: float = option(8.0, "A site's budget for the whole run.", above=0, per_client=True)
+    epsilon: float = option(
+        8.0, "A site's budget, for this run and any that it goes on from.", above=0, per_client=True
+    )
     delta: float = option(1e-5, "The probability that epsilon fails.", above=0, below=1, per_client=True)
     clip: float = option(1.0, "The largest L2 norm of one example's gradient.", above=0, per_client=True)
     own_loss: bool = scratch(bool)

@@ -84,6 +84,8 @@ class _SiteProcess:
             "distribute.data_idx": client,
             "distribute.server_host": _HOST,
             "outdir": self._log.with_suffix(""),
+            "distribute.compare": False,
+            "federate.restore_from": own if (own := run.starting_model / f"client_{client}").exists() else "",
             "report.html": False,
             "report.tensorboard": False,
         }

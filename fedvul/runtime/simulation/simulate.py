@@ -40,7 +40,7 @@ class Pause:
 def simulate(config: Config, folder: RunFolder) -> None:
     experiment = Experiment(config)
     plan = experiment.parallelism()
-    server, training = _train(experiment, plan, folder)
+    server, training = train(experiment, plan, folder)
     with machine.torch_settings(min(usable_cores(), plan.threads * plan.processes)):
         conclude(experiment, server, training.rounds.best, training.checkpoint, folder)
 
@@ -49,11 +49,15 @@ def train_only(config: Config, folder: RunFolder, until: int) -> None:
     """Trains and validates up to a round, from the folder's checkpoint if it has one. Nothing is exported or tested."""
     experiment = Experiment(config)
     with suppress(Paused):
-        _train(experiment, experiment.parallelism(), folder, Pause(until))
+        train(experiment, experiment.parallelism(), folder, Pause(until), announce=False)
 
 
-def _train(
-    experiment: Experiment, plan: machine.Parallelism, folder: RunFolder, pause: Pause | None = None
+def train(
+    experiment: Experiment,
+    plan: machine.Parallelism,
+    folder: RunFolder,
+    pause: Pause | None = None,
+    announce: bool = True,
 ) -> tuple[Server, Training]:
     on_ray, clock = experiment.config.federate.mode == "ray", _clock(experiment)
     planned = {"federate.threads_per_client": plan.threads} | (
@@ -62,7 +66,7 @@ def _train(
     training = Training(experiment.federation, folder, experiment.data_fingerprints(), planned)
     # The server uses a client's number of threads, since the order of a sum depends on it.
     with machine.torch_settings(plan.threads), client_pool(experiment, plan) as pool:
-        if not pause:
+        if announce:
             announce_simulation(experiment, machine.Parallelism(pool.size, plan.threads))
         sizes = {client: len(data.train) for client, data in experiment.clients.items()}
         communicator = LocalCommunicator(pool, training.checkpoint, sizes, folder.path, clock)
