@@ -80,9 +80,9 @@ def beside_length(
     """Returns a row for each model and one for length, with the figures that length has here. It may have none."""
     length = baselines.get("length", {})
     names = [name for name in ("roc_auc", *LENGTH_METRICS) if length.get(name) is not None]
+    if "roc_auc" in names and length["roc_auc"] == length.get("untouched_auc"):  # The table has no fixes.
+        names.remove("untouched_auc")
     rows = {**models, "length": length} if names else {}
-    if all(row.get("untouched_auc") == row.get("roc_auc") for row in rows.values()):  # The table has no fixes.
-        names = [name for name in names if name != "untouched_auc" or "roc_auc" not in names]
     return {title: {name: row.get(name) for name in names} for title, row in rows.items()}
 
 
