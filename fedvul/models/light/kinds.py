@@ -46,7 +46,7 @@ def _hash(token: str) -> int:
 
 @dataclass(frozen=True)
 class HashedKinds:
-    """This encoder gives the number of tokens, and then the set of runs of `order` kinds, among 2 ** `bits` ids."""
+    """This encoder gives every run of `order` kinds as one of 2 ** `bits` ids. They are sorted, and keep repeats."""
 
     order: int
     bits: int
@@ -59,21 +59,26 @@ class HashedKinds:
 
     def _ids(self, text: str) -> np.ndarray:
         kinds = np.array(list(map(_hash, token_texts(text))), np.uint64)
-        return np.append(len(kinds), np.unique(HashedNgrams(self.order, self.bits).runs(kinds)[-1]))
+        runs = HashedNgrams(self.order, self.bits).runs(kinds)[-1]
+        return np.sort(runs) if len(runs) else np.zeros(1, np.int32)
 
 
 class KindsNetwork(NgramNetwork):
-    def __init__(self, buckets: int, classes: int, slope: float) -> None:
+    def __init__(self, buckets: int, classes: int, order: int, slope: float) -> None:
         super().__init__(buckets, classes)
-        self.slope = slope
+        self.order, self.slope = order, slope
 
     def forward(self, batch: Batch) -> Output:
-        tokens, counts = np.array([ids[0] for ids in batch.sequences], np.float32), batch.lengths - 1
-        runs = batch.tensor(np.concatenate([ids[1:] for ids in batch.sequences], dtype=np.int64))
+        ids, starts = np.concatenate(batch.sequences), batch.lengths.cumsum() - batch.lengths
+        is_new = np.diff(ids, prepend=-1) != 0  # A run counts once, however often a function repeats it.
+        is_new[starts] = True
+        counts, runs = np.add.reduceat(is_new, starts, dtype=int), batch.tensor(ids[is_new].astype(np.int64))
         owners = batch.tensor(np.repeat(np.arange(len(counts)), counts))
         sums = self.bias.new_zeros(len(counts), len(self.bias)).index_add(0, owners, self.weight.index_select(0, runs))
         means = sums * batch.tensor(_GAIN / (counts[:, None].astype(np.float32) + _PRIOR))
-        offsets = batch.tensor(self.slope * np.log((tokens[:, None] + 1) / _USUAL_LENGTH))
+        offsets = batch.tensor(
+            self.slope * np.log((batch.lengths[:, None] + self.order) / _USUAL_LENGTH, dtype=np.float32)
+        )
         logits = nn.functional.pad(means + offsets + self.bias, (1, 0))
         return Output(logits, logits.softmax(-1))
 
@@ -89,7 +94,8 @@ class Kinds(BagModel):
 
     defaults = {
         "train.optimizer.type": "SGD",
-        "train.optimizer.lr": 0.5,
+        "train.optimizer.lr": 0.1,
+        "train.optimizer.weight_decay": 0.004,
         "dataloader.batch_size": 64,
         "federate.total_round_num": 30,
     }
@@ -98,4 +104,4 @@ class Kinds(BagModel):
         return HashedKinds(self.order, self.bits)
 
     def network(self, scheme: Scheme, classes: int) -> Network:
-        return KindsNetwork(1 << self.bits, classes, self.length_slope)
+        return KindsNetwork(1 << self.bits, classes, self.order, self.length_slope)
