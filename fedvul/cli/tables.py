@@ -15,7 +15,13 @@ from fedvul.data.fixes import SIGNATURE_FILE
 from fedvul.data.fixes.pairs import FixPair
 from fedvul.data.fixes.withholding import function_of
 from fedvul.handlers.protocol.fixes import Offer
-from fedvul.results.against_length import beside_length, constant_answers, standard_only, verdict_in_words
+from fedvul.results.against_length import (
+    AgainstLength,
+    beside_length,
+    constant_answers,
+    standard_only,
+    verdict_in_words,
+)
 from fedvul.results.metrics.breakdowns import UNKNOWN_CWE
 from fedvul.results.metrics.fairness import aligned
 from fedvul.results.metrics.figures import STANDARD, Figures
@@ -168,7 +174,8 @@ def _print_against_length(models: dict[str, Figures], of: Summary | Evaluation, 
     if rows := beside_length(models, of.baselines):
         print_table(("against length", *rows["length"]), [(label, *row.values()) for label, row in rows.items()])
     if "always_safe" in of.baselines:  # Only a detector has a verdict.
-        print(printable(verdict_in_words(of.against_length, subject)))
+        found = AgainstLength.model_validate(of.against_length) if of.against_length else None
+        print(printable(verdict_in_words(found, subject)))
 
 
 def _print_breakdowns(summary: Summary | Evaluation) -> None:

@@ -17,7 +17,6 @@ from fedvul.data.samples import SPLITS, Samples
 from fedvul.data.settings import DataSettings
 from fedvul.models.lines.locator import rank_lines
 from fedvul.models.tasks.assessment import DetectorAssessment
-from fedvul.results.against_length import AgainstLength
 from fedvul.results.metrics.calibration import OperatingPoint, calibration_figures
 from fedvul.results.metrics.figures import Figures, confusion_matrix
 from fedvul.results.model_folder import ModelFacts
@@ -40,7 +39,7 @@ class Evaluation:
     threshold: float | None
     figures: Figures  # the model's figures, such as `roc_auc`
     baselines: dict[str, Figures]  # the figures of each constant answer, and of function `length`
-    against_length: AgainstLength  # the `verdict` on the model beside length, with its interval
+    against_length: StoredFigures  # the `verdict` on the model beside length, with its interval
     per_cwe: dict[str, StoredFigures]  # how many flaws of each CWE were found
     pairs: StoredFigures | None  # how often a flaw was told from its fix
     calibration: dict[str, Figures] | None  # how well the probabilities and the scores match the labels
@@ -52,8 +51,7 @@ class Evaluation:
         """Returns what `fedvul evaluate --json` prints."""
         parts = (item.name for item in fields(self) if item.name != "predictions")
         entries = (self.figures if name == "figures" else {name: getattr(self, name)} for name in parts)
-        found = {name: value for entry in entries for name, value in entry.items()}
-        return found | {"against_length": self.against_length.as_json()}
+        return {name: value for entry in entries for name, value in entry.items()}
 
 
 def evaluate(
@@ -110,6 +108,7 @@ def evaluate(
         threshold=detector.threshold,
         figures=assessment.figures(),
         baselines=assessment.baselines(),
+        against_length=assessment.against_length.as_json(),
         **assessment.breakdowns(),
         calibration=_calibration(detector, assessment),
         budget=None if threshold is None else {"max_fpr": max_fpr} | _at_threshold(assessment, threshold),

@@ -108,7 +108,7 @@ def test_a_model_that_reads_the_code_is_better(tmp_path, keys):
 )
 def test_a_table_is_judged_by_what_it_has(run, tmp_path, change, measure, undefined):
     found = fedvul.evaluate(run.outdir, write(tmp_path / "other.jsonl", change(mined())))
-    assert found.against_length.measure == measure
+    assert found.against_length["measure"] == measure
     for figures in (found.figures, found.baselines["length"]):
         assert {name for name in NEW if figures[name] is None} == undefined
 

@@ -64,6 +64,7 @@ class Assessment:
         return None
 
     def calibrated(self, calibration: Calibration) -> Self:
+        """Returns the same results with probabilities, if the task has any use for them."""
         return self
 
     def breakdowns(self) -> dict[str, Any]:
@@ -129,8 +130,10 @@ class DetectorAssessment(Assessment):
         return {
             "per_cwe": detection_by_cwe(cwes, (self.predictions == self.labels)[vulnerable]),
             "pairs": pair_outcomes(self.samples.table["pair"].to_pylist(), vulnerable, self.predictions > 0),
-            "against_length": self.against_length,
         }
+
+    def overall(self) -> Scores:
+        return Scores.of(super().overall(), Scores(against_length=self.against_length))
 
     def collapse(self) -> str | None:
         if len(self.predictions) < 2 or len(np.unique(self.predictions)) > 1:
