@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -22,6 +23,7 @@ from fedvul.results.against_length import (
     standard_only,
     verdict_in_words,
 )
+from fedvul.results.joining import JoiningResults
 from fedvul.results.metrics.breakdowns import UNKNOWN_CWE
 from fedvul.results.metrics.fairness import aligned
 from fedvul.results.metrics.figures import STANDARD, Figures
@@ -81,6 +83,8 @@ def print_result(result: Result) -> None:
         print(
             f"All that left this site is in {printable(result.outdir / 'sent.jsonl')}; model {result.model_sha256[:12]}"
         )
+        if summary.joining:
+            _print_joining(summary.joining, result.outdir)
         return
     if summary.simulated_seconds is not None:
         print(f"Simulated time: {summary.simulated_seconds:,.1f} s")
@@ -89,6 +93,12 @@ def print_result(result: Result) -> None:
         f"{decimal(summary.bytes_up or 0)} up, {decimal(summary.bytes_down or 0)} down; "
         f"model {result.model_sha256[:12]}"
     )
+
+
+def _print_joining(found: JoiningResults, site: Path) -> None:
+    facts = (found.grounds(), *found.standings(), found.fixes(), *found.notes)
+    lines = ("", found.headline(), *(f"  {fact}" for fact in facts), found.advice(), f"  {found.command(site)}")
+    print(printable("\n".join(lines)))
 
 
 def _print_refresh(result: Result, summary: Summary) -> None:

@@ -30,8 +30,8 @@ def write_originals(folder):
     """What takes time to make, and is shared by all pages."""
     samples = list(generate(20, 0))
     _write_data_sets(folder / "data", samples)
-    for number, company in enumerate(("acme", "brix", "corv")):
-        rows = [{"code": s.code, "label": s.label, "pair": "", "cves": ""} for s in samples[number::3]]
+    for number, company in enumerate(("acme", "brix", "corv", "dune")):
+        rows = [{"code": s.code, "label": s.label, "pair": "", "cves": ""} for s in samples[number % 3 :: 3]]
         rows += [row for n in (1, 2) for row in fix(f"{company}{n}", cves=f"CVE-2024-{1000 + 100 * number + n}")]
         _write_lines(folder / f"{company}.jsonl", rows)
     fixes = [{"code": s.code, "label": s.label, "project": s.project, "pair": ""} for s in samples]

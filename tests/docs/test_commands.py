@@ -230,6 +230,8 @@ def test_three_companies_get_from_nothing_to_a_model(follow):
     reader = follow("docs/deployment.md")
     models = [path.read_bytes() for path in Path().glob("runs/*/model/weights.safetensors")]
     assert len(models) == 4 and len(set(models)) == 1
+    later = [path.read_bytes() for path in Path().glob("month2/*/model/weights.safetensors")]
+    assert len(later) == 4 and len({*later, *models}) == 2
     assert not Path("kits/sites/corv/key.pem").exists()
     assert any("2 brix (revoked)" in output for output in reader.outputs)
     refreshed = SignatureSet.read(Path("runs/acme/model/fixes.parquet"))
