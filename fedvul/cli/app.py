@@ -45,10 +45,12 @@ def demo(
     """Ten synthetic organisations train alone, federated and pooled, then scan. Needs no download."""
     from fedvul.cli.tables import print_comparison
     from fedvul.core.progress import printable
-    from fedvul.study.demo import report_on, run_demo, scan_examples
+    from fedvul.study.demo import gains_of_sites, report_on, run_demo, scan_examples
 
     results = run_demo(out, overrides, cfg)
     print_comparison(results)
+    for sentence in gains_of_sites(results):
+        print(f"\n{sentence}")
     if scanned := scan_examples(results["federated"]):
         print_demo_scan(*scanned)
     if page := report_on(results):

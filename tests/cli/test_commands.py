@@ -38,12 +38,13 @@ def test_help_imports_nothing_heavy():
 def test_the_demo_tells_its_story_with_no_download(tmp_path):
     done = process("demo", "--out", tmp_path, HF_HUB_OFFLINE="1", PYTHONPROFILEIMPORTTIME="1")
     assert done.returncode == 0, done.stderr[-2000:]
-    alone, federated, pooled = (
-        json.loads((tmp_path / arm / "summary.json").read_text())["test"]["roc_auc"]
-        for arm in ("alone", "federated", "pooled")
-    )
-    assert alone + 0.1 < federated and alone + 0.1 < pooled
-    assert re.search(rf"federated \(fedavg\) .* {federated:.3f} ", done.stdout)
+    runs = [json.loads((tmp_path / name / "summary.json").read_text()) for name in ("alone", "federated", "pooled")]
+    alone, federated, pooled = (run["test"]["roc_auc"] for run in runs)
+    assert alone + 0.1 < federated and abs(federated - pooled) < 0.02
+    sites = zip(runs[0]["clients"], runs[1]["clients"], strict=True)
+    gains = sum(joined["test"]["roc_auc"] > apart["own_test"]["roc_auc"] for apart, joined in sites)
+    assert gains >= 8 and f"{gains} of 10 clients do better federated than alone" in done.stdout
+    assert re.search(rf"federated \(fedavgm\) .* {federated:.3f} ", done.stdout)
     assert "synthetic" in done.stdout and "always vulnerable" in done.stdout
     assert re.search(r"session\.c:20 +greet_user, .*\n.*\n +> 20 \| +sprintf", done.stdout)
     assert "greet_guest" not in done.stdout
@@ -57,7 +58,7 @@ def test_a_small_demo_ends_with_its_table_a_scan_and_a_page(tmp_path):
     keys = SMALL_RUN | {"federate.total_round_num": 1, "ngram.bits": 12, "report.html": True}
     printed = output("demo", "--out", tmp_path, *(f"{key}={value}" for key, value in keys.items()))
     federated = json.loads((tmp_path / "federated" / "summary.json").read_text())["test"]["roc_auc"]
-    assert re.search(rf"federated \(fedavg\) .* {federated:.3f} ", printed)
+    assert re.search(rf"federated \(fedavgm\) .* {federated:.3f} ", printed)
     assert "synthetic" in printed and "always vulnerable" in printed and (tmp_path / "examples" / "session.c").exists()
     scanned = load(tmp_path / "federated").scan(tmp_path / "examples", evidence="known-fix")
     assert [finding.file for finding in scanned.findings] == ["tlv_unpatched.c"]
@@ -72,6 +73,8 @@ def test_the_demo_takes_a_file_and_keeps_its_method_from_the_baselines(tmp_path,
     assert [config["federate.method"] for config in configs] == [("local",), ("fedavgm",), ("global",)]
     assert configs[1]["fedavgm.beta"] == 0.7 and len(results["federated"].history) == 1
     assert "no effect" not in caplog.text
+    defaults = load_config({})
+    assert all(config.train.optimizer == defaults.train.optimizer for config in configs)
 
 
 @pytest.mark.integration

@@ -28,8 +28,10 @@ def fixes(commits, seed=0):
     for n in range(commits):
         known = {"commit": f"c{seed}-{n}", "project": f"p{n % 4}", "cwe": ("CWE-120", "CWE-125")[n % 2]}
         flawed = f"int f{seed}_{n}(char *s) {{ {'check(t); ' * (rng.random() < 0.7)}copy(s, {n}); }}"
-        rows.append({"code": flawed, "label": 1, "pair": known["commit"]} | known)
-        rows.append(rows[-1] | {"code": flawed.replace("copy", "check(t); guard(s); copy"), "label": 0})
+        rows.append({"code": flawed, "label": 1, "pair": known["commit"], "flaw_lines": [1]} | known)
+        rows.append(
+            rows[-1] | {"code": flawed.replace("copy", "check(t); guard(s); copy"), "label": 0, "flaw_lines": []}
+        )
         rows += [{"code": f"int g{seed}_{n}_{k}(char *s) {{ show(s, {k}); }}", "label": 0} | known for k in range(3)]
     return rows
 
@@ -39,9 +41,9 @@ def table_of(rows, folder):
     return {"data.type": "table", "data.root": path}
 
 
-def run(folder, name, keys):
+def run(folder, name, keys, rows=None):
     small = {key: value for key, value in SMALL_RUN.items() if key != "demo.functions"}
-    return fedvul.run(small | table_of(fixes(40), folder) | {"outdir": folder / name, "ngram.bits": 10} | keys)
+    return fedvul.run(small | table_of(rows or fixes(40), folder) | {"outdir": folder / name, "ngram.bits": 10} | keys)
 
 
 class OneFeatureEach:
@@ -131,10 +133,14 @@ def test_it_teaches_under_other_methods_tasks_and_models(keys, tmp_path):
 
 
 @pytest.mark.integration
-def test_every_mode_gives_one_model(tmp_path):
+def test_every_mode_gives_one_model_though_one_site_has_no_pairs(tmp_path):
     modes = [{}, {"federate.process_num": 2}, {"federate.mode": "distributed"}]
-    keys = {"pairs.weight": 1, "federate.client_num": 2, "data.splitter": "lda", "data.subsample": 0.8}
-    assert len({run(tmp_path, str(n), keys | mode).summary["model_sha256"] for n, mode in enumerate(modes)}) == 1
+    keys = {"pairs.weight": 1, "federate.client_num": 2, "data.splitter": "project", "data.subsample": 0.8}
+    rows = [row | {"project": "paired"} for row in fixes(30)]
+    rows += [row | {"project": "unpaired", "pair": ""} for row in fixes(20, seed=2)]
+    results = [run(tmp_path, str(number), keys | mode, rows) for number, mode in enumerate(modes)]
+    assert len({result.summary["model_sha256"] for result in results}) == 1
+    assert all(record["clients"] == [1, 2] for record in results[-1].history)
 
 
 def test_data_with_no_pairs_is_refused_except_at_a_site():

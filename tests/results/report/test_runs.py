@@ -41,7 +41,7 @@ def test_a_demo_gets_every_section_and_figure(page):
 def test_the_page_has_the_figures_of_the_runs(demo, page):
     alone, federated = (summary_of(demo / arm) for arm in ("alone", "federated"))
     assert f"{federated['test']['roc_auc']:.3f}, against {alone['test']['roc_auc']:.3f} alone" in page.verdict
-    assert page.row("federated (fedavg)")["F1"] == f"{federated['test']['f1']:.3f}"
+    assert page.row("federated (fedavgm)")["F1"] == f"{federated['test']['f1']:.3f}"
     own = alone["clients"][3]
     assert page.row(own["name"])["alone, all data"] == f"{own['test']['roc_auc']:.3f}"
     assert page.row(own["name"])["alone, own data"] == f"{own['own_test']['roc_auc']:.3f}"
