@@ -27,16 +27,17 @@ VARIANTS: dict[str, tuple[Path | None, dict, int]] = {
     "federated": (RECIPE, {}, 3),
     "pooled": (
         RECIPE,
-        {"federate.method": "global", "train.optimizer.momentum": 0.8, "train.local_update_steps": 60},
+        {"federate.method": "global", "train.optimizer.momentum": 0.9, "train.local_update_steps": 60},
         3,
     ),
-    "alone": (RECIPE, {"federate.method": "local", "train.optimizer.momentum": 0.8, "train.local_update_steps": 60}, 3),
+    "alone": (RECIPE, {"federate.method": "local", "train.optimizer.momentum": 0.9, "train.local_update_steps": 60}, 3),
     "ngram": (None, {}, 3),
-    "pairs.weight 0.3": (RECIPE, {"pairs.weight": 0.3}, 1),
-    "no pairs": (RECIPE, {"pairs.weight": 0, "pairs.fixed_as_safe": True}, 1),
-    "no offset": (RECIPE, {"kinds.length_slope": 0}, 1),
+    "pairs.weight 1": (RECIPE, {"pairs.weight": 1}, 1),
+    "pairs.weight 0.01": (RECIPE, {"pairs.weight": 0.01}, 1),
+    "no kinds": (RECIPE, {"offset.kinds": 0}, 1),
+    "no offset": (RECIPE, {"offset.slope": 0}, 1),
     "one-function commits": (RECIPE, {"data.max_changed_functions": 1}, 1),
-    "fedavg in small batches": (None, {"model.type": "kinds"}, 1),
+    "fedavg": (RECIPE, {"federate.method": "fedavg"}, 1),
     "pretrained": (RECIPE, {}, 1),
 }
 #: Without a server, the recipe's steps are taken in one round.
@@ -134,7 +135,7 @@ def pairs(data: Path, out: Path) -> None:
         print(f"{name}: {len(tested)} pairs; training has {flaws.total()} flaws of {len(flaws)} projects")
         numbers, unknown = np.arange(len(codes)), np.full(len(codes), -1)
         rows = length.Rows(numbers % 2 == 0, *length.sizes_of(codes).T, numbers // 2, unknown, unknown)
-        for title in ("federated", "pairs.weight 0.3", "ngram"):
+        for title in ("federated", "ngram"):
             config, keys, _ = VARIANTS[title]
             keys = keys | {"data.root": written(out / f"not-{name}.jsonl", kept), "data.splitter": "project"}
             figures = []

@@ -13,8 +13,7 @@ from rich.text import Text
 
 from fedvul.core.progress import printable
 from fedvul.data.fixes import SIGNATURE_FILE
-from fedvul.data.fixes.pairs import FixPair
-from fedvul.data.fixes.withholding import function_of
+from fedvul.data.fixes.pairs import FixPair, function_of
 from fedvul.handlers.protocol.fixes import Offer
 from fedvul.results.against_length import (
     AgainstLength,
@@ -104,8 +103,11 @@ def _print_joining(found: JoiningResults, site: Path) -> None:
 def _print_refresh(result: Result, summary: Summary) -> None:
     model, file = (printable(shlex.quote(str(path))) for path in (result.model_dir, result.model_dir / SIGNATURE_FILE))
     print(f"United {counted(summary.signatures or 0, 'signature')} of known fixes, and trained nothing.")
-    print(f"To scan with them alone: fedvul scan PATH --model {model}")
-    print(f"To put them in place of a trained model's own: cp {file} MODEL_FOLDER/")
+    if summary.signatures:
+        print(f"To scan with them alone: fedvul scan PATH --model {model}")
+        print(f"To put them in place of a trained model's own: cp {file} MODEL_FOLDER/")
+    else:
+        print("No site shared a signature that could be used. At a site, `fedvul fixes preview` says why a fix stays.")
     if summary.site:
         print(f"All that left this site is in {printable(result.outdir / 'sent.jsonl')}")
 

@@ -51,7 +51,10 @@ def test_sites_over_grpc_reach_the_simulations_model(deployment, undisturbed, ca
     assert heard(server.history) == heard(simulated.history)
     for key in ("best_round", "threshold"):
         assert server.summary[key] == simulated.summary[key]
-    assert server.summary["test"] == pytest.approx({k: v for k, v in simulated.test.items() if k != "vd_s"}, abs=0.01)
+    # A server has only bands of length, so its figures against length are coarser, and are tested elsewhere.
+    shared = simulated.test.keys() - {"vd_s", "untouched_auc", "matched_auc", "recall_at_20_lines", "pair_order"}
+    for name in shared:
+        assert server.summary["test"][name] == pytest.approx(simulated.test[name], abs=0.01)
     for site, entry in zip(sites, simulated.summary["clients"], strict=True):
         assert site.summary["test"] == pytest.approx(entry["test"])
         assert calibration(site) == calibration(server) == calibration(simulated) is not None
