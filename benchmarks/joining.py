@@ -23,7 +23,10 @@ MEASURES = ("untouched_auc", "matched_auc")
 def split(rows: list[dict], rng: np.random.Generator) -> list[dict]:
     commits = rng.permutation(sorted({row["commit"] for row in rows})).tolist()
     tested = set(commits[: max(1, round(0.3 * len(commits)))])
-    return [row | {"split": "test" if row["commit"] in tested else "train"} for row in rows]
+    sides = ["test" if row["commit"] in tested else "train" for row in rows]
+    # Small sites have no flaws to spare for validation, so every model is that of the last round.
+    sides[next(at for at, row in enumerate(rows) if sides[at] == "train" and not row["pair"])] = "val"
+    return [row | {"split": side} for row, side in zip(rows, sides, strict=True)]
 
 
 def figures(model: Path | None, rows: list[dict]) -> list[float | None]:
@@ -58,7 +61,7 @@ def compare(data: Path, out: Path) -> None:
         }.items():
             for number, members in enumerate(np.array_split(rng.permutation(sites), count)):
                 table = written(out / f"{title}-{seed}-{number}.jsonl", (row for name in members for row in own[name]))
-                keys = {"data.root": table, "data.splitter": "project", "seed": seed}
+                keys = {"data.root": table, "data.splitter": "project", "seed": seed, "eval.freq": 0}
                 trained(
                     table.with_suffix(""),
                     RECIPE,

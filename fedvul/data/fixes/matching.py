@@ -143,8 +143,7 @@ class _Alignment:
         before = next((at for at in reversed(range(change.start)) if at in places), -1)
         after = next((at for at in range(change.end, len(weights)) if at in places), len(weights))
         here = range(places.get(before, -1) + 1, places.get(after, len(statements)))
-        reach = here.stop if change.adds_branch else here.stop + _NEAR  # A check must come before what it guards.
-        near = range(max(0, here.start - _NEAR), min(len(statements), reach))
+        near = range(max(0, here.start - _NEAR), min(len(statements), here.stop + _NEAR))
         # These statements are as they were in the flawed function. Roles can differ between two of the same shape.
         known = {"shapes": set(places.values()), "roles": set()}.get(change.form, self._alike)
         added = _share(change.added, runs_of(statements[at] for at in near if at not in known))

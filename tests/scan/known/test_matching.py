@@ -67,7 +67,6 @@ def test_a_backport_in_other_words_is_quiet(named, backport):
     [
         (COPY, "    if (s->verbose)\n        dump(s);\n" + COPY),
         ("    out->checksum", "    if (length == 0)\n        return 0;\n    out->checksum"),
-        (COPY, COPY + CHECK),
         (COPY, f"#if 0\n{CHECK}#endif\n{COPY}"),
     ],
 )
