@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -23,6 +22,7 @@ from fedvul.results.against_length import (
     verdict_in_words,
 )
 from fedvul.results.joining import JoiningResults
+from fedvul.results.lineage import model_name
 from fedvul.results.metrics.breakdowns import UNKNOWN_CWE
 from fedvul.results.metrics.fairness import aligned
 from fedvul.results.metrics.figures import STANDARD, Figures
@@ -68,20 +68,20 @@ def print_result(result: Result) -> None:
     else:
         print("There are no test figures here: no site has any, or none shared its counts.")
     _print_breakdowns(summary)
-    _print_privacy(summary.privacy, bool(summary.site))
+    _print_privacy(summary)
     chosen = "each client's best round" if alone else f"round {summary.best_round} of {summary.rounds}"
+    named = f" as model {model_name(summary.weights_sha256)}" if summary.weights_sha256 else ""
     if result.model_dir.exists():
-        print(f"Exported {chosen}, chosen on validation, to {printable(result.model_dir)}")
+        print(f"Exported {chosen}, chosen on validation,{named} to {printable(result.model_dir)}")
     else:
-        print("Each site has exported its own model. The server has none.")
+        print(f"Each site has exported its own model. The server has none, and keeps what they share{named}.")
     if summary.signatures is not None:
         print(f"It carries {counted(summary.signatures, 'signature')} of known fixes, which a scan with it looks for.")
     if result.report:
         print(f"Report: {printable(result.report)}")
+    last_round = f"the last round's model_sha256 {result.model_sha256[:12]}"
     if summary.site:
-        print(
-            f"All that left this site is in {printable(result.outdir / 'sent.jsonl')}; model {result.model_sha256[:12]}"
-        )
+        print(f"All that left this site is in {printable(result.outdir / 'sent.jsonl')}; {last_round}")
         if summary.joining:
             _print_joining(summary.joining, result.outdir)
         return
@@ -89,8 +89,7 @@ def print_result(result: Result) -> None:
         print(f"Simulated time: {summary.simulated_seconds:,.1f} s")
     print(
         f"{summary.train_steps:,} optimiser steps at {summary.train_samples_per_s:,.1f} samples/s; "
-        f"{decimal(summary.bytes_up or 0)} up, {decimal(summary.bytes_down or 0)} down; "
-        f"model {result.model_sha256[:12]}"
+        f"{decimal(summary.bytes_up or 0)} up, {decimal(summary.bytes_down or 0)} down; {last_round}"
     )
 
 
@@ -200,13 +199,17 @@ def _print_breakdowns(summary: Summary | Evaluation) -> None:
         print_table(("flaw and fix pairs", *outcomes), [(round(pairs["count"]), *outcomes.values())])
 
 
-def _print_privacy(ledgers: list[dict[str, Any]], at_a_site: bool) -> None:
+def _print_privacy(summary: Summary) -> None:
     """Sites can choose their own budgets, and a deployed one knows nothing of the others'."""
+    ledgers = summary.privacy
     if most := max(ledgers, key=lambda ledger: ledger["epsilon_spent"], default=None):
         spent = f"epsilon {most['epsilon_spent']:.3f} of {most['epsilon']:g}"
         spent += f" at delta {max(ledger['delta'] for ledger in ledgers):g}" if most["delta"] else ""
-        who = "this site has spent" if at_a_site else "no site has spent more than"
-        print(f"Privacy: {who} {spent}. Protected: {most['unit']}.")
+        who = "this site has spent" if summary.site else "no site has spent more than"
+        own = f"{who} {spent}."
+        if total := summary.privacy_of_lineage():
+            own = f"{total} By those ledgers, {own}"
+        print(f"Privacy: {own} Protected: {most['unit']}.")
         print(f"The noise comes from {most['noise_from']}. Not covered: {most['not_covered']}.")
 
 

@@ -36,7 +36,8 @@ def load_config(source: Source = None, overrides: Overrides = None, client_sourc
     for name in per_client:
         if not re.match(r"client_\d+", str(name)):
             raise InputError(f"--client_cfg has the section {name!r}. Its sections are client_1, client_2 and so on.")
-    trees = [*from_file.items(), *per_client.items(), *override_pairs(overrides)]
+    overriding = override_pairs(overrides)
+    trees = [*from_file.items(), *per_client.items(), *overriding]
     plugins_key = next(key for key in keys_of(RunSettings, "") if key.name == "plugins")
     plugins = import_plugins(plugins_key.coerce(dict(trees).get("plugins")))
     _import_named_tasks(trees)
@@ -49,7 +50,7 @@ def load_config(source: Source = None, overrides: Overrides = None, client_sourc
     values = _with_defaults(restored_values(given, keys) | given, keys) | {"plugins": plugins}
     unused = _of_plugins_not_chosen([values, *(values | own for own in clients.values())], keys)
     for name in sorted(unused & set(given).union(*clients.values())):
-        _warn_of_unused(keys[name])
+        _warn_of_unused(keys[name], set(dict(overriding)))
     values = {name: value for name, value in values.items() if name not in unused}
     clients = {client: _with_absolute_paths(own) for client, own in clients.items()}
     return _with_layout(Config(_with_absolute_paths(values | checked_arms(values, keys, source)), clients=clients))
@@ -167,10 +168,13 @@ def _of_plugins_not_chosen(views: list[dict[str, Any]], keys: Mapping[str, Key])
     return {name for name, key in keys.items() if key.chosen_by and key.chosen_by not in chosen}
 
 
-def _warn_of_unused(key: Key) -> None:
-    """Warns of any key but a method's switch, which may well be set to off."""
-    if not any(key.name in method.switches for method in METHODS.entries().values()):
-        log.warning("%s", key.why_unused)
+def _warn_of_unused(key: Key, overridden: set[str]) -> None:
+    """Spares a method's switch, which may well be set to off, and a file's keys of a method that an override ends."""
+    for method in METHODS.entries().values():
+        ended = key.chosen_by == ("federate.method", method.name) and overridden.intersection(method.switches)
+        if key.name in method.switches or (ended and key.name not in overridden):
+            return
+    log.warning("%s", key.why_unused)
 
 
 def _with_layout(config: Config) -> Config:

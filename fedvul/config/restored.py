@@ -12,7 +12,6 @@ from fedvul.results.run_folder import RunFolder
 
 KEY = "federate.restore_from"
 COPIES = "model.model_num_per_trainer"
-_CHOOSERS = ("data.task", "data.representation", "model.type", "peft.method")
 #: These depend on the machine, the data or the learning rate of the run.
 _NOT_TAKEN = ("train.precision", "model.fast_path", "model.input_shape", "model.out_channels", "lines.gain")
 
@@ -37,7 +36,7 @@ def models_in(path: Path) -> tuple[ModelFolder | None, dict[int, ModelFolder]]:
 
 
 def restored_values(given: Mapping[str, Any], keys: Mapping[str, Key]) -> dict[str, Any]:
-    """Returns nothing if the model is missing or of another kind. The run refuses it then, and says why."""
+    """Returns nothing if the model is missing or of another type. The run refuses it then, and says why."""
     if not given.get(KEY):
         return {}
     try:
@@ -45,7 +44,7 @@ def restored_values(given: Mapping[str, Any], keys: Mapping[str, Key]) -> dict[s
         saved = (shared or own[min(own)]).description().config
     except InputError:
         return {}
-    if any(given.get(name, saved.get(name)) != saved.get(name) for name in _CHOOSERS):
+    if given.get("model.type") not in (None, saved.get("model.type")):
         return {}
     skipped = {*_NOT_TAKEN, "plugins"}
     if saved.get(COPIES) == 1:  # A method may still ask for a mixture.

@@ -35,11 +35,21 @@ def leaders(samples: Samples) -> np.ndarray:
     return np.where((others != UNPAIRED) & (samples.column("label") == 0), others, np.arange(len(samples)))
 
 
+def holds_own_fix(samples: Samples) -> np.ndarray:
+    """Marks the flawed rows that hold their fixed text, and whose fix is no row of its own."""
+    holds = pc.not_equal(samples.table["fixed"], "").to_numpy() & (samples.column("label") == 1)
+    return holds & (partners(samples) == UNPAIRED) if holds.any() else holds
+
+
+def fixed_texts(samples: Samples) -> Samples:
+    """Returns the rows with their fixed text in place of their code."""
+    return samples.with_column("code", samples.table["fixed"])
+
+
 def with_fixed_rows(samples: Samples) -> Samples:
     """Where a training row holds its own fixed text, this adds that text as the second row of a pair."""
     in_training = samples.column("split") == "train"
-    has_text = pc.not_equal(samples.table["fixed"], "").to_numpy()
-    rows = np.flatnonzero(in_training & has_text & (samples.column("label") == 1) & (partners(samples) == UNPAIRED))
+    rows = np.flatnonzero(in_training & holds_own_fix(samples))
     if not len(rows):
         return samples
     fixes = Samples.of(

@@ -36,7 +36,7 @@ class Sample(NamedTuple):
     cves: tuple[str, ...] = ()  #: They are the ids of public advisories, with the CVEs first.
     name: str = ""  #: It names the function.
     path: str = ""  #: It is the function's file within its project.
-    fixed: str = ""  #: A vulnerable row may hold its fixed text, which no model ever reads.
+    fixed: str = ""  #: A vulnerable row may hold its fixed text, for pair ranking, `pair_order` and signatures.
     is_region: bool = False  #: It marks a macro, a type or a table, which only the matching of known fixes reads.
 
 

@@ -1,6 +1,7 @@
 """Each row gets a side (train, validation or test), so that no side gives away an answer on another."""
 
 import math
+import re
 from bisect import bisect
 from collections.abc import Sequence
 
@@ -17,6 +18,7 @@ from fedvul.data.settings import DataSettings
 TRAIN, VAL, TEST, NOWHERE = 0, 1, 2, -1
 #: Rows that share a value in any of these columns stay on one side.
 TIES = ("fingerprint", "pair", "commit", "program")
+_HASH = re.compile(r"[0-9a-fA-F]{7,}")
 
 
 def split_shares(settings: DataSettings) -> np.ndarray:
@@ -47,18 +49,19 @@ def draw_sides(samples: Samples, settings: DataSettings, seed: int) -> np.ndarra
         if settings.split_by == "auto" and (own != NOWHERE).any():
             log.warning("The data's own split has no training rows, so all of it is split afresh.")
         sides = _by_rule(samples, settings.split_by, shares, rng)
-        _warn_if_far_from(shares, samples, sides, settings.split_by)
+        _warn_if_far_from(shares, samples, sides, settings)
     for side, name in enumerate(SPLITS):
         if not (sides == side).any():
             raise InputError(
                 f"No row is left for the {name} split: {len(samples):,} rows are too few once copies, fix pairs, "
-                f"commits and programs are kept together. {_remedy(samples)}"
+                f"commits and programs are kept together. {_remedy(samples, settings)}"
             )
     labels = samples.column("label")
     for side, name in enumerate(SPLITS):
         for label in sorted(set(np.unique(labels)) - set(np.unique(labels[sides == side]))):
             kind = "vulnerable" if label else "safe"
-            log.warning("The %s split has no %s row, so its figures mean little. %s", name, kind, _remedy(samples))
+            remedy = _remedy(samples, settings)
+            log.warning("The %s split has no %s row, so its figures mean little. %s", name, kind, remedy)
     return sides
 
 
@@ -72,13 +75,13 @@ def _by_rule(samples: Samples, rule: str, shares: np.ndarray, rng: np.random.Gen
     return _stratified(tied_groups(samples), samples.column("label"), shares, rng)
 
 
-def _warn_if_far_from(shares: np.ndarray, samples: Samples, sides: np.ndarray, rule: str) -> None:
+def _warn_if_far_from(shares: np.ndarray, samples: Samples, sides: np.ndarray, settings: DataSettings) -> None:
     """Warns if a side has under half or over twice its share, by more than a few rows. An empty one is refused."""
     sizes = np.bincount(sides[sides != NOWHERE], minlength=len(SPLITS))[shares > 0]
     asked = shares[shares > 0] * sizes.sum()
     if not sizes.all() or not (((sizes < asked / 2) | (sizes > asked * 2)) & (abs(sizes - asked) > 5)).any():
         return
-    commits = np.bincount(tied_groups(samples, TIES[1:])).max()
+    rule, commits = settings.split_by, np.bincount(tied_groups(samples, TIES[1:])).max()
     if rule in ("project", "time"):
         cause = f"The rows of one {rule} stay together, and held-out rows that are tied to earlier ones are left out."
     elif rule != "stable" and (chained := np.bincount(tied_groups(samples)).max()) > 2 * commits:
@@ -87,17 +90,20 @@ def _warn_if_far_from(shares: np.ndarray, samples: Samples, sides: np.ndarray, r
             "leaves out such copies instead."
         )
     else:
-        cause = f"Up to {commits:,} rows share a commit, pair or program, and they stay on one side. {_remedy(samples)}"
+        cause = f"Up to {commits:,} rows share a commit, pair or program, and they stay on one side. "
+        cause += _remedy(samples, settings)
     got, wanted = (" / ".join(f"{size:,.0f}" for size in counts) for counts in (sizes, asked))
     log.warning("The split has %s rows, where data.splits asks for %s. %s", got, wanted, cause)
 
 
-def _remedy(samples: Samples) -> str:
+def _remedy(samples: Samples, settings: DataSettings) -> str:
     """Names a column whose value most rows share, as with the one commit of a snapshot."""
     for column in TIES[1:]:
         keys = keys_of(samples, column)
         if (largest := np.bincount(keys[keys >= 0], minlength=1).max()) > max(2, len(samples) / 2):
             return f"{largest:,} rows share one {column}. In a table, data.columns {{{column}: null}} unties them."
+    if settings.split_by != "auto" or holding_out(settings):  # These ignore the data's own split.
+        return "Add data, or change the shares in data.splits."
     return "Add data, or give each row a `split` column."
 
 
@@ -212,7 +218,9 @@ def _stable(samples: Samples, shares: np.ndarray) -> np.ndarray:
     Rows are placed oldest first, by time and then by position. A row or a pair that is tied to an older row on another
     side is left out, so that the older one need not move.
     """
-    ties = [(column, samples.column(column).tolist()) for column in ("commit", "program", "fingerprint")]
+    # Tables abbreviate a hash differently, and git's shortest has 7 digits.
+    commits = [commit[:7].lower() if _HASH.fullmatch(commit) else commit for commit in samples.column("commit")]
+    ties = [("commit", commits), *((column, samples.column(column).tolist()) for column in ("program", "fingerprint"))]
     units: dict[str | int, list[int]] = {}
     pairs = samples.column("pair")
     for row in np.argsort(samples.column("time"), kind="stable").tolist():
@@ -250,7 +258,7 @@ def _around_test_projects(
             sides[rest] = _for_sites(others, shares, rng)
         else:
             sides[rest] = _within_projects(others, shares, rng, TIES)
-        _warn_if_far_from(shares, others, sides[rest], settings.split_by)
+        _warn_if_far_from(shares, others, sides[rest], settings)
     if tied := ((sides == NOWHERE) & ~unknown).sum():
         log.info("Leaving out %s rows of the other projects that are tied to a row of another split.", f"{tied:,}")
     return sides

@@ -1,15 +1,17 @@
 """A learner is a network with its pre-processing and its task, for any kind of data."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
 from fedvul.core import tensors
-from fedvul.core.progress import track
+from fedvul.core.progress import quiet, track
 from fedvul.core.streams import stream_seed
 from fedvul.data.features import Features, cached_features, featurize
+from fedvul.data.pairing import fixed_texts, holds_own_fix
 from fedvul.data.samples import Samples
 from fedvul.models.base import Output
 from fedvul.models.batch import Examples
@@ -17,8 +19,8 @@ from fedvul.models.config import ModelConfig
 from fedvul.models.host import ModelHost
 from fedvul.models.lines.head import LineHead
 from fedvul.models.mixture import build_network
-from fedvul.models.tasks.assessment import Assessment
-from fedvul.models.tasks.detection import Detection
+from fedvul.models.tasks.assessment import Assessment, DetectorAssessment
+from fedvul.models.tasks.detection import Detection, vulnerability_scores
 from fedvul.models.tasks.problem import Problem
 from fedvul.results.metrics.calibration import Calibration
 
@@ -81,7 +83,18 @@ class Learner:
         keep = np.isin(np.arange(len(samples)), rows) & self.problem.knows(labels)
         data = Examples(features, labels, np.flatnonzero(keep))
         assessment = self.problem.assessment_of(samples.where(keep), data, self.infer(data), self.threshold)
+        if isinstance(assessment, DetectorAssessment):
+            assessment = replace(assessment, fix_scores=self._fix_scores(assessment.samples))
         return assessment.calibrated(self.calibration) if self.calibration else assessment
+
+    def _fix_scores(self, samples: Samples) -> np.ndarray:
+        scores = np.full(len(samples), np.nan)
+        if (holders := holds_own_fix(samples)).any():
+            with quiet():  # A second report on parsing would be taken for the data's.
+                features = self.features(fixed_texts(samples.where(holders)))
+            fixes = Examples(features, np.zeros(len(features), np.int64), np.arange(len(features)))
+            scores[holders] = vulnerability_scores(self.infer(fixes).logits)
+        return scores
 
     def fingerprints(self) -> dict[str, str]:
         """Identifies the tokenizer and the backbone, which an export relies on and does not contain."""

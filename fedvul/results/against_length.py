@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from fedvul.core.validation import Record
-from fedvul.results.wording import capital, figure, listed, metric_title
+from fedvul.results.wording import capital, counted, figure, listed, metric_title
 
 #: A detector has these test figures beside the standard ones, and so does the baseline `length`.
 LENGTH_METRICS = ("untouched_auc", "matched_auc", "recall_at_20_lines", "pair_order")
 NOT_MEASURED = "Function length was not measured on the same rows, and may rank them just as well."
+OVERLAP = ", but an earlier model may have been trained on these test rows"
 
 _CLAIMS = {
     "better": "{} is better than function length",
@@ -42,6 +43,8 @@ class AgainstLength(Record):
     sites: int | None = None
     #: The figures and the ends of the interval are means over so many models.
     models: int = 1
+    #: The model descends from one that may have been trained on these rows.
+    may_overlap: bool = False
 
     def headline(self, subject: str = "the model") -> str:
         claim = capital(_CLAIMS.get(self.verdict, _CANNOT_TELL).format(subject))
@@ -49,7 +52,7 @@ class AgainstLength(Record):
             return f"{claim}."
         model = figure(self.model) + (" on average" if self.models > 1 else "")
         length = figure(self.length) + (" for the shortest first" if self.shortest_first else "")
-        return f"{claim}: {metric_title(self.measure)} {model}, against {length}."
+        return f"{claim}: {metric_title(self.measure)} {model}, against {length}{OVERLAP if self.may_overlap else ''}."
 
     def grounds(self) -> str:
         """Says what the verdict rests on."""
@@ -57,6 +60,8 @@ class AgainstLength(Record):
         if self.low is not None:
             span = f"{figure(self.low, '+')} to {figure(self.high, '+')}"
             said.append(f"The difference has a 95% interval of {span}, from resampling {self.resampled}.")
+        elif self.resampled == "commits":
+            said.append(f"The flaws are from {counted(self.units, 'commit')}.")
         if self.model is not None and self.measure in _ROWS:
             said.append(_ROWS[self.measure])
         if self.sites:

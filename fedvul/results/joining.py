@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fedvul.core.validation import Record
 from fedvul.data.fixes import SIGNATURE_FILE
+from fedvul.results.against_length import OVERLAP
 from fedvul.results.wording import UNDEFINED, capital, counted, figure, metric_title
 
 FEDERATED, ALONE, PREVIOUS, LENGTH = "federated", "alone", "previous", "length"
@@ -23,10 +24,10 @@ _STANDINGS = {
     "cannot tell": "It cannot be told from",
 }
 _ANSWERS = {
-    "better": "Joining paid: the federated model is better than training alone, by {gap}.",
-    "level": "Joining made no clear difference to the model: it is level with training alone.",
-    "worse": "Joining did not pay for the model: it is worse than training alone, by {gap}.",
-    "cannot tell": "This site has too few test rows to tell whether joining paid for the model.",
+    "better": "Joining paid: the federated model is better than training alone, by {gap}",
+    "level": "Joining made no clear difference to the model: it is level with training alone",
+    "worse": "Joining did not pay for the model: it is worse than training alone, by {gap}",
+    "cannot tell": "This site has too few test rows to tell whether joining paid for the model",
 }
 
 
@@ -53,6 +54,10 @@ class JoiningResults(Record):
     #: They go by `federated`, `alone`, `previous` and `length`.
     rankings: dict[str, Ranking]
     recommended: str
+    #: Short functions were the likelier to be flawed, so `length` ranks the shortest first.
+    shortest_first: bool = False
+    #: One of the models is, or descends from, a model that may have been trained on these rows.
+    may_overlap: bool = False
     #: So many signatures came from other sites, and they name so many problems that none of this site's does.
     signatures_gained: int | None = None
     problems_gained: int | None = None
@@ -61,7 +66,8 @@ class JoiningResults(Record):
     def headline(self) -> str:
         if alone := self.rankings.get(ALONE):
             gap = abs((self.rankings[FEDERATED].value or 0.0) - (alone.value or 0.0))
-            return _ANSWERS[alone.federated_is or "cannot tell"].format(gap=figure(gap))
+            answer = _ANSWERS[alone.federated_is or "cannot tell"].format(gap=figure(gap))
+            return f"{answer}{OVERLAP if self.may_overlap else ''}."
         return "There is no model trained alone, so one cannot tell whether joining paid for the model."
 
     def grounds(self) -> str:
@@ -75,7 +81,7 @@ class JoiningResults(Record):
         for name, other in self.rankings.items():
             if other.federated_is:
                 lead = f" (difference {_span(other.gain, '+')})" if other.gain else ""
-                yield f"{_STANDINGS[other.federated_is]} {_TITLES[name]}, at {figure(other.value)}{lead}."
+                yield f"{_STANDINGS[other.federated_is]} {self._title(name)}, at {figure(other.value)}{lead}."
 
     def fixes(self) -> str:
         if self.signatures_gained is None:
@@ -102,11 +108,14 @@ class JoiningResults(Record):
         others = [name for name in self.rankings[FEDERATED].figures if name != self.measure]
         header = ["Ranking", metric_title(self.measure), "95% interval", "federated less this"]
         rows = [
-            [capital(_TITLES[name]), figure(one.value), _span(one.interval), _span(one.gain, "+")]
+            [capital(self._title(name)), figure(one.value), _span(one.interval), _span(one.gain, "+")]
             + [figure(one.figures.get(other)) for other in others]
             for name, one in self.rankings.items()
         ]
         return [*header, *map(metric_title, others)], rows
+
+    def _title(self, name: str) -> str:
+        return _TITLES[name] + (" (shortest first)" if name == LENGTH and self.shortest_first else "")
 
 
 def _span(interval: list[float] | None, sign: str = "") -> str:

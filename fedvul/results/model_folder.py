@@ -16,7 +16,8 @@ from fedvul.results.against_length import (
     standard_only,
     verdict_in_words,
 )
-from fedvul.results.lineage import Ancestor, Guarantee, card_lines
+from fedvul.results.guarantee import Guarantee
+from fedvul.results.lineage import Ancestor, card_lines, model_name
 from fedvul.results.summary import DataFacts, StoredFigures
 
 _DESCRIPTION, _WEIGHTS = "model.json", "weights.safetensors"
@@ -29,6 +30,8 @@ class ModelFacts(Stored):
     threshold: float | None = None
     weights_sha256: str | None = None
     method: list[str] = []
+    #: Their own keys switched these methods on, as `pairs.weight` does.
+    companions: list[str] = []
     round: int | None = None
     trained_on: DataFacts | None = None
     val: StoredFigures | None = None
@@ -140,9 +143,10 @@ def _card(about: ModelDescription) -> str:
     tables += _table({"test": standard_only(test)} | constant_answers(about.baselines))
     return f"""# A fedvul vulnerability detector
 
+- Name: `{model_name(about.weights_sha256)}`, which begins the hash of its weights.
 - Model: `{config["model.type"]}`{backbone}, reading the `{config["data.representation"]}` representation.
 - Classes: {len(about.classes)}, listed in `{_DESCRIPTION}`. {decision}
-- Trained by `{" + ".join(about.method)}` on {data.train:,} functions{source}.
+- Trained by `{" + ".join(about.method + about.companions)}` on {data.train:,} functions{source}.
 - Round {about.round} was chosen on validation data. The test split has {data.test:,} functions.
 {extras}
 {verdict_in_words(about.against_length)}

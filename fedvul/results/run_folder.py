@@ -35,6 +35,8 @@ class RunFolder:
         self.shared_model = path / "shared_model"
         #: A site keeps here the model of its own last run, and the run in which it trains alone.
         self.previous_model, self.trained_alone = path / "previous_model", path / "trained_alone"
+        #: Training alone starts from this model, which owes nothing to a deployment.
+        self.alone_start = path / "alone_start"
         self.pending_comparison = path / "pending_comparison.json"
         self.sent = path / "sent.jsonl"
         self.checkpoint = path / "checkpoint"
@@ -53,7 +55,7 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"outdir {self.path} is a file. Choose a folder.")
         own: tuple[Path, ...] = (self.config, self.metrics, self.summary, self.predictions, self.model, self.checkpoint)
-        own += (self.starting_model, self.shared_model, self.previous_model, self.trained_alone)
+        own += (self.starting_model, self.shared_model, self.previous_model, self.trained_alone, self.alone_start)
         if found := next((path.name for path in own if path.exists()), None):
             raise InputError(
                 f"outdir {self.path} already holds a run (it has {found}), and is never overwritten. "

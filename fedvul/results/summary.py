@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from fedvul.core.validation import Record, Stored
 from fedvul.results.against_length import AgainstLength
+from fedvul.results.guarantee import Guarantee
 from fedvul.results.joining import JoiningResults
 
 #: A figure is None where it is undefined. Counts stay whole numbers.
@@ -82,6 +83,8 @@ class DataFacts(Record):
 class Summary(Costs, TestResults, ChosenRound, Stored):
     data: DataFacts = DataFacts.model_construct()
     data_sha256: str | None = None
+    #: This hash is of the exported model, which need not be the last round's. A lineage lists models by it.
+    weights_sha256: str | None = None
     #: The data audit gives these warnings. Data that is not source code is not audited.
     warnings: list[str] | None = None
     site: str | None = None
@@ -99,3 +102,13 @@ class Summary(Costs, TestResults, ChosenRound, Stored):
     versions: dict[str, str] = {}
     #: Each site's privacy ledger is copied here, with the number of its releases.
     privacy: list[dict[str, Any]] = []
+    #: The card's guarantee is given here where earlier models make it weaker than any ledger's.
+    lineage_privacy: Guarantee | None = None
+
+    def privacy_of_lineage(self) -> str | None:
+        if not self.lineage_privacy:
+            return None
+        return (
+            f"With the earlier models, the guarantee is {self.lineage_privacy.in_words()}, as the card says. "
+            "This run's ledgers may lack some of what those spent on a row."
+        )

@@ -17,6 +17,7 @@ from fedvul.core.messages import SERVER, Communicator
 from fedvul.core.progress import log
 from fedvul.data.audit import quick_warnings
 from fedvul.data.features import Features, featurize, representation_for
+from fedvul.data.folds import holding_out
 from fedvul.data.pairing import UNPAIRED, partners
 from fedvul.data.partitions import Share
 from fedvul.data.samples import SPLITS
@@ -54,6 +55,10 @@ class Experiment:
         self.fixes = self._fixes()
         #: These clients train, each on its data.
         self.clients = {client: self.data_of(share, client) for client, share in self._participants().items()}
+        if holding_out(config.data):
+            federation.tested_projects = tuple(sorted(set(self._columns["project"][self.samples.rows_of("test")])))
+        if not config.distribute.role or config.distribute.data_idx > 0:
+            federation.holders = tensors.combined_sha256((self.data_sha256, self._partition_sha256()))[:12]
 
     @property
     def config(self) -> Config:
@@ -79,9 +84,7 @@ class Experiment:
         return quick_warnings(self.samples, shares, representation) if self.samples.is_code else None
 
     def data_fingerprints(self) -> dict[str, str]:
-        rows = (getattr(share, split) for share in self.shares.values() for split in SPLITS)
-        partition = tensors.sha256({"rows": torch.from_numpy(part.astype(np.int64))} for part in rows)
-        return {"data": self.data_sha256, "partition": partition} | fingerprint(self.fixes)
+        return {"data": self.data_sha256, "partition": self._partition_sha256()} | fingerprint(self.fixes)
 
     def parallelism(self) -> Parallelism:
         host, config = self.federation.host, self.config
@@ -118,6 +121,10 @@ class Experiment:
         """Returns exact results on `rows`, of the weights that the host of this client or of the server now holds."""
         assessment = self.federation.learner_of(address).assess(self.samples, self.features, rows)
         return replace(assessment, problem=self.federation.problem_for(address))
+
+    def _partition_sha256(self) -> str:
+        rows = (getattr(share, split) for share in self.shares.values() for split in SPLITS)
+        return tensors.sha256({"rows": torch.from_numpy(part.astype(np.int64))} for part in rows)
 
     def _fixes(self) -> dict[int, Signatures]:
         if not sharing_among(self.federation.methods):
@@ -156,7 +163,7 @@ class Experiment:
         if not (count or config.distribute.role):
             raise InputError(
                 "pairs.weight: no training function has its fix beside it. Give a `pair` or a `func_after` column, or "
-                "unset the key."
+                "add the override `pairs.weight 0`."
             )
         log.info("Pair ranking: %s training functions have their fix.", f"{count:,}")
         return {"partner": others}

@@ -13,11 +13,14 @@ import fedvul
 from fedvul.core.progress import log
 from fedvul.data.fixes.signature import Signature
 from fedvul.data.fixes.signature_set import as_set
+from fedvul.handlers.method import methods_in
 from fedvul.handlers.privacy.ledger import read_ledgers
 from fedvul.handlers.protocol.messages import Outcome
 from fedvul.handlers.protocol.selection import BestRound
 from fedvul.models.host import snapshot
-from fedvul.results.lineage import SPLIT_KEYS, Guarantee, guarantee_of, warnings_of
+from fedvul.results.against_length import AgainstLength
+from fedvul.results.guarantee import Guarantee, guarantee_of
+from fedvul.results.lineage import SPLIT_KEYS, TESTED, overlap_warning, warnings_of
 from fedvul.results.metrics.calibration import Calibration
 from fedvul.results.metrics.federatedscope import result_groups
 from fedvul.results.model_folder import ModelDescription, ModelFolder
@@ -64,24 +67,33 @@ class Export:
             calibration=best.calibration,
             split=split_of(self._federation),
         )
+        if companions := methods_in(self._federation.config.values)[len(description.method) :]:
+            description.companions = list(companions)
         if lineage := self._federation.lineage:
             description.lineage = lineage
         if guarantee := _guarantee(self._federation):
             description.privacy = guarantee
         if scores.against_length:
-            description.against_length = scores.against_length
+            description.against_length = _qualified(scores.against_length, self._federation)
         self._folder.write_description(description)
 
 
 def split_of(federation: Federation) -> dict[str, Any]:
     values = {key: federation.config[key] for key in SPLIT_KEYS}
+    values |= {TESTED: federation.tested_projects} if federation.tested_projects else {}
     return {key: list(value) if isinstance(value, tuple) else value for key, value in values.items()}
 
 
 def _guarantee(federation: Federation) -> Guarantee | None:
     """A personal model has none, since it is trained without noise."""
     ledgers = [] if federation.personal else read_ledgers(Path(federation.config.run.outdir))
-    return guarantee_of(ledgers, federation.lineage)
+    return guarantee_of(ledgers, (ancestor.privacy for ancestor in federation.lineage), federation.holders)
+
+
+def _qualified(verdict: AgainstLength, federation: Federation) -> AgainstLength:
+    """A verdict is quoted without the warnings, so it must itself say that its rows may have been trained on."""
+    overlaps = overlap_warning(federation.lineage, split_of(federation))
+    return verdict.model_copy(update={"may_overlap": True}) if overlaps else verdict
 
 
 def add_signatures(folder: Path, signatures: Sequence[Signature] | None) -> Summary:
@@ -122,9 +134,16 @@ def write_summary(federation: Federation, folder: RunFolder, summary: Summary) -
     summary.trainable_parameters, summary.total_parameters = host.trainable_count, host.parameter_count
     summary.forward_path, summary.versions = host.network.forward_path or None, versions()
     summary.device, summary.precision = str(host.device), host.precision
+    for path in (folder.model, folder.shared_model):
+        if (path / "model.json").is_file():
+            summary.weights_sha256 = ModelFolder(path).description().weights_sha256
     if ledgers := read_ledgers(folder.path):
         summary.privacy = ledgers
-    for warning in warnings_of(federation.lineage, split_of(federation), _guarantee(federation)):
+    if (guarantee := _guarantee(federation)) and all(guarantee.epsilon > one["epsilon_spent"] for one in ledgers):
+        summary.lineage_privacy = guarantee
+    if summary.against_length:
+        summary.against_length = _qualified(summary.against_length, federation)
+    for warning in warnings_of(federation.lineage, split_of(federation), guarantee):
         log.warning("%s", warning)
         summary.warnings = [*(summary.warnings or ()), warning]
     if not federation.learner.detects:  # A detector's `f1` is not what FederatedScope means by it.

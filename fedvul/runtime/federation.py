@@ -22,6 +22,7 @@ from fedvul.models.host import ModelHost, snapshot
 from fedvul.models.learner import Learner
 from fedvul.models.lines.head import HEAD_RATE, LineSettings
 from fedvul.models.tasks.problem import Problem
+from fedvul.results.guarantee import SITES
 from fedvul.results.lineage import Ancestor
 from fedvul.runtime.starting_model import StartingModel
 from fedvul.trainer.settings import TrainSettings
@@ -55,6 +56,8 @@ class Federation:
         self.methods, self.learner = config.make_methods(), Learner(config, classes, device)
         self.config = config.with_values(self.learner.model_config.values)
         self.host, self.problem = self.learner.host, self.learner.problem
+        #: A party that has data replaces these two, which a card needs in order to judge its lineage.
+        self.tested_projects, self.holders = config.data.test_projects, SITES
         self.start_from(start)
 
     def start_from(self, start: StartingModel | None) -> None:

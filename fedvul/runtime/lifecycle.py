@@ -78,7 +78,7 @@ def run(config_or_path: Source = None, overrides: Overrides = None, *, client_cf
                 return _result(config, folder)
             except InputError:
                 if not folder.checkpoint.exists():  # nothing has run, so the same outdir can be tried again
-                    copies = (folder.starting_model, folder.previous_model, folder.path / EARLIER)
+                    copies = (folder.starting_model, folder.previous_model, folder.alone_start, folder.path / EARLIER)
                     for path in (folder.config, folder.deployment, *copies):
                         remove(path)
                 raise

@@ -103,7 +103,7 @@ class Offers:
                 if reader and type(reader) is not Table:
                     raise
                 return read_rows(config.data, config.seed, RowsOfFixes())  # A table of fixes alone needs no labels.
-            if rows.format == BigVul.name:  # Its own reader leaves out the fixed text.
+            if rows.format == BigVul.name:  # This skips the many rows that a fix left as they were.
                 return read_rows(config.data, config.seed, BeforeAndAfter(BigVul.columns))
             if rows.format == Table.name and not rows.table.filter(_IS_OF_A_FIX):  # This knows more names of columns.
                 return read_rows(config.data, config.seed, BeforeAndAfter())

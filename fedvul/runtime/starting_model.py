@@ -75,6 +75,11 @@ class StartingModel:
         """Returns the lineage of a model that starts from this one."""
         return [*self.about.lineage, Ancestor(**self.about.model_dump(include=set(Ancestor.model_fields)))]
 
+    @property
+    def from_deployment(self) -> bool:
+        """Says whether a deployment trained this model, or any that it descends from."""
+        return any(ancestor.from_deployment for ancestor in self.lineage)
+
     def tensors(self) -> Tensors:
         return safetensors.torch.load(self.weights)
 
@@ -93,6 +98,8 @@ class StartingModel:
         if not now["model.max_length"]:  # It is left to the model, and the tokenizer's fingerprint has it.
             del then["model.max_length"]
         differing = [key for key in then if now.get(key, then[key]) != then[key] and not _FREE_KEYS.fullmatch(key)]
+        if "model.type" in differing:  # The other keys then differ only through its defaults.
+            differing = ["model.type"]
         if differing:
             shown = "; ".join(f"{key} is {_shown(now[key])} here and {_shown(then[key])} there" for key in differing)
             raise InputError(

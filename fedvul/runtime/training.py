@@ -83,7 +83,12 @@ def rounds_for(
 
 class Training:
     def __init__(
-        self, federation: Federation, folder: RunFolder, data: dict[str, str], planned: dict[str, int]
+        self,
+        federation: Federation,
+        folder: RunFolder,
+        data: dict[str, str],
+        planned: dict[str, int],
+        announce: bool = True,
     ) -> None:
         """`data` has the fingerprints of any data, and `planned` the values chosen for keys left to the machine."""
         self.federation, self.folder = federation, folder
@@ -96,7 +101,8 @@ class Training:
             carry_ledgers(Path(config.federate.restore_from), folder.path)
             federation.start.write(folder.starting_model)
         folder.trim_to(done := self.checkpoint.round)
-        log.info("Run folder: %s%s", folder.path, f", resuming after round {done}" if done else "")
+        if announce:
+            log.info("Run folder: %s%s", folder.path, f", resuming after round {done}" if done else "")
         self.rounds = rounds_for(federation.methods, config.asyn, config.eval.freq, folder.path)
 
     @contextmanager

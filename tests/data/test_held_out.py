@@ -111,6 +111,19 @@ def test_a_stable_split_of_bare_rows_is_near_its_shares_and_ignores_their_order(
     assert Counter(sides[0].values()) == pytest.approx({"train": 1600, "val": 200, "test": 200}, abs=45)
 
 
+def test_a_stable_split_knows_a_hash_however_it_is_abbreviated():
+    hashes = [random.Random(n).randbytes(20).hex() for n in range(100)]
+    spelt = (hashes, [one[:12].upper() for one in hashes], [one[:7] for one in hashes])
+    tables = ([row._replace(commit=commit) for row, commit in zip(plain(100), own, strict=True)] for own in spelt)
+    first, *others = ([row["split"] for row in load(table, split_by="stable")] for table in tables)
+    assert others == [first, first]
+
+
+def test_a_stable_split_does_not_suggest_the_column_that_it_ignores():
+    with pytest.raises(InputError, match=r"Add data, or change the shares in data\.splits\.$"):
+        load(plain(2), split_by="stable")
+
+
 def test_commit_is_another_name_for_random():
     assert load(mined("a", 30), split_by="commit") == load(mined("a", 30), split_by="random")
 

@@ -84,6 +84,21 @@ def test_a_step_has_the_worked_loss_and_gradient(as_safe):
     assert ctx.trainable["weight"].flatten().tolist() == pytest.approx(expected, abs=1e-5)
 
 
+def test_with_no_untouched_rows_the_fixes_count_as_safe():
+    ctx = fit([1, 0], [1, 0], [[0.0], [0.0]], {"pairs.weight": 1, "pairs.fixed_as_safe": False})
+    assert ctx.loss.item() == pytest.approx(2 * math.log(2))  # The task's loss and the pair's are log 2 each.
+
+
+def test_the_override_that_a_refusal_names_gives_no_warning(caplog):
+    recipe = SMALL_RUN | {"pairs.weight": 1, "pairs.fixed_as_safe": False}
+    with pytest.raises(InputError, match=r"`pairs\.weight 0`"):
+        Experiment(load_config(recipe))
+    load_config(recipe, ["pairs.weight", "0"])
+    assert "has no effect" not in caplog.text
+    load_config(recipe, ["pairs.weight", "0", "pairs.scale", "2"])
+    assert "pairs.scale has no effect" in caplog.text
+
+
 def test_among_cwes_the_score_is_the_log_odds_of_any_of_them():
     weights = [[math.log(2), math.log(4)], [0.0, 0.0]]  # The odds are 6 for the flawed half, and 2 for its fix.
     ctx = fit([2, 0], [1, 0], weights, {"pairs.weight": 1, "pairs.scale": 2})

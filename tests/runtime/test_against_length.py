@@ -113,6 +113,30 @@ def test_a_table_is_judged_by_what_it_has(run, tmp_path, change, measure, undefi
         assert {name for name in NEW if figures[name] is None} == undefined
 
 
+@pytest.mark.parametrize("keys", [{}, {"personalization.local_param": "bias"}])
+def test_a_fix_within_its_flawed_row_gives_pair_order_and_changes_nothing_else(tmp_path, keys):
+    rows = mined(telling=True)
+    after = {row["pair"]: row["code"] for row in rows if row["pair"] and not row["label"]}
+    rows = [
+        row | {"pair": "", "func_after": after.get(row["pair"], "")} for row in rows if row["label"] or not row["pair"]
+    ]
+    keys = keys | {"federate.total_round_num": 1, "train.optimizer.lr": 1e-3}
+    bare = train(tmp_path, [row | {"func_after": ""} for row in rows], keys | {"outdir": tmp_path / "bare"})
+    result = train(tmp_path, rows, keys)
+    assert result.test | {"pair_order": None} == bare.test and result.model_sha256 == bare.model_sha256
+    predictions = pq.read_table(result.outdir / "predictions.parquet")
+    assert predictions.equals(pq.read_table(bare.outdir / "predictions.parquet"))
+    model = fedvul.load(next(result.model_dir.rglob("model.json")).parent)  # A bias does not change an order.
+    pairs = [(row["code"], row["func_after"]) for row in rows if row["label"] and row["split"] == "test"]
+    wins = np.array([np.subtract(*model.score(pair)) > 0 for pair in pairs])
+    longer = np.array([fixed.count(";") > flawed.count(";") for flawed, fixed in pairs])
+    expected = pytest.approx((wins[longer].mean() + wins[~longer].mean()) / 2)
+    assert (
+        result.test["pair_order"] == expected == fedvul.evaluate(model, tmp_path / "rows.jsonl").figures["pair_order"]
+    )
+    assert result.summary["baselines"]["length"]["pair_order"] == 0.5
+
+
 def test_with_few_rows_it_cannot_tell(run, tmp_path):
     assert "cannot tell" in output("evaluate", write(tmp_path / "few.jsonl", mined()[390:430]), "--model", run.outdir)
 

@@ -14,7 +14,7 @@ from fedvul.data.tables.columns import are_split_by_name, split_in_name
 
 @register_reader("bigvul")
 class BigVul(Table):
-    """Functions as they were before a CVE's fix. The fixed text is not read."""
+    """Functions as they were before a CVE's fix. A flawed one keeps its fixed text, which is no row of its own."""
 
     specificity = 2
     signature: ClassVar[tuple[str, ...]] = ("func_before", "func_after", "vul")

@@ -9,7 +9,7 @@ from typing import Any
 from fedvul.core.errors import InputError, suggest
 from fedvul.data.tables.cells import SPLIT_WORDS
 
-#: Each role has its usual names. Only the code is ever a model's input.
+#: Each role has its usual names. Only the code and its fixed text are ever a model's input.
 USUAL_NAMES = {
     "code": "code func function source_code func_before processed_func function_code function_source func_code snippet",
     "label": "label target vul vulnerable is_vulnerable is_vul vuln is_vuln",

@@ -25,9 +25,14 @@ class PairRanking(Method):
 
     weight: float = option(0.0, "The weight of the pair-ranking term beside the task's loss; 0 is off.", at_least=0)
     scale: float = option(10.0, "Multiplies the gap in log-odds; a larger one is content with a smaller gap.", above=0)
-    fixed_as_safe: bool = option(True, "Whether fixed functions also count as safe ones in the task's loss.")
+    fixed_as_safe: bool = option(
+        True,
+        "Whether fixed functions also count as safe ones in the task's loss. They always do at a client that has no "
+        "other safe function.",
+    )
     #: For each example that is a pair's flawed half, this is the position of its fix; for any other it is -1.
     fixes: np.ndarray = scratch()
+    has_untouched: bool = scratch()
 
     switches = {"pairs.weight": bool}
     needs = {Needs.LOCAL_STEPS}
@@ -38,6 +43,7 @@ class PairRanking(Method):
     def plan_whole_pairs(self, ctx: TrainContext) -> None:
         """Puts each fix right after its flawed half, and lets a batch take one more example rather than part them."""
         self.fixes = _fixes_in(ctx.data)
+        self.has_untouched = not ctx.data.column("pair")[ctx.data.labels == 0].astype(bool).all()
         leaders = np.setdiff1d(np.arange(len(ctx.data)), self.fixes)
 
         def shuffled(rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -55,7 +61,7 @@ class PairRanking(Method):
 
     @hook("on_batch_forward", before="loss")
     def leave_out_fixed(self, ctx: TrainContext) -> None:
-        if not self.fixed_as_safe:
+        if self.has_untouched and not self.fixed_as_safe:
             batch = ctx.data.take(ctx.indices)
             ctx.counted = ctx.batch.tensor((batch.labels > 0) | ~batch.column("pair").astype(bool))
 

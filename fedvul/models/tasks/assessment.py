@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from fedvul.data.pairing import fixed_texts
 from fedvul.data.samples import Samples
 from fedvul.models.base import Output
 from fedvul.models.batch import Examples
@@ -17,7 +18,7 @@ from fedvul.results.against_length import AgainstLength
 from fedvul.results.metrics.breakdowns import detection_by_cwe, first_cwe, pair_outcomes
 from fedvul.results.metrics.calibration import Calibration
 from fedvul.results.metrics.figures import Figures, confusion_matrix
-from fedvul.results.metrics.length import Rows, length_figures
+from fedvul.results.metrics.length import Rows, length_figures, measure
 from fedvul.results.metrics.verdicts import against_length, model_figures
 from fedvul.results.summary import Scores
 
@@ -98,6 +99,8 @@ class DetectorAssessment(Assessment):
     predictions: np.ndarray
     scores: np.ndarray
     probabilities: np.ndarray  # They are the scores, unless the model is calibrated.
+    #: A row that holds its own fixed text has that text's score here, for `pair_order` alone. Any other has NaN.
+    fix_scores: np.ndarray
 
     @cached_property
     def rows(self) -> Rows:
@@ -115,10 +118,23 @@ class DetectorAssessment(Assessment):
 
     def figures(self, rows: np.ndarray | slice = slice(None)) -> Figures:
         found = self.problem.exact_figures(self.labels[rows], self.predictions[rows], self.scores[rows])
-        return found | model_figures(self.rows.take(rows), self.scores[rows], self.probabilities[rows])
+        found |= model_figures(self.rows.take(rows), self.scores[rows], self.probabilities[rows])
+        scores = np.append(self.scores[rows], self.fix_scores[rows][self._fix_tokens[rows] >= 0])
+        return found | {"pair_order": measure("pair_order", self._with_fixes(rows), scores)}
 
     def length_figures(self, rows: np.ndarray | slice = slice(None)) -> Figures:
-        return length_figures(self.rows.take(rows))
+        paired = self._with_fixes(rows)
+        return length_figures(self.rows.take(rows)) | {"pair_order": measure("pair_order", paired, paired.tokens)}
+
+    def _with_fixes(self, rows: np.ndarray | slice) -> Rows:
+        return self.rows.take(rows).with_fixes(self._fix_tokens[rows])
+
+    @cached_property
+    def _fix_tokens(self) -> np.ndarray:
+        tokens = np.full(len(self.labels), -1)
+        if (holders := ~np.isnan(self.fix_scores)).any():
+            tokens[holders] = Rows.of(fixed_texts(self.samples.where(holders))).tokens
+        return tokens
 
     def baselines(self) -> dict[str, Figures]:
         constants = self.problem.baselines(np.bincount(self.labels, minlength=len(self.problem.classes)))
@@ -153,6 +169,6 @@ class DetectorAssessment(Assessment):
         order = np.concatenate([part.data.rows for part in parts]).argsort()
         columns: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])[order]
-            for name in ("predictions", "scores", "probabilities")
+            for name in ("predictions", "scores", "probabilities", "fix_scores")
         }
         return replace(super().joined(parts, samples, problem), **columns)

@@ -56,7 +56,9 @@ class Detection(Classification):
 
     def assessment_of(self, samples: Samples, data: Examples, output: Output, threshold: float | None) -> Assessment:
         predictions, scores = self.predictions(output.logits, threshold), vulnerability_scores(output.logits)
-        return DetectorAssessment(self, samples, data, output, predictions, scores, scores)
+        return DetectorAssessment(
+            self, samples, data, output, predictions, scores, scores, np.full(len(scores), np.nan)
+        )
 
     def _tally(self, logits: torch.Tensor, labels: np.ndarray) -> Counts:
         return {"scores": histogram(vulnerability_scores(logits), labels > 0)} | super()._tally(logits, labels)

@@ -62,6 +62,14 @@ class Rows:
     def fixed(self) -> np.ndarray:
         return ~self.flawed & (self.pair >= 0)
 
+    def with_fixes(self, tokens: np.ndarray) -> Self:
+        """Appends a fix of so many tokens for each row, except where the count is -1."""
+        flaws, fixes = np.flatnonzero(tokens >= 0), slice(len(self), None)
+        both = self.take(np.append(np.arange(len(self)), flaws))
+        both.pair[flaws] = both.pair[fixes] = self.pair.max(initial=-1) + 1 + np.arange(len(flaws))
+        both.flawed[fixes], both.tokens[fixes] = False, tokens[flaws]
+        return both
+
     def whole_pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns the flawed and the fixed row of each pair that has exactly one of each."""
         sides = []
@@ -195,6 +203,16 @@ def length_scores(name: str, rows: Rows) -> np.ndarray:
     return np.ones(len(rows)) if name == "recall_at_20_lines" else rows.tokens.astype(float)
 
 
+def length_ranking(name: str, rows: Rows) -> tuple[np.ndarray, bool]:
+    """Returns length's scores for a verdict, and whether they put the shortest first.
+
+    Length runs in whichever direction suits these rows, so that no model wins by preferring short functions.
+    """
+    longest_first = measure(name, rows, rows.tokens)
+    shortest_first = longest_first is not None and longest_first < 0.5
+    return -rows.tokens if shortest_first else rows.tokens, shortest_first
+
+
 def length_figures(rows: Rows) -> Figures:
     return {name: measure(name, rows, length_scores(name, rows)) for name in MEASURES}
 
@@ -251,14 +269,18 @@ def compare(name: str, rows: Rows, first: np.ndarray, second: np.ndarray) -> Dif
 
 
 def resampling_units(rows: Rows) -> tuple[Unit, np.ndarray]:
-    """Numbers the rows by the widest unit that most flaws have and that enough of them differ in."""
+    """Numbers the rows by the widest unit that most flaws have and that enough of them differ in.
+
+    Known commits are never divided, however few they are, since the functions of one commit are not independent.
+    """
     unit: Unit = "rows"
     groups = np.arange(len(rows))
     widening: dict[Unit, np.ndarray] = {"pairs": rows.pair, "commits": rows.commit, "projects": rows.project}
     for name, keys in widening.items():
         known = keys[rows.flawed & (keys >= 0)]
-        if len(np.unique(known)) >= ENOUGH:
+        usual = len(known) > 0 and 2 * len(known) >= rows.flawed.sum()
+        if len(np.unique(known)) >= ENOUGH or (name == "commits" and usual):
             # A row with no such key stays in its narrower unit.
             groups = np.where(keys >= 0, groups.max() + 1 + keys, groups)
-            unit = name if 2 * len(known) >= rows.flawed.sum() else unit
+            unit = name if usual else unit
     return unit, np.unique(groups, return_inverse=True)[1]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from fedvul.results.joining import FEDERATED, LENGTH, JoiningResults, Ranking
-from fedvul.results.metrics.length import Difference, Rows, compare, deciding_measure, measure
+from fedvul.results.metrics.length import Difference, Rows, compare, deciding_measure, length_ranking, measure
 
 _ALSO_SHOWN = ("matched_auc", "pair_order")
 
@@ -13,8 +13,7 @@ _ALSO_SHOWN = ("matched_auc", "pair_order")
 def compare_rankings(rows: Rows, models: Mapping[str, np.ndarray]) -> JoiningResults:
     """`models` has the scores of the federated model, and of any others."""
     name = deciding_measure(rows)
-    longest_first = measure(name, rows, rows.tokens)
-    length = -rows.tokens if longest_first is not None and longest_first < 0.5 else rows.tokens
+    length, shortest_first = length_ranking(name, rows)
     rankings = {}
     for title, scores in {**models, LENGTH: length}.items():
         # Equal scores give one half in every resample, so the lead over them has the ranking's own interval.
@@ -28,6 +27,7 @@ def compare_rankings(rows: Rows, models: Mapping[str, np.ndarray]) -> JoiningRes
     return JoiningResults(
         measure=name, functions=len(rows), flawed=int(rows.flawed.sum()), resampled=own.resampled, units=own.units,
         rankings=rankings, recommended=max(better, key=lambda title: rankings[title].value or 0.0, default=FEDERATED),
+        shortest_first=shortest_first,
     )  # fmt: skip
 
 

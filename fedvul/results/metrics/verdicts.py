@@ -7,7 +7,7 @@ import numpy as np
 
 from fedvul.results.against_length import LENGTH_METRICS, AgainstLength
 from fedvul.results.metrics.figures import Figures
-from fedvul.results.metrics.length import Difference, Rows, compare, deciding_measure, measure
+from fedvul.results.metrics.length import Difference, Rows, compare, deciding_measure, length_ranking, measure
 
 
 def model_figures(rows: Rows, scores: np.ndarray, probabilities: np.ndarray) -> Figures:
@@ -18,14 +18,12 @@ def model_figures(rows: Rows, scores: np.ndarray, probabilities: np.ndarray) -> 
 
 
 def against_length(rows: Rows, scores: np.ndarray, name: str | None = None) -> AgainstLength:
-    """Length may run in whichever direction suits these rows, so that no model wins by preferring short functions."""
     name = name or deciding_measure(rows)
-    longest_first = measure(name, rows, rows.tokens)
-    reverse = longest_first is not None and longest_first < 0.5
-    found = compare(name, rows, scores, -rows.tokens if reverse else rows.tokens)
+    length, shortest_first = length_ranking(name, rows)
+    found = compare(name, rows, scores, length)
     return AgainstLength(
         verdict=found.verdict, measure=name, model=found.first, length=found.second, low=found.low, high=found.high,
-        resampled=found.resampled, units=found.units, shortest_first=reverse,
+        resampled=found.resampled, units=found.units, shortest_first=shortest_first,
     )  # fmt: skip
 
 
@@ -42,4 +40,5 @@ def mean_verdict(each: Sequence[AgainstLength | None]) -> AgainstLength | None:
     resampled = " or ".join(dict.fromkeys(one.resampled or "rows" for one in known))
     verdict = Difference(means["model"], means["length"], means["low"], means["high"]).verdict
     about = {"verdict": verdict, "resampled": resampled, "models": sum(one.models for one in known)}
+    about |= {"may_overlap": True} if any(one.may_overlap for one in known) else {}
     return known[0].model_copy(update=means | about | {"shortest_first": all(one.shortest_first for one in known)})

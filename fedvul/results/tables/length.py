@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from fedvul.results.against_length import beside_length
+from fedvul.results.against_length import OVERLAP, beside_length
 from fedvul.results.metrics.fairness import mean_figures
 from fedvul.results.metrics.verdicts import mean_verdict
 from fedvul.results.summary import Summary
@@ -40,4 +40,6 @@ def _row(runs: Sequence[Summary], percent: bool) -> dict[str, str]:
     if not (found := mean_verdict([run.against_length for run in runs])):
         return row | {_VERDICT: "cannot tell"}
     span = f" ({metric_title(found.measure)} {number(found.low, '+')} to {number(found.high, '+')})"
-    return row | {_VERDICT: found.verdict + ("" if found.low is None else span)}
+    return row | {
+        _VERDICT: found.verdict + ("" if found.low is None else span) + (OVERLAP if found.may_overlap else "")
+    }

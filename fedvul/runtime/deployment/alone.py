@@ -1,5 +1,7 @@
-"""A site trains alone as a federation of one, so that it has the same recipe and start, and resumes like any run."""
+"""A site trains alone as a federation of one, so that it has the same recipe, and resumes like any run."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 
@@ -12,6 +14,7 @@ from fedvul.core.storage import remove
 from fedvul.handlers.method import Method
 from fedvul.handlers.personal.base import Personal
 from fedvul.handlers.protocol.events import StepGlobal
+from fedvul.results.lineage import Ancestor
 from fedvul.results.run_folder import RunFolder
 from fedvul.runtime import machine
 from fedvul.runtime.checkpoint import Checkpoint
@@ -20,6 +23,7 @@ from fedvul.runtime.experiment import Experiment
 from fedvul.runtime.federation import Federation
 from fedvul.runtime.identity import identity_of, refuse_changes
 from fedvul.runtime.simulation.simulate import train
+from fedvul.runtime.starting_model import StartingModel
 
 #: These keys say how a site works with others, and go back to their defaults.
 _OF_A_FEDERATION = (
@@ -28,15 +32,13 @@ _OF_A_FEDERATION = (
 )
 
 
-def train_alone(site: Experiment, address: int, rounds: int, folder: RunFolder) -> None:
-    """Trains and exports the model, or goes on from the folder's checkpoint."""
-    joined, config = site.federation, _alone(site.config, address, rounds, folder)
-    start = None if joined.has_own_task(address) else joined.start
-    experiment = copy(site)
-    experiment.federation = federation = Federation(
-        config, joined.learner_of(address).classes, joined.host.device, start
-    )
-    federation.lineage = joined.lineage if start else []
+def train_alone(
+    site: Experiment, address: int, rounds: int, folder: RunFolder, starts: Iterable[StartingModel] = ()
+) -> list[Ancestor]:
+    """Trains and exports the model, or goes on from the folder's checkpoint. It returns the model's lineage."""
+    experiment, config = copy(site), _alone(site.config, address, rounds, folder)
+    experiment.federation = federation = _started(site.federation, address, config, starts)
+    federation.tested_projects = site.federation.tested_projects
     experiment.labels, experiment.fixes = federation.problem.labels_of(site.samples), {}
     experiment.clients = {1: experiment.data_of(site.shares[1], 1)}
     try:
@@ -49,6 +51,18 @@ def train_alone(site: Experiment, address: int, rounds: int, folder: RunFolder) 
     server, training = train(experiment, plan, folder, announce=False)
     with machine.torch_settings(plan.threads), quiet():  # Its warnings would be taken for the federated model's.
         conclude(experiment, server, training.rounds.best, training.checkpoint, folder)
+    log.info("Training alone is done. The figures below are those of the federated model.")
+    return federation.lineage
+
+
+def _started(joined: Federation, address: int, config: Config, starts: Iterable[StartingModel]) -> Federation:
+    """Starts from the first model that fits and that the site could have without joining, or else from scratch."""
+    classes, device = joined.learner_of(address).classes, joined.host.device
+    for start in starts:
+        if not start.from_deployment:
+            with suppress(InputError):
+                return Federation(config, classes, device, start)
+    return Federation(config, classes, device)
 
 
 def _alone(config: Config, address: int, rounds: int, folder: RunFolder) -> Config:

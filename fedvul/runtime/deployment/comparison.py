@@ -38,9 +38,14 @@ def compare_models(experiment: Experiment, folder: RunFolder) -> None:
     problem, samples = experiment.federation.problem_for(address), experiment.samples
     test = samples.where((samples.column("split") == "test") & problem.knows(problem.labels_of(samples)))
     models, notes = {FEDERATED: (folder.model, _test_scores(folder))}, []
+    lineage = experiment.federation.lineage
     try:
-        train_alone(experiment, address, summary.rounds, alone := RunFolder(folder.trained_alone))
-        models[ALONE] = alone.model, _test_scores(alone)
+        starts = (StartingModel.read(path) for path in (folder.alone_start, folder.starting_model) if path.exists())
+        own = train_alone(experiment, address, summary.rounds, alone := RunFolder(folder.trained_alone), starts)
+        models[ALONE], lineage = (alone.model, _test_scores(alone)), [*lineage, *own]
+        if lineage:
+            start = f"model {own[-1].name}" if own else "scratch"
+            notes.append(f"Training alone started from {start}, and has nothing that a deployment learned.")
     except FedvulError as error:
         notes.append(f"Training alone failed: {error}")
     if previous := next((path for path in (folder.previous_model, folder.starting_model) if path.exists()), None):
@@ -48,13 +53,13 @@ def compare_models(experiment: Experiment, folder: RunFolder) -> None:
             models[PREVIOUS] = previous, _scores_of(previous, experiment, test)
         except FedvulError as error:
             notes.append(f"The previous model is left out: {error}")
-        notes += _caveats(experiment, StartingModel.read(previous))
+        lineage = [*lineage, *StartingModel.read(previous).lineage]
     if ALONE in models and summary.privacy:
         notes.append("Training alone used no noise and spent no budget, so keep that model at this site.")
     found = compare_rankings(Rows.of(test), {name: scores for name, (_, scores) in models.items()})
     for name, (path, _) in models.items():
         found.rankings[name].folder = path.relative_to(folder.path).as_posix()
-    found.notes = notes
+    found.notes, found.may_overlap = notes, bool(overlap_warning(lineage, split_of(experiment.federation)))
     if summary.signatures is not None:
         _count_fixes(found, experiment, folder)
     summary.joining = found
@@ -72,15 +77,6 @@ def _scores_of(model: Path, experiment: Experiment, test: Samples) -> np.ndarray
     pretrained, device = config.model.pretrained if alike else None, str(experiment.federation.host.device)
     log.info("Scoring the previous model.")
     return load(model, pretrained=pretrained, device=device).score(test.codes())
-
-
-def _caveats(experiment: Experiment, previous: StartingModel) -> list[str]:
-    notes = []
-    if lineage := experiment.federation.lineage:
-        notes.append(f"Training alone also started from model {lineage[-1].name}, so it keeps what that had learned.")
-    if overlap_warning([*lineage, *previous.lineage], split_of(experiment.federation)):
-        notes.append("An earlier model may have trained on these test rows, which favours the models made from it.")
-    return notes
 
 
 def _count_fixes(found: JoiningResults, experiment: Experiment, folder: RunFolder) -> None:

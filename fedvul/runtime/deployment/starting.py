@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import safetensors.torch
 from fedvul.config.restored import KEY
 from fedvul.core import tensors
 from fedvul.core.codec import wire_type
-from fedvul.core.errors import RunError, first_line
+from fedvul.core.errors import InputError, RunError, first_line
 from fedvul.core.events import on
 from fedvul.core.progress import log
 from fedvul.core.storage import user_path
@@ -134,7 +135,18 @@ def _keep_previous(source: Path, folder: RunFolder) -> None:
         log.warning("%s: %s does not exist, so this site joins as a new member.", KEY, source)
         return
     carry_ledgers(source, folder.path)
+    _keep_alone_start(source, folder)
     if (last := RunFolder(source)).holds_run() and not (last.model.exists() or last.shared_model.exists()):
         log.warning("%s: the run in %s has no model, so only its privacy ledger carries on.", KEY, source)
     else:
         StartingModel.read(source).write(folder.previous_model)
+
+
+def _keep_alone_start(source: Path, folder: RunFolder) -> None:
+    """Keeps the latest model of the site's last run that the site would have had without the federation."""
+    last = RunFolder(source.parent if source.name == "model" else source)
+    for path in (last.trained_alone, source, last.alone_start, last.starting_model):
+        with suppress(InputError):
+            if not (model := StartingModel.read(path)).from_deployment:
+                model.write(folder.alone_start)
+                return

@@ -63,7 +63,7 @@ def train(
     planned = {"federate.threads_per_client": plan.threads} | (
         {} if on_ray else {"federate.process_num": plan.processes}
     )
-    training = Training(experiment.federation, folder, experiment.data_fingerprints(), planned)
+    training = Training(experiment.federation, folder, experiment.data_fingerprints(), planned, announce)
     # The server uses a client's number of threads, since the order of a sum depends on it.
     with machine.torch_settings(plan.threads), client_pool(experiment, plan) as pool:
         if announce:

@@ -107,7 +107,7 @@ def test_rows_count_tokens_without_comments():
 
 
 @pytest.mark.parametrize(
-    ("projects", "commits", "unit", "count"), [(10, 15, "projects", 10), (9, 15, "commits", 15), (1, 1, "pairs", 180)]
+    ("projects", "commits", "unit", "count"), [(10, 15, "projects", 10), (9, 15, "commits", 15), (1, 1, "commits", 1)]
 )
 def test_the_widest_unit_with_enough_members_is_resampled(projects, commits, unit, count):
     place = np.arange(210) % 30
@@ -115,6 +115,15 @@ def test_the_widest_unit_with_enough_members_is_resampled(projects, commits, uni
     found, groups = resampling_units(rows)
     assert (found, len(set(groups))) == (unit, count)
     assert (groups[:30] == groups[30:60]).all()
+
+
+@pytest.mark.parametrize(
+    ("commits", "unit", "verdict"), [(0, "pairs", "better"), (9, "commits", "cannot tell"), (10, "commits", "better")]
+)
+def test_a_verdict_needs_ten_commits_where_they_are_known(commits, unit, verdict):
+    rows, _ = mined(0, commit=np.arange(210) % 30 % commits if commits else [-1] * 210)
+    found = compare("untouched_auc", rows, rows.flawed, rows.tokens)
+    assert (found.resampled, found.verdict) == (unit, verdict)
 
 
 def test_the_interval_of_independent_rows_matches_delong():

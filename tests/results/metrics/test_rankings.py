@@ -45,3 +45,11 @@ def test_a_scan_with_another_model_keeps_the_federations_fixes():
     found = answer(600, federated=0, alone=2)
     found.signatures_gained = 3
     assert found.command(Path("site")) == "fedvul scan PATH --model site/alone --fixes site/federated/fixes.parquet"
+
+
+def test_a_site_records_that_length_ran_shortest_first():
+    flawed, unknown = np.arange(40) < 20, np.full(40, -1)
+    tokens = np.where(flawed, 10, 50)
+    found = compare_rankings(Rows(flawed, tokens, tokens, unknown, unknown, unknown), {"federated": np.zeros(40)})
+    assert found.shortest_first and found.rankings["length"].value == 1
+    assert "function length (shortest first)" in " ".join(found.standings())

@@ -6,7 +6,9 @@ from fedvul.config.loading import load_config
 from fedvul.results.run_folder import RunFolder
 from fedvul.runtime.deployment.alone import train_alone
 from fedvul.runtime.experiment import Experiment
+from fedvul.runtime.starting_model import StartingModel
 from tests.conftest import FEW_ROWS, SMALL_RUN, integration_but
+from tests.runtime.test_starting_model import V1
 
 SITE = {"federate.mode": "distributed", "distribute.role": "client", "federate.client_num": 1}
 HIDDEN = {"federate.method": "dpsgd,masking,fedadam"}
@@ -31,3 +33,16 @@ def test_training_alone_is_a_run_of_one_client(small_run, tmp_path, case):
     train_alone(site, 2, 2, folder := RunFolder(tmp_path / "alone"))
     expected = small_run(FEW_ROWS | plain | {"federate.client_num": 1, "federate.total_round_num": 2})
     assert folder.read_summary().model_sha256 == expected.model_sha256
+
+
+def test_training_alone_starts_only_from_what_the_site_could_have_without_joining(small_run, tmp_path):
+    public = small_run(keys := FEW_ROWS | {"ngram.bits": 10, "federate.client_num": 1, "federate.total_round_num": 1})
+    deployed = StartingModel.read(V1 / "deployment" / "finished" / "server")
+    heir, unfit = StartingModel.read(public.outdir), StartingModel.read(V1 / "models" / "line-head")
+    heir.about.lineage = deployed.lineage
+    site = Experiment(load_config(SMALL_RUN | SITE, keys))
+    cases = {"scratch": [heir, unfit], "public": [heir, StartingModel.read(public.outdir)]}
+    expected = {"scratch": public, "public": small_run(keys | {"federate.restore_from": public.outdir})}
+    for name, starts in cases.items():
+        train_alone(site, 1, 1, folder := RunFolder(tmp_path / name), starts)
+        assert folder.read_summary().model_sha256 == expected[name].model_sha256

@@ -89,7 +89,11 @@ def test_month_two_has_new_fixes_and_a_new_member_and_each_site_gets_its_answer(
     monkeypatch.chdir(folder)
     found = member.summary["joining"]
     # Each figure is that of a model that can be loaded, and alone is what a run of one client gives.
-    keys = {"data.root": "1.jsonl", "federate.client_num": 1, "federate.restore_from": "one-1", "outdir": "alone"}
+    keys = {"data.root": "1.jsonl", "federate.client_num": 1, "outdir": "alone"}
+    scratch = fedvul.run(deployment.recipe, keys | {"data.root": "3.jsonl", "outdir": "scratch"})
+    assert card(newcomer.outdir / "trained_alone" / "model")["weights_sha256"] == scratch.summary["weights_sha256"]
+    assert "started from scratch" in newcomer.log and "trained_alone\n" not in newcomer.log
+    keys["federate.restore_from"] = "one-1/trained_alone"
     alone = fedvul.run(deployment.recipe, keys | {"federate.method": "local"}).model_dir / "client_1"
     tested = pq.read_table(member.outdir / "predictions.parquet").to_pydict()
     samples = load_partitioned(load_config("alone/config.yaml")).samples

@@ -28,6 +28,8 @@ def privacy_budget(runs: Runs) -> PageSection | None:
     if first["noise_from"] == "the seed":
         notes.append("This is a simulation: its noise comes from the seed, and hides nothing from whoever knows that.")
     lead = f"Under {first['method']}, epsilon spent is at most {figure(most)}. Protected: {first['unit']}."
+    if total := runs.main.summary.privacy_of_lineage():
+        lead = f"{total} {lead}"
     table = PageTable("Ledgers", header, rows, folded=len(rows) > 12)
     return PageSection("Privacy budget", [table, Notes(notes)], lead)
 

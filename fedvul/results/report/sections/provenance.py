@@ -7,7 +7,10 @@ from fedvul.results.report.blocks import Block, Code, Notes, PageSection, PageTa
 from fedvul.results.report.runs import Run, Runs
 from fedvul.results.wording import count, counted
 
-_FINGERPRINTS = ("model_sha256", "data_sha256", "trainable_parameters", "total_parameters", "device", "precision")
+_FINGERPRINTS = (
+    *("weights_sha256", "model_sha256", "data_sha256"),
+    *("trainable_parameters", "total_parameters", "device", "precision"),
+)
 
 
 def contents(runs: Runs) -> PageSection | None:
