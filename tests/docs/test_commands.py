@@ -152,8 +152,6 @@ class Reader:
             assert not found[1] or set(found[1].split(",")) <= set(setup["options.extras_require"])
         elif _BENCHMARK.match(line):
             check_benchmark(line)
-        elif line.startswith("python examples/against_length.py"):
-            subprocess.run([sys.executable, *words[1:], *_BRIEF.split()], check=True)
         elif line.startswith("python examples/"):
             wait_until(lambda: all(Path(word).exists() for word in words[1:]))
             subprocess.run([sys.executable, *words[1:]], check=True, timeout=120)
