@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import fedvul
+from benchmarks.known_fixes import rows_of
 from fedvul.data.fixes.pairs import read_pairs
 from fedvul.data.samples import stripped
 from fedvul.results.metrics import length
@@ -50,11 +51,6 @@ def trained(folder: Path, config: Path | None, keys: dict) -> dict:
         quiet = {"outdir": folder, "verbose": False, "report.html": False, "federate.process_num": 1}
         fedvul.resume(folder) if (folder / "config.yaml").exists() else fedvul.run(config or {}, keys | quiet)
     return json.loads((folder / "summary.json").read_text())
-
-
-def rows_of(table: Path) -> list[dict]:
-    with lzma.open(table, "rt") as lines:
-        return list(map(json.loads, lines))
 
 
 def written(path: Path, rows: Iterable[dict]) -> Path:

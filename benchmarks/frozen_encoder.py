@@ -16,7 +16,8 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 from transformers import AutoModel, AutoTokenizer
 
 import fedvul
-from benchmarks.detection import FOLDS, rows_of
+from benchmarks.detection import FOLDS
+from benchmarks.known_fixes import rows_of
 from fedvul.analysis.c.lexer import token_texts
 from fedvul.core.progress import track
 from fedvul.data.folds import folds_of

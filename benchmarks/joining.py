@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 import fedvul
-from benchmarks.detection import ONE_ROUND, RECIPE, VARIANTS, rows_of, trained, written
+from benchmarks.detection import ONE_ROUND, RECIPE, VARIANTS, trained, written
+from benchmarks.known_fixes import rows_of
 from fedvul.results.metrics import length
 
 LEAST_FLAWS, SEEDS = 8, 3

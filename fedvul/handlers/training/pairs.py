@@ -32,7 +32,7 @@ class PairRanking(Method):
     )
     #: For each example that is a pair's flawed half, this is the position of its fix; for any other it is -1.
     fixes: np.ndarray = scratch()
-    has_untouched: bool = scratch()
+    omits_fixed: bool = scratch()
 
     switches = {"pairs.weight": bool}
     needs = {Needs.LOCAL_STEPS}
@@ -43,7 +43,7 @@ class PairRanking(Method):
     def plan_whole_pairs(self, ctx: TrainContext) -> None:
         """Puts each fix right after its flawed half, and lets a batch take one more example rather than part them."""
         self.fixes = _fixes_in(ctx.data)
-        self.has_untouched = not ctx.data.column("pair")[ctx.data.labels == 0].astype(bool).all()
+        self.omits_fixed = not (self.fixed_as_safe or ctx.data.column("pair")[ctx.data.labels == 0].astype(bool).all())
         leaders = np.setdiff1d(np.arange(len(ctx.data)), self.fixes)
 
         def shuffled(rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -61,7 +61,7 @@ class PairRanking(Method):
 
     @hook("on_batch_forward", before="loss")
     def leave_out_fixed(self, ctx: TrainContext) -> None:
-        if self.has_untouched and not self.fixed_as_safe:
+        if self.omits_fixed:
             batch = ctx.data.take(ctx.indices)
             ctx.counted = ctx.batch.tensor((batch.labels > 0) | ~batch.column("pair").astype(bool))
 
