@@ -34,8 +34,6 @@ def write_originals(folder):
         rows = [{"code": s.code, "label": s.label, "pair": "", "cves": ""} for s in samples[number % 3 :: 3]]
         rows += [row for n in (1, 2) for row in fix(f"{company}{n}", cves=f"CVE-2024-{1000 + 100 * number + n}")]
         _write_lines(folder / f"{company}.jsonl", rows)
-    fixes = [{"code": s.code, "label": s.label, "project": s.project, "pair": ""} for s in samples]
-    _write_lines(folder / "data/fixes.jsonl", fixes)
     inputs = np.random.default_rng(0).normal(size=(100, 5))
     np.savetxt(folder / "rows.csv", np.column_stack([inputs, inputs.sum(1)]), delimiter=",")
     shutil.copytree(ROOT / "fedvul/scan/examples", folder / "src")

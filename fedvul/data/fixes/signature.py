@@ -140,9 +140,8 @@ def _alone(pair: FixPair) -> tuple[Signature | None, bool]:
     ]
     edits = repairs or edits
     form: Form = "wordings"
-    if not (
-        changes := _changes(flawed, fixed, form, edits)
-    ):  # The fix changes only which variable is used, a qualifier, or the braces.
+    changes = _changes(flawed, fixed, form, edits)
+    if not changes:  # The fix changes only which variable is used, a qualifier, or the braces.
         form = "texts"
         edits = edits or _edits(*(list(map(tuple, side.texts)) for side in (flawed, fixed)))
         changes = _changes(flawed, fixed, form, edits)

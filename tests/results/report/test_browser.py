@@ -5,13 +5,10 @@ import shutil
 import pytest
 
 from fedvul.results.report import write_report
+from tests.browser import started_browser
 
 pytestmark = pytest.mark.integration
 
-NO_NETWORK = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-    *("--disable-component-update", "--disable-sync"),
-]
 
 #: For each text in a figure: its height on the screen, and how far it sticks out of its card.
 MEASURE_TEXTS = """() => [...document.querySelectorAll("figure svg text")].map(text => {
@@ -28,12 +25,7 @@ def pages(demo, study, odd_run):
 
 @pytest.fixture(scope="module")
 def browser(pages):  # after the study, which forks
-    playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright: pip install '.[dev]'")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield (started := driver.chromium.launch(executable_path=chromium, args=NO_NETWORK))
-        started.close()
+    yield from started_browser()
 
 
 @pytest.mark.parametrize("width", [1280, 375])

@@ -1,25 +1,19 @@
 """The page in a real browser, used as a reviewer would use it."""
 
-import shutil
 import time
 from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 
-from tests.results.report.test_browser import NO_NETWORK
+from tests.browser import started_browser
 
 pytestmark = pytest.mark.integration
 
 
 @pytest.fixture(scope="module")
 def browser(mixed, hostile):  # after the scans, which fork
-    playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright: pip install '.[dev]'")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield (started := driver.chromium.launch(executable_path=chromium, args=NO_NETWORK))
-        started.close()
+    yield from started_browser()
 
 
 @pytest.fixture
