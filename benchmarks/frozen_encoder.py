@@ -18,7 +18,7 @@ from transformers import AutoModel, AutoTokenizer
 import fedvul
 from benchmarks.detection import FOLDS
 from benchmarks.known_fixes import rows_of
-from fedvul.analysis.c.lexer import token_texts
+from fedvul.analysis.languages.c.lexer import token_texts
 from fedvul.core.progress import track
 from fedvul.data.folds import folds_of
 

@@ -4,8 +4,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from fedvul.analysis.bitsets import MAX_SOURCES, members, propagate, reversed_edges
-from fedvul.analysis.c.statements import Outline
-from fedvul.analysis.c.vocabulary import NO_RETURN, is_name
+from fedvul.analysis.languages.c.statements import Outline
+from fedvul.analysis.languages.c.vocabulary import NO_RETURN, is_name
 
 
 class _Context(NamedTuple):

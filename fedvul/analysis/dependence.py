@@ -6,8 +6,8 @@ from functools import cache
 from typing import NamedTuple
 
 from fedvul.analysis.bitsets import MAX_SOURCES, reversed_edges
-from fedvul.analysis.c.effects import Call
 from fedvul.analysis.flow import Flow
+from fedvul.analysis.languages.c.effects import Call
 from fedvul.analysis.variables import Use
 
 #: One walk visits at most so many points, the nearest first.

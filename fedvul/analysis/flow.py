@@ -5,11 +5,11 @@ from functools import cached_property
 from itertools import pairwise
 
 from fedvul.analysis import control, variables
-from fedvul.analysis.c.effects import Effects, effects_of
-from fedvul.analysis.c.statements import outline
-from fedvul.analysis.c.syntax import shape_of
 from fedvul.analysis.functions import extract_functions
 from fedvul.analysis.graph import Parse
+from fedvul.analysis.languages.c.effects import Effects, effects_of
+from fedvul.analysis.languages.c.statements import outline
+from fedvul.analysis.languages.c.syntax import shape_of
 
 
 class Flow:

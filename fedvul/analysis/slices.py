@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
-from fedvul.analysis.c.renaming import rename
-from fedvul.analysis.c.vocabulary import INPUT_CALLS, RISKY_CALLS, matches
 from fedvul.analysis.dependence import MAX_POINTS, Dependences, Point, point_of
 from fedvul.analysis.flow import Flow
+from fedvul.analysis.languages.c.renaming import rename
+from fedvul.analysis.languages.c.vocabulary import INPUT_CALLS, RISKY_CALLS, matches
 
 #: So many seeds are tried for each slice that may be kept, which bounds the time when slices are all alike.
 _TRIES = 8

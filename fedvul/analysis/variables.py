@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fedvul.analysis.bitsets import nearest, propagate
-from fedvul.analysis.c.effects import Access, Effects
-from fedvul.analysis.c.statements import Outline
-from fedvul.analysis.c.vocabulary import LIBRARY_FUNCTIONS, output_arguments
+from fedvul.analysis.languages.c.effects import Access, Effects
+from fedvul.analysis.languages.c.statements import Outline
+from fedvul.analysis.languages.c.vocabulary import LIBRARY_FUNCTIONS, output_arguments
 
 _MAX_TARGETS = 4  # of one pointer
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow.compute as pc
 
-from fedvul.analysis.c.lexer import tokenize
+from fedvul.analysis.languages.c.lexer import tokenize
 from fedvul.data.samples import Samples
 
 

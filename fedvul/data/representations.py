@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from fedvul.analysis.c.lexer import token_texts
-from fedvul.analysis.c.renaming import rename
-from fedvul.analysis.c.vocabulary import INPUT_CALLS, RISKY_CALLS
 from fedvul.analysis.flow import Flow, row_flows
 from fedvul.analysis.graph import Graph, Parse
 from fedvul.analysis.graphs import statement_graph, syntax_graph
+from fedvul.analysis.languages.c.lexer import token_texts
+from fedvul.analysis.languages.c.renaming import rename
+from fedvul.analysis.languages.c.vocabulary import INPUT_CALLS, RISKY_CALLS
 from fedvul.analysis.slices import Slicer, Slices
 from fedvul.core.fields import option
 from fedvul.core.plugins import Plugin, Registry

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from fedvul.analysis.c.lexer import token_texts
 from fedvul.analysis.functions import function_spans
-from fedvul.analysis.regions import region_spans
+from fedvul.analysis.languages.c.lexer import token_texts
+from fedvul.analysis.languages.c.regions import region_spans
 from fedvul.analysis.sources import source_text
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log

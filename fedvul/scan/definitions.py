@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable
 from itertools import takewhile
 from typing import NamedTuple
 
-from fedvul.analysis.c.lexer import token_spans
 from fedvul.analysis.functions import function_spans
-from fedvul.analysis.regions import Span
+from fedvul.analysis.languages.c.lexer import token_spans
+from fedvul.analysis.languages.c.regions import Span
 from fedvul.scan.findings import Line
 from fedvul.scan.tree import Source
 

@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 
-from fedvul.analysis.c.outline import Outline
-from fedvul.analysis.regions import region_spans
+from fedvul.analysis.languages.c.outline import Outline
+from fedvul.analysis.languages.c.regions import region_spans
 from fedvul.core.cache import CachedValues
 from fedvul.core.pool import parallel_map
 from fedvul.core.progress import track

@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from fedvul.analysis.c.lexer import token_texts
-from fedvul.analysis.c.renaming import rename
 from fedvul.analysis.flow import Flow, file_flows
 from fedvul.analysis.graph import EDGE_TYPES
 from fedvul.analysis.graphs import statement_graph, syntax_graph
+from fedvul.analysis.languages.c.lexer import token_texts
+from fedvul.analysis.languages.c.renaming import rename
 from fedvul.analysis.slices import Slicer
 from fedvul.analysis.sources import source_text
 

@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from fedvul.analysis.c.lexer import token_spans, token_texts, tokenize
+from fedvul.analysis.languages.c.lexer import token_spans, token_texts, tokenize
 
 
 @pytest.mark.parametrize(

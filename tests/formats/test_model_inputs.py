@@ -78,7 +78,7 @@ def test_the_line_head_sees_what_stored_heads_saw(line_head):
 
 
 def test_the_names_with_a_meaning_of_their_own_are_the_same():
-    from fedvul.analysis.c import vocabulary  # internal, but no public call would show a name that was added
+    from fedvul.analysis.languages.c import vocabulary  # internal, but no public call would show a name that was added
 
     lists = ("KEYWORDS", "LIBRARY_NAMES", "LIBRARY_FUNCTIONS", "NO_RETURN", "RISKY_CALLS", "INPUT_CALLS")
     assert digest([sorted(getattr(vocabulary, name)) for name in lists]) == "b573eb36f287"

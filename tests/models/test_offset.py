@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import fedvul
-from fedvul.analysis.c.lexer import token_texts
+from fedvul.analysis.languages.c.lexer import token_texts
 from fedvul.config.loading import load_config
 from fedvul.models.light.offset import CountAndRuns, kind_of
 from fedvul.scan.detector import Detector

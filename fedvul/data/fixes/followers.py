@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from math import inf
 
-from fedvul.analysis.c.outline import Outline, key_of
+from fedvul.analysis.languages.c.outline import Outline, key_of
 from fedvul.data.fixes.pairs import FixPair, names_of
 from fedvul.data.fixes.signature import weight_of
 

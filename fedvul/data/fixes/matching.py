@@ -9,7 +9,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from fedvul.analysis.c.outline import CALL, Outline, key_of
+from fedvul.analysis.languages.c.outline import CALL, Outline, key_of
 from fedvul.data.fixes.conditions import BOUND, conditions_of, is_branch, subjects_of
 from fedvul.data.fixes.signature import (
     MOST_STATEMENTS,

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
-from fedvul.analysis.c.outline import Outline, key_of
-from fedvul.analysis.c.vocabulary import is_macro, is_name
+from fedvul.analysis.languages.c.outline import Outline, key_of
+from fedvul.analysis.languages.c.vocabulary import is_macro, is_name
 from fedvul.analysis.sources import is_test
 from fedvul.core.pool import parallel_map
 from fedvul.core.progress import track

@@ -8,8 +8,8 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import product
 
-from fedvul.analysis.c.lexer import Token, token_texts, tokenize
 from fedvul.analysis.functions import Function
+from fedvul.analysis.languages.c.lexer import Token, token_texts, tokenize
 
 #: A function must keep this share of its statements to be recognised under another name.
 _SAME_FUNCTION = 0.6

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from fedvul.analysis.functions import Function, function_spans
-from fedvul.analysis.regions import Span, region_spans
+from fedvul.analysis.languages.c.regions import Span, region_spans
 from fedvul.analysis.sources import language_of, source_text
 from fedvul.core.progress import log
 from fedvul.data.files import MAX_RECORD

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from fedvul.analysis.c.lexer import token_spans, tokenize
 from fedvul.analysis.functions import extract_functions
+from fedvul.analysis.languages.c.lexer import token_spans, tokenize
 from fedvul.analysis.sources import language_of
 from fedvul.core.errors import InputError
 from fedvul.core.fields import option

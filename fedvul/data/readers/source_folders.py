@@ -2,8 +2,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fedvul.analysis.c.lexer import token_texts
 from fedvul.analysis.functions import Function, extract_functions
+from fedvul.analysis.languages.c.lexer import token_texts
 from fedvul.analysis.sources import language_of
 from fedvul.core.errors import InputError
 from fedvul.data.files import File

@@ -8,7 +8,7 @@ from random import Random
 from string import Template
 from typing import NamedTuple
 
-from fedvul.analysis.c.lexer import token_texts
+from fedvul.analysis.languages.c.lexer import token_texts
 from fedvul.core.streams import stream_seed
 from fedvul.data.samples import Sample
 from fedvul.data.synthetic.idioms import FLAWS, NEUTRAL

@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from fedvul.analysis.c.lexer import token_texts
-from fedvul.analysis.c.vocabulary import is_name
+from fedvul.analysis.languages.c.lexer import token_texts
+from fedvul.analysis.languages.c.vocabulary import is_name
 from fedvul.core.fields import option
 from fedvul.data.features import Encoded, Encoder
 from fedvul.models.base import Network, Output, register_model

@@ -7,8 +7,8 @@ from zlib import crc32
 import numpy as np
 from torch import nn
 
-from fedvul.analysis.c.lexer import token_texts
-from fedvul.analysis.c.vocabulary import INTEGER_TYPES, LIBRARY_FUNCTIONS, is_macro, is_name
+from fedvul.analysis.languages.c.lexer import token_texts
+from fedvul.analysis.languages.c.vocabulary import INTEGER_TYPES, LIBRARY_FUNCTIONS, is_macro, is_name
 from fedvul.core.fields import option
 from fedvul.data.features import Encoded, Encoder
 from fedvul.models.base import Network, Output, register_model

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedvul.analysis.c.vocabulary import LIBRARY_NAMES, is_name
+from fedvul.analysis.languages.c.vocabulary import LIBRARY_NAMES, is_name
 from fedvul.data.lines import Listing
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)

@@ -11,7 +11,7 @@ from typing import IO, Literal, NamedTuple, Self
 
 import numpy as np
 
-from fedvul.analysis.c.lexer import token_texts
+from fedvul.analysis.languages.c.lexer import token_texts
 from fedvul.core.cache import cached, code_digest
 from fedvul.core.pool import parallel_map
 from fedvul.core.streams import stream

@@ -6,7 +6,7 @@ from itertools import product
 
 import pytest
 
-from fedvul.analysis.c.lexer import token_texts
+from fedvul.analysis.languages.c.lexer import token_texts
 from fedvul.core.errors import InputError
 from fedvul.data.loading import load_samples, read_samples
 from fedvul.data.readers.juliet import Juliet

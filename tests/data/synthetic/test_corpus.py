@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from fedvul.analysis.c.lexer import token_texts
+from fedvul.analysis.languages.c.lexer import token_texts
 from fedvul.data.synthetic.corpus import generate
 from fedvul.data.synthetic.organisations import ORGANISATIONS
 

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from fedvul.analysis.c.declarations import declared_name, opened_scope, type_name
-from fedvul.analysis.c.directives import DIRECTIVE, NEVER, without_directives
-from fedvul.analysis.c.lexer import token_texts
+from fedvul.analysis.languages.c.declarations import declared_name, opened_scope, type_name
+from fedvul.analysis.languages.c.directives import DIRECTIVE, NEVER, without_directives
+from fedvul.analysis.languages.c.lexer import token_texts
 
 #: A name has at most so many namespaces, which keeps the time linear.
 _MAX_SCOPES = 64

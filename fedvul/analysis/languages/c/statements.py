@@ -8,10 +8,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from fedvul.analysis.c import heads
-from fedvul.analysis.c.directives import without_directives
-from fedvul.analysis.c.lexer import OPENERS, tokenize
-from fedvul.analysis.c.vocabulary import is_macro, is_name, is_word
+from fedvul.analysis.languages.c import heads
+from fedvul.analysis.languages.c.directives import without_directives
+from fedvul.analysis.languages.c.lexer import OPENERS, tokenize
+from fedvul.analysis.languages.c.vocabulary import is_macro, is_name, is_word
 from fedvul.analysis.sources import source_text
 
 #: What lies beyond either limit is cut, which bounds the time of everything that is built on an outline.

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from fedvul.analysis.c.syntax import Node, Shape, parse_statement
 from fedvul.analysis.graph import Parse
+from fedvul.analysis.languages.c.syntax import Node, Shape, parse_statement
 
 _NAMES = frozenset(("identifier", "type_identifier", "this"))  # `sizeof(x)` and `(x) - 1` may take x for a type
 _WRAPPERS = frozenset(("parenthesized_expression", "cast_expression"))

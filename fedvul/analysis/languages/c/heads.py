@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import tree_sitter
 
-from fedvul.analysis.c.lexer import token_texts
-from fedvul.analysis.c.syntax import grammar
-from fedvul.analysis.c.vocabulary import BASIC_TYPES, is_macro, is_word
+from fedvul.analysis.languages.c.lexer import token_texts
+from fedvul.analysis.languages.c.syntax import grammar
+from fedvul.analysis.languages.c.vocabulary import BASIC_TYPES, is_macro, is_word
 
 #: This limit on tokens keeps the time linear. Real heads are far shorter.
 MAX_HEAD = 2000

@@ -14,8 +14,8 @@ import tree_sitter
 import tree_sitter_c
 import tree_sitter_cpp
 
-from fedvul.analysis.c.vocabulary import BASIC_TYPES, INTEGER_TYPES, is_name
 from fedvul.analysis.graph import Parse
+from fedvul.analysis.languages.c.vocabulary import BASIC_TYPES, INTEGER_TYPES, is_name
 
 #: A longer statement is read as bare tokens: the parser's recovery from errors is slow.
 MAX_STATEMENT_TOKENS = 1000

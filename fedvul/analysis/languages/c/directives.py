@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from fedvul.analysis.c.lexer import token_spans
+from fedvul.analysis.languages.c.lexer import token_spans
 
 DIRECTIVE = re.compile(r"""\#[ \t]*(\w*)((?:\\\n|//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"|[^\n])*+)""", re.DOTALL)
 NEVER = re.compile(r"\s*0\s*(?:$|/[/*])")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from itertools import pairwise
 
-from fedvul.analysis.c.vocabulary import LIBRARY_FUNCTIONS, LIBRARY_NAMES, is_name
+from fedvul.analysis.languages.c.vocabulary import LIBRARY_FUNCTIONS, LIBRARY_NAMES, is_name
 
 _OPEN_STRING = re.compile(r'(?:u8|[uUL])?"(?:\\.|[^"\\])*+')
 _LITERAL_PREFIXES = ("L", "u8")  # the public slice files set them apart from their quotes

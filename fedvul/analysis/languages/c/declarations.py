@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from fedvul.analysis.c.heads import MAX_HEAD, outline
-from fedvul.analysis.c.vocabulary import BASIC_TYPES, is_macro, is_name
+from fedvul.analysis.languages.c.heads import MAX_HEAD, outline
+from fedvul.analysis.languages.c.vocabulary import BASIC_TYPES, is_macro, is_name
 
 _TYPE_WORDS = frozenset(("struct", "union", "enum", "class"))
 #: A declaration with one of these only refers to something, unless it gives a value.

@@ -9,8 +9,8 @@ from functools import cached_property, lru_cache
 from itertools import pairwise
 from zlib import crc32
 
-from fedvul.analysis.c.lexer import token_texts, tokenize
-from fedvul.analysis.c.vocabulary import KEYWORDS, LIBRARY_FUNCTIONS, LIBRARY_NAMES, is_macro, is_word
+from fedvul.analysis.languages.c.lexer import token_texts, tokenize
+from fedvul.analysis.languages.c.vocabulary import KEYWORDS, LIBRARY_FUNCTIONS, LIBRARY_NAMES, is_macro, is_word
 
 VARIABLE, CALL = "$", "@"
 

@@ -1,0 +1,1 @@
+"""Each language is one module or folder, which `register_language` finds."""

@@ -1,0 +1,207 @@
+"""The functions of a C or C++ file are found without a preprocessor, in one pass and with no recursion.
+
+Braces delimit a function, and only its head is parsed. A parser that is given the whole file loses its place at
+macros and `#if` inside bodies, and then loses the functions that follow.
+"""
+
+import re
+from bisect import bisect_right
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from fedvul.analysis.languages.c import heads
+from fedvul.analysis.languages.c.directives import DIRECTIVE, NEVER
+from fedvul.analysis.languages.c.lexer import token_spans
+from fedvul.analysis.languages.c.vocabulary import is_macro, is_word
+from fedvul.analysis.sources import source_text
+
+#: These limits keep the time linear. Real scopes are far shallower.
+_MAX_SCOPES = 64
+_MAX_INDENT = 200
+
+_BLANK_LINE = re.compile(r"\n[ \t]*\n")
+_ACCESS = frozenset(("public", "protected", "private", "signals", "slots", "Q_SIGNALS", "Q_SLOTS"))
+
+Span = tuple[str, int]  # a token and its offset
+
+
+class Function(NamedTuple):
+    """A function definition is given with its place in the file."""
+
+    name: str  # with its namespaces and classes, as `net::Socket::read`; overloads share one
+    first_line: int  # from 1
+    last_line: int
+    code: str  # from the first token of the head to the closing brace
+
+
+def extract_functions(source: str | bytes) -> list[Function]:
+    """Returns a file's function definitions in order, from every `#if` branch but `#if 0`. None is nested."""
+    text = source_text(source)
+    line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+    return [
+        Function(name, bisect_right(line_starts, start), bisect_right(line_starts, end - 1), text[start:end])
+        for name, start, end in function_spans(text)
+    ]
+
+
+def function_spans(text: str) -> list[tuple[str, int, int]]:
+    """Returns the name, start and end of each function in a text from `source_text`."""
+    return [(name, start, end) for (start, name), end in sorted(_Scanner(text).scan().items())]
+
+
+class _Block(NamedTuple):
+    """A block is a function's body, an initialiser or an argument. Nothing that it declares matters."""
+
+    function: str | None
+    start: int
+    indent: int
+    interrupts: tuple[Span, ...] = ()  # the head that goes on after the block
+
+
+@dataclass
+class _State:
+    """The scanner's state is copied, so that every branch of an `#if` can start from the same one."""
+
+    head: list[Span] = field(default_factory=list)
+    old_style_head: tuple[Span, ...] = ()  # `f(a, b)`, while the declarations of a and b go by
+    scopes: tuple[str, ...] = ()
+    block: _Block | None = None
+    depth: int = 0  # of braces, within the block
+    dead: bool = False
+
+    def copy(self) -> "_State":
+        return replace(self, head=self.head.copy())
+
+
+@dataclass
+class _Conditional:
+    before: _State
+    after: _State | None = None  # where its first live branch ended
+
+
+class _Scanner:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._state = _State()
+        self._conditionals: list[_Conditional] = []
+        self._ends: dict[tuple[int, str], int] = {}
+
+    def scan(self) -> dict[tuple[int, str], int]:
+        """Returns each function's end offset, by its start offset and name."""
+        resume = 0
+        for span in token_spans(self._text):
+            token, offset = span
+            state = self._state
+            if offset < resume:
+                continue
+            if token == "#" and (directive := DIRECTIVE.match(self._text, offset)):
+                self._follow(*directive.groups())
+                resume = directive.end()
+            elif state.dead:
+                continue
+            elif token == "{":
+                self._open(offset)
+            elif token == "}":
+                self._close(offset)
+            elif token == ";":
+                self._end_declaration()
+            elif len(state.head) >= heads.MAX_HEAD or (token == ":" and state.head and state.head[-1][0] in _ACCESS):
+                state.head = []
+            else:
+                state.head.append(span)
+        self._end_block(len(self._text))
+        return self._ends
+
+    def _follow(self, directive: str, condition: str) -> None:
+        """Reads every branch, and goes on from the end of the first, whose braces match what follows."""
+        if directive.startswith("if"):
+            self._conditionals.append(_Conditional(self._state.copy()))
+        elif self._conditionals and directive.startswith(("el", "endif")):
+            conditional = self._conditionals[-1]
+            conditional.after = conditional.after or (None if self._state.dead else self._state)
+            if directive == "endif":
+                self._state = conditional.after or conditional.before
+                self._conditionals.pop()
+            else:
+                self._state = conditional.before.copy()
+        if directive in ("if", "elif") and self._conditionals and NEVER.match(condition):
+            self._state.dead = True
+
+    def _open(self, offset: int) -> None:
+        state = self._state
+        if state.block and (following := self._next_function(state.block)):
+            self._end_block(following[0][1])
+            state.head = following
+        if state.block:
+            state.depth += 1
+            state.head = []
+            return
+
+        head = self._without_leading_macros(state.head or list(state.old_style_head))
+        state.head, state.old_style_head = [], ()
+        tokens = [token for token, _ in head]
+        items = heads.outline(tokens)
+        start = head[0][1] if head else offset
+        block = _Block(None, start, self._indent(start) or 0)
+        if heads.continues(items) and len(head) < heads.MAX_HEAD:
+            state.block = block._replace(interrupts=(*head, ("{", offset), ("}", offset)))
+        elif (scope := heads.scope_name(items)) is None and (name := heads.function_name(tokens, items)):
+            state.block = block._replace(function="::".join(filter(None, (*state.scopes, name))))
+        elif "=" in items or heads.CONTROL.intersection(items) or len(state.scopes) >= _MAX_SCOPES:
+            state.block = block
+        else:  # a namespace, a class, `extern "C"`, or a macro that may stand for any of them
+            state.scopes += (scope or "",)
+
+    def _close(self, offset: int) -> None:
+        state = self._state
+        state.head = []
+        if state.depth:
+            state.depth -= 1
+        elif state.block:
+            state.head = list(state.block.interrupts)
+            self._end_block(offset + 1)
+        else:
+            state.scopes = state.scopes[:-1]
+
+    def _end_declaration(self) -> None:
+        state = self._state
+        if not state.block and (match := heads.OLD_STYLE.match(" ".join(token for token, _ in state.head))):
+            state.old_style_head = tuple(state.head[: match[0].count(" ") + 1])
+        state.head = []
+
+    def _end_block(self, end: int) -> None:
+        state = self._state
+        if state.block and state.block.function:
+            start = state.block.start
+            self._ends[start, state.block.function] = start + len(self._text[start:end].rstrip())
+        state.block, state.depth = None, 0
+
+    def _next_function(self, block: _Block) -> list[Span]:
+        """Returns the current head if it starts a function level with `block`, which must have lost a brace."""
+        head = self._state.head
+        # A statement that was cut short may come before it.
+        for first in (self._last_paragraph(head), 0) if head else ():
+            indent = self._indent(head[first][1])
+            if indent is not None and indent <= block.indent:
+                tokens = [token for token, _ in head[first:]]
+                items = heads.outline(tokens)
+                has_type = items[1:2] != ["()"] and is_word(tokens[0]) and ":" not in items[:2]
+                if has_type and not heads.continues(items) and heads.function_name(tokens, items):
+                    return head[first:]
+        return []
+
+    def _without_leading_macros(self, head: list[Span]) -> list[Span]:
+        """Drops macros such as `DECLARE_LIST(x)` that need no semicolon, where a blank line sets them apart."""
+        first = self._last_paragraph(head)
+        before = heads.outline([token for token, _ in head[:first]])
+        are_macros = all(item == "()" or is_macro(item) for item in before) or before[-1] == "()"
+        return head[first:] if are_macros and head and is_word(head[first][0]) else head
+
+    def _last_paragraph(self, head: list[Span]) -> int:
+        gaps = reversed(range(1, len(head)))
+        return next((index for index in gaps if _BLANK_LINE.search(self._text, head[index - 1][1], head[index][1])), 0)
+
+    def _indent(self, offset: int) -> int | None:
+        """Returns the column of `offset`, if nothing precedes it on its line."""
+        margin = self._text[max(0, offset - _MAX_INDENT) : offset].rpartition("\n")[2]
+        return None if margin.strip() else len(margin.expandtabs())
