@@ -15,6 +15,7 @@ from fedvul.cli.leakage import leakage
 from fedvul.cli.reference import list_plugins, show_keys
 from fedvul.cli.scan import print_demo_scan, scan
 from fedvul.cli.show import show
+from fedvul.cli.status import status
 from fedvul.cli.tune import tune
 
 app = typer.Typer(help=fedvul.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -79,6 +80,7 @@ app.command(context_settings=_NEGATIVE_VALUES)(tune)
 app.command()(deployment.provision)
 app.command(context_settings=_NEGATIVE_VALUES)(deployment.server)
 app.command(context_settings=_NEGATIVE_VALUES)(deployment.client)
+app.command()(status)
 app.command()(study.report)
 app.command()(evaluate)
 app.command(context_settings=_NEGATIVE_VALUES)(leakage)

@@ -41,6 +41,9 @@ class RunFolder:
         self.sent = path / "sent.jsonl"
         self.checkpoint = path / "checkpoint"
         self.deployment = path / "deployment.json"
+        self.attendance, self.site = path / "attendance.json", path / "site.json"
+        self.status, self.prometheus = path / "status.json", path / "status.prom"
+        self.lock = path / ".lock"
         self.fixes = path / "fixes"
         self.leakage = path / "leakage.json"
 
@@ -66,7 +69,7 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """Keeps a second process out. A folder that was made for the lock and stayed empty is removed again."""
         made = [path for path in (self.path, *self.path.parents) if not path.exists()]
-        lock = FileLock(self.path / ".lock")
+        lock = FileLock(self.lock)
         try:
             with writing(self.path):
                 self.path.mkdir(parents=True, exist_ok=True)

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from fedvul.core.validation import Record, Stored
 from fedvul.results.against_length import AgainstLength
+from fedvul.results.attendance import SiteAttendance
 from fedvul.results.guarantee import Guarantee
 from fedvul.results.joining import JoiningResults
 
@@ -88,6 +89,8 @@ class Summary(Costs, TestResults, ChosenRound, Stored):
     #: The data audit gives these warnings. Data that is not source code is not audited.
     warnings: list[str] | None = None
     site: str | None = None
+    #: A server says here of each site when it joined, left and was dropped.
+    attendance: list[SiteAttendance] | None = None
     #: A site compares the federated model with the others that it could use. This never leaves the site.
     joining: JoiningResults | None = None
     #: The exported model carries so many signatures of known fixes. No figure here has used them.

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from fedvul.core.storage import replacing
 from fedvul.core.validation import Stored
 from fedvul.runtime.deployment.kits import kit
 from fedvul.runtime.deployment.kits.certificates import Signer, common_name, new_key, pem, signing_request
+from fedvul.runtime.deployment.kits.validity import end_of
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,62}")
 _HOST = re.compile(r"[A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*")
@@ -74,6 +76,17 @@ class Authority:
     def kit_of(self, name: str) -> Path:
         return self.folder / "sites" / name
 
+    def ends(self) -> dict[Path, float]:
+        """Returns when the certificate of each kit ends, by its folder. A site's is on record if its kit has moved."""
+        sites = self.sites()
+        ends = {self.kit_of(name): site.certificate_ends for name, site in sites.items() if site.certificate_ends}
+        if recorded := kit.KitDescription.read(self._own / kit.DESCRIPTION).certificate_ends:
+            ends[self.server] = recorded
+        for folder in {self._own, self.server, *map(self.kit_of, sites)} - ends.keys():
+            with suppress(OSError, ValueError):
+                ends[folder] = end_of((folder / kit.CERTIFICATE).read_bytes())
+        return ends
+
     def issue_server(self, hosts: Sequence[str], port: int, days: float) -> None:
         """Makes the authority too, the first time. Later it renews the certificate, and the sites' kits still work."""
         for host in hosts:
@@ -88,6 +101,7 @@ class Authority:
         signer, key = self._signer(), new_key()
         files = {kit.KEY: pem(key), kit.CERTIFICATE: pem(signer.issue("server", key.public_key(), days, hosts))}
         _write_folder(self.server, files | {kit.AUTHORITY: pem(signer.certificate)}, lists)
+        about.certificate_ends = end_of(files[kit.CERTIFICATE])
         about.write(self._own / kit.DESCRIPTION)
 
     def issue_site(self, name: str, days: float, public_key: Any = None) -> None:
@@ -102,6 +116,7 @@ class Authority:
         _write_folder(self.kit_of(name), files, {kit.DESCRIPTION: about})
         number = sites[name].number if name in sites else 1 + max((s.number for s in sites.values()), default=0)
         entry = kit.Site(number=number, certificate=kit.fingerprint(files[kit.CERTIFICATE]), revoked=False)
+        entry.certificate_ends = end_of(files[kit.CERTIFICATE])
         self._list(sites | {name: entry})
 
     def revoke(self, name: str) -> None:

@@ -1,6 +1,8 @@
 """A kit is the folder with one party's certificate and key, and the address of the server."""
 
+import ipaddress
 import ssl
+import time
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -11,6 +13,7 @@ from pydantic import Field
 
 from fedvul.core.errors import InputError, Refused
 from fedvul.core.validation import Record, Stored
+from fedvul.runtime.deployment.kits.validity import end_in_words, end_of, expiry_warning
 
 DEFAULT_PORT = 50051
 DESCRIPTION, AUTHORITY, CERTIFICATE, KEY, SITES = "kit.json", "ca.pem", "cert.pem", "key.pem", "sites.json"
@@ -20,10 +23,19 @@ def fingerprint(certificate_pem: bytes) -> str:
     return sha256(ssl.PEM_cert_to_DER_cert(certificate_pem.decode().strip())).hexdigest()
 
 
+def usual_spelling(host: str) -> str:
+    """gRPC compares an address with a certificate's as text, so 0:0:0:0:0:0:0:1 must become ::1."""
+    try:
+        return str(ipaddress.ip_address(host))
+    except ValueError:
+        return host
+
+
 class Site(Record):
     number: int
     certificate: str  # This is its fingerprint.
     revoked: bool
+    certificate_ends: float | None = None  # This is in seconds since 1970.
 
 
 class SiteList(Stored):
@@ -39,6 +51,8 @@ class KitDescription(Stored):
     name: str
     hosts: list[str] = Field(min_length=1)
     port: int
+    #: The authority's own copy records when the server's certificate ends.
+    certificate_ends: float | None = None
 
 
 def read_sites(folder: Path) -> dict[str, Site]:
@@ -54,12 +68,12 @@ class Kit:
     port: int
 
     @classmethod
-    def open(cls, folder: Path, role: str) -> "Kit":
+    def open(cls, folder: Path, role: str | None = None) -> "Kit":
         if not (folder / DESCRIPTION).is_file():
             raise InputError(f"{folder} is not a kit: it has no {DESCRIPTION}. `fedvul provision` makes kits.")
         about = KitDescription.read(folder / DESCRIPTION)
-        kit = cls(folder, about.role, about.name, about.hosts, about.port)
-        if kit.role != role:
+        kit = cls(folder, about.role, about.name, list(map(usual_spelling, about.hosts)), about.port)
+        if role and kit.role != role:
             raise InputError(f"{folder} is the kit of a {kit.role}. Run `fedvul {kit.role}` with it.")
         return kit
 
@@ -77,6 +91,29 @@ class Kit:
         if not matches:
             raise InputError(f"In {self.folder}, {KEY} is not the key of {CERTIFICATE}. Restore the right one.")
         return authority, key, own
+
+    def ends(self) -> float:
+        """Returns when the kit stops working, which is when its own certificate or the authority's ends."""
+        authority, _, own = self.credentials()
+        return end_of(authority, own)
+
+    def expiry_warning(self) -> str | None:
+        authority, _, own = self.credentials()
+        warning = expiry_warning("the server" if self.role == "server" else self.name, self.ends())
+        if warning and end_of(authority) < end_of(own):
+            return f"The authority {end_in_words(self.ends())}. The organiser must make new kits, in a new folder."
+        return warning
+
+    def refuse_if_invalid(self) -> None:
+        authority, own = (x509.load_pem_x509_certificate(pem) for pem in self.credentials()[::2])
+        if self.ends() < time.time():
+            raise InputError(f"The kit {self.folder} is out of date. {self.expiry_warning()}")
+        if time.time() < own.not_valid_before_utc.timestamp():
+            raise InputError(f"The certificate in {self.folder} is not valid yet. Check this machine's clock.")
+        if own.issuer != authority.subject:
+            raise InputError(
+                f"The certificate in {self.folder} is not from the authority in its {AUTHORITY}. Ask for a new kit."
+            )
 
     def roster(self) -> dict[int, str]:
         """Returns the sites that may take part. Only a server's kit lists them."""

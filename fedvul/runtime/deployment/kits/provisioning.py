@@ -6,7 +6,8 @@ from pathlib import Path
 
 from fedvul.core.errors import InputError, suggest
 from fedvul.runtime.deployment.kits.authority import Authority, read_request, site_name
-from fedvul.runtime.deployment.kits.kit import SITES
+from fedvul.runtime.deployment.kits.kit import SITES, usual_spelling
+from fedvul.runtime.deployment.kits.validity import end_in_words
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class KitChanges:
 
 
 def apply_changes(folder: Path, changes: KitChanges) -> list[str]:
-    """Makes the changes, and returns what to tell the user. With no changes, it lists the sites."""
+    """Makes the changes, and returns what to tell the user. With no changes, it only lists the certificates."""
     authority, lines = Authority(folder), []
     hosts, port = authority.address()
     if not (hosts or changes.hosts):
@@ -34,7 +35,8 @@ def apply_changes(folder: Path, changes: KitChanges) -> list[str]:
     revoked, known = [name.lower() for name in changes.revoked], authority.sites()
     _check_names([name for name, _ in newcomers], revoked, set(known), changes.renew)
     if changes.hosts or changes.port:
-        authority.issue_server(list(dict.fromkeys([*hosts, *changes.hosts])), changes.port or port, changes.days)
+        hosts_now = list(dict.fromkeys([*hosts, *map(usual_spelling, changes.hosts)]))
+        authority.issue_server(hosts_now, changes.port or port, changes.days)
         lines.append(f"The server's kit is {authority.server}. Keep {folder / 'authority'} to yourself.")
     for name, public_key in newcomers:
         authority.issue_site(name, changes.days, public_key)
@@ -47,7 +49,14 @@ def apply_changes(folder: Path, changes: KitChanges) -> list[str]:
             f"If the server's kit is elsewhere, copy {authority.server / SITES} into it; no restart is needed."
         )
     listed = (f"{site.number} {name}{' (revoked)' if site.revoked else ''}" for name, site in authority.sites().items())
-    return [*lines, f"Sites: {', '.join(listed) or 'none yet'}."]
+    return [*lines, f"Sites: {', '.join(listed) or 'none yet'}.", *_dates(authority)]
+
+
+def _dates(authority: Authority) -> list[str]:
+    ends, parties = authority.ends(), {"the authority": authority.folder / "authority", "the server": authority.server}
+    parties |= {name: authority.kit_of(name) for name, site in authority.sites().items() if not site.revoked}
+    dates = {name: end_in_words(ends[kit]) if kit in ends else "is not in this folder" for name, kit in parties.items()}
+    return [f"The certificate of {name} {date}." for name, date in dates.items()]
 
 
 def _check_names(new: list[str], revoked: list[str], known: set[str], renew: bool) -> None:

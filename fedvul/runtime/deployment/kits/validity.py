@@ -1,0 +1,27 @@
+"""A certificate is refused once it has expired, and is warned of for 30 days before."""
+
+import time
+
+from cryptography import x509
+
+from fedvul.results.status.wording import day, span
+
+_SECONDS_OF_NOTICE = 30 * 86400
+
+
+def end_of(*certificates_pem: bytes) -> float:
+    """Returns when the first of these certificates ends, in seconds since 1970."""
+    return min(x509.load_pem_x509_certificate(pem).not_valid_after_utc.timestamp() for pem in certificates_pem)
+
+
+def end_in_words(ends: float) -> str:
+    if (left := ends - time.time()) < 0:
+        return f"expired on {day(ends)}"
+    return f"expires on {day(ends)}" + (f", in {span(left)}" if left < _SECONDS_OF_NOTICE else "")
+
+
+def expiry_warning(name: str, ends: float | None) -> str | None:
+    if ends is None or ends - time.time() >= _SECONDS_OF_NOTICE:
+        return None
+    flags = "--host HOST" if name == "the server" else f"--renew --site {name}"
+    return f"The certificate of {name} {end_in_words(ends)}. The organiser renews it with `fedvul provision {flags}`."
