@@ -18,7 +18,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, TextIO
 
-from fedvul.analysis.sources import codec_of, well_formed
+from fedvul.analysis.encodings import text_stream
+from fedvul.analysis.sources import well_formed
 from fedvul.core.errors import InputError, first_line
 from fedvul.core.progress import log
 from fedvul.core.storage import writing
@@ -80,7 +81,7 @@ class File:
     def text(self) -> Iterator[TextIO]:
         """Opens the file in any encoding, with `\\n` line ends."""
         with self.binary() as stream:
-            yield io.TextIOWrapper(stream, *codec_of(self.start))
+            yield text_stream(stream, self.start)
 
     def head(self, characters: int = 1 << 16) -> str:
         with self.text() as stream:

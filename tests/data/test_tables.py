@@ -147,19 +147,21 @@ def test_languages_as_people_write_them(read, written, language):
 @pytest.mark.parametrize(
     ("comment", "encoding"),
     [
-        ("检查缓冲区的长度", "gbk"),
+        ("我们必须检查这个缓冲区的长度是不是太大", "gbk"),
         ("チェック", "shift_jis"),
         ("長さを確認", "shift_jis"),
         ("길이 확인", "euc_kr"),
         ("длина", "cp1251"),
     ],
 )
-def test_garbled_text_is_reported_on_every_reading(read, tmp_path, caplog, comment, encoding):
+def test_other_scripts_are_read_and_garbled_text_is_reported_on_every_reading(
+    read, tmp_path, caplog, comment, encoding
+):
     text = f"code,label\nint f();,0\nint g(); // {comment},1\n"
-    read(text, "right.csv")
+    assert list(read(text.encode(encoding), "right.csv").codes()) == ["int f();", f"int g(); // {comment}"]
     read("code,label\nint f(); // «Größe» “déjà” —————— ¹²³¼½ coração,1\n".encode("cp1252"), "western.csv")
     assert not caplog.text
-    read(text.encode(encoding))
+    read(text.encode(encoding).decode("cp1252", "ignore"))
     read_samples(DataSettings(root=str(tmp_path / "data.csv")))
     assert caplog.text.count("garbled in 1 or more rows, the first with id 1 in data.csv") == 2
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from fedvul.data.mining.diffs import NO_FILE, BadPatch, Diff
 from fedvul.data.mining.edits import MAX_FILE, Text, is_mined, warn_of_size
 from fedvul.data.mining.hunks import Misfit, apply_hunks
-from fedvul.data.mining.series import Patch, lines_of
+from fedvul.data.mining.series import Patch, lines_of, text_of
 
 #: Where no series says how many folders to strip from a path, these numbers are tried in turn.
 _STRIPS = (1, 0, 2, 3, 4)
@@ -66,11 +66,12 @@ def _step(patch: Patch, attempt: _Attempt) -> Step:
     files = []
     for path in sorted(attempt.after.keys() - attempt.renames.values()):
         old_path = attempt.renames.get(path, path)
-        texts = Text(old_path, "\n".join(attempt.before[old_path])), Text(path, "\n".join(attempt.after[path]))
+        sides = (old_path, attempt.before), (path, attempt.after)
+        texts = [Text(text_of(name), text_of(*side[name])) for name, side in sides]
         if max(len(text.content) for text in texts) > MAX_FILE:
             warn_of_size(path, patch.name)
         else:
-            files.append((texts[1], texts[0]) if attempt.undoes else texts)
+            files.append((texts[1], texts[0]) if attempt.undoes else (texts[0], texts[1]))
     return Step(files, attempt.undoes and not attempt.fault, attempt.fault)
 
 

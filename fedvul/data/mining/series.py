@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from fedvul.analysis.sources import codec_of
+from fedvul.analysis.encodings import decode, wide_encoding
 from fedvul.core.errors import InputError
 from fedvul.data.advisory_ids import advisory_ids
 from fedvul.data.files import MAX_RECORD, File, open_files
@@ -79,9 +79,17 @@ def read_series(path: Path) -> tuple[list[Patch], bool]:
 
 
 def lines_of(content: bytes) -> list[str]:
-    """Cuts a patch or a source file into lines as `diff` does, and drops their ends, whether LF or CR LF."""
-    text = content.decode(*codec_of(content))
+    """Cuts a patch or a source file into lines as `diff` does, and drops their ends, whether LF or CR LF.
+
+    Bytes that are not UTF-8 stay escaped until `text_of`, since a patch and its file could get different guesses.
+    """
+    text = decode(content) if wide_encoding(content) else content.decode("utf-8-sig", "surrogateescape")
     return [line.rstrip("\r") for line in text.removesuffix("\n").split("\n")] if text else []
+
+
+def text_of(*lines: str) -> str:
+    """Joins and decodes lines from `lines_of`."""
+    return decode("\n".join(lines).encode(errors="surrogateescape"))
 
 
 def _listed(series: File, named: dict[str, File]) -> list[Patch]:
@@ -112,7 +120,8 @@ def _patches(file: File, name: str, title: str, strip: int | None) -> list[Patch
     def patch(lines: list[str], mail: int = 0) -> Patch:
         prose, diffs = parse_patch(lines)
         # git folds a long subject, and encodes one that is not ASCII.
-        header = _SUBJECT.sub(lambda subject: email.policy.default.header_fetch_parse("Subject", subject[0]), prose)
+        unfold = email.policy.default.header_fetch_parse
+        header = _SUBJECT.sub(lambda subject: unfold("Subject", subject[0]), text_of(prose))
         return Patch(name, title, header, diffs, strip, mail=mail)
 
     with file.binary() as stream:

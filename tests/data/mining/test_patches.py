@@ -131,6 +131,17 @@ def test_a_folder_is_taken_in_name_order_with_any_depth_of_paths_and_any_line_en
     assert package.mine(patches=package.patches / "1.patch") == [(FIRST, TIDIED, ())]
 
 
+def test_a_patch_fits_its_file_though_it_is_too_short_to_show_their_encoding(package):
+    first, fixed = (text.replace("b();", "b(); /* 长度 */") for text in (TIDIED, FIXED))
+    header = "/* 在复制之前我们必须检查这个缓冲区的长度是不是太大 */"
+    package.write(package.tree, {"src/a.c": f"{header}\n{first}\n".encode("gbk")})
+    patch = "\n".join(
+        difflib.unified_diff(first.split("\n"), fixed.split("\n"), "a/src/a.c", "b/src/a.c", n=9, lineterm="")
+    )
+    package.write(package.patches, {"1.patch": f"{patch}\n".encode("gbk")})
+    assert package.mine() == [(first, fixed, ())]
+
+
 @pytest.mark.parametrize("is_applied", [False, True])
 def test_gits_patches_may_rename_add_and_delete_files(package, is_applied):
     git, commit = package.git, package.commit
