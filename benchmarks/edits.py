@@ -3,9 +3,10 @@
 import random
 from itertools import groupby
 
-from fedvul.analysis.functions import function_spans
+from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.analysis.languages.c.lexer import tokenize
-from fedvul.analysis.languages.c.vocabulary import LIBRARY_FUNCTIONS, LIBRARY_NAMES, is_macro, is_name, is_word
+from fedvul.analysis.languages.c.vocabulary import LIBRARY_FUNCTIONS, LIBRARY_NAMES, is_macro, is_name
+from fedvul.analysis.names import is_word
 
 _UNRELATED = ("trace_event({});", "counter{}++;", 'log_debug("step {}", state);', "if (verbose) log_step({});")
 _NO_TYPES = ("return", "goto", "else", "struct", "case", "sizeof")

@@ -10,7 +10,7 @@ from datetime import date
 from pathlib import Path
 
 from benchmarks.edits import edited
-from fedvul.analysis.functions import function_spans
+from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.data.fixes.pairs import FixPair, read_pairs
 from fedvul.scan.findings import Evidence
 from fedvul.scan.report import Report

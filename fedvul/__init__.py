@@ -1,4 +1,4 @@
-"""Train a C/C++ vulnerability detector together, without sharing code."""
+"""Train a vulnerability detector together, without sharing code."""
 
 from importlib import import_module
 from typing import Any
@@ -21,6 +21,9 @@ _HOMES = {
     "core.codec": ("wire_type",),
     "core.messages": ("SERVER",),
     "core.tensors": ("Tensors",),
+    "analysis.language": ("Language", "register_language"),
+    "analysis.grammar.language": ("GrammarLanguage",),
+    "analysis.code": ("Code",),
     "data.readers": ("Reader", "register_reader"),
     "data.samples": ("Sample",),
     "data.files": ("open_files",),

@@ -4,8 +4,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from fedvul.analysis.bitsets import MAX_SOURCES, members, propagate, reversed_edges
-from fedvul.analysis.languages.c.statements import Outline
+from fedvul.analysis.form import Outline
 from fedvul.analysis.languages.c.vocabulary import NO_RETURN, is_name
+
+_EXITING_MODULES = (["std", "::"], ["sys", "."], ["System", "."], ["process", "."])
 
 
 class _Context(NamedTuple):
@@ -15,6 +17,7 @@ class _Context(NamedTuple):
     on_continue: int | None = None
     on_throw: int | None = None
     switch: int | None = None
+    on_return: int | None = None
 
 
 def control_flow(outline: Outline) -> list[list[int]]:
@@ -64,8 +67,14 @@ def control_flow(outline: Outline) -> list[list[int]]:
         elif kind == "continue":
             targets.add(context.on_continue or follow)
         elif kind == "throw":
-            targets.add(context.on_throw or end)
-        elif kind == "return" or (kind == "simple" and _never_returns(tokens)):
+            targets.add(context.on_throw or context.on_return or end)
+        elif kind == "closure":  # It may run at once, later or never.
+            targets |= {enter(body, follow, _Context(on_return=follow)), follow}
+        elif kind in ("case", "default") and body:
+            targets.add(enter(body, context.on_break or follow, context))
+        elif kind == "return":
+            targets.add(context.on_return or end)
+        elif kind == "simple" and _never_returns(tokens):
             targets.add(end)
         else:
             targets.add(enter(body, follow, context))
@@ -106,7 +115,7 @@ def _avoidable(successors: list[list[int]]) -> list[int]:
 
 
 def _never_returns(tokens: list[str]) -> bool:
-    name, *rest = (tokens[2:] if tokens[:2] == ["std", "::"] else tokens) or [""]
+    name, *rest = (tokens[2:] if tokens[:2] in _EXITING_MODULES else tokens) or [""]
     return name in NO_RETURN and rest[:1] == ["("]
 
 

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from fedvul.analysis.bitsets import MAX_SOURCES, reversed_edges
 from fedvul.analysis.flow import Flow
-from fedvul.analysis.languages.c.effects import Call
+from fedvul.analysis.form import Call
+from fedvul.analysis.names import unqualified
 from fedvul.analysis.variables import Use
 
 #: One walk visits at most so many points, the nearest first.
@@ -47,7 +48,7 @@ class Dependences:
         self._named: defaultdict[str, list[Flow]] = defaultdict(list)
         self._callers: defaultdict[Flow, list[tuple[Flow, int, Call]]] = defaultdict(list)
         for function in functions:
-            self._named[function.name.rpartition("::")[2]].append(function)
+            self._named[unqualified(function.name)].append(function)
         for function in functions:
             for statement in range(len(function.statements)):
                 for callee, call in self._callees(function, statement):

@@ -22,6 +22,8 @@ _BLOCK = 1 << 17
 _MORE_THAN_ACCENTS = re.compile(
     rb"[\x80-\xff]{3}|(?<![A-Za-z])[^\0-\x7f\xa0]{2}|[\x81-\x83][@-~][\x81-\xff]|[\x81-\xff]\\\r?$", re.MULTILINE
 )
+#: In a short text, the library takes Big5 for Japanese half-width kana, and GBK for Korean with Chinese characters.
+_MISTAKEN = {"cp932": ("[\uff61-\uff9f]", "cp950"), "cp949": ("[\u4e00-\u9fff]", "gb18030")}
 _ESCAPED_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(128, 256)}
 
 
@@ -92,10 +94,11 @@ def wide_encoding(content: bytes) -> str:
 
 
 def _legacy_encoding(excerpts: bytes) -> str:
-    names = [guess.encoding for guess in _guesses(excerpts, _LEGACY)] if _MORE_THAN_ACCENTS.search(excerpts) else []
-    if names[:1] == ["cp932"] and "cp950" in names:
-        return "cp950"  # Shift-JIS reads Big5 as half-width kana, and leaves its second bytes among the code.
-    return names[0] if names else "cp1252"
+    if not _MORE_THAN_ACCENTS.search(excerpts) or not (guesses := _guesses(excerpts, _LEGACY)):
+        return "cp1252"
+    sign, meant = _MISTAKEN.get(guesses[0].encoding, ("", ""))
+    is_mistaken = re.search(sign, str(guesses[0])) and any(guess.encoding == meant for guess in guesses)
+    return meant if is_mistaken else guesses[0].encoding
 
 
 def _guesses(sample: bytes, encodings: list[str]) -> list["CharsetMatch"]:

@@ -5,25 +5,31 @@ from functools import cached_property
 from itertools import pairwise
 
 from fedvul.analysis import control, variables
+from fedvul.analysis.code import language_in
+from fedvul.analysis.form import Effects, Term
 from fedvul.analysis.functions import extract_functions
 from fedvul.analysis.graph import Parse
-from fedvul.analysis.languages.c.effects import Effects, effects_of
-from fedvul.analysis.languages.c.statements import outline
-from fedvul.analysis.languages.c.syntax import shape_of
+from fedvul.analysis.language import language_named
+from fedvul.analysis.sources import source_text
 
 
 class Flow:
     """A statement is an index into `statements`, and a mention of a variable is an index into `uses`."""
 
-    def __init__(self, code: str | bytes, name: str = "", first_line: int = 1) -> None:
+    def __init__(self, code: str | bytes, name: str = "", first_line: int = 1, language: str = "") -> None:
         self.name = name
-        self.outline = outline(code, first_line)
+        self.language = language_named(language) if language else language_in(code)
+        self._form = self.language.lower(source_text(code), first_line)
+        self.outline = self._form.outline
         self.statements = self.outline.statements
 
     @cached_property
     def effects(self) -> list[Effects]:
-        shapes = list(map(shape_of, self.outline.tokens))
-        return [effects_of(item.kind, tuple([shapes[at] for at in item.positions])) for item in self.statements]
+        return self._form.effects()
+
+    @cached_property
+    def terms(self) -> list[tuple[Term, ...]]:
+        return self._form.terms()
 
     @cached_property
     def parse(self) -> Parse:
@@ -65,10 +71,10 @@ class Flow:
         return self.outline.tokens[self.statements[statement].positions[position]]
 
 
-def file_flows(source: str | bytes) -> list[Flow]:
+def file_flows(source: str | bytes, language: str = "") -> list[Flow]:
     """Analyses each function of a file, with the file's line numbers. Text that defines none counts as one."""
-    functions = extract_functions(source)
-    return [Flow(function.code, function.name, function.first_line) for function in functions] or [Flow(source)]
+    flows = [Flow(item.code, item.name, item.first_line) for item in extract_functions(source, language)]
+    return flows or [Flow(source, language=language)]
 
 
 def row_flows(code: str) -> list[Flow]:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+from fedvul.analysis.code import joined
 from fedvul.analysis.dependence import MAX_POINTS, Dependences, Point, point_of
 from fedvul.analysis.flow import Flow
-from fedvul.analysis.languages.c.renaming import rename
-from fedvul.analysis.languages.c.vocabulary import INPUT_CALLS, RISKY_CALLS, matches
+from fedvul.analysis.languages.c.vocabulary import INPUT_CALLS, RISKY_CALLS
+from fedvul.analysis.names import matches
+from fedvul.analysis.renaming import rename
 
 #: So many seeds are tried for each slice that may be kept, which bounds the time when slices are all alike.
 _TRIES = 8
@@ -41,7 +43,7 @@ class _Seed(NamedTuple):
 
 @dataclass(frozen=True)
 class Slicer:
-    """A slicer follows data from risky calls, and so makes code gadgets."""
+    """A slicer follows data from risky calls, and so makes code gadgets. Its defaults are each language's own."""
 
     sevc: bool = False  #: Also follow control, and start from arrays, pointers and arithmetic.
     calls: tuple[str, ...] = RISKY_CALLS  #: Calls that match these patterns are followed backward.
@@ -73,15 +75,17 @@ class Slicer:
             return Slices(list(found.values()), cut)
         lines = sorted(set(outline.lines))
         # Like any slice it has no braces, whose balance gives labels away in public data.
-        text = " ".join(rename(token for token in outline.tokens if token not in ("{", "}")))
+        text = _renamed([token for token in outline.tokens if token not in ("{", "}")], function)
         return Slices([Slice("function", "", min(lines, default=1), lines, text)], cut)
 
     def _seeds(self, function: Flow) -> Iterator[_Seed]:
         """Calls come first, so that they are the last to be cut."""
+        calls = function.language.risky_calls if self.calls == RISKY_CALLS else self.calls
+        input_calls = function.language.input_calls if self.input_calls == INPUT_CALLS else self.input_calls
         for statement, effect in enumerate(function.effects):
             for call in effect.calls:
                 name = function.token(statement, call.position)
-                if (is_input := matches(name, self.input_calls)) or matches(name, self.calls):
+                if (is_input := matches(name, input_calls)) or matches(name, calls):
                     here = [Point(function, statement)]
                     if self.sevc or is_input:
                         yield _Seed("call", name, here if self.sevc else [], here)
@@ -118,7 +122,11 @@ def _render(members: set[tuple[Flow, int]], order: dict[Flow, int]) -> tuple[str
     spans = {(function, function.statements[statement].span) for function, statement in members}
     tokens: list[str] = []
     lines: set[int] = set()
-    for function, span in sorted(spans, key=lambda item: (order[item[0]], item[1].start, item[1].stop)):
-        tokens += function.outline.tokens[span.start : span.stop]
-        lines.update(function.outline.lines[span.start : span.stop])
-    return " ".join(rename(tokens)), sorted(lines)
+    for function, span in sorted(spans, key=lambda item: (order[item[0]], *item[1][:1], *item[1][-1:])):
+        tokens += function.outline.texts(span)
+        lines.update(function.outline.lines_of(span))
+    return _renamed(tokens, next(iter(order))), sorted(lines)
+
+
+def _renamed(tokens: list[str], function: Flow) -> str:
+    return joined(rename(tokens, function.language), function.language)

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from fedvul.analysis.bitsets import nearest, propagate
-from fedvul.analysis.languages.c.effects import Access, Effects
-from fedvul.analysis.languages.c.statements import Outline
+from fedvul.analysis.form import Access, Effects, Outline
 from fedvul.analysis.languages.c.vocabulary import LIBRARY_FUNCTIONS, output_arguments
 
 _MAX_TARGETS = 4  # of one pointer

@@ -4,12 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from fedvul.analysis.code import joined, language_in, tokens_of
 from fedvul.analysis.flow import Flow, row_flows
 from fedvul.analysis.graph import Graph, Parse
 from fedvul.analysis.graphs import statement_graph, syntax_graph
-from fedvul.analysis.languages.c.lexer import token_texts
-from fedvul.analysis.languages.c.renaming import rename
-from fedvul.analysis.languages.c.vocabulary import INPUT_CALLS, RISKY_CALLS
+from fedvul.analysis.language import language_named
+from fedvul.analysis.neutral import neutral_tokens
+from fedvul.analysis.renaming import rename
 from fedvul.analysis.slices import Slicer, Slices
 from fedvul.core.fields import option
 from fedvul.core.plugins import Plugin, Registry
@@ -22,7 +23,7 @@ class Representation(Plugin):
     form: ClassVar[Literal["text", "graph"]] = "text"  #: It says what `render` returns.
 
     def render(self, code: str) -> str | list[str] | Graph:
-        """Returns one text, a text for each slice, or a graph."""
+        """Returns one text, a text for each slice, or a graph. `code.language` names the language, where it is known."""
         raise NotImplementedError
 
     def for_slices(self) -> "Representation":
@@ -39,7 +40,7 @@ class Raw(Representation):
     """The tokens, one space apart: layout and comments, which give labels away, are gone."""
 
     def render(self, code: str) -> str:
-        return " ".join(token_texts(code))
+        return joined(tokens_of(code), language_in(code))
 
 
 @register_representation("verbatim")
@@ -55,7 +56,16 @@ class Renamed(Representation):
     """As raw, with a project's own names replaced by VAR1, FUN1 and so on."""
 
     def render(self, code: str) -> str:
-        return " ".join(rename(token_texts(code)))
+        language = language_in(code)
+        return joined(rename(tokens_of(code), language), language)
+
+
+@register_representation("neutral")
+class Neutral(Representation):
+    """The statements in the same words for every language, with numbered variables and no types."""
+
+    def render(self, code: str) -> str:
+        return " ".join(neutral_tokens(Flow(code)))
 
 
 class SliceTexts(list[str]):
@@ -81,7 +91,9 @@ class Gadget(Representation):
 
     def slices(self, functions: Sequence[Flow]) -> list[Slices]:
         """Slices each function of one file, following the calls among them."""
-        calls, input_calls = _with_default(self.calls, RISKY_CALLS), _with_default(self.input_calls, INPUT_CALLS)
+        language = functions[0].language if functions else language_named("c")
+        calls = _with_default(self.calls, language.risky_calls)
+        input_calls = _with_default(self.input_calls, language.input_calls)
         return Slicer(self.sevc, calls, input_calls, self.max_slices).slice(functions)
 
     def render(self, code: str) -> list[str]:

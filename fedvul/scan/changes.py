@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
-from fedvul.analysis.functions import function_spans
+from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.analysis.languages.c.lexer import token_texts
 from fedvul.analysis.languages.c.regions import region_spans
 from fedvul.analysis.sources import source_text

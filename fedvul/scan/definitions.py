@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from itertools import takewhile
 from typing import NamedTuple
 
-from fedvul.analysis.functions import function_spans
+from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.analysis.languages.c.lexer import token_spans
 from fedvul.analysis.languages.c.regions import Span
 from fedvul.scan.findings import Line

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
-from fedvul.analysis.sources import language_of, source_text
+from fedvul.analysis.language import language_of
+from fedvul.analysis.sources import source_text
 from fedvul.core.errors import InputError
 from fedvul.core.storage import user_path
 from fedvul.scan.options import ScanOptions

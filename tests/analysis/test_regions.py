@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from fedvul.analysis.functions import function_spans
+from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.analysis.languages.c.regions import region_spans
 
 FUNCTION = "int f(int a) {\n#define INNER 1\n  static int t[] = {1};\n  return a;\n}"

@@ -4,7 +4,7 @@ import pytest
 
 from fedvul.analysis.flow import file_flows
 from fedvul.analysis.languages.c.lexer import token_texts
-from fedvul.analysis.languages.c.renaming import rename
+from fedvul.analysis.renaming import rename
 from fedvul.analysis.slices import Slicer
 
 

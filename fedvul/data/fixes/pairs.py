@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from fedvul.analysis.functions import function_spans
+from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.data.advisory_ids import cves_first

@@ -7,9 +7,11 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from fedvul.analysis.functions import Function, function_spans
+from fedvul.analysis.functions import Function
+from fedvul.analysis.language import language_of
+from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.analysis.languages.c.regions import Span, region_spans
-from fedvul.analysis.sources import language_of, source_text
+from fedvul.analysis.sources import source_text
 from fedvul.core.progress import log
 from fedvul.data.files import MAX_RECORD
 from fedvul.data.mining.changes import Comparison, Definition, compare

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from fedvul.analysis.sources import language_of
+from fedvul.analysis.language import language_of
 from fedvul.core.errors import InputError
 from fedvul.data.advisory_ids import cves_first
 from fedvul.data.mining.changes import Definition, changed_lines

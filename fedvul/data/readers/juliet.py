@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fedvul.analysis.functions import extract_functions
+from fedvul.analysis.language import language_of
 from fedvul.analysis.languages.c.lexer import token_spans, tokenize
-from fedvul.analysis.sources import language_of
 from fedvul.core.errors import InputError
 from fedvul.core.fields import option
 from fedvul.data.files import File
@@ -59,9 +59,8 @@ class Juliet(Reader):
 
 
 def _test_files(source: Source) -> list[tuple[File, re.Match[str]]]:
-    return [
-        (file, case) for file in source.files if language_of(file.name) and (case := _TEST_CASE.match(file.path.stem))
-    ]
+    cases = ((file, _TEST_CASE.match(file.path.stem)) for file in source.files)
+    return [(file, case) for file, case in cases if case and language_of(file.name) in ("c", "cpp")]
 
 
 def _line_labels(text: str) -> list[int | None]:

@@ -6,7 +6,7 @@ from itertools import islice, pairwise
 import numpy as np
 
 from fedvul.analysis.languages.c.lexer import OPENERS, token_spans
-from fedvul.analysis.languages.c.renaming import rename
+from fedvul.analysis.renaming import rename
 from fedvul.data.lines import Listing
 from fedvul.models.hashing import HashedNgrams, word_hashes
 

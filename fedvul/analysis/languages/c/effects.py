@@ -1,50 +1,16 @@
 """A statement's effects are its reads, writes, declarations and calls. They depend only on its shape."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
 
-from fedvul.analysis.graph import Parse
-from fedvul.analysis.languages.c.syntax import Node, Shape, parse_statement
+from fedvul.analysis.form import Access, Call, Effects, Node
+from fedvul.analysis.languages.c.syntax import Shape, parse_statement
 
 _NAMES = frozenset(("identifier", "type_identifier", "this"))  # `sizeof(x)` and `(x) - 1` may take x for a type
 _WRAPPERS = frozenset(("parenthesized_expression", "cast_expression"))
 _ASSIGNMENTS = frozenset(("assignment_expression", "init_declarator"))
 _DECLARATIONS = frozenset(("declaration", "type_definition"))
 _EXPRESSIONS = {"call_expression": "call", "assignment_expression": "assignment", "update_expression": "assignment"}
-
-
-@dataclass(slots=True)
-class Access:
-    """An access is one mention of a name. Positions count the statement's tokens."""
-
-    position: int
-    member: int | None = None  # the position of `b` in `a->b.c`
-    reads: bool = True
-    writes: bool = False
-    replaces: bool = False  # the whole value, unlike a write to a field, an element or a pointer's target
-    certain: bool = True  # false where `&&`, `||` or `?:` may skip it
-    declares: str = ""  # `value`, `pointer` or `array`
-    indirect: bool = False  # as in `*a`, `a[i]` and `a.b`
-    address: bool = False  # as in `&a`
-    value: range = range(0)  # the tokens of what is assigned to it
-    argument: tuple[int, int] | None = None  # the position of a called name, and which argument this is
-    assigned_at: int | None = None  # where the value that it heads begins: `p = &a[1]`
-
-
-class Call(NamedTuple):
-    position: int  # of the name
-    arguments: list[range]
-
-
-@dataclass
-class Effects:
-    kind: str  # that of the outline, with `simple` told apart: `declaration`, `assignment`, `call` or `expression`
-    nodes: list[Node]
-    parse: Parse
-    accesses: list[Access] = field(default_factory=list)
-    calls: list[Call] = field(default_factory=list)
-    arithmetic: bool = False  # whether it assigns a sum, difference or product of names, or divides by a name
 
 
 @lru_cache(maxsize=1 << 15)

@@ -5,15 +5,15 @@ macros and `#if` inside bodies, and then loses the functions that follow.
 """
 
 import re
-from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fedvul.analysis.languages.c import heads
 from fedvul.analysis.languages.c.directives import DIRECTIVE, NEVER
+from fedvul.analysis.languages.c.leading_macros import head_start
 from fedvul.analysis.languages.c.lexer import token_spans
-from fedvul.analysis.languages.c.vocabulary import is_macro, is_word
-from fedvul.analysis.sources import source_text
+from fedvul.analysis.languages.c.vocabulary import is_macro
+from fedvul.analysis.names import is_word
 
 #: These limits keep the time linear. Real scopes are far shallower.
 _MAX_SCOPES = 64
@@ -21,27 +21,11 @@ _MAX_INDENT = 200
 
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 _ACCESS = frozenset(("public", "protected", "private", "signals", "slots", "Q_SIGNALS", "Q_SLOTS"))
+#: This matches the start of a call, an assignment or a label.
+_STATEMENT = re.compile(r"[*(]{0,8}+[a-z_]\w*+\s*+(?:\([^{};]{0,500}+;|[-+*/|&]?=|->|\+\+|--|[.\[]|:(?!:))")
+_COMPLETE_MACRO = re.compile(r"[ \t]*+(\w++).*[;}]\s*+\Z", re.DOTALL)
 
 Span = tuple[str, int]  # a token and its offset
-
-
-class Function(NamedTuple):
-    """A function definition is given with its place in the file."""
-
-    name: str  # with its namespaces and classes, as `net::Socket::read`; overloads share one
-    first_line: int  # from 1
-    last_line: int
-    code: str  # from the first token of the head to the closing brace
-
-
-def extract_functions(source: str | bytes) -> list[Function]:
-    """Returns a file's function definitions in order, from every `#if` branch but `#if 0`. None is nested."""
-    text = source_text(source)
-    line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
-    return [
-        Function(name, bisect_right(line_starts, start), bisect_right(line_starts, end - 1), text[start:end])
-        for name, start, end in function_spans(text)
-    ]
 
 
 def function_spans(text: str) -> list[tuple[str, int, int]]:
@@ -68,6 +52,13 @@ class _State:
     block: _Block | None = None
     depth: int = 0  # of braces, within the block
     dead: bool = False
+    #: Braces that the function has open only by `#if` branches that may be off. It is negative for closed ones.
+    doubt: int = 0
+    closed: tuple[_Block, int] | None = None  # the function that the last token ended, and its depth if it goes on
+
+    @property
+    def level(self) -> int:
+        return self.depth + 1 if self.block and self.block.function else 0
 
     def copy(self) -> "_State":
         return replace(self, head=self.head.copy())
@@ -77,6 +68,7 @@ class _State:
 class _Conditional:
     before: _State
     after: _State | None = None  # where its first live branch ended
+    has_else: bool = False
 
 
 class _Scanner:
@@ -85,6 +77,7 @@ class _Scanner:
         self._state = _State()
         self._conditionals: list[_Conditional] = []
         self._ends: dict[tuple[int, str], int] = {}
+        self._complete_macros: set[str] = set()  # those that end with a semicolon or a body
 
     def scan(self) -> dict[tuple[int, str], int]:
         """Returns each function's end offset, by its start offset and name."""
@@ -97,32 +90,42 @@ class _Scanner:
             if token == "#" and (directive := DIRECTIVE.match(self._text, offset)):
                 self._follow(*directive.groups())
                 resume = directive.end()
-            elif state.dead:
                 continue
-            elif token == "{":
+            if state.dead:
+                continue
+            if state.closed:
+                self._resume(token, offset)
+            if token == "{":
                 self._open(offset)
             elif token == "}":
                 self._close(offset)
             elif token == ";":
                 self._end_declaration()
-            elif len(state.head) >= heads.MAX_HEAD or (token == ":" and state.head and state.head[-1][0] in _ACCESS):
+            elif token == ":" and state.head and state.head[-1][0] in _ACCESS:
                 state.head = []
             else:
                 state.head.append(span)
+                if len(state.head) >= heads.MAX_HEAD:  # The end of a long run of macros may start a function.
+                    del state.head[: -heads.MAX_HEAD // 10]
         self._end_block(len(self._text))
         return self._ends
 
     def _follow(self, directive: str, condition: str) -> None:
         """Reads every branch, and goes on from the end of the first, whose braces match what follows."""
-        if directive.startswith("if"):
+        if directive == "define" and (macro := _COMPLETE_MACRO.match(condition)):
+            self._complete_macros.add(macro[1])
+        elif directive.startswith("if"):
             self._conditionals.append(_Conditional(self._state.copy()))
         elif self._conditionals and directive.startswith(("el", "endif")):
             conditional = self._conditionals[-1]
             conditional.after = conditional.after or (None if self._state.dead else self._state)
             if directive == "endif":
+                other = self._state if conditional.has_else and not self._state.dead else conditional.before
                 self._state = conditional.after or conditional.before
+                self._state.doubt += self._state.level - other.level
                 self._conditionals.pop()
             else:
+                conditional.has_else = True
                 self._state = conditional.before.copy()
         if directive in ("if", "elif") and self._conditionals and NEVER.match(condition):
             self._state.dead = True
@@ -130,6 +133,9 @@ class _Scanner:
     def _open(self, offset: int) -> None:
         state = self._state
         if state.block and (following := self._next_function(state.block)):
+            if state.doubt > 0 and not state.depth and self._conditionals:  # another `#if` block's head for this body
+                state.head = []
+                return
             self._end_block(following[0][1])
             state.head = following
         if state.block:
@@ -147,6 +153,7 @@ class _Scanner:
             state.block = block._replace(interrupts=(*head, ("{", offset), ("}", offset)))
         elif (scope := heads.scope_name(items)) is None and (name := heads.function_name(tokens, items)):
             state.block = block._replace(function="::".join(filter(None, (*state.scopes, name))))
+            state.doubt = 0
         elif "=" in items or heads.CONTROL.intersection(items) or len(state.scopes) >= _MAX_SCOPES:
             state.block = block
         else:  # a namespace, a class, `extern "C"`, or a macro that may stand for any of them
@@ -155,13 +162,44 @@ class _Scanner:
     def _close(self, offset: int) -> None:
         state = self._state
         state.head = []
-        if state.depth:
+        if state.depth > 0 and not self._may_end_early(offset):
             state.depth -= 1
         elif state.block:
             state.head = list(state.block.interrupts)
+            state.closed = (state.block, state.depth - 1) if state.block.function else None
             self._end_block(offset + 1)
         else:
             state.scopes = state.scopes[:-1]
+
+    def _may_end_early(self, offset: int) -> bool:
+        """Says whether this brace is level with the function's head, and those still open may have been duplicates."""
+        state = self._state
+        if state.depth > state.doubt or not (state.block and state.block.function):
+            return False
+        is_conditional = self._conditionals and self._conditionals[-1].before.block is state.block
+        return not is_conditional and self._indent(offset) == state.block.indent
+
+    def _resume(self, token: str, offset: int) -> None:
+        """Reopens the function that has just ended, if this token can only be more of it."""
+        state = self._state
+        assert state.closed
+        (block, depth), state.closed = state.closed, None
+        is_deeper = (self._indent(offset) or 0) > block.indent + 1  # One space is more often a slip than a level.
+        if token == "catch" and depth < 0:
+            state.block, state.depth = block, -1  # The handler's brace takes the place of the body's.
+        elif depth >= 0 or state.doubt < 0:
+            if token == "}":  # It may be the end of a namespace or a class.
+                is_deeper = is_deeper or not state.scopes or self._closes_after_indented(block, offset)
+            if is_deeper or token in heads.CONTROL or (token not in _ACCESS and _STATEMENT.match(self._text, offset)):
+                state.block, state.depth = block, max(depth, 0)
+                state.doubt += depth < 0
+        elif is_deeper and token in heads.CONTROL:  # A macro opened the brace that seemed to be the last.
+            state.block = block
+
+    def _closes_after_indented(self, block: _Block, offset: int) -> bool:
+        """Says whether this brace is level with the function's head, and the one that ended it was not."""
+        last_brace = self._ends[block.start, block.function or ""] - 1
+        return self._indent(offset) == block.indent < (self._indent(last_brace) or 0)
 
     def _end_declaration(self) -> None:
         state = self._state
@@ -172,8 +210,9 @@ class _Scanner:
     def _end_block(self, end: int) -> None:
         state = self._state
         if state.block and state.block.function:
-            start = state.block.start
-            self._ends[start, state.block.function] = start + len(self._text[start:end].rstrip())
+            while self._text[end - 1].isspace():
+                end -= 1
+            self._ends[state.block.start, state.block.function] = end
         state.block, state.depth = None, 0
 
     def _next_function(self, block: _Block) -> list[Span]:
@@ -191,11 +230,14 @@ class _Scanner:
         return []
 
     def _without_leading_macros(self, head: list[Span]) -> list[Span]:
-        """Drops macros such as `DECLARE_LIST(x)` that need no semicolon, where a blank line sets them apart."""
+        """Drops macros such as `DECLARE_LIST(x)` that need no semicolon. A blank line sets any of them apart."""
         first = self._last_paragraph(head)
         before = heads.outline([token for token, _ in head[:first]])
         are_macros = all(item == "()" or is_macro(item) for item in before) or before[-1] == "()"
-        return head[first:] if are_macros and head and is_word(head[first][0]) else head
+        head = head[first:] if are_macros and head and is_word(head[first][0]) else head
+        line_starts = {index for index, (_, offset) in enumerate(head) if self._indent(offset) is not None}
+        scope = self._state.scopes[-1] if self._state.scopes else ""
+        return head[head_start([token for token, _ in head], line_starts, self._complete_macros, scope) :]
 
     def _last_paragraph(self, head: list[Span]) -> int:
         gaps = reversed(range(1, len(head)))

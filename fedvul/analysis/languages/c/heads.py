@@ -10,7 +10,8 @@ import tree_sitter
 
 from fedvul.analysis.languages.c.lexer import token_texts
 from fedvul.analysis.languages.c.syntax import grammar
-from fedvul.analysis.languages.c.vocabulary import BASIC_TYPES, is_macro, is_word
+from fedvul.analysis.languages.c.vocabulary import BASIC_TYPES, is_macro, is_name
+from fedvul.analysis.names import is_word
 
 #: This limit on tokens keeps the time linear. Real heads are far shorter.
 MAX_HEAD = 2000
@@ -22,6 +23,9 @@ _SCOPES = frozenset(("namespace", "class", "struct", "union"))
 _SPECIFIERS = frozenset(
     ("__attribute__", "__attribute", "__declspec", "alignas", "_Alignas", "asm", "__asm__", "decltype", "typeof")
 ) | {"__typeof__", "noexcept", "throw", "requires", "explicit", "_Pragma", "__pragma"}
+_GROUPS = {")": "()", "]": "[]", "}": "{}"}
+#: In a template's arguments, a value can start after these.
+_BEFORE_VALUE = frozenset(("<", ",", "=", "!", "&&", "||", "==", "!=", "+", "-", "?", "not", "and", "or", "requires"))
 _TYPES = BASIC_TYPES | {"const"}
 _OPERATOR = re.compile(r"operator\W*")
 _DECLARATORS = ("_declarator", "identifier", "operator_name")
@@ -29,37 +33,58 @@ _SPACING = re.compile(r"(?<!\w) | (?!\w)")
 
 
 def outline(head: Sequence[str]) -> list[str]:
-    """Folds each bracketed group into one item: `()`, `[]` or `<>`. An unclosed group ends the list with `(`."""
+    """Folds each bracketed group into one item: `()`, `[]`, `{}` or `<>`. An open one ends the list with `(`."""
     items: list[str] = []
-    depth = angles = 0
+    depth = angles = opening = 0
     for index, token in enumerate(head):
         previous = items[-1] if items else ""
-        if token in ("(", "["):
+        if token in ("(", "[", "{"):
             # In `void (*handler(int))(int)`, the name is inside the group.
             wraps_name = token == "(" and previous in (*_TYPES, "*") and head[index + 1 : index + 2] == ["*"]
+            opening = opening if depth else index
             depth += 0 if wraps_name and not depth else 1
         elif depth:
-            depth -= token in (")", "]")
-            if not depth and not angles:
-                items.append("()" if token == ")" else "[]")
+            depth -= token in _GROUPS
+            if not depth and not angles and not head[opening] == head[opening + 1] == "[":  # `[[nodiscard]]`
+                items.append(_GROUPS[token])
         elif token == "<" and (angles or (is_word(previous) and previous != "operator")):
             angles += 1
         elif angles:
             angles = max(0, angles - len(token)) if token in (">", ">>") else angles
             if not angles:
                 items.append("<>")
-        elif _OPERATOR.fullmatch(previous) and not is_word(token):
+        elif _OPERATOR.fullmatch(previous) and (not is_word(token) or previous.endswith('"')):
             items[-1] += token
         else:
             items.append(token)
-    return [*items, "("] if depth else items
+    return [*items, "("] if depth or (angles and _awaits_value(head)) else items
+
+
+def _awaits_value(head: Sequence[str]) -> bool:
+    """Tells `enable_if_t<is_integral<T>` before its `{}` from a whole head in which a `<` was a comparison."""
+    angles = 0
+    for index in reversed(range(len(head))):
+        token = head[index]
+        if token in (">", ">>"):
+            angles += len(token)
+        elif angles:
+            angles -= token == "<"
+        elif token in _BEFORE_VALUE:
+            return True
+        elif token not in ("::", "typename") and not (
+            is_word(token) and (index + 1 == len(head) or head[index + 1] in ("::", "<"))
+        ):
+            break
+    return False
 
 
 def continues(items: list[str]) -> bool:
     """Says whether a `{` after this outline is still part of the head, as in `Point() : x{0} {`."""
     last = items[-1] if items else ""
     initialises = "()" in items and ":" in items[items.index("()") :] and not _SCOPES.intersection(items)
-    constrains = last == "requires" or items[-3:] == ["requires", "requires", "()"]
+    # The first `requires` starts a clause. One that is an operand in it starts an expression, which has braces.
+    is_operand = items[-2:] == ["requires", "()"] and "requires" in items[:-2] and items[-3] in _BEFORE_VALUE
+    constrains = last == "requires" or is_operand
     return last == "(" or constrains or (initialises and (is_word(last) or last == "<>"))
 
 
@@ -71,6 +96,8 @@ def scope_name(items: list[str]) -> str | None:
     rest = [item for item in items[start + 1 :] if item != "<>"]
     rest = rest[: rest.index(":")] if ":" in rest else rest
     calls = [index for index in range(len(rest)) if rest[index] == "()" and rest[index - 1] not in _SPECIFIERS]
+    if calls and (following := rest[calls[-1] + 1 :]) and is_name(following[0]) and not is_macro(following[0]):
+        calls = []  # `class EXPORT ALIGNED(8) Arena`
     if calls and (calls[0] == 0 or (items[start] != "namespace" and calls[-1] > 1)):
         return None  # a function that returns a struct
     words = [index for index, item in enumerate(rest) if is_word(item) and item != "final"]
@@ -83,8 +110,15 @@ def function_name(head: Sequence[str], items: list[str]) -> str | None:
     """Names the function that a head opens, if any, without template arguments."""
     if "(" not in head or "=" in items or CONTROL.intersection(items) or head[-1] == ",":
         return None
-    definition = _parsed(head)
-    return _declared_name(definition) if definition else _outlined_name(items)
+    definition = _parsed([token for token in head if token != "try"])
+    name = _declared_name(definition) if definition else _outlined_name(items)
+    if not name or not is_macro(name) or name.startswith("__"):
+        return name
+    # The macro may wrap the parameters, as in `f PARAMS((int a))`, or follow them, as in `Box() NOEXCEPT_IF(x)`.
+    at = head.index(name) if name in head else 0
+    if at and list(head[at + 1 : at + 3]) == ["(", "("] and is_name(head[at - 1]) and not is_macro(head[at - 1]):
+        return head[at - 1]
+    return (_outlined_name(items) if definition else None) or name
 
 
 def _parsed(head: Sequence[str]) -> tree_sitter.Node | None:
@@ -116,6 +150,8 @@ def _outlined_name(items: list[str]) -> str | None:
     items = [item for item in items if item != "<>"]
     items = items[: items.index(":")] if ":" in items else items  # the rest initialises members
     for start, item in enumerate(items):
+        if item.startswith('operator"'):
+            return _qualified(items, start)
         if _OPERATOR.fullmatch(item) and "()" in items[start:]:
             end = items.index("()", start + 1 + (items[start + 1 : start + 3] == ["()", "()"]))
             return _joined([_qualified(items, start), *items[start + 1 : end]])

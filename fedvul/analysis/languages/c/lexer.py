@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+
+from fedvul.analysis.form import Token
 
 # Every open-ended form runs to its terminator or to the end of the line or text, so nothing is scanned twice.
 _TOKEN = re.compile(
@@ -23,11 +24,6 @@ _TOKEN = re.compile(
 )
 OPENERS = {")": "(", "]": "[", "}": "{"}
 _LINE_END = re.compile(r"\r\n?")
-
-
-class Token(NamedTuple):
-    text: str
-    line: int  # from 1
 
 
 def tokenize(code: str) -> list[Token]:

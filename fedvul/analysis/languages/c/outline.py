@@ -10,7 +10,8 @@ from itertools import pairwise
 from zlib import crc32
 
 from fedvul.analysis.languages.c.lexer import token_texts, tokenize
-from fedvul.analysis.languages.c.vocabulary import KEYWORDS, LIBRARY_FUNCTIONS, LIBRARY_NAMES, is_macro, is_word
+from fedvul.analysis.languages.c.vocabulary import KEYWORDS, LIBRARY_FUNCTIONS, LIBRARY_NAMES, is_macro
+from fedvul.analysis.names import is_word
 
 VARIABLE, CALL = "$", "@"
 

@@ -5,26 +5,27 @@ Only braces, semicolons and directives are visited. The text of a function or of
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from fedvul.analysis.languages.c.declarations import declared_name, opened_scope, type_name
-from fedvul.analysis.languages.c.directives import DIRECTIVE, NEVER, without_directives
+from fedvul.analysis.languages.c.directives import (
+    COMMENT,
+    DIRECTIVE,
+    LITERAL,
+    Conditional,
+    is_live_after,
+    without_directives,
+)
 from fedvul.analysis.languages.c.lexer import token_texts
 
 #: A name has at most so many namespaces, which keeps the time linear.
 _MAX_SCOPES = 64
 
-_COMMENT = r"//(?:\\\n|[^\n])*+ | /\*.*?(?:\*/|\Z)"
 _NEXT_MARK = re.compile(
-    rf"""(?: [^{{}};\#"'/]++ | {_COMMENT}
-      | (?<=R)"(?P<fence>[^\s()\\"]{{0,16}})\(.*?(?:\)(?P=fence)"|\Z) | "(?:\\.|[^"\\\n])*+"?
-      | (?<![\da-fA-F])'(?:\\[^\n]|[^'\\\n]){{1,12}}' | ['/]
-    )*+ (?P<mark>[{{}};\#])""",
-    re.VERBOSE | re.DOTALL,
+    rf"""(?: [^{{}};\#"'/]++ | {COMMENT} | {LITERAL} | ['/] )*+ (?P<mark>[{{}};\#])""", re.VERBOSE | re.DOTALL
 )
 #: A macro that stands apart on its line, such as `G_BEGIN_DECLS`, needs no semicolon and starts no declaration.
 _PADDING = re.compile(
-    rf"(?: [\s\ufeff]++ | {_COMMENT} | [A-Z_][A-Z\d_]*+(?:\([^()]*+\))?[ \t]*+\n(?=[ \t]*+[\n\#/]) )*+",
+    rf"(?: [\s\ufeff]++ | {COMMENT} | [A-Z_][A-Z\d_]*+(?:\([^()]*+\))?[ \t]*+\n(?=[ \t]*+[\n\#/]) )*+",
     re.VERBOSE | re.DOTALL,
 )
 _NAME = re.compile(r"(?:\s|\\\n)*+([\w$]+)")
@@ -48,18 +49,12 @@ def region_spans(text: str, functions: Sequence[Span]) -> list[Span]:
     return sorted(scanner.regions, key=lambda region: region[1])
 
 
-@dataclass
-class _Conditional:
-    nesting: int  # of braces, at its `#if`
-    was_live: bool
-
-
 class _Scanner:
     def __init__(self, text: str) -> None:
         self.regions: list[Span] = []
         self._text = text
         self._scopes: list[str] = []
-        self._conditionals: list[_Conditional] = []
+        self._conditionals: list[Conditional] = []
         self._live = True
         self._begin(0)
 
@@ -107,14 +102,7 @@ class _Scanner:
         nesting, was_live = len(self._scopes) + self._depth, self._live
         if word == "define" and self._live and (name := _NAME.match(rest)):
             self.regions.append((name[1], directive.start(), directive.start() + len(directive[0].rstrip())))
-        elif word.startswith("if"):
-            self._conditionals.append(_Conditional(nesting, self._live))
-        elif self._conditionals and word == "endif":
-            self._live = self._conditionals.pop().was_live
-        elif self._conditionals and word.startswith("el"):
-            self._live = self._conditionals[-1].was_live and self._conditionals[-1].nesting == nesting
-        if word in ("if", "elif") and NEVER.match(rest):
-            self._live = False
+        self._live = is_live_after(directive, self._conditionals, nesting, was_live)
         if not self._depth:
             self._read(directive.start() if was_live else self._unread)
             self._unread = directive.end()

@@ -6,52 +6,21 @@ statement and not the function.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
+from fedvul.analysis.form import MAX_STATEMENTS, MAX_TOKENS, Outline, Statement
 from fedvul.analysis.languages.c import heads
 from fedvul.analysis.languages.c.directives import without_directives
 from fedvul.analysis.languages.c.lexer import OPENERS, tokenize
-from fedvul.analysis.languages.c.vocabulary import is_macro, is_name, is_word
+from fedvul.analysis.languages.c.vocabulary import is_macro, is_name
+from fedvul.analysis.names import is_word
 from fedvul.analysis.sources import source_text
-
-#: What lies beyond either limit is cut, which bounds the time of everything that is built on an outline.
-MAX_STATEMENTS = 5000
-MAX_TOKENS = 100_000
 
 _HEADED = frozenset(("if", "while", "for", "switch", "catch"))
 _JUMPS = {"return": "return", "co_return": "return"} | {word: word for word in ("break", "continue", "goto", "throw")}
 _STARTERS = heads.CONTROL | {"break", "continue", "goto", "try"}
 _TAGS = frozenset(("struct", "union", "enum", "class"))
 _FOREACH = re.compile(r"for_?each", re.IGNORECASE)
-
-
-@dataclass(slots=True)
-class Statement:
-    """The three clauses of a `for` are three statements with one `span`."""
-
-    kind: str  # its keyword, `function`, `label`, `foreach`, `do_while`, `exit` or `simple`
-    positions: Sequence[int]  # of its own tokens: `if ( a )` without its body
-    span: range  # the tokens to quote for it
-    parent: int
-    scope: int  # an index into `Outline.scope_ends`
-    body: list[int] = field(default_factory=list)
-    tail: list[int] = field(default_factory=list)  # the else branch, a for's step, a do's test, or a try's catches
-
-
-@dataclass
-class Outline:
-    tokens: list[str]
-    lines: list[int]  # of each token
-    statements: list[Statement]  # in source order, from the `function` itself to its `exit`
-    scope_ends: list[int]  # for each scope, the first statement after it
-    repaired: bool  # whether a bracket, a head or a statement's end had to be supplied or ignored
-    cut: bool
-
-    def texts(self, positions: Sequence[int]) -> list[str]:
-        return [self.tokens[position] for position in positions]
-
-    def lines_of(self, positions: Sequence[int]) -> list[int]:
-        return sorted({self.lines[position] for position in positions})
 
 
 def outline(code: str | bytes, first_line: int = 1) -> Outline:

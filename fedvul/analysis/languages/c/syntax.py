@@ -8,12 +8,12 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import accumulate, chain
-from typing import NamedTuple
 
 import tree_sitter
 import tree_sitter_c
 import tree_sitter_cpp
 
+from fedvul.analysis.form import Node
 from fedvul.analysis.graph import Parse
 from fedvul.analysis.languages.c.vocabulary import BASIC_TYPES, INTEGER_TYPES, is_name
 
@@ -33,14 +33,6 @@ _TRANSPARENT = frozenset(("translation_unit", "ERROR", "condition_clause", "char
 
 #: A shape is a statement's tokens, with every name as `a`, every number as `0` and every string as `""`.
 Shape = tuple[str, ...]
-
-
-class Node(NamedTuple):
-    kind: str  # tree-sitter's
-    role: str  # the field of its parent that it fills, such as `left`
-    parent: int
-    start: int  # its tokens, counted within the statement
-    end: int
 
 
 @lru_cache(maxsize=1 << 16)

@@ -4,18 +4,14 @@ Stored models rely on these lists: a name that joins one is no longer renamed or
 """
 
 import re
-from fnmatch import translate
-from functools import cache, lru_cache
+from functools import lru_cache
 
-_WORD = re.compile(r"[^\W\d]|\$")
+from fedvul.analysis.names import is_word, matches, words
+
 _MACRO = re.compile(r"[A-Z_][A-Z\d_]*|__\w+")
 
 
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-KEYWORDS = _names("""
+KEYWORDS = words("""
     alignas alignof asm auto bool break case catch char class co_await co_return co_yield const const_cast constexpr
     continue decltype default delete do double dynamic_cast else enum explicit extern false float for friend goto if
     inline int long mutable namespace new noexcept nullptr operator override private protected public register
@@ -23,13 +19,13 @@ KEYWORDS = _names("""
     throw true try typedef typeid typename union unsigned using virtual void volatile while NULL
     __asm__ __attribute__ __inline __inline__ __volatile__
 """)
-BASIC_TYPES = _names("void char short int long float double signed unsigned bool")
-INTEGER_TYPES = _names("""
+BASIC_TYPES = words("void char short int long float double signed unsigned bool")
+INTEGER_TYPES = words("""
     size_t ssize_t ptrdiff_t intptr_t uintptr_t intmax_t uintmax_t off_t wchar_t char16_t char32_t
     int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t
 """)
 #: These are types, constants, objects and the words of directives.
-LIBRARY_NAMES = INTEGER_TYPES | _names("""
+LIBRARY_NAMES = INTEGER_TYPES | words("""
     FILE DIR va_list time_t pid_t uid_t gid_t mode_t socklen_t sockaddr sockaddr_in sockaddr_in6 pthread_t
     pthread_mutex_t BOOL BYTE WORD DWORD HANDLE SOCKET TRUE FALSE errno stdin stdout stderr argc argv
     EOF BUFSIZ FILENAME_MAX PATH_MAX MAX_PATH RAND_MAX SEEK_SET SEEK_CUR SEEK_END EXIT_SUCCESS EXIT_FAILURE
@@ -41,7 +37,7 @@ LIBRARY_NAMES = INTEGER_TYPES | _names("""
     std string wstring string_view vector unordered_map unique_ptr shared_ptr weak_ptr make_unique make_shared
     cin cout cerr endl npos define defined undef include ifdef ifndef elif endif pragma
 """)
-LIBRARY_FUNCTIONS = _names("""
+LIBRARY_FUNCTIONS = words("""
     main assert offsetof va_start va_arg va_copy va_end setjmp longjmp siglongjmp signal sigaction raise kill
     malloc calloc realloc reallocarray aligned_alloc posix_memalign memalign valloc alloca _alloca ALLOCA free
     mmap munmap mprotect memcpy memccpy mempcpy memmove memset memcmp memchr bcopy bzero memcpy_s memmove_s
@@ -75,7 +71,7 @@ LIBRARY_FUNCTIONS = _names("""
     _wsystem _popen _wpopen at append assign back begin c_str clear copy data empty end erase find front insert
     length move pop_back push_back release reserve reset resize size substr swap
 """)
-NO_RETURN = _names("exit _exit _Exit quick_exit abort longjmp siglongjmp pthread_exit ExitProcess")
+NO_RETURN = words("exit _exit _Exit quick_exit abort longjmp siglongjmp pthread_exit ExitProcess")
 
 #: These calls seed a slice. The patterns take in a project's wrappers, such as `av_mallocz` and `g_strlcpy`.
 RISKY_CALLS = tuple(
@@ -106,10 +102,6 @@ _OUTPUTS = (
 )
 
 
-def is_word(token: str) -> bool:
-    return bool(_WORD.match(token)) and token[-1] not in "\"'"
-
-
 def is_macro(token: str) -> bool:
     return bool(_MACRO.fullmatch(token))
 
@@ -119,16 +111,6 @@ def is_name(token: str) -> bool:
     return token not in KEYWORDS and is_word(token)
 
 
-def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    """Says whether `name` fits one of these shell patterns, in any letter case."""
-    return bool(patterns and _compiled(patterns).match(name))
-
-
 @lru_cache(maxsize=1 << 16)
 def output_arguments(function: str) -> range:
     return next((arguments for patterns, arguments in _OUTPUTS if matches(function, patterns)), range(0))
-
-
-@cache
-def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(map(translate, patterns)), re.IGNORECASE)

@@ -1,0 +1,79 @@
+"""C and C++ are read by one lexer and one scanner, which need no preprocessor."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable
+from typing import ClassVar
+
+from fedvul.analysis.form import Effects, Form, Function, Term, Token
+from fedvul.analysis.language import Language, register_language
+from fedvul.analysis.languages.c import lexer, vocabulary
+from fedvul.analysis.languages.c.effects import effects_of
+from fedvul.analysis.languages.c.functions import function_spans
+from fedvul.analysis.languages.c.statements import outline
+from fedvul.analysis.languages.c.syntax import shape_of
+from fedvul.analysis.languages.c.terms import terms_of
+from fedvul.analysis.languages.c.uncovered import uncovered_lines
+
+
+@register_language("c")
+class C(Language):
+    """C, in every branch of its `#if`s."""
+
+    title = "C"
+    suffixes: ClassVar[tuple[str, ...]] = (".c", ".h", ".inc")
+    keywords = vocabulary.KEYWORDS
+    library_names = vocabulary.LIBRARY_NAMES
+    library_functions = vocabulary.LIBRARY_FUNCTIONS
+    risky_calls = vocabulary.RISKY_CALLS
+    input_calls = vocabulary.INPUT_CALLS
+
+    def functions(self, text: str, nested: bool = False) -> list[Function]:
+        line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        return [
+            Function(name, bisect_right(line_starts, start), bisect_right(line_starts, end - 1), text[start:end])
+            for name, start, end in function_spans(text)
+        ]
+
+    def tokenize(self, code: str) -> list[Token]:
+        return lexer.tokenize(code)
+
+    def tokens(self, code: str) -> list[str]:
+        return lexer.token_texts(code)
+
+    def token_spans(self, code: str) -> Iterable[tuple[str, int]]:
+        return lexer.token_spans(code)
+
+    def lower(self, code: str, first_line: int = 1) -> Form:
+        return _Form(code, first_line)
+
+    def uncovered(self, text: str) -> list[range]:
+        return uncovered_lines(text, function_spans(text))
+
+    def is_name(self, token: str) -> bool:
+        return vocabulary.is_name(token)
+
+
+@register_language("cpp")
+class Cpp(C):
+    """C++, with CUDA and Arduino sketches."""
+
+    title = "C++"
+    suffixes = (
+        *(".cc", ".cpp", ".cxx", ".c++", ".hh", ".hpp", ".hxx", ".h++", ".inl", ".ipp", ".tpp", ".tcc", ".txx"),
+        *(".cppm", ".ixx", ".cu", ".cuh", ".ino"),
+    )
+    dialect_of = "c"
+
+
+class _Form(Form):
+    def __init__(self, code: str, first_line: int) -> None:
+        self.outline = outline(code, first_line)
+
+    def effects(self) -> list[Effects]:
+        shapes = list(map(shape_of, self.outline.tokens))
+        return [effects_of(item.kind, tuple([shapes[at] for at in item.positions])) for item in self.outline.statements]
+
+    def terms(self) -> list[tuple[Term, ...]]:
+        pairs = zip(self.outline.statements, self.effects(), strict=True)
+        return [terms_of(statement, effects.nodes, self.outline.tokens) for statement, effects in pairs]
