@@ -8,8 +8,11 @@ import pytest
 from fedvul.analysis.flow import Flow, file_flows
 from fedvul.analysis.graph import EDGE_TYPES
 from fedvul.analysis.graphs import statement_graph, syntax_graph
+from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.analysis.languages.c.lexer import token_texts
-from fedvul.analysis.languages.c.renaming import rename
+from fedvul.analysis.languages.c.regions import region_spans
+from fedvul.analysis.languages.c.uncovered import uncovered_lines
+from fedvul.analysis.renaming import rename
 from fedvul.analysis.slices import Slicer
 from fedvul.analysis.sources import source_text
 
@@ -70,6 +73,46 @@ def test_mangled_code_gives_sound_graphs_and_slices():
 def test_much_more_mangled_code():
     for seed in range(150, 5000):
         check_mutant(seed)
+
+
+FILE_PIECES = [
+    *"{ } { } ( ) ( ) ; ; < > >> [ ] [[ ]] :: : , = * ~ && -> f G __h int struct enum namespace operator".split(),  # noqa: SIM905
+    *("template", "requires", "try", "catch", "return", "if", "public", "f(a)", "G(a)\n", "void f()", "G_END\n"),
+    *('""', '"', "'", "/*", "//", "\\", 'R"(', "é", "\ud800", "\0", "\n", "\n", "\n\n", "\n    ", "\n}\n"),
+    *("\n#if 0\n", "\n#if A\n", "\n#if A\n", "\n#elif 0\n", "\n#else\n", "\n#endif\n", "\n#endif\n", "\n#define G ;\n"),
+]
+
+
+def check_file(text):
+    spans = function_spans(text)
+    assert all(name and 0 <= start < end <= len(text) for name, start, end in spans)
+    assert all(0 <= start < end <= len(text) for _, start, end in region_spans(text, spans))
+    for functions in (spans, spans[1:], []):
+        lines = [line for item in uncovered_lines(text, functions) for line in item]
+        assert lines == sorted(set(lines)) and all(1 <= line <= text.count("\n") + 1 for line in lines)
+
+
+def check_mangled_file(seed):
+    rng = random.Random(seed)
+    pieces = SOURCE.split(" ") if rng.random() < 0.4 else []
+    for _ in range(rng.randint(1, 12)):
+        at = rng.randint(0, len(pieces))
+        pieces[at : at + rng.choice([0, 0, 1, 5])] = rng.choices(FILE_PIECES, k=rng.randint(0, 8))
+    check_file(" ".join(pieces))
+
+
+@pytest.mark.parametrize("seeds", [range(1000), pytest.param(range(1000, 50_000), marks=pytest.mark.slow)])
+def test_mangled_files_give_sound_spans_and_lines(seeds):
+    for seed in seeds:
+        check_mangled_file(seed)
+
+
+@pytest.mark.parametrize(
+    "piece",
+    ["catch (...) {}", "G(a)\n", "#if A\n}\n#endif\n  n--;", "a<b{}", "requires(", "n = 1;\n", "(", "} ", "a::"],
+)
+def test_long_runs_of_one_piece(piece):
+    check_file("void f() try {}" + piece * 600 + "{}")
 
 
 EXTREMES = {

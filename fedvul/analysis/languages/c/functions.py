@@ -235,9 +235,11 @@ class _Scanner:
         before = heads.outline([token for token, _ in head[:first]])
         are_macros = all(item == "()" or is_macro(item) for item in before) or before[-1] == "()"
         head = head[first:] if are_macros and head and is_word(head[first][0]) else head
-        line_starts = {index for index, (_, offset) in enumerate(head) if self._indent(offset) is not None}
+        tokens = [token for token, _ in head]
         scope = self._state.scopes[-1] if self._state.scopes else ""
-        return head[head_start([token for token, _ in head], line_starts, self._complete_macros, scope) :]
+        return head[
+            head_start(tokens, lambda at: self._indent(head[at][1]) is not None, self._complete_macros, scope) :
+        ]
 
     def _last_paragraph(self, head: list[Span]) -> int:
         gaps = reversed(range(1, len(head)))

@@ -15,6 +15,7 @@ from fedvul.analysis.names import is_word
 
 #: This limit on tokens keeps the time linear. Real heads are far shorter.
 MAX_HEAD = 2000
+_MAX_BRACES = 16  # in the arguments of its templates
 #: This matches the start of `f ( a , b ) int a ; ...`, with its tokens one space apart.
 OLD_STYLE = re.compile(r".*\w \( \w+(?: , \w+)* \)(?= \w+ [\w*(]| \w+ \[)", re.DOTALL)
 CONTROL = frozenset(("if", "else", "for", "while", "do", "switch", "case", "return", "catch"))
@@ -57,13 +58,20 @@ def outline(head: Sequence[str]) -> list[str]:
             items[-1] += token
         else:
             items.append(token)
-    return [*items, "("] if depth or (angles and _awaits_value(head)) else items
+    return [*items, "("] if depth or (angles and head.count("{") < _MAX_BRACES and _awaits_value(head)) else items
+
+
+def try_length(tokens: Sequence[str]) -> int:
+    """Counts the tokens of the `try` that these start with, which include a constructor's `: a(1), b{2}`."""
+    bodies = (at for at in range(2, len(tokens)) if tokens[at] == "{" and tokens[at - 1] in (")", "}", "..."))
+    return next(bodies, 1) if ":" in tokens[1:2] else 1
 
 
 def _awaits_value(head: Sequence[str]) -> bool:
     """Tells `enable_if_t<is_integral<T>` before its `{}` from a whole head in which a `<` was a comparison."""
     angles = 0
-    for index in reversed(range(len(head))):
+    end = len(head) - 2 * (list(head[-2:]) == ["[", "]"])  # a lambda
+    for index in reversed(range(end)):
         token = head[index]
         if token in (">", ">>"):
             angles += len(token)
@@ -72,7 +80,7 @@ def _awaits_value(head: Sequence[str]) -> bool:
         elif token in _BEFORE_VALUE:
             return True
         elif token not in ("::", "typename") and not (
-            is_word(token) and (index + 1 == len(head) or head[index + 1] in ("::", "<"))
+            is_word(token) and (index + 1 == end or head[index + 1] in ("::", "<"))
         ):
             break
     return False

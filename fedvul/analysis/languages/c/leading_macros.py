@@ -4,7 +4,7 @@ A macro that gives the function its type or an attribute looks much the same, an
 """
 
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 
 from fedvul.analysis.languages.c.heads import outline
 from fedvul.analysis.languages.c.vocabulary import BASIC_TYPES, is_macro, is_name
@@ -22,7 +22,7 @@ _AFTER_NAME = frozenset((":", "->", "noexcept", "throw", "requires", "try", "ove
 _DELIMITER = re.compile(r"(?:\w*_)?(?:BEGIN|END)(?:_\w*)?|Q_OBJECT|Q_GADGET")
 
 
-def head_start(head: Sequence[str], line_starts: Container[int], complete: Container[str], scope: str) -> int:
+def head_start(head: Sequence[str], starts_line: Callable[[int], bool], complete: Container[str], scope: str) -> int:
     """Returns the index of the first token after such macros.
 
     The macros in `complete` are known to end a declaration, and `scope` names the class around the head, if any.
@@ -36,7 +36,7 @@ def head_start(head: Sequence[str], line_starts: Container[int], complete: Conta
             continue
         if name in complete:
             return macro.stop
-        if macro.stop not in line_starts:
+        if not starts_line(macro.stop):
             continue
         if _DELIMITER.fullmatch(name):
             return macro.stop

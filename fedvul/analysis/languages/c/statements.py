@@ -67,6 +67,8 @@ class _Reader:
                 self._finish()
             elif token in _HEADED and self._token(self.at + 1) in ("(", "constexpr"):
                 self._add_headed(token)
+            elif token == "try" and self.at == len(self.statements[0].span):
+                self._add_compound(token, self.at + heads.try_length(self.tokens[self.at :]))
             elif token in ("do", "try"):
                 self._add_compound(token, self.at + 1)
             elif token == "case" or (self._token(self.at + 1) == ":" and is_word(token)):
