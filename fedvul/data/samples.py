@@ -11,6 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fedvul.analysis.code import Code, language_in, tokens_of
+from fedvul.data.row_languages import family_of, read_as
+
 SPLITS = ("train", "val", "test")
 #: In a table's `flags`, this marks a row that is no function.
 REGION = "region"
@@ -68,7 +71,7 @@ SCHEMA = pa.schema(
         "path": pa.string(),
         "fixed": pa.large_string(),
         "is_region": pa.bool_(),
-        "fingerprint": pa.int64(),  # derived: equal for texts that differ only in layout and comments
+        "fingerprint": pa.int64(),  # derived from `stripped` in every language, since stable splits rely on it
     }
 )
 
@@ -106,9 +109,24 @@ class Samples:
         return distinct.to_pylist(), pc.index_in(values, distinct).to_numpy().astype(np.int64)
 
     def codes(self) -> Iterator[str]:
-        """Yields each row's source text."""
-        for batch in self.table.select(["code"]).to_batches(1024):
-            yield from batch["code"].to_pylist()
+        """Yields each row's source text, as a `Code` in the row's language."""
+        readers = {name: read_as(name) for name in self.categories("language")[0]}
+        for batch in self.table.select(["code", "language"]).to_batches(1024):
+            yield from map(Code, batch["code"].to_pylist(), map(readers.__getitem__, batch["language"].to_pylist()))
+
+    def families(self) -> np.ndarray:
+        """Returns each row's language as a model records it, so that C, C++ and no language at all are `c`."""
+        names, places = self.categories("language")
+        return np.array(list(map(family_of, names)), object)[places]
+
+    def read_as_c(self) -> np.ndarray:
+        """Marks the rows that are cut into the tokens of C, which includes those that no language reads."""
+        names, places = self.categories("language")
+        return np.array([family_of(read_as(name)) == "c" for name in names], bool)[places]
+
+    def in_language(self, name: str) -> Self:
+        """Returns a copy in which every row is in this language."""
+        return self.with_column("language", pa.repeat(name, len(self)))
 
     def inputs(self) -> Iterator[Any]:
         """Yields what a model is to read of each row."""
@@ -136,8 +154,11 @@ class Samples:
 
     @property
     def inputs_sha256(self) -> str:
-        """Identifies the inputs."""
-        return self.code_sha256
+        """Identifies the inputs: the texts, and the language of any that is not read as C."""
+        if (as_c := self.read_as_c()).all():
+            return self.code_sha256
+        languages = np.where(as_c, "", self.column("language"))
+        return hashlib.sha256("\n".join([self.code_sha256, *languages]).encode()).hexdigest()
 
     @cached_property
     def code_sha256(self) -> str:
@@ -174,6 +195,11 @@ def stripped(code: str) -> bytes:
     if b"/*" in text or b"//" in text:
         text = _LITERAL_OR_COMMENT.sub(lambda match: match[1] or b"", text)
     return text.translate(None, b" \t\n\r\f\v")
+
+
+def without_layout(code: str) -> bytes:
+    """Does what `stripped` does, in the code's own language. Indentation that has a meaning is kept, as braces."""
+    return stripped(code) if language_in(code).family == "c" else "".join(tokens_of(code)).encode()
 
 
 def digest64(content: bytes) -> int:

@@ -47,6 +47,17 @@ class ModelFacts(Stored):
     lineage: list[Ancestor] = []
     privacy: Guarantee | None = None
 
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """Names the languages that it or an earlier model of its lineage was trained on. `c` includes C++."""
+        data = (self.trained_on, *(ancestor.trained_on for ancestor in self.lineage))
+        return tuple(sorted({name for facts in data for name in (facts and facts.languages) or ["c"]}))
+
+    @property
+    def reads_all_as_c(self) -> bool:
+        """A model that records no language was trained on the tokens of C, whatever language its rows were in."""
+        return not (self.trained_on and self.trained_on.languages)
+
 
 class ModelDescription(ModelFacts):
     """The description is the whole of `model.json`: the facts, and what is needed to load the model."""
@@ -98,6 +109,11 @@ class ModelFolder:
             raise InputError(f"{path} is missing. Restore it from a copy, or scan with --evidence model.")
         return None
 
+    @property
+    def languages(self) -> tuple[str, ...]:
+        """Names the languages that the model scores without being asked to."""
+        return self.description().languages
+
     def description(self) -> ModelDescription:
         return ModelDescription.read(self.path / _DESCRIPTION)
 
@@ -145,6 +161,7 @@ def _card(about: ModelDescription) -> str:
 
 - Name: `{model_name(about.weights_sha256)}`, which begins the hash of its weights.
 - Model: `{config["model.type"]}`{backbone}, reading the `{config["data.representation"]}` representation.
+- Languages: {", ".join(f"`{name}`" for name in about.languages)}. It scores no other unless it is asked to.
 - Classes: {len(about.classes)}, listed in `{_DESCRIPTION}`. {decision}
 - Trained by `{" + ".join(about.method + about.companions)}` on {data.train:,} functions{source}.
 - Round {about.round} was chosen on validation data. The test split has {data.test:,} functions.

@@ -79,6 +79,7 @@ class DataFacts(Record):
     test: int | None = None
     rejected: int | None = None
     cut_share: float | None = None
+    languages: list[str] | None = None  # These are the training rows'. An earlier release recorded none.
 
 
 class Summary(Costs, TestResults, ChosenRound, Stored):

@@ -110,7 +110,8 @@ def _conclude_isolated(experiment: Experiment, server: Server, records: Mapping[
         if not best.round:  # The run was ended before any validation.
             best.consider(server.round, client.problem.judge({}), client.private, server.settings.early_stop)
         rows = None if experiment.samples.is_code else own_rows
-        assessments[address] = export_and_test(experiment, client, best, folder / f"client_{address}", rows)
+        own = experiment.languages_of(experiment.shares[address].train)
+        assessments[address] = export_and_test(experiment, client, best, folder / f"client_{address}", rows, own)
         on_own_rows[address] = experiment.assess(own_rows, address)
         choices[address] = chosen_round(best, client.model_sha256(client.private))
     results, predictions = averaged(experiment, assessments, choices)
@@ -141,13 +142,15 @@ def _trained_on(experiment: Experiment, rounds: list[dict[str, Any]]) -> DataFac
     else:
         clients = {client for record in rounds for client in record["clients"]}
     rows = np.concatenate([np.zeros(0, np.int64), *(experiment.shares[client].train for client in clients)])
-    return DataFacts(train=len(np.unique(rows)))
+    return DataFacts.of(DataFacts(train=len(np.unique(rows))), experiment.languages_of(rows))
 
 
 def _data_facts(experiment: Experiment) -> DataFacts:
     samples = experiment.samples
     train, val, test = (len(samples.rows_of(split)) for split in SPLITS)
-    return DataFacts(
+    sizes = DataFacts(
         format=samples.format, synthetic=samples.synthetic, train=train, val=val, test=test,
         rejected=sum(samples.rejected.values()), cut_share=float(experiment.features.cut.mean()),
     )  # fmt: skip
+    trained = [share.train for client, share in experiment.shares.items() if client not in experiment.unseen]
+    return DataFacts.of(sizes, experiment.languages_of(np.concatenate(trained)))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from fedvul.analysis.code import Code, language_in
 from fedvul.config.resolved import Config
 from fedvul.core import tensors
 from fedvul.core.errors import InputError
@@ -29,6 +30,7 @@ from fedvul.models.host import choose_device
 from fedvul.models.learner import Learner
 from fedvul.models.lines.head import flaws_column
 from fedvul.models.tasks.assessment import Assessment
+from fedvul.results.summary import DataFacts
 from fedvul.runtime.federation import Federation
 from fedvul.runtime.machine import Parallelism, plan_for
 from fedvul.runtime.offers import Offers, fingerprint, packed
@@ -99,6 +101,11 @@ class Experiment:
 
     def examples(self, rows: np.ndarray) -> Examples:
         return Examples(self.features, self.labels, rows, self._columns)
+
+    def languages_of(self, rows: np.ndarray) -> DataFacts:
+        """Returns the languages of these rows, or no fact at all if they are not source code."""
+        names = sorted(set(self.samples.families()[rows])) if self.samples.is_code else []
+        return DataFacts(languages=names) if names else DataFacts()
 
     def make_client(self, address: int, communicator: Communicator) -> Client:
         """Builds the client at this address, even one that is held out of training."""
@@ -172,7 +179,8 @@ class Experiment:
         if not self.samples.is_code:
             raise InputError(f"As it is set, {method.label} needs source code, and {self.samples.format} has none.")
         representation = representation_for(self.samples, learner.representation)
-        return featurize(map(change, self.samples.take(rows).codes()), representation, learner.encoder)
+        changed = (Code(change(code), language_in(code).name) for code in self.samples.take(rows).codes())
+        return featurize(changed, representation, learner.encoder)
 
     def _participants(self) -> dict[int, Share]:
         seen = {client: share for client, share in self.shares.items() if client not in self.unseen}

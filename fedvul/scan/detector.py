@@ -10,13 +10,18 @@ import numpy as np
 import safetensors.torch
 import torch
 
+from fedvul.analysis.code import Code
+from fedvul.analysis.language import language_named
 from fedvul.analysis.sources import well_formed
 from fedvul.core.errors import InputError
 from fedvul.core.plugins import import_plugins
 from fedvul.core.progress import log
 from fedvul.core.storage import user_path
-from fedvul.data.features import featurize
+from fedvul.data.features import Features, featurize
 from fedvul.data.lines import Listing
+from fedvul.data.row_languages import read_as
+from fedvul.data.samples import Samples
+from fedvul.data.tables.cells import parse_language
 from fedvul.models.batch import Examples
 from fedvul.models.config import OTHER_RELEASE, ModelConfig, whole_config
 from fedvul.models.host import choose_device
@@ -36,7 +41,11 @@ _LIMITS, _LIMIT_FACTOR = (".max_windows", ".max_slices", ".max_nodes"), 8
 
 
 class Detector(Learner):
-    """A detector scores C and C++ functions, given as source text."""
+    """A detector scores functions, given as source text.
+
+    A `Code` knows its language. Other text is in the `language` that a method is given, which need not be one of the
+    model's `languages`. Without either, it is C, or the only language that the model has.
+    """
 
     problem: Detection
 
@@ -44,6 +53,10 @@ class Detector(Learner):
         super().__init__(config, classes, device)
         #: This is the content of model.json: what the model was trained on, and what it scored.
         self.card: dict[str, Any] = {}
+        #: The model was trained on these languages. `c` includes C++, and `javascript` includes TypeScript.
+        self.languages: tuple[str, ...] = ("c",)
+        #: This is true of a model that was exported before models had languages, and knows only the tokens of C.
+        self.reads_all_as_c = False
         self._folder: ModelFolder | None = None
 
     @property
@@ -51,23 +64,27 @@ class Detector(Learner):
         """Returns the model's keys, with every other key at its default."""
         return whole_config(self.model_config.values) if type(self.model_config) is ModelConfig else self.model_config
 
-    def logits(self, functions: str | Iterable[str]) -> np.ndarray:
-        """Returns a row for each function, with a column for each of `classes`."""
-        return self.logits_and_cut(functions)[0]
+    def features(self, samples: Samples) -> Features:
+        """Returns each row as the network reads it. The features are cached."""
+        return super().features(samples.in_language("") if self.reads_all_as_c else samples)
 
-    def logits_and_cut(self, functions: str | Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+    def logits(self, functions: str | Iterable[str], *, language: str = "") -> np.ndarray:
+        """Returns a row for each function, with a column for each of `classes`."""
+        return self.logits_and_cut(functions, language=language)[0]
+
+    def logits_and_cut(self, functions: str | Iterable[str], *, language: str = "") -> tuple[np.ndarray, np.ndarray]:
         """Returns the `logits`, and for each function whether part of it went unseen."""
-        features = featurize(_source_texts(functions), self.representation, self.encoder)
+        features = featurize(self._codes(functions, language), self.representation, self.encoder)
         examples = Examples(features, np.zeros(len(features), np.int64), np.arange(len(features)))
         return self.infer(examples).logits.numpy(), features.cut
 
-    def score(self, functions: str | Iterable[str]) -> np.ndarray:
+    def score(self, functions: str | Iterable[str], *, language: str = "") -> np.ndarray:
         """Returns how vulnerable the model finds each function, from 0 to 1. `probability` says what a score means."""
-        return vulnerability_scores(torch.from_numpy(self.logits(functions)))
+        return vulnerability_scores(torch.from_numpy(self.logits(functions, language=language)))
 
-    def predict(self, functions: str | Iterable[str]) -> list[str]:
+    def predict(self, functions: str | Iterable[str], *, language: str = "") -> list[str]:
         """Returns one of `classes` for each function."""
-        chosen = self.problem.predictions(torch.from_numpy(self.logits(functions)), self.threshold)
+        chosen = self.problem.predictions(torch.from_numpy(self.logits(functions, language=language)), self.threshold)
         return [self.classes[index] for index in chosen]
 
     def probability(self, scores: np.ndarray) -> np.ndarray:
@@ -95,10 +112,12 @@ class Detector(Learner):
         """`line_scores` uses this method unless told otherwise: `head` or `attribution`."""
         return self.locator.choose("auto")
 
-    def line_scores(self, functions: str | Iterable[str], method: str = "auto") -> list[np.ndarray]:
+    def line_scores(
+        self, functions: str | Iterable[str], method: str = "auto", *, language: str = ""
+    ) -> list[np.ndarray]:
         """Scores each line of each function against its other lines. A line with no code gets -inf."""
         locator = self.locator
-        method, listings = locator.choose(method), map(Listing.of, _source_texts(functions))
+        method, listings = locator.choose(method), map(Listing.of, self._codes(functions, language))
         return [listing.per_text_line(locator.scores(listing, method)) for listing in listings]
 
     def in_windows(self) -> "Detector":
@@ -116,6 +135,25 @@ class Detector(Learner):
         """Scans files and folders. The keywords are the options of `fedvul scan`, such as `max_fpr`."""
         chosen = ScanOptions(**options)
         return scanner.scan(paths, chosen, GivenModel(lambda: Scorer(self).model(chosen), self._signature_file))
+
+    def _codes(self, functions: object, language: str) -> Iterator[str]:
+        readers: dict[str, str] = {}
+        for text in _source_texts(functions):
+            stated = (isinstance(text, Code) and text.language) or language
+            if stated not in readers:
+                readers[stated] = self._reader_for(parse_language(stated))
+            yield Code(well_formed(text), readers[stated])
+
+    def _reader_for(self, language: str) -> str:
+        if self.reads_all_as_c:
+            return ""
+        if not language and "c" not in self.languages:
+            if len(self.languages) > 1:
+                raise InputError(f"This model reads {', '.join(self.languages)}. Say which, with language=.")
+            language = self.languages[0]
+        if not read_as(language) and language not in self.languages:
+            language_named(language)  # It refuses a name that it does not know.
+        return read_as(language)
 
     def _signature_file(self) -> Path | None:
         return self._folder.signature_file(ModelFacts.model_validate(self.card)) if self._folder else None
@@ -135,7 +173,7 @@ def _source_texts(functions: object) -> Iterator[str]:
     ):
         if not isinstance(text, str):
             raise InputError(f"A detector takes each function as source text, not {type(text).__name__}. Pass a str.")
-        yield well_formed(text)
+        yield text
 
 
 def load(model_dir: str | PathLike[str], *, pretrained: str | None = None, device: str = "auto") -> Detector:
@@ -163,6 +201,7 @@ def load(model_dir: str | PathLike[str], *, pretrained: str | None = None, devic
     host.enter_stage(about.stage)
     host.load(weights)
     detector.threshold, detector.card = about.threshold, about.as_json()
+    detector.languages, detector.reads_all_as_c = about.languages, about.reads_all_as_c
     detector.calibration = Calibration.of_card(detector.card, path)
     detector._folder = ModelFolder(path.absolute())
     return detector
