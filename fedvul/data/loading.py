@@ -18,6 +18,7 @@ from fedvul.core.streams import stream
 from fedvul.data.files import disk_files, open_files
 from fedvul.data.folds import holding_out
 from fedvul.data.pairing import leaders, of_large_commits, with_fixed_rows
+from fedvul.data.path_languages import with_path_languages
 from fedvul.data.readers import READERS, Reader, Source
 from fedvul.data.samples import SCHEMA, SPLITS, Samples, record_batches
 from fedvul.data.screening import Screening
@@ -85,7 +86,7 @@ def in_languages(samples: Samples, languages: tuple[str, ...]) -> Samples:
         raise InputError(f"Every row is in {', '.join(others)}. To use them, add that to data.languages.")
     if others:
         log.info("Leaving out %s rows in %s; data.languages decides.", f"{(~keep).sum():,}", ", ".join(others))
-    return samples.where(keep)
+    return with_path_languages(samples.where(keep))
 
 
 def language_mask(samples: Samples, languages: tuple[str, ...]) -> np.ndarray:

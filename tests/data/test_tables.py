@@ -138,7 +138,11 @@ def test_times_are_never_guessed(read, written, seconds, caplog):
 
 @pytest.mark.parametrize(
     ("written", "language"),
-    [("ANSI C", "c"), ("C99", "c"), ("C++17", "cpp"), ("C++ / C", "c/cpp"), (["C", "C++"], "c/cpp"), ("C#", "c#")],
+    [
+        *[("ANSI C", "c"), ("C99", "c"), ("C++17", "cpp"), ("C++ / C", "c/cpp"), (["C", "C++"], "c/cpp"), ("C#", "c#")],
+        *[(".h", "c/cpp"), ("hpp", "cpp"), ("JS", "javascript"), (".tsx", "typescript"), ("Python 3", "python")],
+        ("Rust", "rust"),
+    ],
 )
 def test_languages_as_people_write_them(read, written, language):
     assert read(as_lines([{**ROWS[0], "lang": written}])).column("language")[0] == language

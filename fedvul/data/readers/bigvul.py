@@ -6,10 +6,11 @@ from typing import ClassVar
 
 from fedvul.data.files import File
 from fedvul.data.readers import register_reader
-from fedvul.data.readers.table import Row, Table
+from fedvul.data.readers.table import Table
 from fedvul.data.samples import Rejected, Sample
 from fedvul.data.tables.cells import parse_lines
 from fedvul.data.tables.columns import are_split_by_name, split_in_name
+from fedvul.data.tables.rows import Row
 
 
 @register_reader("bigvul")

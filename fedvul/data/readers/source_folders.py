@@ -1,18 +1,22 @@
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from fedvul.analysis.code import tokens_of
 from fedvul.analysis.functions import Function, extract_functions
-from fedvul.analysis.languages.c.lexer import token_texts
-from fedvul.analysis.sources import language_of
+from fedvul.analysis.language import language_named, language_of
 from fedvul.core.errors import InputError
 from fedvul.data.files import File
 from fedvul.data.readers import Reader, Source, register_reader
 from fedvul.data.samples import Rejected, Sample
 from fedvul.data.tables.cells import SPLIT_WORDS, Unclear, parse_label
+from fedvul.data.tables.named_labels import label_in_name, labelling_names
 
 _CWE = re.compile(r"cwe[-_ ]?0*([1-9]\d{0,4})(?!\d)", re.IGNORECASE)
 _PLAIN = ("vulnerable", "safe")
+
+Labels = dict[int, int]  # the label that each name in a path gives, by its depth
 
 
 class _Folders(NamedTuple):
@@ -26,62 +30,77 @@ class _Folders(NamedTuple):
 
 @register_reader("folders")
 class SourceFolders(Reader):
-    """C and C++ files in folders named `vulnerable` and `safe`, with a folder for each project."""
+    """Source files in folders named like `vulnerable` and `safe`, with a folder for each project."""
 
     specificity = 0
 
     def detect(self, source: Source) -> bool:
-        return any(_labels(file) for file in source.files if language_of(file.name))
+        return any(_labels_by_file(source).values())
 
     def read(self, source: Source) -> Iterator[Sample | Rejected]:
-        files = [file for file in source.files if language_of(file.name)]
-        plainly_named = set(_PLAIN) <= {folder.lower() for file in files for folder in file.path.parts}
-        places = {file: _read_folders(file, plainly_named) for file in files if _labels(file)}
-        if not places:
+        labels = _labels_by_file(source)
+        if not any(labels.values()):
             raise InputError(
-                f"{source.root} has no C or C++ file under a folder named `vulnerable` or `safe`. "
+                f"{source.root} has no source file under a folder named `vulnerable` or `safe`. "
                 "Give the folder that holds those two."
             )
-        safe_copies = {place.unlabelled: file for file, place in places.items() if not place.label}
-        # One folder above everything is only a wrapper, as archives have.
-        projects_are_above = len({place.above for place in places.values()}) > 1
-        has_splits = any(place.split == "train" for place in places.values())  # a lone `test` may be a project
-        for file in files:
-            if not (place := places.get(file)):
-                yield Rejected("a whole file outside the labelled folders", file.where)
+        # Each language is read apart, so that a stray script changes no project or split of the others.
+        families: dict[str, dict[File, Labels]] = defaultdict(dict)
+        for file, own in labels.items():
+            families[language_named(language_of(file.name)).family][file] = own
+        for family in families.values():
+            yield from _samples(family)
+
+
+def _samples(labels: dict[File, Labels]) -> Iterator[Sample | Rejected]:
+    plainly_named = set(_PLAIN) <= {folder.lower() for file in labels for folder in file.path.parts}
+    places = {file: _read_folders(file, own, plainly_named) for file, own in labels.items() if own}
+    safe_copies = {place.unlabelled: file for file, place in places.items() if not place.label}
+    # One folder above everything is only a wrapper, as archives have.
+    projects_are_above = len({place.above for place in places.values()}) > 1
+    has_splits = any(place.split == "train" for place in places.values())  # a lone `test` may be a project
+    for file in labels:
+        if not (place := places.get(file)):
+            yield Rejected("a whole file outside the labelled folders", file.where)
+            continue
+        language, text = language_named(language_of(file.name)), file.read_text()
+        if reason := language.reason_to_skip(file.name, text):
+            yield Rejected(f"a whole file that is {reason}", file.where)
+            continue
+        if not (functions := extract_functions(text, language.name)):
+            yield Rejected("a whole file with no function", file.where)
+        copy = safe_copies.get(place.unlabelled) if place.label else None
+        unchanged = set(map(_tokens, extract_functions(copy.read_text(), language.name))) if copy else set()
+        for function in functions:
+            if unchanged and _tokens(function) in unchanged:
+                yield Rejected("the same in the file's safe copy", f"{file.where}, line {function.first_line}")
                 continue
-            if not (functions := extract_functions(file.read_text())):
-                yield Rejected("a whole file with no function", file.where)
-            copy = safe_copies.get(place.unlabelled) if place.label else None
-            unchanged = set(map(_tokens, extract_functions(copy.read_text()))) if copy else set()
-            for function in functions:
-                if unchanged and _tokens(function) in unchanged:
-                    yield Rejected("the same in the file's safe copy", f"{file.where}, line {function.first_line}")
-                    continue
-                yield Sample(
-                    function.code,
-                    place.label,
-                    cwes=place.cwes,
-                    project=place.above if projects_are_above else place.below or place.above,
-                    language=language_of(file.name),
-                    split=place.split if has_splits else "",
-                    id=f"{file.name}:{function.first_line}",
-                    program=place.unlabelled,
-                    file=file.name,
-                )
+            yield Sample(
+                function.code,
+                place.label,
+                cwes=place.cwes,
+                project=place.above if projects_are_above else place.below or place.above,
+                language=language.name,
+                split=place.split if has_splits else "",
+                id=f"{file.name}:{function.first_line}",
+                program=place.unlabelled,
+                file=file.name,
+            )
 
 
-def _read_folders(file: File, plainly_named: bool) -> _Folders:
+def _read_folders(file: File, labels: Labels, plainly_named: bool) -> _Folders:
     """In a tree that has both `vulnerable` and `safe`, a folder such as `secure` or `1` is just a folder."""
-    folders, labels = file.path.parts[:-1], _labels(file)
+    parts, folders = file.path.parts, file.path.parts[:-1]
     if plainly_named:
-        labels = {depth: label for depth, label in labels.items() if folders[depth].lower() in _PLAIN} or labels
+        labels = {depth: label for depth, label in labels.items() if parts[depth].lower() in _PLAIN} or labels
     if len(set(labels.values())) > 1:
         raise InputError(
-            f"{file.where} is under folders that give it both labels: {', '.join(folders[depth] for depth in labels)}. "
+            f"{file.where} is under folders that give it both labels: {', '.join(parts[depth] for depth in labels)}. "
             "Call the labelled folders, and no others, `vulnerable` and `safe`."
         )
     depth = min(labels)
+    named = label_in_name(file.path.stem) if depth == len(folders) else None
+    inside = ["_".join(named.rest) + file.path.suffix] if named else parts[depth + 1 :]
     near = (*reversed(folders[:depth]), *folders[depth + 1 : depth + 2])  # further down, `test` is a project's own
     splits = [SPLIT_WORDS[folder.lower()] for folder in near if folder.lower() in SPLIT_WORDS]
     above, below = (
@@ -90,7 +109,7 @@ def _read_folders(file: File, plainly_named: bool) -> _Folders:
     )
     return _Folders(
         labels[depth],
-        "/".join((*folders[:depth], *file.path.parts[depth + 1 :])),
+        "/".join((*folders[:depth], *inside)),
         splits[0] if splits else "",
         tuple(f"CWE-{match[1]}" for folder in folders if (match := _CWE.match(folder))),
         above[-1] if above else "",
@@ -98,9 +117,22 @@ def _read_folders(file: File, plainly_named: bool) -> _Folders:
     )
 
 
-def _labels(file: File) -> dict[int, int]:
-    """Returns the label that each folder's name gives, by depth."""
-    return {depth: label for depth, folder in enumerate(file.path.parts[:-1]) if (label := _label(folder)) is not None}
+def _labels_by_file(source: Source) -> dict[File, Labels]:
+    """Folders named by a bare label come first, if both labels have one. A file's name counts if no folder's does."""
+    files = [file for file in source.files if language_of(file.name)]
+    folders = {folder for file in files for folder in file.path.parts[:-1]}
+    bare = {folder: label for folder in folders if (label := _label(folder)) is not None}
+    worded = labelling_names(folders)
+    stems = {} if worded or bare else labelling_names({file.path.stem for file in files}, only_alike=True)
+    first, second = (bare, worded) if len(set(bare.values())) == 2 else (worded, bare)
+
+    def labels(file: File) -> Labels:
+        for known in (first, second):
+            if found := {depth: known[name] for depth, name in enumerate(file.path.parts[:-1]) if name in known}:
+                return found
+        return {len(file.path.parts) - 1: stems[file.path.stem]} if file.path.stem in stems else {}
+
+    return {file: labels(file) for file in files}
 
 
 def _label(folder: str) -> int | None:
@@ -113,4 +145,4 @@ def _label(folder: str) -> int | None:
 
 
 def _tokens(function: Function) -> tuple[str, ...]:
-    return tuple(token_texts(function.code))
+    return tuple(tokens_of(function.code))

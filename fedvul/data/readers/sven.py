@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from fedvul.data.readers import register_reader
-from fedvul.data.readers.table import Row, Table
+from fedvul.data.readers.table import Table
 from fedvul.data.samples import Rejected, Sample
 from fedvul.data.tables.cells import parse_code, parse_cwes, parse_language, parse_lines, parse_text
+from fedvul.data.tables.rows import Row
 
 _COMMIT_LINK = re.compile(r"([^/]+/[^/]+)/commit/(\w+)")
 

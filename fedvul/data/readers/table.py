@@ -1,8 +1,7 @@
 """The readers of published tables build on the reader of any table."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, ClassVar
@@ -11,52 +10,24 @@ from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.data.files import MAX_RECORD, File, too_long
 from fedvul.data.readers import Reader, Source, register_reader
-from fedvul.data.samples import REGION, Rejected, Sample
-from fedvul.data.tables.cells import PARSERS, Unclear, parse_code, parse_text, parse_time
-from fedvul.data.tables.columns import FIX_ROLES, USUAL_NAMES, are_split_by_name, candidates, column_key, split_in_name
+from fedvul.data.samples import Rejected, Sample
+from fedvul.data.tables.cells import parse_code, parse_text, parse_time
+from fedvul.data.tables.class_names import as_labels, class_names, with_classes
+from fedvul.data.tables.columns import (
+    FIX_ROLES,
+    USUAL_NAMES,
+    are_split_by_name,
+    candidates,
+    column_key,
+    split_in_name,
+    twin_columns,
+)
 from fedvul.data.tables.json_records import Record
 from fedvul.data.tables.records import TABLE_SUFFIXES, records
+from fedvul.data.tables.rows import Row
 from fedvul.data.tables.workbooks import is_workbook
 
 _SPREADSHEETS = (".xlsx", ".xls", ".ods")
-
-
-@dataclass(frozen=True)
-class Row:
-    """A row is a file's record, with the column that plays each role."""
-
-    file: File
-    record: Record
-    roles: Mapping[str, str]
-
-    @property
-    def where(self) -> str:
-        return f"{self.file.where}, {self.record.where}"
-
-    def cell(self, name: str) -> Any:
-        """Returns a column's value, however its name is spelt, or None."""
-        key = column_key(name)
-        return next((value for own, value in self.record.cells.items() if column_key(own) == key), None)
-
-    def fields(self) -> dict[str, Any]:
-        """Returns what the columns give of a `Sample`, apart from its code."""
-        found = {
-            role: self.parsed(name, self.record.cells[name], PARSERS.get(role, parse_text), role)
-            for role, name in self.roles.items()
-            if role != "code"
-        }
-        is_region = REGION in found.pop("flags", ())
-        return found | {"file": self.file.name, "is_region": is_region}
-
-    def parsed(self, name: str, value: Any, parse: Callable[[Any], Any], role: str = "") -> Any:
-        try:
-            return parse(value)
-        except Unclear as error:
-            message = f"{self.where}: {str(value)[:60]!r} in column {name!r} is unclear. {error}"
-            if role:
-                remedy = "{label: NAME}" if role == "label" else f"{{{role}: null}}"
-                message += f" If the column holds something else, set data.columns (or --columns) to {remedy}."
-            raise InputError(message) from None
 
 
 @register_reader("table")
@@ -82,13 +53,24 @@ class Table(Reader):
         return keys.issuperset(map(column_key, self.signature))
 
     def read(self, source: Source) -> Iterator[Sample | Rejected]:
-        headers = {file: self._header(file, source) for file in self._table_files(source)}
-        tables = [file for file, names in headers.items() if self.is_header(names, source)]
-        # A workbook beside other tables is most often what they were saved from.
-        tables = [file for file in tables if not is_workbook(file)] or tables
+        reader, headers = self, self._headers(source)
+        tables = self.tables(headers, source)
+        if not tables and type(self) is Table:
+            from fedvul.data.readers.layouts import LabelledByLayout  # which builds on this class
+
+            reader = LabelledByLayout()
+            tables = reader.tables(reader._headers(source), source)
         if not tables:
             raise self._no_table(source, headers)
-        for file in (file for file in headers if file not in tables):
+        return reader._read_tables(tables, headers, source)
+
+    def tables(self, headers: Mapping[File, list[str]], source: Source) -> list[File]:
+        return [file for file, names in headers.items() if self.is_header(names, source)]
+
+    def _read_tables(self, tables: list[File], files: Iterable[File], source: Source) -> Iterator[Sample | Rejected]:
+        # A workbook beside other tables is most often what they were saved from.
+        tables = [file for file in tables if not is_workbook(file)] or tables
+        for file in (file for file in files if file not in tables):
             if file.suffix in TABLE_SUFFIXES:
                 yield Rejected("a whole file without code and label columns", file.where)
             elif file.suffix in _SPREADSHEETS:
@@ -109,14 +91,18 @@ class Table(Reader):
     def read_file(self, file: File, source: Source) -> Iterator[Sample | Rejected]:
         roles_of = lru_cache(256)(partial(self.roles, file, {**self.columns, **source.columns}))
         unseen = {role: name for role, name in source.columns.items() if name}
-        times_are_clear = True
+        times_are_clear, classes = True, None
         for record in records(file, partial(self.is_header, source=source)):
             if isinstance(record, Rejected):
                 yield record
                 continue
             roles = roles_of(tuple(record.cells))
-            unseen = unseen and {role: name for role, name in unseen.items() if role not in roles}
-            row = Row(file, record, roles)
+            unseen = unseen and {role: name for role, name in unseen.items() if role not in _filled(roles)}
+            if classes is None:
+                classes = class_names(file)
+                if (label := roles.get("label")) in classes:
+                    classes[label] = as_labels(classes[label], file.where)
+            row = Row(file, record._replace(cells=with_classes(record.cells, classes)) if classes else record, roles)
             times_are_clear = times_are_clear and _time_is_clear(row)
             yield from self.samples(row)
         for role, name in unseen.items():
@@ -125,6 +111,8 @@ class Table(Reader):
     def roles(self, file: File, chosen: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
         """Maps each role to the one of a record's columns that plays it."""
         roles = {}
+        if twins := candidates("label", names, chosen) and twin_columns(names, chosen):
+            chosen = {**chosen, "code": twins[0], "fixed": twins[1]}
         for role in USUAL_NAMES:
             found = candidates(role, names, chosen)
             clash = len(found) > 1 and (role in ("code", "label") or column_key(found[0]) == column_key(found[1]))
@@ -134,10 +122,13 @@ class Table(Reader):
                     f"Rename one, or choose with data.columns (or --columns): {{{role}: NAME}}."
                 )
             if found:
-                roles[role] = found[0]
+                roles["flawed" if twins and role == "code" else role] = found[0]
         return roles
 
     def samples(self, row: Row) -> Iterator[Sample | Rejected]:
+        if "flawed" in row.roles:
+            yield from row.as_pair()
+            return
         cells = row.record.cells
         code = parse_code(cells[row.roles["code"]]) if "code" in row.roles else ""
         if len(code) > MAX_RECORD:
@@ -157,6 +148,9 @@ class Table(Reader):
 
     def is_header(self, names: Collection[str], source: Source) -> bool:
         return all(candidates(role, names, {**self.columns, **source.columns}) for role in self.required)
+
+    def _headers(self, source: Source) -> dict[File, list[str]]:
+        return {file: self._header(file, source) for file in self._table_files(source)}
 
     def _header(self, file: File, source: Source) -> list[str]:
         """Collects the names in the first few records, since a JSON object may leave some out."""
@@ -183,7 +177,9 @@ class Table(Reader):
 
     def _no_table(self, source: Source, headers: dict[File, list[str]]) -> InputError:
         for file, names in headers.items():
-            if file.suffix in _SPREADSHEETS and not (names and is_workbook(file)):
+            if is_workbook(file) and not names:
+                return InputError(f"{file.where} has no row that can be read. If it holds some, save it as CSV.")
+            if file.suffix in _SPREADSHEETS and not is_workbook(file):
                 return InputError(f"{file.where} is a spreadsheet that cannot be read. Save it as CSV.")
             if file.start.startswith(b"version https://git-lfs"):
                 return InputError(f"{file.where} is a Git LFS pointer, not the data. Run `git lfs pull`.")
@@ -198,6 +194,10 @@ class Table(Reader):
             f"{source.root} has no samples in a format that fedvul knows. Give a table with a header and rows of code "
             "and labels, a public data set, or folders of source files named `vulnerable` and `safe`."
         )
+
+
+def _filled(roles: Mapping[str, str]) -> set[str]:
+    return {"code" if role == "flawed" else role for role in roles}
 
 
 def _time_is_clear(row: Row) -> bool:

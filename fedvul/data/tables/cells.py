@@ -10,6 +10,7 @@ from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Any
 
+from fedvul.analysis.language import LANGUAGES, Language
 from fedvul.analysis.sources import source_text, well_formed
 from fedvul.data.advisory_ids import advisory_ids
 
@@ -23,17 +24,14 @@ _LABELS = {
     **dict.fromkeys("false f no n safe good fixed patched clean secure benign negative".split(), 0),  # noqa: SIM905
     **dict.fromkeys(["notvulnerable", "nonvulnerable", "nonvul", "nonvuln", "novul"], 0),
 }
-_LANGUAGES = {
-    **dict.fromkeys(["c++", "cc", "cxx", "hpp", "hh", "hxx"], "cpp"),
-    **dict.fromkeys(["h", "c_cpp"], "c/cpp"),
-    "py": "python",
-}
+_C_OR_CPP = ("h", "c_cpp")
 #: Spreadsheets, pandas, R and databases write an empty cell so.
 _BLANKS = {"", "-", "–", "—", "?", "n/a", "#n/a", "na", "nan", "<na>", "nat", "none", "null", "\\n", "unknown"}  # noqa: RUF001
 _BLANKS |= {"#name?", "#value!", "#ref!", "#error!"}  # all that is left of text that a spreadsheet ran as a formula
 _NO_CWE = re.compile(r"(nvd-)?cwe-(other|noinfo|none|unknown)|safe|other")
 _CWE = re.compile(r"cwe[\s_:\u2010-\u2015-]*(\d{1,5})(?!\d)")
 _DIALECT = re.compile(r"^(?:(?:ansi|iso|gnu) )?(c|c\+\+) ?(?:\d\d|source|header)?$")
+_VERSION = re.compile(r"(?<=[a-z]{3}) ?\d{1,2}(?:\.\d{1,2})?$")
 _INTEGER = re.compile(r"\+?(\d{1,9})(?:\.0+)?")
 
 
@@ -62,6 +60,12 @@ def parse_code(value: Any) -> str:
 
 def parse_label(value: Any) -> int | None:
     return _label(parse_text(value))
+
+
+def is_label(value: Any) -> bool:
+    with suppress(Unclear):
+        return len(str(value)) < 20 and parse_label(value) is not None
+    return False
 
 
 @lru_cache(256)
@@ -121,14 +125,19 @@ def parse_split(value: Any) -> str:
 
 
 def parse_language(value: Any) -> str:
-    """Takes a language's name or a file's suffix."""
-    return _language(parse_text(value).lower().lstrip("."))
+    """Takes a language's name or a file's suffix. A name that is not registered, such as `rust`, stays as it is."""
+    return _language(parse_text(value).lower().lstrip("."), tuple(LANGUAGES.entries().values()))
 
 
 @lru_cache(256)
-def _language(text: str) -> str:
+def _language(text: str, registered: tuple[type[Language], ...]) -> str:
+    known = {
+        **{word.lstrip("."): kind.name for kind in registered for word in (*kind.suffixes, kind.title.lower())},
+        **{kind.name: kind.name for kind in registered},
+        **dict.fromkeys(_C_OR_CPP, "c/cpp"),
+    }
     names = (_DIALECT.sub(r"\1", name) for name in _items(text, r"[,;/]"))
-    return "/".join(sorted({_LANGUAGES.get(name, name) for name in names}))
+    return "/".join(sorted({known.get(name) or known.get(_VERSION.sub("", name), name) for name in names}))
 
 
 def parse_time(value: Any) -> float | None:

@@ -35,6 +35,17 @@ FIX_ROLES = ("cves", "name", "path", "fixed", "flags")
 #: These can mean other things too, so they count only where the table has none of the usual ones.
 LOOSE_NAMES = {"code": "source src body text content", "label": "class y buggy is_buggy defective"}
 
+_BEFORE = (
+    "func_before code_before function_before source_before before_code vulnerable_code vuln_code vul_code "
+    "vulnerable_func vul_func buggy_code flawed_code old_code before_func before_function method_before "
+    "vulnerable_function before_fix before flawed vulnerable buggy"
+)
+#: These hold the fixed text only beside a column of the flawed text. MegaVul's is `func`.
+_LOOSE_AFTER = (
+    "after fixed patched new_code fix func after_func after_function method_after fixed_function patched_func "
+    "patched_function after_fix"
+)
+
 _SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(SPLIT_WORDS)})(?:[_ -]?(?:data)?set|data)?(?![a-z])", re.IGNORECASE)
 _SHARD = re.compile(r"-\d+-of-\d+(-[0-9a-f]+)?$")
 
@@ -68,6 +79,35 @@ def candidates(role: str, names: Collection[str], chosen: Mapping[str, str]) -> 
         if found := [name for key in keys for name in names if column_key(name) == key]:
             return found
     return []
+
+
+def side_roles(names: Collection[str], chosen: Mapping[str, str]) -> dict[str, str]:
+    """If there are columns of the flawed and the fixed text, this returns them as `code` and `fixed`, with `label`."""
+    before = candidates("code", names, chosen) if "code" in chosen else _named(names, _BEFORE)
+    after = candidates("fixed", names, chosen)
+    if after:
+        before = before or candidates("code", names, chosen)
+    elif before and "fixed" not in chosen and not candidates("pair", names, chosen):
+        # Beside a column of code, `vulnerable` and `fixed` say yes or no.
+        others = [name for name in candidates("code", names, {}) if name not in before]
+        after = _named(names, _LOOSE_AFTER) if not others or column_key(before[0]) == "funcbefore" else []
+    if not before or not after or before[0] == after[0]:
+        return {}
+    labels = candidates("label", [name for name in names if name not in (before[0], after[0])], chosen)
+    return {"code": before[0], "fixed": after[0], "label": labels[0] if labels else ""}
+
+
+def twin_columns(names: Collection[str], chosen: Mapping[str, str]) -> tuple[str, str] | None:
+    """Finds `func_before` beside `func`, or the like, with no column for the text after. `func` is then that text."""
+    if "fixed" in chosen or candidates("fixed", names, chosen):
+        return None
+    code = candidates("code", names, chosen)
+    twins = [(before, name) for name in code for before in _named(names, f"{column_key(name)}_before")]
+    return twins[0] if twins and set(code) <= set(twins[0]) else None
+
+
+def _named(names: Collection[str], known: str) -> list[str]:
+    return [name for key in map(column_key, known.split()) for name in names if column_key(name) == key]
 
 
 def split_in_name(name: str) -> str:

@@ -13,6 +13,7 @@ from fedvul.data.samples import Rejected
 from fedvul.data.tables.cells import Unclear, parse_split
 from fedvul.data.tables.columns import are_split_by_name, column_key, split_in_name
 from fedvul.data.tables.records import TABLE_SUFFIXES, records
+from fedvul.data.tables.workbooks import is_workbook
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ def read_table(root: Path, columns: Sequence[str]) -> Iterator[TableRow]:
     found, listed = False, ", ".join(columns)
     with open_files(root) as files:
         tables = [file for file in files if len(files) == 1 or file.suffix in TABLE_SUFFIXES]
-        tables = tables or [file for file in files if file.suffix == ".txt"]  # beside tables, it is a note
+        # Beside other tables, a workbook is most often what they were saved from, and a text is a note.
+        tables = tables or [file for file in files if file.suffix == ".txt" or is_workbook(file)]
         named = len(tables) > 1 and are_split_by_name(file.name for file in tables)
         for file in tables:
             for number, record in enumerate(records(file, has_columns)):

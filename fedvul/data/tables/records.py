@@ -104,7 +104,7 @@ def _delimited(file: File, head: str, is_header: IsHeader) -> Iterator[Record | 
         line, size, after_short_row = skipped + rows.line_num + 1, 0, False
         for row in rows:
             where, line, size = f"line {line}", skipped + rows.line_num + 1, 0
-            if not any(map(str.strip, row)) or (len(row[0]) < 80 and _repeats_header(row, keys)):
+            if not any(map(str.strip, row)) or row == ["```"] or (len(row[0]) < 80 and _repeats_header(row, keys)):
                 continue
             if any(map(str.strip, row[len(names) :])):
                 raise InputError(

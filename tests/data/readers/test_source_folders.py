@@ -28,7 +28,17 @@ def columns(root, *names):
         "data/{label}/{project}/y/a.c",
     ],
 )
-@pytest.mark.parametrize("words", [("safe", "vulnerable"), ("Good", "BAD"), ("0", "1"), ("non-vulnerable", "vuln")])
+@pytest.mark.parametrize(
+    "words",
+    [
+        *[("safe", "vulnerable"), ("Good", "BAD"), ("0", "1"), ("non-vulnerable", "vuln"), ("No-Vul", "Vul")],
+        *[
+            ("Non_vulnerable_functions", "Vulnerable_functions"),
+            ("clean code", "VulnSamples"),
+            ("safe_c", "vulnerable"),
+        ],
+    ],
+)
 def test_folders_give_the_label_and_the_project(tmp_path, layout, words):
     expected = {
         (f"int {project}() {{ return {label}; }}", project, label) for project in ("zip", "web") for label in (0, 1)
@@ -92,3 +102,32 @@ def test_a_tree_without_labels_is_refused(tmp_path, kind):
     write(tmp_path, {"src/a.c": "void f() {}"})
     with pytest.raises(InputError, match="`vulnerable`"):
         read_samples(DataSettings(type=kind, root=str(tmp_path)))
+
+
+@pytest.mark.parametrize("words", [("good", "bad"), ("Non_vulnerable_functions", "Vulnerable_functions")])
+def test_a_label_in_the_name_of_a_wrapper_or_a_project_is_no_label(tmp_path, words):
+    files = {f"big_vul/{project}/{word}/a.c": project for project in ("safe_math", "zip") for word in words}
+    write(tmp_path, {name: f"int f{number}() {{}}" for number, name in enumerate(files)})
+    assert sorted(columns(tmp_path, "code", "project", "label")) == [
+        (f"int f{number}() {{}}", project, number % 2) for number, project in enumerate(files.values())
+    ]
+
+
+def test_files_whose_names_differ_only_in_a_label_give_it(tmp_path):
+    write(tmp_path, {"bad_alloc.c": "void h() {}", "safe_math.c": "void i() {}", "secure_boot/a.c": "void j() {}"})
+    with pytest.raises(InputError, match="no samples"):
+        columns(tmp_path)
+    write(tmp_path, {"zip_fixed.c": "void f() { b(); }", "zip_vuln.c": "void f() { a(); }"})
+    assert columns(tmp_path, "file", "label", "program") == [("zip_fixed.c", 0, "zip.c"), ("zip_vuln.c", 1, "zip.c")]
+
+
+def test_each_language_has_its_own_functions_and_tokens(tmp_path):
+    same, flawed, fixed = "def same():\n    pass", "def f(a):\n    return a // 0", "def f(a):\n    return a // 2"
+    files = {"tool/vulnerable/a.py": f"{flawed}\n{same}  # old\n", "tool/safe/a.py": f"{fixed}\n{same}\n"}
+    write(tmp_path, files | {"data/safe/zip/b.c": "void g() {}", "data/safe/zip/c.rs": "fn h() {}"})
+    assert columns(tmp_path, "code", "label", "language", "project") == [
+        ("void g() {}", 0, "c", "zip"),
+        (fixed, 0, "python", "tool"),
+        (same, 0, "python", "tool"),
+        (flawed, 1, "python", "tool"),
+    ]
