@@ -38,14 +38,15 @@ def evaluate(
     from fedvul.cli.tables import print_evaluation
     from fedvul.config.loading import load_config, override_pairs
 
-    for key, _ in override_pairs(overrides):
+    keys = [key for key, _ in override_pairs(overrides)]
+    for key in keys:
         if not f"{key}.".startswith(("data.type.", "data.columns.", "data.languages.")):
             raise InputError(f"{key} has no effect here: evaluate takes data.type, data.columns and data.languages.")
     given = {"root": path, "type": data_type, "columns": mapping_of("--columns", columns)}
     data = load_config({"data": given, "plugins": plugins}, overrides).data
     evaluation = fedvul.evaluate(
         fedvul.load(model, pretrained=pretrained), data.root, split=split, lines=lines, max_fpr=max_fpr,
-        data_type=data.type, columns=data.columns, languages=data.languages,
+        data_type=data.type, columns=data.columns, languages=data.languages if "data.languages" in keys else None,
     )  # fmt: skip
     if as_json:
         print(json.dumps(evaluation.as_json(), indent=2))

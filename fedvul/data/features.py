@@ -11,11 +11,15 @@ from typing import IO, Any, NamedTuple, Protocol
 import numpy as np
 import pyarrow as pa
 
+from fedvul.analysis.code import Code, language_in
+from fedvul.analysis.language import LANGUAGES
 from fedvul.core.cache import cached, code_digest
+from fedvul.core.errors import InputError
 from fedvul.core.pool import parallel_map
 from fedvul.core.progress import log, track
 from fedvul.data.readers import READERS
 from fedvul.data.representations import Representation
+from fedvul.data.row_languages import read_as
 from fedvul.data.samples import Samples, batch_of
 
 _SCHEMA = pa.schema({"sequences": pa.list_(pa.list_(pa.int32())), "cut": pa.bool_(), "parse": pa.string()})
@@ -111,14 +115,21 @@ def representation_for(samples: Samples, representation: Representation) -> Repr
 
 def cached_features(samples: Samples, representation: Representation, encoder: Encoder) -> Features:
     representation = representation_for(samples, representation)
+    unread = [name for name in samples.categories("language")[0] if name and not read_as(name)]
+    if unread and representation.needs_statements:
+        raise InputError(
+            f"data.representation {representation.name} needs the statements of each function, and fedvul cannot read "
+            f"{', '.join(unread)}. Leave those rows out with data.languages, or use a text model on `raw`."
+        )
 
     def write(file: IO[bytes]) -> None:
         with pa.ipc.new_file(file, _SCHEMA) as writer:
             for batch in _batches(track(samples.codes(), "Computing features", len(samples)), representation, encoder):
                 writer.write_batch(batch)
 
-    key = (samples.code_sha256, repr(representation), encoder.fingerprint())
-    stored = pa.ipc.open_file(cached("features", key, write, code_digest(type(representation), type(encoder))))
+    key = (samples.inputs_sha256, repr(representation), encoder.fingerprint())
+    version = code_digest(type(representation), type(encoder), *LANGUAGES.entries().values())
+    stored = pa.ipc.open_file(cached("features", key, write, version))
     batches = [stored.get_batch(index) for index in range(stored.num_record_batches)]
     _report_parsing(pa.Table.from_batches(batches, _SCHEMA)["parse"], samples.column("label"))
     return Features.of(batches)
@@ -149,7 +160,8 @@ def _collector_paused() -> Iterator[None]:
 def _batch(representation: Representation, encoder: Encoder, codes: list[str]) -> pa.RecordBatch:
     views = [representation.render(code) for code in codes]
     groups = [(view or [""]) if isinstance(view, list) else [view] for view in views]
-    encoded = iter(encoder.encode([part for group in groups for part in group]))
+    inputs = [_in_language_of(code, part) for code, group in zip(codes, groups, strict=True) for part in group]
+    encoded = iter(encoder.encode(inputs))
     rows = []
     for view, group in zip(views, groups, strict=True):
         parts = list(islice(encoded, len(group)))
@@ -157,6 +169,11 @@ def _batch(representation: Representation, encoder: Encoder, codes: list[str]) -
         cut = any(part.cut for part in parts) or getattr(view, "cut", False)
         rows.append((sequences, cut, getattr(view, "parse", None)))
     return batch_of(rows, _SCHEMA)
+
+
+def _in_language_of(code: str, part: Any) -> Any:
+    """An encoder may cut a text into tokens again, and a plug-in's plain string would be cut as C."""
+    return Code(part, language_in(code).name) if type(part) is str and isinstance(code, Code) else part
 
 
 def _report_parsing(parses: pa.ChunkedArray, labels: np.ndarray) -> None:

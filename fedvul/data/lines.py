@@ -7,23 +7,29 @@ from itertools import pairwise
 import numpy as np
 import pyarrow.compute as pc
 
-from fedvul.analysis.languages.c.lexer import tokenize
+from fedvul.analysis.code import Code, language_in
+from fedvul.analysis.language import Language
 from fedvul.data.samples import Samples
 
 
 @dataclass(frozen=True)
 class Listing:
-    text: str  # with line feeds alone
+    text: Code  # with line feeds alone
     tokens: list[str]
     numbers: np.ndarray  # of the lines on which a token starts, from 1
     sizes: np.ndarray  # their tokens
 
     @classmethod
     def of(cls, text: str) -> "Listing":
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-        tokens = tokenize(text)
+        language = language_in(text)
+        text = Code(text.replace("\r\n", "\n").replace("\r", "\n"), language.name)
+        tokens = language.tokenize(text)
         numbers, sizes = np.unique(np.array([token.line for token in tokens], int), return_counts=True)
         return cls(text, [token.text for token in tokens], numbers, sizes)
+
+    @property
+    def language(self) -> Language:
+        return language_in(self.text)
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -18,13 +18,12 @@ from fedvul.core.streams import stream
 from fedvul.data.files import disk_files, open_files
 from fedvul.data.folds import holding_out
 from fedvul.data.pairing import leaders, of_large_commits, with_fixed_rows
-from fedvul.data.path_languages import with_path_languages
 from fedvul.data.readers import READERS, Reader, Source
 from fedvul.data.samples import SCHEMA, SPLITS, Samples, record_batches
 from fedvul.data.screening import Screening
+from fedvul.data.selection import in_languages
 from fedvul.data.settings import DataSettings
 from fedvul.data.splits import NOWHERE, TRAIN, draw_sides, on_sides, split_shares
-from fedvul.data.tables.cells import parse_language
 from fedvul.data.tables.columns import checked_columns
 
 
@@ -76,23 +75,6 @@ def read_rows(settings: DataSettings, seed: int = 0, reader: Reader | None = Non
     else:
         raise InputError("data.root is empty. Set it to a data file or folder, or set data.type to demo.")
     return _cached_samples(root, reader, columns)
-
-
-def in_languages(samples: Samples, languages: tuple[str, ...]) -> Samples:
-    """Leaves out the rows that are marked as being in some other language."""
-    keep = language_mask(samples, languages)
-    others = np.unique(samples.table["language"].filter(~keep).to_numpy()).tolist()
-    if not keep.any():
-        raise InputError(f"Every row is in {', '.join(others)}. To use them, add that to data.languages.")
-    if others:
-        log.info("Leaving out %s rows in %s; data.languages decides.", f"{(~keep).sum():,}", ", ".join(others))
-    return with_path_languages(samples.where(keep))
-
-
-def language_mask(samples: Samples, languages: tuple[str, ...]) -> np.ndarray:
-    wanted = {"", *(part for language in languages for part in parse_language(language).split("/"))}
-    names, places = samples.categories("language")
-    return np.array([not languages or not wanted.isdisjoint(name.split("/")) for name in names], bool)[places]
 
 
 def _doubtful(samples: Samples, sides: np.ndarray, most: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedvul.core.errors import InputError
-from fedvul.data.samples import Sample, Samples
+from fedvul.data.samples import Sample, Samples, without_layout
 
 #: A row that is in no pair has this partner.
 UNPAIRED = -1
@@ -57,7 +57,10 @@ def with_fixed_rows(samples: Samples) -> Samples:
     )
     texts, known = fixes.column("fingerprint"), samples.column("fingerprint")
     # A fix that changes only layout teaches nothing, and one that is held out elsewhere would leak.
-    usable = (texts != known[rows]) & ~np.isin(texts, known[~in_training])
+    changes = texts != known[rows]
+    alike = zip(fixes.where(~changes).codes(), samples.take(rows[~changes]).codes(), strict=True)
+    changes[~changes] = [without_layout(fix) != without_layout(flaw) for fix, flaw in alike]
+    usable = changes & ~np.isin(texts, known[~in_training])
     names = samples.column("pair")
     names[rows[usable]] = fixes.column("pair")[usable]
     flawed = samples.with_column("pair", pa.array(names, pa.string()))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from fedvul.analysis.code import joined, language_in, tokens_of
+from fedvul.analysis.code import Code, joined, language_in, tokens_of
 from fedvul.analysis.flow import Flow, row_flows
 from fedvul.analysis.graph import Graph, Parse
 from fedvul.analysis.graphs import statement_graph, syntax_graph
@@ -21,6 +21,8 @@ class Representation(Plugin):
     """A representation turns a function into what an encoder reads."""
 
     form: ClassVar[Literal["text", "graph"]] = "text"  #: It says what `render` returns.
+    #: If tokens are not enough for it, rows in a language that fedvul cannot read are refused.
+    needs_statements: ClassVar[bool] = False
 
     def render(self, code: str) -> str | list[str] | Graph:
         """Returns one text, a text for each slice, or a graph. `code.language` names the language, where it is known."""
@@ -64,8 +66,11 @@ class Renamed(Representation):
 class Neutral(Representation):
     """The statements in the same words for every language, with numbered variables and no types."""
 
+    needs_statements = True
+
     def render(self, code: str) -> str:
-        return " ".join(neutral_tokens(Flow(code)))
+        tokens = neutral_tokens(Flow(code))
+        return Code(" ".join(tokens), "c", tokens)
 
 
 class SliceTexts(list[str]):
@@ -87,6 +92,7 @@ class Gadget(Representation):
     input_calls: tuple[str, ...] = option(("default",), "Likewise, the calls that bring in outside input.")
     max_slices: int = option(16, "A function with more slices keeps its first, and counts as cut.", at_least=1)
 
+    needs_statements = True
     sevc: ClassVar[bool] = False
 
     def slices(self, functions: Sequence[Flow]) -> list[Slices]:
@@ -124,6 +130,7 @@ class GraphRepresentation(Representation):
     max_nodes: int = option(1000, "A larger graph keeps its first nodes, and counts as cut.", at_least=1)
 
     form = "graph"
+    needs_statements = True
 
     def graph(self, function: Flow) -> Graph:
         raise NotImplementedError

@@ -114,6 +114,10 @@ class Samples:
         for batch in self.table.select(["code", "language"]).to_batches(1024):
             yield from map(Code, batch["code"].to_pylist(), map(readers.__getitem__, batch["language"].to_pylist()))
 
+    def code_at(self, row: int) -> Code:
+        """Returns one row's source text."""
+        return Code(self.table["code"][row].as_py(), read_as(self.table["language"][row].as_py()))
+
     def families(self) -> np.ndarray:
         """Returns each row's language as a model records it, so that C, C++ and no language at all are `c`."""
         names, places = self.categories("language")

@@ -11,7 +11,11 @@ class DataSettings:
     type: str = option("auto", "A format name, `demo` for the synthetic corpus, or `auto` to detect it.")
     root: str = option("", "The file or folder to read.")
     columns: dict[str, str | None] = option({}, "A table's own column names, such as `{code: body, label: is_bug}`.")
-    languages: tuple[str, ...] = option(("c", "cpp"), "Rows marked as another language are left out; `[]` keeps all.")
+    languages: tuple[str, ...] = option(
+        ("c", "cpp"),
+        "Rows marked as another language are left out; `[]` keeps all. Under the default, data with no C or C++ is "
+        "used in every language that fedvul reads.",
+    )
     task: str = option("binary", "What to predict.", per_client=True)
     representation: str = option("raw", "How source text is shown to the model.")
     splitter: str = option("iid", "How samples are dealt to clients.")

@@ -132,6 +132,15 @@ class ByColumn(Silos):
         return _categories(samples, self.by)
 
 
+@register_splitter("language")
+class ByLanguage(Silos):
+    """Each language belongs to one client. C and C++ count as one, and so do JavaScript and TypeScript."""
+
+    def groups(self, samples: Samples) -> tuple[list[str], np.ndarray]:
+        names, places = np.unique(samples.families(), return_inverse=True)
+        return names.tolist(), places
+
+
 @register_splitter("file")
 class ByFile(Silos):
     """Each data file belongs to one client; `acme/train.csv` and `acme/test.csv` belong to the same one."""

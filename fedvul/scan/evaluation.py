@@ -1,5 +1,6 @@
 """An exported model is evaluated here on any labelled functions."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from os import PathLike
@@ -7,13 +8,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from fedvul.core.errors import InputError, suggest
 from fedvul.core.progress import log
 from fedvul.data.lines import marked_rows
-from fedvul.data.loading import in_languages, read_samples
+from fedvul.data.loading import read_samples
+from fedvul.data.path_languages import with_path_languages
 from fedvul.data.readers import READERS
 from fedvul.data.samples import SPLITS, Samples
+from fedvul.data.selection import in_languages, with_assumed_language
 from fedvul.data.settings import DataSettings
 from fedvul.models.lines.locator import rank_lines
 from fedvul.models.tasks.assessment import DetectorAssessment
@@ -33,6 +37,7 @@ class Evaluation:
     rows: int  # the functions that were scored
     vulnerable: int
     rejected: int  # the rows that could not be read
+    other_languages: dict[str, int]  # the functions that were left out for their language
     unknown_class: int  # the functions whose CWE the model does not know
     cut_share: float  # the share that is longer than the model reads
     synthetic_model: bool  # whether the model was trained on synthetic data
@@ -63,9 +68,12 @@ def evaluate(
     max_fpr: float | None = None,
     data_type: str = "auto",
     columns: Mapping[str, str | None] | None = None,
-    languages: Sequence[str] = DataSettings.languages,
+    languages: Sequence[str] | None = None,
 ) -> Evaluation:
-    """Scores a detector, or the model in a folder, on labelled data. The keywords are those of `fedvul evaluate`."""
+    """Scores a detector, or the model in a folder, on labelled data. The keywords are those of `fedvul evaluate`.
+
+    Rows in a language that the model was not trained on are left out and counted, unless `languages` names it.
+    """
     for flag, value, known in (
         ("--split", split, ("auto", "all", *SPLITS)),
         ("--lines", lines, ("auto", "all", "none")),
@@ -75,8 +83,8 @@ def evaluate(
     detector = model if isinstance(model, Detector) else load(model)
     trained_on = ModelFacts.model_validate(detector.card).trained_on
     threshold = None if max_fpr is None else detector.threshold_for(max_fpr)
-    samples = read_samples(DataSettings(type=data_type, root=str(data), columns=dict(columns or {})))
-    samples = in_languages(samples, (languages,) if isinstance(languages, str) else tuple(languages))
+    stored = read_samples(DataSettings(type=data_type, root=str(data), columns=dict(columns or {})))
+    samples = _in_languages(detector, stored, (languages,) if isinstance(languages, str) else languages)
     if split == "auto":
         split = "test" if len(samples.rows_of("test")) else "all"
     if split != "test" and trained_on and (origin := _likeness(detector, samples, trained_on)):
@@ -89,6 +97,8 @@ def evaluate(
         samples = samples.where(samples.column("split") == split)
     if not len(samples):
         raise InputError(f"{data} has no {split} split of its own. Use --split all.")
+    if detector.reads_all_as_c:  # The figures of length must stay as they were, too.
+        samples = samples.in_language("")
     features = detector.features(samples)
     assessment = detector.assess(samples, features, np.arange(len(samples)))
     assert isinstance(assessment, DetectorAssessment)
@@ -102,6 +112,7 @@ def evaluate(
         rows=len(assessment.labels),
         vulnerable=int((assessment.labels > 0).sum()),
         rejected=sum(samples.rejected.values()),
+        other_languages=_left_out(stored, samples, split),
         unknown_class=len(samples) - len(assessment.labels),
         cut_share=float(features.cut.mean()),
         synthetic_model=bool(trained_on and trained_on.synthetic),
@@ -115,6 +126,28 @@ def evaluate(
         lines=_lines(detector, assessment, lines),
         predictions=assessment.table(),
     )
+
+
+def _in_languages(detector: Detector, samples: Samples, asked: Sequence[str] | None) -> Samples:
+    if asked is not None:
+        samples = in_languages(samples, tuple(asked))
+        return with_assumed_language(samples, detector.languages) if not asked else samples
+    if not detector.reads_all_as_c:
+        samples = with_assumed_language(samples, detector.languages)
+    families = samples.families()
+    if not (known := np.isin(families, detector.languages)).any():
+        raise InputError(
+            f"Every row is in {', '.join(sorted(set(families)))}, and the model was trained on "
+            f"{', '.join(detector.languages)}. To score them anyway, add that to data.languages."
+        )
+    return samples.where(known)
+
+
+def _left_out(stored: Samples, scored: Samples, split: str) -> dict[str, int]:
+    """Counts the rows of the split that were not scored, by their language."""
+    left = ~pc.is_in(stored.table["id"], scored.table["id"].combine_chunks()).to_numpy()
+    left &= (stored.column("split") == split) | (split == "all")
+    return dict(Counter(with_path_languages(stored.where(left)).families()).most_common())
 
 
 def _likeness(detector: Detector, samples: Samples, trained_on: DataFacts) -> str | None:

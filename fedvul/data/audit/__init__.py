@@ -11,14 +11,14 @@ from fedvul.analysis.graph import Graph
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.core.streams import stream
-from fedvul.data.audit.copies import NearCopies, links_across, shared_keys, text_keys
+from fedvul.data.audit.copies import NearCopies, layout_keys, links_across, shared_keys, text_keys
 from fedvul.data.audit.shortcuts import find_shortcuts
 from fedvul.data.features import representation_for
 from fedvul.data.inspection import headline
-from fedvul.data.loading import language_mask
 from fedvul.data.partitions import Share, partition
 from fedvul.data.representations import REPRESENTATIONS
 from fedvul.data.samples import Samples
+from fedvul.data.selection import language_mask, languages_named, with_assumed_language
 from fedvul.data.settings import DataSettings
 from fedvul.data.splits import NOWHERE, TRAIN, draw_sides, keys_of, on_sides, own_sides, tied_groups
 
@@ -29,8 +29,9 @@ QUICK_CHARACTERS = 3 << 20
 def audit(samples: Samples, settings: DataSettings, seed: int, client_num: int | None = None) -> dict[str, Any]:
     """Runs every check on every row. With `client_num` it checks clients too, and 0 lets the data decide how many."""
     labels, ids = samples.column("label"), samples.table["id"]
-    keys = {"exact": text_keys(samples), "reformatted": keys_of(samples, "fingerprint")}
-    near = NearCopies(samples)
+    read = with_assumed_language(samples, languages_named(settings.languages))
+    keys = {"exact": text_keys(samples), "reformatted": layout_keys(read)}
+    near = NearCopies(read)
 
     def finding(links: np.ndarray) -> dict[str, Any]:
         return {"count": len(links), "examples": [[ids[row].as_py() for row in link] for link in links[:5].tolist()]}
@@ -61,14 +62,14 @@ def audit(samples: Samples, settings: DataSettings, seed: int, client_num: int |
         "held_out_rows": int((sides > TRAIN).sum()),
         "across_splits": crossing(np.minimum(sides, 1)) if (sides > TRAIN).any() else None,
         "across_clients": crossing(owners) if client_num is not None else None,
-        "shortcuts": find_shortcuts(samples.table["code"], labels, tied_groups(samples)),
+        "shortcuts": find_shortcuts(samples.table["code"], labels, tied_groups(samples), read.families()),
     }
     return {**report, "warnings": list(_warnings(report))}
 
 
 def quick_warnings(samples: Samples, shares: Sequence[Share], representation_name: str) -> list[str]:
     """Runs the checks that take about a second. It looks for shortcuts in what the model will see."""
-    labels, keys = samples.column("label"), keys_of(samples, "fingerprint")
+    labels, keys = samples.column("label"), layout_keys(samples, quick=True)
     held_out = np.minimum(own_sides(samples), 1)
     warnings = []
     if count := len(shared_keys(keys, labels)):
@@ -82,12 +83,13 @@ def quick_warnings(samples: Samples, shares: Sequence[Share], representation_nam
         warnings.append(f"{len(lacking)} of {len(shares)} clients have no vulnerable training row: {names}.")
     representation = representation_for(samples, REPRESENTATIONS.get(representation_name, "data.representation")())
     is_plain = isinstance(representation.render(next(samples.codes())), str)
-    budget = QUICK_CHARACTERS if is_plain else QUICK_CHARACTERS // 4  # slices and graphs take several times as long
+    is_quick = is_plain and not representation.needs_statements and samples.read_as_c().all()
+    budget = QUICK_CHARACTERS if is_quick else QUICK_CHARACTERS // 4  # parsing takes several times as long
     characters = pc.sum(pc.binary_length(samples.table["code"])).as_py()
     draws = stream(0, "audit sample").random(len(samples))
     seen = samples.where(draws <= max(budget / characters, draws.min()))
     texts = pa.chunked_array([[_as_text(representation.render(code)) for code in seen.codes()]], pa.large_string())
-    shortcuts = find_shortcuts(texts, seen.column("label"), np.arange(len(seen)))
+    shortcuts = find_shortcuts(texts, seen.column("label"), np.arange(len(seen)), seen.families())
     return warnings + list(_shortcut_warnings(shortcuts, sampled=seen is not samples))
 
 

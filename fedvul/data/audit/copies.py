@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from fedvul.core.progress import track
-from fedvul.data.samples import Samples, digest64, stripped
+from fedvul.data.samples import Samples, digest64, without_layout
 
 #: Two texts are near copies when, without layout and comments, they share this much of their 8-byte shingles.
 NEAR = 0.8
@@ -16,6 +16,20 @@ _EMPTY = np.iinfo(np.uint32).max
 def text_keys(samples: Samples) -> np.ndarray:
     """Numbers the distinct texts."""
     digests = np.fromiter((digest64(code.encode()) for code in samples.codes()), np.int64, len(samples))
+    return np.unique(digests, return_inverse=True)[1]
+
+
+def layout_keys(samples: Samples, quick: bool = False) -> np.ndarray:
+    """Numbers the texts that are distinct in their own language, layout and comments aside.
+
+    A fingerprint reads every row as C. With `quick`, only the rows that it finds alike are read again.
+    """
+    digests, unsure = samples.column("fingerprint").copy(), ~samples.read_as_c()
+    if quick:
+        _, places, counts = np.unique(digests, return_inverse=True, return_counts=True)
+        unsure &= counts[places] > 1
+    codes = track(samples.where(unsure).codes(), "Looking for copies", int(unsure.sum()))
+    digests[unsure] = [digest64(without_layout(code)) for code in codes]
     return np.unique(digests, return_inverse=True)[1]
 
 
@@ -39,8 +53,7 @@ class NearCopies:
     """One-permutation MinHash finds candidates in linear time, and each is then checked exactly."""
 
     def __init__(self, samples: Samples) -> None:
-        codes = samples.table["code"]
-        self._shingles = lru_cache(4096)(lambda row: np.unique(_shingles(codes[row].as_py())))
+        self._shingles = lru_cache(4096)(lambda row: np.unique(_shingles(samples.code_at(row))))
         self._sketches = np.full((len(samples), _BINS), _EMPTY, np.uint32)
         for row, code in enumerate(track(samples.codes(), "Looking for near copies", len(samples))):
             hashes = _mixed(_shingles(code))
@@ -81,7 +94,7 @@ class NearCopies:
 
 def _shingles(code: str) -> np.ndarray:
     """Returns every run of 8 bytes as a number."""
-    text = stripped(code).ljust(8)
+    text = without_layout(code).ljust(8)
     return np.ndarray(len(text) - 7, "<u8", text, strides=(1,))
 
 

@@ -7,7 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fedvul.analysis.language import language_named
 from fedvul.core.streams import stream
+from fedvul.data.row_languages import read_as
 
 #: A mark is a shortcut when, beyond sampling noise, it multiplies or divides the odds of the label by this much.
 MIN_ODDS_RATIO = 5.0
@@ -24,16 +26,20 @@ _LAYOUT = {
     "a line indented with a tab": r"\n\t",
     "a line indented with a space": r"\n +\S",
     "a carriage return": r"\r",
-    "a comment": r"/\*|(?m:(^|[^:])//)",
 }
+_COMMENTS = {"/*": r"/\*", "//": r"(?m:(^|[^:])//)", "#": r"(?m:(^|\s)#)"}
 _LABEL_WORDS = ("bad", "good", "vuln", "patched", "flaw", "fix", "fixed", "safe", "unsafe", "vulnerable", "buggy")
 
 
-def find_shortcuts(codes: pa.ChunkedArray, labels: np.ndarray, groups: np.ndarray) -> dict[str, dict[str, Any]]:
-    """Gives each kind's ROC-AUC, whether it is a shortcut, and the marks that make it one."""
+def find_shortcuts(
+    codes: pa.ChunkedArray, labels: np.ndarray, groups: np.ndarray, languages: np.ndarray | None = None
+) -> dict[str, dict[str, Any]]:
+    """Gives each kind's ROC-AUC, whether it is a shortcut, and the marks that make it one. Rows default to C."""
+    layout = {name: _matches(codes, pattern) for name, pattern in _LAYOUT.items()}
+    commented = _has_comment(codes, np.full(len(labels), "c") if languages is None else languages)
     opened, closed = (pc.count_substring(codes, brace).to_numpy() for brace in "{}")
     kinds = {
-        "layout": {name: _matches(codes, pattern) for name, pattern in _LAYOUT.items()},
+        "layout": layout | {"a comment": commented},
         "braces": {"unbalanced braces": opened != closed},
         "names": {f"the word {word!r}": _matches(codes, _as_part_of_a_name(word)) for word in _LABEL_WORDS},
     }
@@ -50,6 +56,16 @@ def find_shortcuts(codes: pa.ChunkedArray, labels: np.ndarray, groups: np.ndarra
 
 def _matches(codes: pa.ChunkedArray, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(codes, pattern).to_numpy()
+
+
+def _has_comment(codes: pa.ChunkedArray, languages: np.ndarray) -> np.ndarray:
+    """A language's comments begin with whatever leaves it no token. In Python, `//` divides."""
+    found = np.zeros(len(languages), bool)
+    for name in set(languages):
+        language = language_named(read_as(name))
+        if patterns := [pattern for opener, pattern in _COMMENTS.items() if not language.tokens(f"{opener} a */")]:
+            found |= (languages == name) & _matches(codes, "|".join(patterns))
+    return found
 
 
 def _as_part_of_a_name(word: str) -> str:

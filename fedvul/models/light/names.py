@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from fedvul.analysis.languages.c.lexer import token_texts
-from fedvul.analysis.languages.c.vocabulary import is_name
+from fedvul.analysis.code import language_in, tokens_of
+from fedvul.analysis.language import language_named
 from fedvul.core.fields import option
 from fedvul.data.features import Encoded, Encoder
 from fedvul.models.base import Network, Output, register_model
@@ -27,9 +27,9 @@ _WORD = re.compile(r"[A-Z]+(?![^\W\d_A-Z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 
 
 @lru_cache(maxsize=1 << 16)
-def _hashes(token: str) -> tuple[int, ...]:
+def _hashes(token: str, family: str) -> tuple[int, ...]:
     """Hashes a name's features: `getURL_len` gives itself, get, url and len, and the pairs "get url" and "url len"."""
-    if not is_name(token):
+    if not language_named(family).is_name(token):
         return ()
     words = [word.lower() for word in _WORD.findall(token)]
     features = [f"={token}", *words, *map(" ".join, pairwise(words))]
@@ -50,8 +50,8 @@ class HashedNames:
 
     def _ids(self, text: str) -> list[int]:
         """Returns the sorted ids. A text without names has the id 0 alone."""
-        shift = 32 - self.bits
-        return sorted({value >> shift for token in set(token_texts(text)) for value in _hashes(token)}) or [0]
+        shift, family = 32 - self.bits, language_in(text).family
+        return sorted({value >> shift for token in set(tokens_of(text)) for value in _hashes(token, family)}) or [0]
 
 
 class NamesNetwork(NgramNetwork):

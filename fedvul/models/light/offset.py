@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import repeat
 from zlib import crc32
 
 import numpy as np
 from torch import nn
 
-from fedvul.analysis.languages.c.lexer import token_texts
-from fedvul.analysis.languages.c.vocabulary import INTEGER_TYPES, LIBRARY_FUNCTIONS, is_macro, is_name
+from fedvul.analysis.code import language_in, tokens_of
+from fedvul.analysis.language import language_named
+from fedvul.analysis.languages.c.vocabulary import INTEGER_TYPES, is_macro
 from fedvul.core.fields import option
 from fedvul.data.features import Encoded, Encoder
 from fedvul.models.base import Network, Output, register_model
@@ -21,21 +23,22 @@ from fedvul.models.peft.base import Scheme
 _USUAL_LENGTH = 300
 
 
-def kind_of(token: str) -> str:
-    """Keeps operators, keywords, the C library's names, 0 and 1, and gives any other token's kind."""
-    if token[-1] in "\"'":
-        return "string" if token[-1] == '"' else "character"
+def kind_of(token: str, family: str = "c") -> str:
+    """Keeps operators, keywords, the language's library functions, 0 and 1, and gives any other token's kind."""
+    language, is_c = language_named(family), family == "c"
+    if token[-1] in ("\"'" if is_c else "\"'`"):
+        return "character" if is_c and token[-1] == "'" else "string"
     if token[0].isdigit():
         return token if token in ("0", "1") else "hexadecimal" if token[:2] in ("0x", "0X") else "number"
-    if not is_name(token) or token in LIBRARY_FUNCTIONS or token in INTEGER_TYPES:
+    if not language.is_name(token) or token in language.library_functions or (is_c and token in INTEGER_TYPES):
         return token
     return "macro" if is_macro(token) and len(token) > 2 else "name"
 
 
 @lru_cache(maxsize=1 << 16)
-def _hashes(token: str) -> tuple[int, int]:
+def _hashes(token: str, family: str) -> tuple[int, int]:
     """Hashes a token and its kind. The space keeps a kind apart from a token of the same spelling."""
-    return crc32(token.encode(errors="replace")), crc32(f" {kind_of(token)}".encode(errors="replace"))
+    return crc32(token.encode(errors="replace")), crc32(f" {kind_of(token, family)}".encode(errors="replace"))
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ class CountAndRuns:
         return repr(self)
 
     def _ids(self, text: str) -> np.ndarray:
-        words, kinds = np.array(list(map(_hashes, token_texts(text) or ["?"])), np.uint64).T
+        hashes = map(_hashes, tokens_of(text) or ["?"], repeat(language_in(text).family))
+        words, kinds = np.array(list(hashes), np.uint64).T
         runs = HashedNgrams(self.order, self.bits).runs(words)
         runs += HashedNgrams(self.kinds, self.bits).runs(kinds)[-1:] if self.kinds else []
         # The count stays within the ids, since other code takes every entry for one.

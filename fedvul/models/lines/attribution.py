@@ -1,11 +1,12 @@
 """Attribution shares a function's score among its lines: by an n-gram model's weights, or by leaving lines out."""
 
+import re
 from collections.abc import Callable
 from itertools import islice, pairwise
 
 import numpy as np
 
-from fedvul.analysis.languages.c.lexer import OPENERS, token_spans
+from fedvul.analysis.code import Code
 from fedvul.analysis.renaming import rename
 from fedvul.data.lines import Listing
 from fedvul.models.hashing import HashedNgrams, word_hashes
@@ -14,6 +15,7 @@ from fedvul.models.hashing import HashedNgrams, word_hashes
 MOST_VARIANTS = 48
 _TOKENS = 200_000
 _PASSES = 3
+_OPENERS = {")": "(", "]": "[", "}": "{"}
 
 Margins = Callable[[list[str]], np.ndarray]
 
@@ -28,8 +30,8 @@ def ngram_contributions(
     """
     lines = listing.lines()
     if renamed:  # names are numbered over the whole function, and stray quotes are dropped
-        tokens = iter(rename(listing.tokens))
-        lines = [list(islice(tokens, len(rename(line)))) for line in lines]
+        tokens = iter(rename(listing.tokens, listing.language))
+        lines = [list(islice(tokens, len(rename(line, listing.language)))) for line in lines]
     words = [word_hashes(" ".join(line))[: None if line else 0] for line in lines]
     owners = np.repeat(np.arange(len(lines)), [len(line) for line in words])
     runs = encoder.runs(np.concatenate(words))
@@ -66,13 +68,19 @@ def occlusion(listing: Listing, margins: Margins) -> np.ndarray:
 
 def _remover(listing: Listing) -> Callable[[range], str]:
     """Returns a function that removes a block of lines. It cuts from token to token, so no comment loses an end."""
-    spans, edges = list(token_spans(listing.text)), [0, *listing.sizes.cumsum().tolist()]
+    text, language = listing.text, listing.language
+    spans = list(language.token_spans(text))
+    # These are the written tokens alone, so they lack the braces that stand for indentation.
+    line_starts = np.array([0, *(match.end() for match in re.finditer("\n", text))])[listing.numbers - 1]
+    edges = [*np.searchsorted([offset for _, offset in spans], line_starts).tolist(), len(spans)]
 
     def without(block: range) -> str:
         first, end = edges[block.start], edges[block.stop]
+        if first == end:
+            return text
         (_, start), (last, offset) = spans[first], spans[end - 1]
-        brackets = " ".join(_unmatched(listing.tokens[first:end]))
-        return listing.text[:start] + brackets + listing.text[offset + len(last) :]
+        brackets = " ".join(_unmatched([token for token, _ in spans[first:end]]))
+        return Code(text[:start] + brackets + text[offset + len(last) :], language.name)
 
     return without
 
@@ -86,8 +94,8 @@ def _unmatched(tokens: list[str]) -> list[str]:
     """Returns the brackets that other lines rely on. With them in place, the rest of the function still parses."""
     left: list[str] = []
     for token in tokens:
-        if left and OPENERS.get(token) == left[-1]:
+        if left and _OPENERS.get(token) == left[-1]:
             left.pop()
-        elif token in OPENERS or token in OPENERS.values():
+        elif token in _OPENERS or token in _OPENERS.values():
             left.append(token)
     return left

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedvul.analysis.languages.c.vocabulary import LIBRARY_NAMES, is_name
+from fedvul.analysis.language import language_named
 from fedvul.data.lines import Listing
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -24,8 +24,8 @@ class LineFeatures(NamedTuple):
 
 def line_features(listing: Listing, bits: int) -> LineFeatures:
     """Returns the features of a listing, which must have at least one line."""
-    sizes, count = listing.sizes, len(listing)
-    word, shape, stem, nesting = np.array([_token_features(token) for token in listing.tokens]).T
+    sizes, count, family = listing.sizes, len(listing), listing.language.family
+    word, shape, stem, nesting = np.array([_token_features(token, family) for token in listing.tokens]).T
     ends = sizes.cumsum()
     starts, depth = ends - sizes, nesting.cumsum()
     _, first_use, same, uses = np.unique(word, return_index=True, return_inverse=True, return_counts=True)
@@ -52,10 +52,11 @@ def line_features(listing: Listing, bits: int) -> LineFeatures:
 
 
 @lru_cache(maxsize=1 << 17)
-def _token_features(token: str) -> tuple[int, int, int, int]:
+def _token_features(token: str, family: str) -> tuple[int, int, int, int]:
     """Returns hashes of the token, its kind and its last word (`len` in `buf_len`), and its change to the nesting."""
     shape = stem = token
-    if is_name(token) and token not in LIBRARY_NAMES:
+    language = language_named(family)
+    if language.is_name(token) and token not in language.library_names:
         found = _LAST_WORD.search(token[-32:])
         shape, stem = "NAME" if token.isupper() else "name", found[1].lower() if found else ""
     elif token[0].isdigit() or '"' in token or "'" in token:

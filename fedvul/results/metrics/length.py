@@ -11,7 +11,8 @@ from typing import IO, Literal, NamedTuple, Self
 
 import numpy as np
 
-from fedvul.analysis.languages.c.lexer import token_texts
+from fedvul.analysis.code import tokens_of
+from fedvul.analysis.language import LANGUAGES
 from fedvul.core.cache import cached, code_digest
 from fedvul.core.pool import parallel_map
 from fedvul.core.streams import stream
@@ -82,7 +83,7 @@ class Rows:
 
 def sizes_of(codes: Iterable[str]) -> np.ndarray:
     """Returns a row for each function, with its numbers of tokens and of lines."""
-    return np.array([(len(token_texts(code)), code.strip().count("\n") + 1) for code in codes], np.int64).reshape(-1, 2)
+    return np.array([(len(tokens_of(code)), code.strip().count("\n") + 1) for code in codes], np.int64).reshape(-1, 2)
 
 
 def _sizes(samples: Samples) -> np.ndarray:
@@ -95,7 +96,8 @@ def _sizes(samples: Samples) -> np.ndarray:
         chunks = iter(lambda: list(islice(codes, _CHUNK)), [])
         file.writelines(sizes.tobytes() for sizes in parallel_map(sizes_of, chunks))
 
-    return np.frombuffer(cached("lengths", samples.code_sha256, write, code_digest()), np.int64).reshape(-1, 2).copy()
+    stored = cached("lengths", samples.inputs_sha256, write, code_digest(*LANGUAGES.entries().values()))
+    return np.frombuffer(stored, np.int64).reshape(-1, 2).copy()
 
 
 def _auc(scores: np.ndarray, flawed: np.ndarray, rivals: np.ndarray) -> _Weighted:
