@@ -62,8 +62,8 @@ def verdicts(ours: list[Entry], theirs: list[Entry]) -> Iterator[tuple[str, Entr
             yield "agree", tag
         elif named:
             yield "another end", tag
-        elif same := [entry for entry in around if entry.last == tag.last]:
-            yield "another name", tag
+        elif same := [entry for entry in ours if entry.last == tag.last]:
+            yield "another name" if around else "named before the head", tag
         else:
             yield "inside a function" if around else "only Ctags", tag
         unmatched -= set(same or named)

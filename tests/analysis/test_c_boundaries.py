@@ -102,6 +102,7 @@ def test_a_brace_that_a_macro_opened():
         ("template <Fixed F = {}, auto G = Pair{1, {2}}> void f()", "f"),
         ("template <auto F = [] { return 1; }> void f()", "f"),
         ("template <int N, enable_if_t<N < 3, int> = 0> void f() const", "f"),
+        ("template <int N> INLINE enable_if_t<N < 3, int> f() NOEXCEPT", "f"),
         ("template <> void A<Size{3}>::f()", "A::f"),
         ("template <class T> requires A<T> && requires(T t) { { t.x } -> B; } void f(T t)", "f"),
         ("template <class T> void f(T t) requires requires { t.a; } || requires(T u) { u.b; }", "f"),
@@ -163,6 +164,11 @@ def test_a_macro_that_gives_a_type_or_an_attribute_is_kept(head):
 def test_macros_in_and_before_a_class():
     source = "class EXPORT ALIGNED(8) Box final {\n  Q_OBJECT\n  int a() {}\n  NO_COPY(Box)\n  Box() {}\n};"
     assert texts(source) == [("Box::a", "int a() {}"), ("Box::Box", "Box() {}")]
+
+
+def test_a_class_that_a_macro_declares():
+    source = "ALIGNED_STRUCT(8) Box FINAL {\n  int n;\n  int a() {}\n  FIELD(b)\n  void *p{nullptr};\n};"
+    assert texts(source) == [("a", "int a() {}")]
 
 
 def test_a_module():

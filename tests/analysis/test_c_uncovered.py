@@ -65,6 +65,8 @@ def test_code_outside_any_function(code):
         "#if A\nvoid f() {}\n#elif 0\nn = 1;\n#endif",
         "#if A\nstruct B { void f() {} };\n#else\nstruct B { void f() {} int n; };\n#endif",
         '#ifdef __cplusplus\nextern "C" {\n#endif\n  int f(void);\n#ifdef __cplusplus\n}\n#endif',
+        'PACKED(struct header {\n  int n;\n});\nCPP(extern "C" {)\n  int f(void);\nCPP(})',
+        "SEQUENCE(a) = {\n  FIELD(b)\n} SEQUENCE_end(a)\nint f(void);",
         "",
     ],
 )

@@ -116,10 +116,12 @@ def scope_name(items: list[str]) -> str | None:
 
 def function_name(head: Sequence[str], items: list[str]) -> str | None:
     """Names the function that a head opens, if any, without template arguments."""
-    if "(" not in head or "=" in items or CONTROL.intersection(items) or head[-1] == ",":
+    if "(" not in head or "=" in items or CONTROL.intersection(items) or head[-1] == "," or ends_in_name(items):
         return None
     definition = _parsed([token for token in head if token != "try"])
     name = _declared_name(definition) if definition else _outlined_name(items)
+    if not name and "()" not in items and ">" in head:  # A `<` that compares hid the rest, as in `If<N < 3> f()`.
+        name = _outlined_name(outline(head[len(head) - head[::-1].index(">") :]))
     if not name or not is_macro(name) or name.startswith("__"):
         return name
     # The macro may wrap the parameters, as in `f PARAMS((int a))`, or follow them, as in `Box() NOEXCEPT_IF(x)`.
@@ -127,6 +129,15 @@ def function_name(head: Sequence[str], items: list[str]) -> str | None:
     if at and list(head[at + 1 : at + 3]) == ["(", "("] and is_name(head[at - 1]) and not is_macro(head[at - 1]):
         return head[at - 1]
     return (_outlined_name(items) if definition else None) or name
+
+
+def ends_in_name(items: list[str]) -> bool:
+    """Says whether only macros have arguments, and a class's or a variable's name follows, as in `PACKED(8) Box`."""
+    calls = [index for index, item in enumerate(items) if item == "()"]
+    if not calls or not all(items[index - 1].isupper() for index in calls):
+        return False
+    rest = [item for item in items[calls[-1] + 1 :] if item != "final"]
+    return {"->", ":", "requires"}.isdisjoint(rest) and any(is_name(item) and not is_macro(item) for item in rest)
 
 
 def _parsed(head: Sequence[str]) -> tree_sitter.Node | None:

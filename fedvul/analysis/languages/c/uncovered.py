@@ -30,8 +30,10 @@ _EXPRESSION = re.compile(
         (?: [-+*/%|&^]?= | -> | \.\w | \+\+ | -- | << | >> )""",
     re.VERBOSE,
 )
-_CALL = re.compile(r"(?:\w*+::)*+(\w++)\s*+\((?![^()]*+\)\s*+[(\[]).*\)\s*+\Z", re.DOTALL)
+_CALL = re.compile(r"(?:\w*+::)*+(\w++)\s*+(?=\()")
 _REQUIREMENTS = re.compile(r"\brequires\s*+\Z|(?:[=&|!(<,]|\brequires)\s*+requires\s*+\(.*\)\s*+\Z", re.DOTALL)
+_SCOPE_AS_ARGUMENT = re.compile(r'\(\s*+(?:struct|union|class|namespace|extern)\b[\w\s"]*+\Z')  # `PACKED(struct a {`
+_NOT_A_CLASS = re.compile(r'\bnamespace\b|\bextern\s*+"|\bexport\s*+\Z')
 _AFTER_VALUE = re.compile(r"\s*+[;,)]")
 _TYPE = "T "  # It stands for a body before a declarator, so that `enum { A } kind = A;` is no assignment.
 _VALUE = frozenset(("=", "(", "enum"))
@@ -95,7 +97,7 @@ def _pieces(code: str, scopes: list[bool]) -> Iterator[tuple[int, int, bool | No
         elif mark == "}" and scopes:
             carried = _TYPE if scopes.pop() else ""
         elif mark == "}":  # It closes nothing, so what came before was the end of a body.
-            verdict = previous is not False
+            verdict = previous and "(" not in words
         elif mark == ";":
             verdict = _runs(words, code[start - 1 : start] in (" ", "\t"), scopes) if words else previous and None
         if mark:
@@ -109,10 +111,14 @@ def _runs(statement: str, is_indented: bool, scopes: list[bool]) -> bool | None:
     if any(scopes[-1:]):
         return False
     is_inner = is_indented and not scopes
-    if (call := _CALL.match(statement)) and is_name(name := call[1]):
+    if (call := _CALL.match(statement)) and is_name(name := call[1]) and _is_one_group(statement[call.end() :]):
         is_known = name in LIBRARY_FUNCTIONS or matches(name, INPUT_CALLS)
         return True if not is_macro(name) and (is_inner or is_known or "->" in statement) else None
     return None if is_inner else False
+
+
+def _is_one_group(code: str) -> bool:
+    return heads.outline(token_texts(code)) == ["()"]
 
 
 def _after_brace(code: str, head: str, position: int, scopes: list[bool]) -> tuple[int, bool, str]:
@@ -123,12 +129,12 @@ def _after_brace(code: str, head: str, position: int, scopes: list[bool]) -> tup
     items = heads.outline(token_texts(head))
     is_control = not heads.CONTROL.isdisjoint(items) or items == ["try"]
     is_value = not _VALUE.isdisjoint(items) or items[-1:] in ([], [","], ["[]"])
-    has_parameters = "()" in items or ")" in items
+    has_parameters = ("()" in items and not heads.ends_in_name(items)) or ")" in items
     is_scope = heads.scope_name(items) is not None or not (is_value or has_parameters)
     are_requirements = _REQUIREMENTS.search(head)
     continues = heads.continues(items)
-    if is_scope and not (is_control or are_requirements or continues):
-        scopes.append("namespace" not in items and "extern" not in items and items != ["export"])
+    if _SCOPE_AS_ARGUMENT.search(head) or (is_scope and not (is_control or are_requirements or continues)):
+        scopes.append(not _NOT_A_CLASS.search(head))
         return position, False, ""
     end = _closing(code, position)
     is_body = has_parameters and not is_value and not _AFTER_VALUE.match(code, end)
