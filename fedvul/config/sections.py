@@ -44,6 +44,8 @@ class DistributeSettings:
     data_idx: int = option(-1, "Take this client's share, from 1, of a simulated partition; below 1 is all the data.")
     heartbeat: float = option(10.0, "Seconds between pings; a link that misses three is down.", at_least=0.1)
     patience: float = option(600.0, "Seconds that the server waits for a site whose link is down.", above=0)
+    stall: float = option(600.0, "Seconds without progress after which the server gives a site's task up.", above=0)
+    rejoin: bool = option(False, "This site comes back with other data, or without its state; `--rejoin` sets it.")
     retry_for: float = option(0.0, "Seconds that a client dials an absent server; 0 never gives up.", at_least=0)
     max_message_mb: float = option(0.0, "The largest message accepted; 0 suits the model.", at_least=0)
     share_test_counts: bool = option(True, "At the end, send the server this site's test histogram.")

@@ -33,6 +33,7 @@ class Lost:
     """
 
     client: int
+    reason: str = "its link is down"
 
 
 @dataclass(frozen=True)

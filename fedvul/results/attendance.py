@@ -5,7 +5,7 @@ from typing import Literal
 from fedvul.core.validation import Record, Stored
 
 Change = Literal["joined", "rejoined", "left", "returned", "dropped", "revoked"]
-#: Only so many of a site's latest changes are kept, so that a run of months does not grow the file.
+#: Only so many of a site's changes are kept, so that a run of months does not grow the file.
 _MOST_CHANGES = 50
 _WORDS = {"rejoined": "joined anew", "dropped": "was dropped", "revoked": "was revoked"}
 
@@ -34,7 +34,11 @@ class SiteAttendance(Record):
     times: dict[Change, int] = {}
 
     def add(self, change: AttendanceChange) -> None:
-        self.changes = [*self.changes, change][-_MOST_CHANGES:]
+        changes = [*self.changes, change]
+        if len(changes) > _MOST_CHANGES:  # A link that keeps dropping must not crowd out the rarer changes.
+            kinds = [one.change for one in changes]
+            del changes[kinds.index(max(kinds, key=kinds.count))]
+        self.changes = changes
         self.times = self.times | {change.change: self.times.get(change.change, 0) + 1}
 
     def setbacks(self) -> list[str]:

@@ -119,7 +119,8 @@ class Display(ProgressColumn):
     def show_slow_client(self, event: UpdateReceived) -> None:
         self._updates += 1
         if self._progress.disable and time.monotonic() - self._spoke > QUIET_INTERVAL:
-            log.info("round %d: client %d is done (%s)", event.server.round, event.update.task.client, self.render())
+            name = event.server.name_of(event.update.task.client)
+            log.info("round %d: %s is done (%s)", event.server.round, name, self.render())
             self._spoke = time.monotonic()
 
     @on(ModelStepped)

@@ -21,6 +21,7 @@ _PLACES = ("distribute.", "ray.")
 
 
 def save_config(config: Config, folder: RunFolder) -> None:
+    config = config.with_values({"distribute.rejoin": False})  # It is said for one start, and not for `fedvul resume`.
     write_bytes(folder.config, config.as_node().dump(allow_unicode=True).encode())
 
 

@@ -61,8 +61,8 @@ def run(config_or_path: Source = None, overrides: Overrides = None, *, client_cf
     config = load_config(config_or_path, overrides, client_cfg)
     carry_out = _checked(config)
     warn_of_idle_keys(config)
-    folder = RunFolder(_outdir(config, config_or_path))
-    if _is_restart(config, folder):
+    folder = RunFolder(outdir_of(config, config_or_path))
+    if is_restart(config, folder):
         if config.federate.restore_from:  # The keys that were left to the model now come from the folder's copy.
             in_folder = dict(override_pairs(overrides)) | {"outdir": folder.path}
             config = load_config(config_or_path, in_folder, client_cfg)
@@ -110,7 +110,7 @@ def _resume(folder: RunFolder, load: Callable[[], Config]) -> Result:
         return _result(config, folder)
 
 
-def _is_restart(config: Config, folder: RunFolder) -> bool:
+def is_restart(config: Config, folder: RunFolder) -> bool:
     """A server or a site is restarted with the command that started it, as a service manager would."""
     role = config.distribute.role
     return bool(role) and folder.config.is_file() and read_yaml(folder.config).get("distribute", {}).get("role") == role
@@ -144,7 +144,7 @@ def _result(config: Config, folder: RunFolder) -> Result:
     )
 
 
-def _outdir(config: Config, source: Source) -> Path:
+def outdir_of(config: Config, source: Source) -> Path:
     chosen, trains = user_path(config.run.outdir), config.federate.total_round_num > 0
     # A run's own config.yaml names that run's folder. Running it again means a new folder, not a clash.
     if config.run.outdir and not RunFolder(chosen).has_config(source):

@@ -51,7 +51,7 @@ class ServerRounds:
 
     @on(Lost)
     def go_on_without(self, event: Received[Lost, Server]) -> None:
-        self._give_up(event.worker, event.payload.client, "its link is down")
+        self._give_up(event.worker, event.payload.client, event.payload.reason)
         self._begin_when_ready(event.worker)
 
     @on(Silence)

@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -55,6 +55,18 @@ def quality_in(record: Mapping[str, Any]) -> dict[str, float]:
     return {key: value for key, value in chosen.items() if isinstance(value, int | float) and math.isfinite(value)}
 
 
+def rounds_trained(history: Sequence[Mapping[str, Any]]) -> Counter[int]:
+    """Counts, by number, the rounds to which each client gave an update."""
+    return Counter(client for line in history for client in set(line.get("clients", ())))
+
+
+def own_rounds(folder: RunFolder) -> tuple[int, set[int]]:
+    """Returns the last round in which a site has answered, and those in which it has sent an update."""
+    messages = [entry["message"] for line in _sent(folder) for entry in line.get("content") or ()]
+    trained = {message["round"] for message in messages if "update" in message["payload"]}
+    return max((message["round"] for message in messages), default=0), trained
+
+
 def seconds_left(durations: list[float], rounds: int) -> float | None:
     """Estimates the time for so many more rounds from the latest ones."""
     recent = durations[-_RECENT_ROUNDS:]
@@ -88,7 +100,7 @@ def _pieced_together(folder: RunFolder, in_use: bool) -> Status:
     else:
         status.round = len(history)
         status.quality = {key: value for line in history for key, value in quality_in(line).items()}
-        trained = Counter(client for line in history for client in set(line.get("clients", ())))
+        trained = rounds_trained(history)
         names = {site.client: site.name for site in summary.clients} if summary else _site_names(config)
         for number in sorted(trained.keys() | names.keys()) if role else ():
             status.sites.append(SiteStatus(name=names.get(number, f"client {number}"), rounds_trained=trained[number]))
@@ -109,16 +121,16 @@ def _pieced_together(folder: RunFolder, in_use: bool) -> Status:
 
 
 def _add_own_site(status: Status, folder: RunFolder) -> None:
-    lines = read_json_lines(folder.sent, may_be_cut=True) if folder.sent.exists() else []
-    answers = [line for line in lines if line.get("content")]
-    rounds = {line["content"][0]["message"]["round"] for line in answers}
-    updates = [line["content"][0]["message"] for line in answers]
+    lines = _sent(folder)
     status.name = next((line["hello"]["name"] for line in lines if "hello" in line), "")
-    status.round = max(rounds, default=0)
-    site = SiteStatus(name=status.name or "site")
-    site.rounds_trained = len({message["round"] for message in updates if "update" in message["payload"]})
-    site.last_contact = datetime.fromisoformat(answers[-1]["time"]).timestamp() if answers else None
-    status.sites = [site]
+    status.round, trained = own_rounds(folder)
+    answered = [datetime.fromisoformat(line["time"]).timestamp() for line in lines if "answer" in line]
+    last = max(answered, default=None)
+    status.sites = [SiteStatus(name=status.name or "site", rounds_trained=len(trained), last_contact=last)]
+
+
+def _sent(folder: RunFolder) -> list[dict[str, Any]]:
+    return read_json_lines(folder.sent, may_be_cut=True) if folder.sent.exists() else []
 
 
 def _site_names(config: dict[str, Any]) -> dict[int, str]:

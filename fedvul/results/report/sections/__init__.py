@@ -9,15 +9,28 @@ from typing import Any
 
 from fedvul.results.report.blocks import PageSection
 from fedvul.results.report.runs import Runs
-from fedvul.results.report.sections import clients, grid, joining, privacy, provenance, scores, study, training, verdict
+from fedvul.results.report.sections import (
+    clients,
+    deployment,
+    grid,
+    joining,
+    privacy,
+    provenance,
+    scores,
+    study,
+    training,
+    verdict,
+)
 from fedvul.results.report.studies import Study
 
 OF_RUNS = (
     verdict.verdict,
     joining.joining,
+    deployment.standing,
     provenance.contents,
     training.learning,
     clients.clients,
+    deployment.attendance,
     scores.scores,
     scores.weaknesses,
     scores.mistakes,

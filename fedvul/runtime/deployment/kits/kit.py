@@ -3,6 +3,7 @@
 import ipaddress
 import ssl
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
@@ -97,17 +98,17 @@ class Kit:
         authority, _, own = self.credentials()
         return end_of(authority, own)
 
-    def expiry_warning(self) -> str | None:
-        authority, _, own = self.credentials()
-        warning = expiry_warning("the server" if self.role == "server" else self.name, self.ends())
-        if warning and end_of(authority) < end_of(own):
-            return f"The authority {end_in_words(self.ends())}. The organiser must make new kits, in a new folder."
+    def expiry_warning(self, ends: float) -> str | None:
+        warning = expiry_warning("the server" if self.role == "server" else self.name, ends)
+        with suppress(OSError, ValueError):  # The kit may be being replaced.
+            if warning and end_of((self.folder / AUTHORITY).read_bytes()) == ends:
+                return f"The authority {end_in_words(ends)}. The organiser must make new kits, in a new folder."
         return warning
 
     def refuse_if_invalid(self) -> None:
         authority, own = (x509.load_pem_x509_certificate(pem) for pem in self.credentials()[::2])
-        if self.ends() < time.time():
-            raise InputError(f"The kit {self.folder} is out of date. {self.expiry_warning()}")
+        if (ends := self.ends()) < time.time():
+            raise InputError(f"The kit {self.folder} is out of date. {self.expiry_warning(ends)}")
         if time.time() < own.not_valid_before_utc.timestamp():
             raise InputError(f"The certificate in {self.folder} is not valid yet. Check this machine's clock.")
         if own.issuer != authority.subject:
@@ -118,6 +119,11 @@ class Kit:
     def roster(self) -> dict[int, str]:
         """Returns the sites that may take part. Only a server's kit lists them."""
         return {site.number: name for name, site in read_sites(self.folder).items() if not site.revoked}
+
+    def site_ends(self) -> dict[str, float]:
+        """Returns when the certificates of those sites end. A list from an earlier release has no dates."""
+        sites = read_sites(self.folder).items()
+        return {name: site.certificate_ends for name, site in sites if site.certificate_ends and not site.revoked}
 
     def number_of(self, name: str, certificate: str) -> int:
         """Reads the list afresh, so that a change takes effect while the server runs."""
