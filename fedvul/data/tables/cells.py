@@ -10,7 +10,7 @@ from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from typing import Any
 
-from fedvul.analysis.language import LANGUAGES, Language
+from fedvul.analysis.language import LANGUAGES
 from fedvul.analysis.sources import source_text, well_formed
 from fedvul.data.advisory_ids import advisory_ids
 
@@ -126,11 +126,12 @@ def parse_split(value: Any) -> str:
 
 def parse_language(value: Any) -> str:
     """Takes a language's name or a file's suffix. A name that is not registered, such as `rust`, stays as it is."""
-    return _language(parse_text(value).lower().lstrip("."), tuple(LANGUAGES.entries().values()))
+    return _language(parse_text(value).lower().lstrip("."), tuple(LANGUAGES.entries()))
 
 
 @lru_cache(256)
-def _language(text: str, registered: tuple[type[Language], ...]) -> str:
+def _language(text: str, registered_names: tuple[str, ...]) -> str:
+    registered = list(map(LANGUAGES.get, registered_names))  # They are an argument since a plug-in may add one.
     known = {
         **{word.lstrip("."): kind.name for kind in registered for word in (*kind.suffixes, kind.title.lower())},
         **{kind.name: kind.name for kind in registered},

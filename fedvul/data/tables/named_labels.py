@@ -25,7 +25,7 @@ class NamedLabel(NamedTuple):
 def label_in_name(name: str) -> NamedLabel | None:
     """Returns None for a name with no label, or with words for both."""
     words = [word.lower() for word in _WORD.findall(name)]
-    labels, used, is_plain = set(), set(), False
+    labels, used, is_plain = set[int](), set[int](), False
     for place, word in enumerate(words):
         if match := _LABEL.fullmatch(word):
             negations = [place - 1] if place and words[place - 1] in _NOT_BEFORE else []
