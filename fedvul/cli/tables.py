@@ -155,6 +155,8 @@ def print_evaluation(evaluation: Evaluation) -> None:
     print(f"{evaluation.vulnerable:,} are vulnerable; {evaluation.cut_share:.1%} were cut to the model's length.")
     if evaluation.unknown_class:
         print(f"{evaluation.unknown_class:,} more were left out: the model does not know their CWE.")
+    for language, count in evaluation.other_languages.items():
+        print(f"{count:,} more in {language} were left out; data.languages would select them.")
     if evaluation.synthetic_model:
         print("This model was trained on synthetic data.")
     if evaluation.calibration:
