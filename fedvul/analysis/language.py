@@ -51,6 +51,10 @@ class Language(Plugin):
         """Returns any text, however broken, as one function."""
         raise NotImplementedError
 
+    def preamble(self, text: str) -> str:
+        """Returns what a file's imports, macros and constants tell its functions, as assignments in this language."""
+        return ""
+
     def uncovered(self, text: str) -> list[range]:
         """Returns the lines of a file's code that would run, but that none of its units holds."""
         return []

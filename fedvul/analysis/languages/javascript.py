@@ -1,5 +1,6 @@
 """JavaScript and TypeScript share their tables. A semicolon that is left out is supplied, so style changes no token."""
 
+import re
 from typing import ClassVar
 
 from tree_sitter import Node
@@ -13,6 +14,9 @@ _TYPESCRIPT = ("tree_sitter_typescript.language_typescript", "tree_sitter_typesc
 #: This matches the start of a method: any modifiers, a name, and its parameters or type parameters.
 _METHOD = r"""\s*(@|((static|async|get|set|public|private|protected|override)\s+|\*\s*)*+
     (?!(function|if|for|while|switch)\b)([\w$\#]+|\[.*?\]|'.*?'|".*?")\??\s*[(<])"""
+
+_IMPORT = re.compile(r"""^[ \t]*+import\s([\w$*{},\s]{1,2000}?)\bfrom\s*+["']([\w@:/.-]++)["']""", re.MULTILINE)
+_IMPORTED = re.compile(r"([\w$]+)(?:\s+as\s+([\w$]+))?")
 
 
 @register_language("javascript")
@@ -133,6 +137,14 @@ class JavaScript(GrammarLanguage):
         """.split()  # noqa: SIM905
     )
     input_calls = ("read*", "param", "header", "prompt", "decodeuri*", "getitem", "val")
+
+    def preamble(self, text: str) -> str:
+        lines = []
+        for names, module in _IMPORT.findall(text):
+            whole, _, parts = names.partition("{")
+            lines += [f"{name} = require('{module}');" for name in re.findall(r"[\w$]+", whole) if name != "as"]
+            lines += [f"{alias or name} = require('{module}').{name};" for name, alias in _IMPORTED.findall(parts)]
+        return "\n".join(lines)
 
     def is_comment(self, node: Node) -> bool:
         return node.type in ("comment", "html_comment", "hash_bang_line")

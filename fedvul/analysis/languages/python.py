@@ -1,10 +1,15 @@
 """Python's line ends and indentation become the tokens `;`, `{` and `}`, and its docstrings count as comments."""
 
+import re
+
 from tree_sitter import Node
 
 from fedvul.analysis.grammar.language import GrammarLanguage
 from fedvul.analysis.language import register_language
 from fedvul.analysis.names import words
+
+_IMPORT = re.compile(r"^[ \t]*+(?:from[ \t]++([\w.]++)[ \t]++)?import[ \t]++(?:\(([^()]*+)\)|([^\n;]*+))", re.MULTILINE)
+_IMPORTED = re.compile(r"([\w.]+)(?:\s+as\s+(\w+))?")
 
 
 @register_language("python")
@@ -121,6 +126,14 @@ class Python(GrammarLanguage):
         "getlist",
         "parse_args",
     )
+
+    def preamble(self, text: str) -> str:
+        lines = []
+        for module, bracketed, plain in _IMPORT.findall(text):
+            for name, alias in _IMPORTED.findall(re.sub("#.*", "", bracketed or plain)):
+                if module or alias:
+                    lines.append(f"{alias or name} = {f'{module}.{name}'.strip('.')}")
+        return "\n".join(lines)
 
     def is_comment(self, node: Node) -> bool:
         if node.type == "expression_statement" and node.child_count == 1 and (string := node.child(0)):

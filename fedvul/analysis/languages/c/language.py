@@ -8,6 +8,7 @@ from typing import ClassVar
 from fedvul.analysis.form import Effects, Form, Function, Term, Token
 from fedvul.analysis.language import Language, register_language
 from fedvul.analysis.languages.c import lexer, vocabulary
+from fedvul.analysis.languages.c.constants import constants
 from fedvul.analysis.languages.c.effects import effects_of
 from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.analysis.languages.c.statements import outline
@@ -46,6 +47,9 @@ class C(Language):
 
     def lower(self, code: str, first_line: int = 1) -> Form:
         return _Form(code, first_line)
+
+    def preamble(self, text: str) -> str:
+        return constants(text)
 
     def uncovered(self, text: str) -> list[range]:
         return uncovered_lines(text, function_spans(text))

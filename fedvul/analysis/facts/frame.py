@@ -1,0 +1,17 @@
+"""A frame holds the variables of one call that is being followed."""
+
+from dataclasses import dataclass, field
+
+from fedvul.analysis.facts.state import State
+from fedvul.analysis.facts.values import Value
+from fedvul.analysis.flow import Flow
+from fedvul.analysis.form import Term
+
+
+@dataclass
+class Frame:
+    flow: Flow
+    prefix: str  # of its variables' places
+    call_line: int = 0  # in its caller
+    types: dict[str, Term] = field(default_factory=dict)  # each local variable's declaration
+    returned: list[tuple[State, Value]] = field(default_factory=list)

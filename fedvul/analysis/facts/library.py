@@ -1,0 +1,153 @@
+"""What each library function does is data. A team describes its own wrappers in a file of the same form."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from fnmatch import translate
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from fedvul.analysis.language import language_named
+from fedvul.analysis.sources import source_text
+from fedvul.core.errors import InputError, suggest
+from fedvul.core.yaml_text import parse_yaml
+
+FORMAT_VERSION = 1
+MAX_BYTES = 1 << 20
+
+#: Text from outside must not reach these unchecked. Each has its CWE and its name in a sentence.
+INJECTIONS = {
+    "command": (78, "the command"),
+    "query": (89, "the query"),
+    "path": (22, "the path"),
+    "page": (79, "the page"),
+    "deserialiser": (502, "the data"),
+    "code": (94, "the code"),
+    "redirect": (601, "the address"),
+    "request": (918, "the address"),
+}
+
+Words = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An argument is given by its number from 0, as `2..` for all from there on, by its keyword, or as `self`."""
+
+    input: Words = ()  # arguments that it fills with input, or `result`, `value` or `parameter`
+    to: Words = ()  # the buffer that it writes
+    source: Words = ()  # the buffer that it reads; `from` in a file
+    count: Words = ()  # arguments whose product is the most elements that it moves
+    unit: Words = ()  # the bytes in one of those elements, if not 1
+    copies: Words = ()  # `string` if it stops at the end of the source, `append` to add to a string, or `fill`
+    format: Words = ()  # a format as printf has it, with its values after it
+    scans: Words = ()  # a format as scanf has it
+    allocates: Words = ()  # arguments whose product is the size, or `unknown`
+    never_null: Words = ()  # `true` if the allocation cannot fail, or `stack`
+    releases: Words = ()
+    length: Words = ()  # the string whose length it returns
+    number: Words = ()  # what it makes a number from
+    passes: Words = ()  # arguments whose content is in its result
+    joins: Words = ()  # likewise, as parts of a longer text
+    uses: Words = ()  # other pointers that it reads through
+    imports: Words = ()  # the name of the module that it returns
+    sanitises: Words = ()  # the injections that its result is safe from, or `all`
+    checks: Words = ()  # arguments that are valid if it returns
+    asserts: Words = ()  # a condition that holds if it returns
+    exits: Words = ()  # `true` if it may never return
+    only_with: Words = ()  # It injects only if one of these keywords is true.
+    unless: Words = ()  # It does not inject if its arguments hold one of these words.
+    injections: Mapping[str, Words] = field(default_factory=dict)  # arguments, or `assigned`, by the kind
+
+
+_KEYS = {item.name: item.name for item in fields(Entry) if item.name not in ("source", "injections")}
+_KEYS["from"] = "source"
+
+
+@dataclass
+class Entries:
+    """These are the entries of one language.
+
+    `system` matches only that name, `os.system` also matches the end of a longer one, `.execute` matches any method of
+    that name, and `@route` a decorator or an annotation. A name with `*` is tried last, in any letter case.
+    """
+
+    exact: dict[str, Entry] = field(default_factory=dict)
+    patterns: list[tuple[re.Pattern[str], Entry]] = field(default_factory=list)
+    _found: dict[str, Entry | None] = field(default_factory=dict, repr=False, compare=False)
+
+    def find(self, name: str) -> Entry | None:
+        if name not in self._found:
+            parts = name.split(".")
+            endings = [".".join(parts[start:]) for start in range(1, len(parts) - 1)]
+            names = [name, *endings, *([f".{parts[-1]}"] if len(parts) > 1 else [])]
+            entries = (self.exact[item] for item in names if item in self.exact)
+            loose = (entry for pattern, entry in self.patterns if pattern.match(parts[-1]))
+            self._found[name] = next(entries, None) or next(loose, None)
+        return self._found[name]
+
+
+Library = dict[str, Entries]
+
+
+def load_library(paths: Iterable[str | Path] = ()) -> Library:
+    """Returns the built-in entries of each language, and over them those of these files."""
+    library: Library = {}
+    for path in (*sorted(Path(__file__).with_name("libraries").glob("*.yaml")), *map(Path, paths)):
+        for language, table in _tables(path).items():
+            try:
+                entries = library.setdefault(language_named(str(language)).family, Entries())
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from error
+            for names, keys in _mapping(table, f"{path}: {language}").items():
+                _add(entries, str(names).split(), _entry(keys, entries, f"{path}: {names}"))
+    return library
+
+
+@cache
+def built_in_library() -> Library:
+    return load_library()
+
+
+def _tables(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES >> 20} MB, which is too large for a file of wrappers.")
+    tables = _mapping(parse_yaml(source_text(content), path), str(path))
+    if (version := tables.pop("format_version", str(FORMAT_VERSION))) != str(FORMAT_VERSION):
+        raise InputError(f"{path} has format version {version}, and this fedvul reads {FORMAT_VERSION}. Upgrade it.")
+    return tables
+
+
+def _add(entries: Entries, names: list[str], entry: Entry) -> None:
+    entries.exact |= {name: entry for name in names if "*" not in name}
+    if patterns := [translate(name) for name in names if "*" in name]:
+        entries.patterns.insert(0, (re.compile("|".join(patterns), re.IGNORECASE), entry))
+
+
+def _entry(keys: Any, known: Entries, where: str) -> Entry:
+    given = {key: tuple(" ".join(map(str, text) if isinstance(text, list) else [str(text)]).split())
+             for key, text in _mapping(keys, where).items()}  # fmt: skip
+    like = "".join(given.pop("like", ()))
+    if not (entry := known.exact.get(like) if like else Entry()):
+        raise InputError(f"{where} is like {like}, which is not described. {suggest(like, known.exact)}")
+    for key in given:
+        if key not in _KEYS and key not in INJECTIONS:
+            raise InputError(f"{where} has the unknown key {key!r}. {suggest(str(key), [*_KEYS, *INJECTIONS, 'like'])}")
+    if not "".join(given.get("unit", "1")).isdecimal():
+        raise InputError(f"{where}: unit must be a number of bytes.")
+    own: dict[str, Any] = {
+        _KEYS[key]: () if words == ("false",) else words for key, words in given.items() if key in _KEYS
+    }
+    return replace(entry, injections={**entry.injections, **{k: v for k, v in given.items() if k in INJECTIONS}}, **own)
+
+
+def _mapping(value: Any, where: str) -> dict[str, Any]:
+    if value is not None and not isinstance(value, dict):
+        raise InputError(f"{where} must be a mapping, as in `c: {{my_copy: {{like: memcpy}}}}`.")
+    return value or {}
