@@ -2,13 +2,16 @@
 
 import re
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
+from typing import Any
 
 from fedvul.core.errors import Refused
 from fedvul.core.validation import Stored
 from fedvul.runtime.deployment.grpc.frames import PROTOCOL, Hello
+from fedvul.runtime.deployment.grpc.session import SiteSession, Stream
 from fedvul.runtime.deployment.kits.kit import SITES, Kit
 
 #: A party has the first term only if it shares fixes, and the second only if it does nothing else.
@@ -32,6 +35,11 @@ class Admission:
         self.run, self._numbers = saved.run, saved.numbers
         self._numbering = threading.Lock()
         self._listed = b""
+        #: The server's greeting has these, beside the transport's own features.
+        self.features: list[str] = []
+        self.facts: dict[str, Any] = {}
+        #: Each sees a site's number, hello and new stream while its session is untouched, and may raise `Refused`.
+        self.guards: list[Callable[[int, Hello, Stream, SiteSession], None]] = []
         self._save()
 
     def roster(self) -> dict[int, str]:

@@ -60,17 +60,16 @@ class Endpoint:
 
     @property
     def options(self) -> list[tuple[str, Any]]:
-        """Heartbeats are HTTP/2 pings, which gRPC's own threads send and answer however busy Python is."""
+        """gRPC's own threads ping a quiet link however busy Python is, and give it up only if no byte at all comes."""
         beat = round(1000 * self.settings.heartbeat)
         options = {
             "keepalive_time_ms": beat,
             "keepalive_timeout_ms": 3 * beat,
             "keepalive_permit_without_calls": 1,
-            "http2.ping_timeout_ms": 3 * beat,
+            "http2.ping_timeout_ms": 60 * beat,  # since a reply may queue behind data
+            "http2.settings_timeout": 60 * beat,
             "http2.max_pings_without_data": 0,
             "http2.max_ping_strikes": 0,
-            "http2.bdp_probe": int(self.settings.role == "client"),  # the server's window is fixed, to bound its memory
-            "http2.lookahead_bytes": 1 << 20,
             "max_receive_message_length": MAX_FRAME,
             "enable_http_proxy": int(self.settings.grpc_enable_http_proxy),
             "enable_retries": 0,  # or gRPC would keep a copy of what is sent

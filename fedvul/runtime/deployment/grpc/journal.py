@@ -6,7 +6,8 @@ something else, the site goes back to the state that the server's checkpoint kno
 """
 
 import hashlib
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,8 @@ class _Manifest(Stored):
 class Journal:
     def __init__(self, folder: Path) -> None:
         self._folder, self._manifest = folder, folder / "journal.json"
+        #: The parts of the server's latest messages lie here.
+        self.downloads = folder / "downloads"
         saved = _Manifest.read(self._manifest) if self._manifest.exists() else _Manifest()
         self.run, self._steps, self._answers = saved.run, saved.steps, saved.answers
         #: The site started on this data and these agreed terms.
@@ -88,7 +91,7 @@ class Journal:
         kept = {step.record for step in self._steps}
         kept |= {name for answer in self._answers.values() for name in (answer.record, answer.replies)}
         for path in self._folder.iterdir():
-            if path != self._manifest and path.stem not in kept:
+            if path not in (self._manifest, self.downloads) and path.stem not in kept:
                 remove(path)
 
     def _write(self, blob: bytes) -> str:
@@ -120,12 +123,15 @@ def _sha256(blob: bytes) -> str:
 class SentLog:
     def __init__(self, folder: Path, keep_bodies: bool) -> None:
         self.path, self._bodies = folder / "sent.jsonl", folder / "sent" if keep_bodies else None
+        self._appending = threading.Lock()
 
-    def note(self, to: str, header: Any, body: bytes = b"", content: Any = None) -> None:
-        line = {"time": datetime.now(UTC).isoformat(), "to": to, type(header).__name__.lower(): vars(header)}
+    def note(self, to: str, header: Any, body: bytes = b"", content: Any = None, beside: Sequence[Any] = ()) -> None:
+        line: dict[str, Any] = {"time": datetime.now(UTC).isoformat(), "to": to}
+        line |= {type(record).__name__.lower(): vars(record) for record in (header, *beside)}
         if body:
             digest = _sha256(body)
             line |= {"bytes": len(body), "sha256": digest, "content": content}
             if self._bodies:
                 write_bytes(self._bodies / f"{digest}.safetensors", body)
-        append_json_line(self.path, line)
+        with self._appending:
+            append_json_line(self.path, line)

@@ -1,11 +1,12 @@
-"""The listener opens the server's port, with a thread for each stream. These threads never touch the model."""
+"""The listener opens the server's port, with threads for each stream. These threads never touch the model."""
 
 import tempfile
 import threading
 import time
+import traceback
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,11 +17,15 @@ import psutil
 
 from fedvul.core.errors import FedvulError, InputError, Refused, RunError
 from fedvul.core.progress import log
-from fedvul.core.storage import writing
+from fedvul.core.storage import remove, writing
+from fedvul.runtime.deployment.grpc import transfer
 from fedvul.runtime.deployment.grpc.admission import Admission
 from fedvul.runtime.deployment.grpc.endpoint import METHOD, SERVICE, WELCOME, Endpoint, grpc
-from fedvul.runtime.deployment.grpc.frames import CHUNK, Answer, Damaged, Hello, read_message, write_message
-from fedvul.runtime.deployment.grpc.session import Flooding, SiteSession, Stream
+from fedvul.runtime.deployment.grpc.frames import CHUNK, Answer, Hello, Passing, read_message
+from fedvul.runtime.deployment.grpc.greeting import RESUME, Greeting
+from fedvul.runtime.deployment.grpc.link import Link
+from fedvul.runtime.deployment.grpc.parts import PartStore
+from fedvul.runtime.deployment.grpc.session import Pending, SiteSession, Stream
 from fedvul.runtime.deployment.kits.kit import fingerprint
 
 _SECONDS_TO_SAY_HELLO = 10.0
@@ -45,6 +50,8 @@ class Misbehaved(NamedTuple):
 class Listener:
     def __init__(self, endpoint: Endpoint, admission: Admission, limit: int, spill_folder: Path) -> None:
         self._kit, self._admission, self._limit, self._spill_folder = endpoint.kit, admission, limit, spill_folder
+        self._uploads, self._heartbeat = spill_folder / "uploads", endpoint.settings.heartbeat
+        self._admitting = threading.Lock()
         self.sessions = {site: SiteSession() for site in admission.roster()}
         self.news: SimpleQueue[Connected | Answered | Misbehaved | RunError] = SimpleQueue()
         self._traffic: Counter[str] = Counter()
@@ -73,6 +80,8 @@ class Listener:
             for session in list(self.sessions.values()):
                 session.dismiss("")
         self._server.stop(5 if finished else 0).wait()
+        if finished:
+            remove(self._uploads)
 
     def _bind(self, endpoint: Endpoint) -> int:
         try:
@@ -89,13 +98,22 @@ class Listener:
 
     def _serve(self, frames: Iterator[bytes], context: Any) -> Iterator[bytes]:
         stream, frames = Stream(context, *self._identity(context)), self._counted(frames, "wire_bytes_up")
+        greeting = Greeting([RESUME, *self._admission.features], self._admission.facts, self._heartbeat)
+        context.set_trailing_metadata(greeting.metadata())  # for a site that is refused
         try:
-            yield from self._counted(self._exchange(self._admit(stream, frames), stream, frames), "wire_bytes_down")
+            site = self._admit(stream, frames, greeting)
+            link, outcome = Link(self.sessions[site].activity), Future[None]()
+            if not context.add_callback(link.close):
+                link.close()
+            link.open(frames, greeting.beat_with(stream.greeting))
+            threading.Thread(target=self._exchange, args=(site, stream, link, outcome), daemon=True).start()
+            yield from self._counted(link.outgoing(), "wire_bytes_down")
+            outcome.result()
         except (grpc.RpcError, EOFError):
             context.cancel()
         except Refused as fault:
             self._warn(f"Refused {stream.name[:64] or 'a connection'}: {fault}.")
-            passing = isinstance(fault, Damaged | Flooding)
+            passing = isinstance(fault, Passing)
             context.abort(grpc.StatusCode.ABORTED if passing else grpc.StatusCode.PERMISSION_DENIED, str(fault))
         except FedvulError as error:  # the fault is here, so the site tries again and is told nothing
             self._warn(str(error)) if isinstance(error, InputError) else self.news.put(RunError(str(error)))
@@ -107,7 +125,7 @@ class Listener:
         known = context.auth_context()
         return b"".join(known.get("x509_common_name", [])).decode(), fingerprint(known["x509_pem_cert"][0])
 
-    def _admit(self, stream: Stream, frames: Iterator[bytes]) -> int:
+    def _admit(self, stream: Stream, frames: Iterator[bytes], greeting: Greeting) -> int:
         if self._kit:  # before anything that it says is read
             self._session_of(stream)[1].count_connection()
         impatience = threading.Timer(_SECONDS_TO_SAY_HELLO, stream.context.cancel)
@@ -117,45 +135,64 @@ class Listener:
         finally:
             impatience.cancel()
         stream.name = stream.name or hello.name
+        stream.greeting = Greeting.among(stream.context.invocation_metadata())
         self._admission.check(hello)
         site, session = self._session_of(stream)
         if not self._kit:
             session.count_connection()
-        if not hello.run:
-            session.clear()
-        stream.context.send_initial_metadata([WELCOME])
-        session.take(stream)
+        with self._admitting:
+            for guard in self._admission.guards:
+                guard(site, hello, stream, session)
+            if not hello.run:
+                session.clear()
+            session.take(stream)
         if not stream.context.add_callback(lambda: session.leave(stream)):
             session.leave(stream)
         self.news.put(Connected(site, not hello.run))
+        stream.context.send_initial_metadata([WELCOME, *greeting.metadata()])
         return site
 
     def _session_of(self, stream: Stream) -> tuple[int, SiteSession]:
         site = self._admission.number_of(stream.name, stream.certificate)
         return site, self.sessions.setdefault(site, SiteSession())
 
-    def _exchange(self, site: int, stream: Stream, frames: Iterator[bytes]) -> Iterator[bytes]:
-        session = self.sessions[site]
-        while pending := session.next_pending(stream):
-            yield from write_message(pending.order, pending.body)
-            # On disk until its turn, so that memory does not grow with the number of sites that upload at once.
-            body: Any = tempfile.SpooledTemporaryFile(CHUNK, dir=str(self._spill_folder))  # noqa: SIM115 (handed on)
-            try:
-                with writing(self._spill_folder):
-                    answer = read_message(frames, Answer, body, self._limit)
-                if answer.sequence != pending.order.sequence:
-                    raise Refused(f"it is a replay: it answers message {answer.sequence}, not {pending.order.sequence}")
-                if session.answered(stream, pending, partial(self._hand_on, site, body)):
-                    body = None
-            except Refused as fault:
-                if not isinstance(fault, Damaged):
-                    session.leave(stream)
-                    self.news.put(Misbehaved(site))
-                raise
-            finally:
-                if body:
-                    body.close()
-            del pending  # which holds on to a model
+    def _exchange(self, site: int, stream: Stream, link: Link, outcome: Future[None]) -> None:
+        try:
+            while pending := self.sessions[site].next_pending(stream):
+                self._ask(site, stream, link, pending)
+                del pending  # which holds on to a model
+            outcome.set_result(None)
+        except Exception as error:  # It is raised in gRPC's thread, without the frames that hold on to a model.
+            traceback.clear_frames(error.__traceback__)
+            pending = None
+            outcome.set_exception(error)
+        finally:
+            link.close()
+
+    def _ask(self, site: int, stream: Stream, link: Link, pending: Pending) -> None:
+        session, store = self.sessions[site], PartStore(self._uploads / str(site), keeps_earlier=False)
+        # On disk until its turn, so that memory does not grow with the number of sites that upload at once.
+        body: Any = tempfile.SpooledTemporaryFile(CHUNK, dir=str(self._spill_folder))  # noqa: SIM115 (handed on)
+        try:
+            transfer.send(link, pending.order, pending.body)
+            answer, files = transfer.receive(link, Answer, self._limit, store, body, most_parts=1)
+            if answer.sequence != pending.order.sequence:
+                raise Refused(f"it is a replay: it answers message {answer.sequence}, not {pending.order.sequence}")
+            if files and session.stream is stream:
+                body.close()
+                with writing(store.folder):
+                    body = files[0].path.open("rb")
+            if session.answered(stream, pending, partial(self._hand_on, site, body)):
+                body = None
+        except Refused as fault:
+            if not isinstance(fault, Passing):
+                session.leave(stream)
+                stream.cancel_soon()
+                self.news.put(Misbehaved(site))
+            raise
+        finally:
+            if body:
+                body.close()
 
     def _hand_on(self, site: int, body: IO[bytes], resets: int) -> None:
         self.news.put(Answered(site, body, resets))

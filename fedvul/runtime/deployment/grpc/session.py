@@ -4,17 +4,19 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fedvul.core.errors import Refused
-from fedvul.runtime.deployment.grpc.frames import Order
+from fedvul.runtime.deployment.grpc.frames import Order, Passing
+from fedvul.runtime.deployment.grpc.greeting import Greeting
+from fedvul.runtime.deployment.grpc.link import Activity
 
 #: A site that opens more streams than this within the window is turned away for a while.
 MOST_STREAMS, WINDOW = 20, 10.0
 
 
-class Flooding(Refused):
+class Flooding(Passing):
     pass
 
 
@@ -31,6 +33,13 @@ class Stream:
     name: str
     certificate: str  # its fingerprint; empty without TLS
     refusal: str = ""
+    greeting: Greeting = field(default_factory=Greeting)
+
+    def cancel_soon(self) -> None:
+        """Leaves a moment for a refusal to be sent, to a site that may be neither reading nor answering."""
+        timer = threading.Timer(1, self.context.cancel)
+        timer.daemon = True
+        timer.start()
 
 
 class SiteSession:
@@ -40,6 +49,8 @@ class SiteSession:
         #: The link went down at this time. It is None while it is up, and once the site is lost.
         self.away_since: float | None = time.monotonic()
         self.stream: Stream | None = None
+        #: It has the site's last note, its last contact, and the transfer under way.
+        self.activity = Activity()
         #: An answer from before the last of these no longer counts.
         self.resets = 0
         self._pending: deque[Pending] = deque()  # the first stays until it is answered, however often the link drops
@@ -73,10 +84,8 @@ class SiteSession:
         with self._changed:
             if stream := self.stream:
                 stream.refusal = reason
-                if reason:  # its thread may be waiting for an answer that never comes
-                    timer = threading.Timer(1, stream.context.cancel)
-                    timer.daemon = True
-                    timer.start()
+                if reason:
+                    stream.cancel_soon()
                 self.leave(stream)
 
     def post(self, pending: Pending) -> None:
