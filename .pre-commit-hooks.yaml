@@ -1,7 +1,8 @@
 - id: fedvul
   name: fedvul scan
-  description: Flags the changed C and C++ functions that a trained model finds suspicious. Give --model in args.
+  description: Fails on the flaws that a commit brings, in every language that fedvul reads.
   entry: fedvul scan --diff HEAD --fail-on any
+  args: [--fail-on, flaw]  # Your own args replace these, so a --model alone fails on its findings too.
   language: python
-  types_or: [c, c++]
-  require_serial: true  # one process loads the model once, and uses every core itself
+  verbose: true  # A commit that passes still says what was not examined.
+  require_serial: true  # One process loads the model once, and uses every core itself.

@@ -1,4 +1,4 @@
-"""`fedvul scan` finds known flaws and suspicious functions in a source tree."""
+"""`fedvul scan` finds missing fixes, unchecked values and suspicious functions in a source tree."""
 
 import os
 import shlex
@@ -22,11 +22,15 @@ Patterns = list[str] | None
 
 
 def scan(
-    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="C and C++ files, or folders of them.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Source files, or folders of them.")],
     model: Annotated[Path | None, typer.Option(help="An exported model, or its run folder.")] = None,
     fixes: Annotated[list[Path] | None, typer.Option(help="A table of fix pairs, or signatures. Repeatable.")] = None,
     evidence: Annotated[
-        str | None, typer.Option(metavar="KINDS", help="known-fix, model or all. By default, each that has its input.")
+        str | None,
+        typer.Option(metavar="KINDS", help="known-fix, flow, model or all. By default, flow only without a model."),
+    ] = None,
+    wrappers: Annotated[
+        list[Path] | None, typer.Option(help="A YAML file that says what your own functions do. Repeatable.")
     ] = None,
     form: Annotated[
         str | None,
@@ -37,12 +41,12 @@ def scan(
     exclude: Annotated[Patterns, typer.Option(help="Leave out what matches. Repeatable.")] = None,
     gitignore: Annotated[bool, typer.Option(help="Leave out what .gitignore files name.")] = True,
     max_size: Annotated[float, typer.Option(help="Leave out files of more megabytes.")] = 10.0,
-    diff: Annotated[str | None, typer.Option(metavar="REF", help="Only functions changed since one revision.")] = None,
+    diff: Annotated[str | None, typer.Option(metavar="REF", help="Only what is new since one revision.")] = None,
     baseline: Annotated[Path | None, typer.Option(help="Hold back the findings in this JSON or SARIF.")] = None,
     max_fpr: Annotated[float | None, typer.Option(help="Use the threshold for this false-positive rate.")] = None,
     threshold: Annotated[float | None, typer.Option(help="Report from this score; 0 reports all.")] = None,
     fail_on: Annotated[
-        str, typer.Option(help="Exit with 1 on `any` finding, a known `flaw`, this probability or more, or `never`.")
+        str, typer.Option(help="Exit with 1 on `any` finding, a `flaw` (known-fix or flow), a probability, or `never`.")
     ] = "never",
     top: Annotated[
         int | None, typer.Option(help="List so many findings; 0 is all. Text lists 20, or the budget.")
@@ -59,15 +63,20 @@ def scan(
     lines: Annotated[int, typer.Option(help="Suspicious lines for each finding; 0 is faster.")] = 3,
     windows: Annotated[bool, typer.Option(help="Read the rest of a long function in windows.")] = True,
     cache: Annotated[bool, typer.Option(help="Reuse the results for unchanged code.")] = True,
+    any_language: Annotated[
+        bool, typer.Option("--any-language", help="Score languages that the model never saw.")
+    ] = False,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or a GPU's number.")] = "auto",
     pretrained: Annotated[str | None, typer.Option(help="Where the model's backbone is, if it has moved.")] = None,
     plugins: Plugins = None,
 ) -> None:
-    """Find known flaws and suspicious functions in a source tree."""
-    from fedvul.core.progress import log
+    """Find missing fixes, unchecked values and suspicious functions in a source tree."""
+    from fedvul.core.plugins import import_plugins
+    from fedvul.core.progress import log, printable
     from fedvul.core.storage import user_path, write_bytes
     from fedvul.scan import scanner
     from fedvul.scan.formats.sarif import MOST_RESULTS
+    from fedvul.scan.formats.sentences import unread_changes
     from fedvul.scan.gate import Gate
     from fedvul.scan.model import GivenModel, exported
     from fedvul.scan.options import ScanOptions
@@ -79,7 +88,7 @@ def scan(
     gate = Gate(fail_on)
     output = output and writable("--output", output)
     if output:
-        _refuse_to_overwrite(output, [*(fixes or ()), *filter(None, [model])])
+        _refuse_to_overwrite(output, [*(fixes or ()), *(wrappers or ()), *filter(None, [model])])
     if top is None:
         top = {"text": _TOP_ON_A_SCREEN if budget is None else 0, "sarif": MOST_RESULTS}.get(form, 0)
     options = ScanOptions(
@@ -100,7 +109,11 @@ def scan(
         order=order,
         budget=budget,
         history=history,
+        any_language=any_language,
+        wrappers=wrappers or (),
+        fail_on=fail_on,
     )
+    import_plugins(plugins or ())  # They may add a language.
     given = exported(user_path(model), options, pretrained, device, plugins or ()) if model else GivenModel()
     report = scanner.scan(paths, options, given)
     color = not output and _wants_color()
@@ -108,14 +121,26 @@ def scan(
     if output:
         write_bytes(output, f"{content}\n".encode())
         log.info("Findings: %s, written to %s", f"{report.summary.findings:,}", output)
+        for sentence in unread_changes(report):
+            log.warning("%s", printable(sentence))
     else:
-        print(content)
+        _print(content)
     if gate.fails(report):
         raise typer.Exit(1)
 
 
+def _print(content: str) -> None:
+    """Exit status 1 is the gate's alone, so it means neither a full disk nor a reader that has seen enough."""
+    try:
+        print(content, flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+        if not isinstance(error, BrokenPipeError):
+            raise InputError(f"Cannot write to standard output: {error.strerror}. Send it elsewhere.") from error
+
+
 def _refuse_to_overwrite(output: Path, sources: list[Path]) -> None:
-    """Takes the paths from which a scan may read fixes: files, and folders that hold a signature file."""
+    """Takes the paths of fixes and wrappers: files, and folders that hold a signature file."""
     from fedvul.core.storage import user_path
     from fedvul.data.fixes import SIGNATURE_FILE
 
@@ -123,13 +148,13 @@ def _refuse_to_overwrite(output: Path, sources: list[Path]) -> None:
         for file in (source, source / SIGNATURE_FILE, source / "model" / SIGNATURE_FILE):
             with suppress(OSError):  # Either may not exist.
                 if output.samefile(file):
-                    raise InputError(f"--output would overwrite {file}, a file of fixes. Choose another name.")
+                    raise InputError(f"--output would overwrite {file}, which this scan reads. Choose another name.")
 
 
 def print_demo_scan(examples: Path, model: Path, report: "Report") -> None:
     from fedvul.core.progress import printable
 
-    command = shlex.join(["fedvul", "scan", str(examples), "--model", str(model), "--lines", "1"])
+    command = shlex.join(["fedvul", "scan", str(examples), "--model", str(model), "--evidence", "all", "--lines", "1"])
     print(f"\nThe federated model scans examples, whose comments mark the flawed functions:\n$ {printable(command)}\n")
     print(report.text(_wants_color()))
     if {finding.file for finding in report.findings if finding.evidence[0].fix} == {"tlv_unpatched.c"}:

@@ -1,19 +1,14 @@
-"""`--diff` scans the functions that differ from a git revision. Layout, comments, moves and renames do not count."""
+"""`--diff` asks git which files differ from a revision, and what they were then."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from fedvul.analysis.languages.c.functions import function_spans
-from fedvul.analysis.languages.c.lexer import token_texts
-from fedvul.analysis.languages.c.regions import region_spans
-from fedvul.analysis.sources import source_text
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.data.mining.repository import Repository
 from fedvul.scan.tree import repository_top
-
-_LARGEST_OLD_FILE = 1 << 28
 
 
 class Changes:
@@ -50,14 +45,31 @@ class Changes:
         owner, path = self._locate(name)
         return path in owner._old_versions or path not in owner._objects
 
-    def test_for(self, name: str) -> Callable[[str], bool]:
-        """Returns a function that tells from the code of a function or a region whether it has changed in this file."""
+    def differs(self, name: str, limit: int) -> bool:
+        """Compares the content too, since git goes by a file's time. One of over `limit` bytes is taken to differ."""
+        if not self.touches(name):
+            return False
+        path, old = self._repository.folder / name, self.former(name, limit)
+        with suppress(OSError):
+            return not (old and path.is_file() and path.stat().st_size == len(old[1]) and path.read_bytes() == old[1])
+        return True
+
+    def former(self, name: str, limit: int) -> tuple[str, bytes] | None:
+        """Returns the name and the content that a file had, unless it is new or had over `limit` bytes."""
         owner, path = self._locate(name)
         old = owner._old_versions.get(path)
-        content = owner._repository.content(old, _LARGEST_OLD_FILE) if old else None
-        functions = function_spans(text := source_text(content or b""))
-        before = {tuple(token_texts(text[start:end])) for _, start, end in (*functions, *region_spans(text, functions))}
-        return lambda code: tuple(token_texts(code)) not in before
+        if not old or (content := owner._repository.content(old, limit)) is None:
+            return None
+        folder = owner._repository.folder.relative_to(self._repository.folder)
+        return name if old.path == path else (folder / old.path).as_posix(), content
+
+    def removed(self) -> Iterator[str]:
+        """Yields the files that are no longer where they were. Code may have moved out of them."""
+        for path, old in self._old_versions.items():
+            if old and not os.path.lexists(self._repository.folder / path):
+                yield path
+        for folder, inner in self._submodules.items():
+            yield from (f"{folder}/{path}" for path in inner.removed())
 
     def _locate(self, name: str) -> tuple["Changes", str]:
         """Finds the repository or submodule that holds a file, and the file's path within it."""

@@ -29,6 +29,47 @@ class Fix:
 
 
 @dataclass(frozen=True)
+class FlowStep:
+    line: Line
+    note: str  # one sentence
+
+
+@dataclass(frozen=True)
+class Flow:
+    """A flow is the fact behind a piece of evidence, with what was weighed."""
+
+    kind: str  # such as `copy` or `command`
+    operation: str
+    source: str
+    features: list[str]
+    probability: float  # as the weights give it
+    line: Line  # of the operation, or of the call that leads to it
+    steps: list[FlowStep]  # from the origin to the operation
+
+
+@dataclass(frozen=True)
+class Trace:
+    """These hashes recognise evidence after its function has been moved, renamed or edited."""
+
+    body: str  # of the function without its names
+    sample: list[str]  # of some of its statements, likewise
+    statement: str  # of a flow's operation, as it is written
+    context: str  # of that and its two neighbours
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A mark is all that a baseline needs of a piece of evidence."""
+
+    id: str
+    kind: str
+    finding: str
+    file: str
+    function: str
+    trace: Trace | None
+
+
+@dataclass(frozen=True)
 class Evidence:
     id: str  # A baseline holds back evidence by it, so that an old finding cannot hide a new CVE.
     kind: str
@@ -38,6 +79,8 @@ class Evidence:
     variable: str | None
     lines: list[Line]
     fix: Fix | None = None
+    flow: Flow | None = None
+    trace: Trace | None = None  # None for a model's evidence, which is known by its id alone
 
 
 def evidence_id(finding_id: str, problem: str) -> str:
@@ -50,7 +93,7 @@ class Priority:
 
     lines: int  # that it takes from the budget
     reason: str
-    value: float | None = None  # by which the model's findings are ordered; None for a known fix
+    value: float | None = None  # by which the model's findings are ordered; None for a flaw
     recent_commits: int | None = None  # to its file; None if no history was read for it
     fixes: int | None = None
     is_test: bool = False  # and left for last because of that
@@ -134,6 +177,13 @@ class Summary:
     evidence_off: list[str] = field(default_factory=list)  # the other kinds
     signatures: int = 0
     problems: int = 0
+    flaws: int = 0  # pieces of known-fix and flow evidence, listed or omitted
+    unchanged_flaws: int = 0  # those that the revision of --diff had too, and that are not reported
+    unsupported: dict[str, int] = field(default_factory=dict)  # files in a language that is not read, by their ending
+    other_languages: dict[str, int] = field(default_factory=dict)  # functions that the model left, by their language
+    uncovered_lines: int = 0  # of code that would run, and that no function holds
+    #: Under --diff, this counts the files in which a change was not fully examined, by the reason.
+    unread_changes: dict[str, int] = field(default_factory=dict)
     review: Review | None = None
 
     @property
@@ -160,6 +210,10 @@ class Results:
     problems: list[Problem] = field(default_factory=list)
     #: This is the strength of the model's strongest evidence, listed or omitted, and None if it found nothing.
     highest_strength: float | None = None
+    #: For each file, this has the first and last line of each run of code that no function holds.
+    uncovered: dict[str, list[tuple[int, int]]] = field(default_factory=dict)
+    unread_changes: dict[str, list[str]] = field(default_factory=dict)  # the names behind that of the summary
+    held: list[Mark] = field(default_factory=list)  # the marks of `known`
 
     def by_problem(self) -> list[tuple[Problem, list[tuple[Finding, Evidence]]]]:
         """Gives each problem with its listed findings, and leaves out a problem that has none."""

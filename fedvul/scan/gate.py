@@ -5,7 +5,7 @@ from contextlib import suppress
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.scan.findings import Results
-from fedvul.scan.options import KNOWN_FIX, MODEL
+from fedvul.scan.options import FLOW, KNOWN_FIX, MODEL
 
 
 class Gate:
@@ -20,10 +20,13 @@ class Gate:
         summary = results.summary
         if self._word in ("any", "never"):
             return self._word == "any" and summary.findings > (summary.review.under_threshold if summary.review else 0)
-        if (kind := KNOWN_FIX if self._word == "flaw" else MODEL) not in summary.evidence:
-            log.warning("--fail-on %s cannot fail, since this scan did not look for %s evidence.", self._word, kind)
+        if not set(kinds := (KNOWN_FIX, FLOW) if self._word == "flaw" else (MODEL,)).intersection(summary.evidence):
+            looked_for = " or ".join(kinds)
+            log.warning(
+                "--fail-on %s cannot fail, since this scan did not look for %s evidence.", self._word, looked_for
+            )
         if self._word == "flaw":
-            if summary.lacks_signatures:
+            if summary.lacks_signatures and FLOW not in summary.evidence:
                 log.warning("--fail-on flaw cannot fail, since this scan has no signature of a known fix.")
-            return bool(results.problems)
+            return summary.flaws > 0
         return results.highest_strength is not None and results.highest_strength >= self._probability

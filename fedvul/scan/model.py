@@ -8,16 +8,18 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fedvul.core.cache import CachedValues
+from fedvul.analysis.code import language_in
 from fedvul.core.plugins import ENTRY_POINT_GROUP, import_plugins
 from fedvul.core.progress import track
 from fedvul.results.model_folder import ModelFolder
 from fedvul.scan.definitions import Located
 from fedvul.scan.findings import Evidence
 from fedvul.scan.options import MODEL, ScanOptions
+from fedvul.scan.parsing import CodeCache
 from fedvul.scan.statement import Statement
 
 if TYPE_CHECKING:
+    from fedvul.analysis.facts.weights import Weights
     from fedvul.scan.scoring import Scorer
 
 
@@ -48,10 +50,14 @@ class ScanModel:
     def __init__(self, card: dict[str, Any], load: Callable[[], "Scorer"], variant: str, options: ScanOptions) -> None:
         """`variant` holds whatever decides the scores besides the model's `card`."""
         self._load = load
-        self._cache = CachedValues("scan", (card, variant) if options.cache and card else None)
+        self._cache = CodeCache((card, variant), options.cache and bool(card))
+        self._any_language = options.any_language
         asked = json.dumps([options.max_fpr, options.threshold])
         (facts,) = self._cache.fetch("statement", [asked], lambda _: [asdict(self._scorer.statement(options))])
         self.statement = Statement(**facts)
+
+    def reads(self, code: str) -> bool:
+        return self._any_language or language_in(code).family in self.statement.languages
 
     def assess(self, codes: Sequence[str], windows: bool) -> Iterator[Assessment]:
         """With `windows`, it also reads all of each function that the model would cut."""
@@ -102,10 +108,12 @@ class ScanModel:
 
 
 class GivenModel(NamedTuple):
-    """A model has two parts, and a scan opens only those that it uses."""
+    """A model has three parts, and a scan opens only those that it uses."""
 
     network: Callable[[], ScanModel] | None = None
     signature_file: Callable[[], Path | None] = lambda: None
+    #: It gives the weights of flow facts that the model learned, or None, which leaves the built-in ones.
+    weights: Callable[[], "Weights | None"] = lambda: None
 
 
 def _open_network(

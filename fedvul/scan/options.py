@@ -11,7 +11,7 @@ from fedvul.core.errors import InputError, suggest
 from fedvul.core.storage import user_path
 
 #: These are the kinds of evidence, the strongest first.
-KNOWN_FIX, MODEL = KINDS = ("known-fix", "model")
+KNOWN_FIX, FLOW, MODEL = KINDS = ("known-fix", "flow", "model")
 #: These are the orders of a model's findings.
 SCORE, REVIEW = ORDERS = ("score", "review")
 _HISTORY_COMMITS = 10_000
@@ -37,17 +37,32 @@ class ScanOptions:
     order: str | None = None  # `score`, unless there is a budget
     budget: int | str | None = None  # lines to review, or a share such as "20%"
     history: int | None = None  # the most commits to read in each repository; 0 reads none
+    any_language: bool = False  # whether a model also scores the languages that it was not trained on
+    wrappers: str | PathLike[str] | Sequence[str | PathLike[str]] = ()  # YAML files that describe a team's functions
+    fail_on: str = "never"  # With `flaw`, a scan looks for flow evidence beside a model's.
 
     @property
     def fix_files(self) -> list[Path]:
-        return list(map(user_path, [self.fixes] if isinstance(self.fixes, str | PathLike) else self.fixes))
+        return _paths(self.fixes)
+
+    @property
+    def wrapper_files(self) -> list[Path]:
+        return _paths(self.wrappers)
+
+    @property
+    def _evidence_words(self) -> list[str]:
+        words = self.evidence.split(",") if isinstance(self.evidence, str) else self.evidence or ()
+        return [word.strip().lower() for word in words]
 
     @property
     def named_kinds(self) -> list[str]:
         """Gives the kinds that must be used. With none, a scan uses each kind for which it has the input."""
-        words = self.evidence.split(",") if isinstance(self.evidence, str) else self.evidence or ()
-        kinds = [word.strip().lower() for word in words]
-        return [] if "all" in kinds else kinds
+        return [] if "all" in self._evidence_words else self._evidence_words
+
+    def wants_flow(self, by_default: bool) -> bool:
+        if self._evidence_words:
+            return self.allows(FLOW)
+        return by_default or self.fail_on.lower() == "flaw"
 
     def allows(self, kind: str) -> bool:
         return kind in (self.named_kinds or KINDS)
@@ -106,6 +121,10 @@ class ScanOptions:
             raise InputError("--diff is empty. Give a git revision, such as HEAD or origin/main.")
         if self.diff and ".." in self.diff:  # git would give the range's last commit, and nothing would differ from it
             raise InputError(f"--diff takes one revision, not the range {self.diff!r}. Give its start: origin/main.")
+
+
+def _paths(given: str | PathLike[str] | Sequence[str | PathLike[str]]) -> list[Path]:
+    return list(map(user_path, [given] if isinstance(given, str | PathLike) else given))
 
 
 def _flag(name: str) -> str:

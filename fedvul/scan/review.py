@@ -11,13 +11,16 @@ from fedvul.scan.history import History, histories
 from fedvul.scan.options import REVIEW, ScanOptions
 from fedvul.scan.suspects import Suspect
 
+_MISSING_FIX = "A known fix is missing, and those come first."
+_FLOW = "It has flow evidence, which comes before a model's."
+
 
 def planned(
     ranked: list[Suspect], examined_lines: int, root: Path, options: ScanOptions
 ) -> tuple[list[Suspect], Review]:
     """Takes the suspects by rank. Returns those within the budget, in their new order and each with its priority."""
     review = Review(options.chosen_order, examined_lines, options.budget_lines(examined_lines))
-    known, others = [one for one in ranked if one.known], [one for one in ranked if not one.known]
+    flawed, others = [one for one in ranked if one.flaws], [one for one in ranked if not one.flaws]
     past: dict[str, History] = {}
     if review.order == REVIEW and options.history_commits:
         past, gaps = histories(root, (one.place.file for one in others), options.history_commits)
@@ -26,13 +29,13 @@ def planned(
             log.warning("%s", gap)
     weighed = [(one, _priority(one, review.order, past.get(one.place.file))) for one in others]
     weighed.sort(key=lambda both: (both[1].is_test, -(both[1].value or 0)))  # Ties keep their rank.
-    first = [(one, Priority(one.lines, "A known fix is missing, and those come first.")) for one in known]
+    first = [(one, Priority(one.lines, _MISSING_FIX if one.flaws[0].fix else _FLOW)) for one in flawed]
 
     chosen: list[Suspect] = []
     spent = 0
     for suspect, priority in first + weighed:
         # A function that is too long is passed over, and shorter ones may still fit.
-        if suspect.known or review.budget is None or spent + suspect.lines <= review.budget:
+        if suspect.flaws or review.budget is None or spent + suspect.lines <= review.budget:
             spent += suspect.lines
             chosen.append(replace(suspect, priority=replace(priority, rank=len(chosen) + 1)))
             review.under_threshold += suspect.is_under_threshold

@@ -2,32 +2,30 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from fedvul.core.cache import CachedValues
 from fedvul.core.errors import InputError
-from fedvul.core.pool import parallel_map
+from fedvul.core.plugins import import_plugins
 from fedvul.core.progress import log, track
 from fedvul.core.storage import user_path
+from fedvul.scan.baseline import Baseline, read_baseline
 from fedvul.scan.changes import Changes
-from fedvul.scan.definitions import Definition, Located, definitions
-from fedvul.scan.findings import Finding, Summary
+from fedvul.scan.definitions import Located
+from fedvul.scan.findings import Evidence, Finding, Line, Mark, Summary
+from fedvul.scan.flaws import Flaws
+from fedvul.scan.marks import Earlier
 from fedvul.scan.model import Assessment, GivenModel, ScanModel, exported
-from fedvul.scan.options import KINDS, KNOWN_FIX, MODEL, ScanOptions
-from fedvul.scan.report import Report, baseline_ids
+from fedvul.scan.options import FLOW, KINDS, KNOWN_FIX, MODEL, ScanOptions
+from fedvul.scan.reading import Reading
+from fedvul.scan.report import Report
 from fedvul.scan.statement import cwe_names
 from fedvul.scan.suspects import Suspect, by_rank, line_count, problems_of, strongest
-from fedvul.scan.tree import Source, Tree
-
-if TYPE_CHECKING:  # A scan without signatures does without Arrow.
-    from fedvul.scan.known_fixes import KnownFixes
-    from fedvul.scan.sightings import Sighting
+from fedvul.scan.tree import Tree
 
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 
-_PART_BYTES = 32 << 20  # of source in memory at once
+_FACTS = "facts"  # the representation of a model that was trained on flow facts
 _UNDER_THRESHOLD = "A trained model does not flag this function, but ranks it within the budget."
 _INPUTS = {KNOWN_FIX: "--fixes, or a model that carries signatures", MODEL: "a trained model as --model"}
 
@@ -40,76 +38,109 @@ def scan_tree(*paths: Paths, model: str | PathLike[str] | None = None, **options
 
 def scan(paths: Sequence[Paths], options: ScanOptions, model: GivenModel) -> Report:
     """Opens the signatures and the network last, since that is slow and the other input may be wrong."""
+    import_plugins()  # An installed one may add a language.
     tree = Tree(
         [path for given in paths for path in ([given] if isinstance(given, str | PathLike) else given)], options
     )
-    held = set() if options.baseline is None else baseline_ids(user_path(options.baseline))
+    baseline = Baseline([], set()) if options.baseline is None else read_baseline(user_path(options.baseline))
     changes = Changes.since(tree.root, options.diff) if options.diff else None
     files = [*options.fix_files, *filter(None, [model.signature_file()])] if options.allows(KNOWN_FIX) else []
     network = model.network if options.allows(MODEL) else None
-    kinds = [kind for kind, has_input in ((KNOWN_FIX, files), (MODEL, network)) if has_input]
-    _refuse_missing_input(options, kinds)
+    _refuse_missing_input(options, {KNOWN_FIX: bool(files), MODEL: bool(network)})
     if options.plans_review and not network:
         log.warning("--order and --budget arrange a model's findings, and this scan uses no model.")
-    fixes = None
+    fixes = flows = None
     if files:
-        from fedvul.scan.known_fixes import KnownFixes
+        from fedvul.scan.known_fixes import KnownFixes  # A scan without signatures does without Arrow.
 
         fixes = KnownFixes(files, options.cache)
+    scorer, learned = network() if network else None, model.weights()
+    if options.wants_flow(not scorer or bool(learned) or scorer.statement.representation == _FACTS):
+        from fedvul.analysis.facts.weights import built_in_weights
+        from fedvul.scan.flows import Flows
+
+        flows = Flows(learned or built_in_weights(), options.wrapper_files, options.cache)
+    elif options.wrapper_files:
+        raise InputError("--wrappers counts only for flow evidence, which this scan leaves out. Add --evidence all.")
+    kinds = [kind for kind, is_used in zip(KINDS, (fixes, flows, scorer), strict=True) if is_used]
     summary = Summary(evidence=kinds, evidence_off=[kind for kind in KINDS if kind not in kinds])
-    return _Scan(tree, changes, fixes, network() if network else None, options, summary).run(held)
+    reading = Reading(tree, changes, options, summary)
+    return _Scan(tree, reading, Flaws(fixes, flows), scorer, options, summary).run(baseline)
 
 
-def _refuse_missing_input(options: ScanOptions, kinds: list[str]) -> None:
+def _refuse_missing_input(options: ScanOptions, has_input: dict[str, bool]) -> None:
     for kind in options.named_kinds:
-        if kind not in kinds:
+        if not has_input.get(kind, True):
             raise InputError(f"--evidence {kind} needs {_INPUTS[kind]}.")
-    if not kinds:
-        raise InputError("There is nothing to scan with. Give --fixes, --model or both.")
-    if MODEL not in kinds and (options.max_fpr is not None or options.threshold is not None):
+    if not has_input[MODEL] and (options.max_fpr is not None or options.threshold is not None):
         raise InputError("--max-fpr and --threshold set a model's threshold, and this scan uses no model.")
 
 
 @dataclass
 class _Scan:
     tree: Tree
-    changes: Changes | None
-    fixes: "KnownFixes | None"
+    reading: Reading
+    flaws: Flaws
     model: ScanModel | None
     options: ScanOptions
     summary: Summary
-    #: This holds the lines of each function that was examined, and of each region that lacks a fix, by file and offset.
+    #: This holds the lines of each function that was examined, and of each other unit with a flaw, by file and offset.
     lengths: dict[tuple[str, int], int] = field(default_factory=dict)
 
-    def run(self, baseline: set[str]) -> Report:
-        summary, suspects = self.summary, self._suspects()
-        live = [one for one in suspects if not one.place.definition.suppressed]
-        held = sorted(baseline.intersection(name for one in live for name in one.ids))
-        new = by_rank([rest for one in live if (rest := one.without(baseline)).ids])
+    def run(self, baseline: Baseline) -> Report:
+        summary = self.summary
+        suspects, former = self._suspects()
+        new, held = self._new(suspects, former, baseline)
         chosen = self._planned(new) if self.options.plans_review else new
         listed, problems = strongest(chosen, self.options.top), problems_of(new)
         findings = self._findings(listed)
         flagged = [one.assessment for one in new if one.assessment and one.is_flagged]
 
-        skipped = {reason: sorted(names) for reason, names in sorted(self.tree.skipped.items()) if names}
-        summary.skipped = {reason: len(names) for reason, names in skipped.items()}
-        summary.findings = len(chosen)
+        skipped, unread = self.reading.left_out()
+        summary.findings, summary.flaws = len(chosen), sum(len(one.flaws) for one in new)
         if summary.review:
             summary.findings += summary.review.over_budget
             summary.review.listed_lines = sum(one.lines for one in listed)
         summary.omitted, summary.problems = summary.findings - len(findings), len(problems)
-        summary.suppressed, summary.in_baseline = len(suspects) - len(live), len(live) - len(new)
         summary.from_windows = sum(not self.model.flags(one.own) for one in flagged) if self.model else 0
-        summary.signatures = len(self.fixes.signatures) if self.fixes else 0
+        summary.signatures = len(self.flaws.fixes.signatures) if self.flaws.fixes else 0
         if not summary.files and not summary.unchanged_files:
-            log.warning("No C or C++ file was scanned.")
+            log.warning("No source file was scanned.")
         if summary.lacks_signatures:
             log.warning("The set of signatures is empty, so no missing fix can be found.")
-        statement, highest = (
-            self.model.statement if self.model else None,
-            max((one.strength for one in flagged), default=None),
+        return Report(
+            root=self.tree.root,
+            model=self.model.statement if self.model else None,
+            findings=findings,
+            summary=summary,
+            skipped=skipped,
+            known=[mark.id for mark in held],
+            problems=problems,
+            highest_strength=max((one.strength for one in flagged), default=None),
+            uncovered=self.reading.uncovered,
+            unread_changes=unread,
+            held=held,
         )
-        return Report(self.tree.root, statement, findings, summary, skipped, held, problems, highest)
+
+    def _new(self, suspects: list[Suspect], former: list[Mark], baseline: Baseline) -> tuple[list[Suspect], list[Mark]]:
+        """Takes away what the former version or the baseline had. Returns the rest by rank, and the baseline's part."""
+        marks = [mark for one in suspects for mark in one.marks]
+        old = Earlier(former, self.reading.is_gone).claim(marks) if former else set()
+        # Of two like flaws, the old one has the first claim on the baseline, so that it cannot hide the new one.
+        earlier = Earlier(baseline.marks, self.reading.is_gone)
+        earlier.claim([mark for mark in marks if mark.id in old])
+        held = earlier.claim([mark for mark in marks if mark.id not in old])
+        held |= {mark.id for mark in marks if mark.kind != FLOW and mark.id in baseline.ids}
+
+        brought = [rest for one in suspects if (rest := one.without(old)).ids]
+        live = [one for one in brought if not one.place.definition.suppressed]
+        new = [rest for one in live if (rest := one.without(held)).ids]
+        summary = self.summary
+        summary.unchanged_flaws, summary.suppressed = len(old), len(brought) - len(live)
+        summary.in_baseline = len(live) - len(new)
+        self.lengths |= {(one.place.file, one.place.definition.start): one.lines for one in brought}
+        held_marks = [mark for one in live for mark in one.marks if mark.id in held] if held else []
+        return by_rank(new), sorted(held_marks, key=lambda mark: mark.id)
 
     def _planned(self, ranked: list[Suspect]) -> list[Suspect]:
         from fedvul.scan.review import planned  # Other scans do without the mining package.
@@ -117,58 +148,38 @@ class _Scan:
         chosen, self.summary.review = planned(ranked, sum(self.lengths.values()), self.tree.root, self.options)
         return chosen
 
-    def _suspects(self) -> list[Suspect]:
+    def _suspects(self) -> tuple[list[Suspect], list[Mark]]:
+        """Returns every function with evidence against it, and the flaws that the revision of `--diff` had."""
         suspects: dict[str, Suspect] = {}
-        sightings: list[Sighting] = []
-        parts, parses = list(self._parts()), CachedValues("scan", "definitions" if self.options.cache else None)
-        has_changed = cache(self.changes.test_for) if self.changes else lambda _: lambda _: True
-        for part in track(parts, "Scanning", len(parts)):
-            sources = list(filter(None, map(self.tree.read, part)))
-            parsed = self._parse(sources, parses)
-            seen = list(self.fixes.sightings(sources, parsed)) if self.fixes else []
-            sightings += seen
-            every = [Located.within(source, one) for source, own in zip(sources, parsed, strict=True) for one in own]
-            functions = [one for one in every if has_changed(one.file)(one.code)]
-            self.summary.functions += len(functions)
-            self.summary.unchanged_functions += len(every) - len(functions)
-            self.lengths |= {(one.file, one.definition.start): line_count(one) for one in functions}
-            matched = {one.place for one in seen}
-            for function, assessment in self._assess(functions):
+        before, batches = replace(self.flaws), list(self.reading.batches())
+        for batch in track(batches, "Scanning", len(batches)):
+            part = self.reading.read(batch)
+            involved = self.flaws.add(part.files)
+            before.add(part.former)
+            scored = list(self._for_model(part.functions))
+            examined = part.functions if self.flaws.is_looking else scored
+            self.summary.functions += len(examined)
+            self.lengths |= {(one.file, one.definition.start): line_count(one) for one in examined}
+            for function, assessment in self._assess(scored):
                 is_under = self.options.fills_budget and not assessment.is_flagged
-                if assessment.is_flagged or is_under or function in matched:
+                if assessment.is_flagged or is_under or function.id in involved:
                     suspects[function.id] = Suspect(function, assessment, [], assessment.is_flagged, is_under)
-        for place, evidence in self.fixes.evidence(sightings) if self.fixes else ():
-            if has_changed(place.file)(place.code):
-                suspect = suspects.setdefault(place.id, Suspect(place))
-                suspect.known.append(evidence)
-                suspect.is_under_threshold = False  # It is listed for its fix.
-                self.lengths[place.file, place.definition.start] = suspect.lines
-        return [suspect for suspect in suspects.values() if suspect.ids]
+        for place, evidence in self.flaws.evidence():
+            suspect = suspects.setdefault(place.id, Suspect(place))
+            suspect.flaws.append(evidence)
+            suspect.is_under_threshold = False  # It is listed for its flaw.
+        if self.flaws.is_looking:
+            before.add(self.reading.removed())
+        # A flaw whose ignore comment was deleted is new.
+        former = [Suspect(place, flaws=[one]) for place, one in before.evidence() if not place.definition.suppressed]
+        return [one for one in suspects.values() if one.ids], [mark for one in former for mark in one.marks]
 
-    def _parts(self) -> Iterator[list[str]]:
-        part: list[str] = []
-        filled = 0
-        for name, size in self.tree.files().items():
-            if self.changes and not self.changes.touches(name):
-                self.summary.unchanged_files += 1
-                continue
-            if filled > _PART_BYTES:
-                yield part
-                part, filled = [], 0
-            part.append(name)
-            filled += size
-        yield part
-
-    def _parse(self, sources: list[Source], known: CachedValues) -> list[list[Definition]]:
-        texts, summary = [source.text for source in sources], self.summary
-        found = known.fetch("file", texts, lambda new: track(parallel_map(definitions, new), "Parsing files", len(new)))
-        parses = [list(map(Definition._make, parse)) for parse in found]
-        for text, own in zip(texts, parses, strict=True):
-            summary.files += 1
-            summary.files_without_functions += not own
-            summary.lines += text.count("\n") + (text[-1:] not in ("", "\n"))
-            summary.lines_in_functions += _lines_covered(own)
-        return parses
+    def _for_model(self, functions: list[Located]) -> Iterator[Located]:
+        for function in functions if self.model else ():
+            if self.model and self.model.reads(function.code):
+                yield function
+            else:
+                self.reading.leave_unscored(function)
 
     def _assess(self, functions: list[Located]) -> Iterator[tuple[Located, Assessment]]:
         if self.model:
@@ -181,11 +192,11 @@ class _Scan:
     def _findings(self, suspects: list[Suspect]) -> list[Finding]:
         flagged = [(one.place.code, one.assessment) for one in suspects if one.assessment and one.model_ids]
         ranked = self.model.suspicious_lines(flagged, self.options.lines) if self.model else {}
-        cwes = cwe_names({evidence.cwe or "" for one in suspects for evidence in one.known})
+        cwes = cwe_names({evidence.cwe or "" for one in suspects for evidence in one.flaws})
         return [self._finding(one, ranked.get(one.place.code, []), cwes) for one in suspects]
 
     def _finding(self, suspect: Suspect, ranked: list[int], cwes: dict[str, str | None]) -> Finding:
-        place, assessment, evidence = suspect.place, suspect.assessment, list(suspect.known)
+        place, assessment, evidence = suspect.place, suspect.assessment, list(suspect.flaws)
         if self.model and assessment and suspect.model_ids:
             own = self.model.evidence(place, assessment, ranked)
             if suspect.is_under_threshold:
@@ -205,16 +216,12 @@ class _Scan:
             cwe=cwe,
             cwe_name=cwes.get(cwe or ""),
             head=place.excerpts([0])[0],
-            lines=list(dict.fromkeys(line for one in evidence for line in one.lines))[: self.options.lines],
+            lines=_worst_lines(evidence)[: self.options.lines],
             evidence=evidence,
             priority=suspect.priority,
         )
 
 
-def _lines_covered(functions: list[Definition]) -> int:
-    """Counts each line once, since functions may share a line, or a body after an `#if`."""
-    covered = reached = 0
-    for function in functions:
-        covered += max(0, function.last_line - max(reached, function.first_line - 1))
-        reached = max(reached, function.last_line)
-    return covered
+def _worst_lines(evidence: list[Evidence]) -> list[Line]:
+    """A flow gives only its operation, since the rest of its path may lie in other functions."""
+    return list(dict.fromkeys(line for one in evidence for line in ([one.flow.line] if one.flow else one.lines)))

@@ -42,6 +42,8 @@ class Statement:
     ranking: dict[str, float | None] = field(default_factory=dict)
     length: dict[str, float | None] | None = None
     against_length: dict[str, Any] | None = None
+    languages: list[str] = field(default_factory=lambda: ["c"])  # that it was trained on; `c` includes C++
+    representation: str | None = None
 
     def sentences(self) -> list[str]:
         model = f"{self.type or 'unknown'}{f' ({self.pretrained})' if self.pretrained else ''}"
@@ -106,6 +108,8 @@ def describe(
         ranking={name: test.get(name) for name in ("roc_auc", *LENGTH_METRICS)},
         length=facts.baselines.get("length"),
         against_length=facts.against_length.as_json() if facts.against_length else None,
+        languages=list(facts.languages),
+        representation=facts.config.get("data.representation"),
     )
 
 

@@ -5,26 +5,43 @@ import re
 import stat
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 from pathspec import GitIgnoreSpec
 
+from fedvul.analysis.code import Code, language_in
 from fedvul.analysis.language import language_of
 from fedvul.analysis.sources import source_text
+from fedvul.analysis.unsupported import unsupported_ending
 from fedvul.core.errors import InputError
+from fedvul.core.progress import log
 from fedvul.core.storage import user_path
 from fedvul.scan.options import ScanOptions
 
 IGNORED, EXCLUDED = "ignored by git", "excluded"
+UNSUPPORTED, NOT_SOURCE = "unsupported language", "not source code"
 _BINARY_PROBE = 8000  # characters
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1f]")
 
 
 class Source(NamedTuple):
     name: str  # from the root, with forward slashes
-    text: str
+    text: str  # a `Code`, which knows its language
+
+    @classmethod
+    def of(cls, name: str, content: bytes) -> "Source":
+        """A file whose ending belongs to no language is here because of `--include`, and is read as C."""
+        return cls(name, Code(source_text(content), language_of(name) or "c"))
+
+    @property
+    def reason_to_skip(self) -> str:
+        start = self.text[:_BINARY_PROBE]
+        if "\0" in start and len(_CONTROL.findall(start)) > len(start) / 100:  # compilers pass over a stray NUL
+            return "binary"
+        return language_in(self.text).reason_to_skip(self.name, self.text)
 
 
 class _Rules(NamedTuple):
@@ -42,6 +59,8 @@ class Tree:
         self._options = options
         self._include, self._exclude = _spec("--include", options.include), _spec("--exclude", options.exclude)
         self._extra_suffixes = {Path(pattern).suffix for pattern in _listed(options.include)} - {""}
+        for suffix in sorted(filter(None, (unsupported_ending(f"a{suffix}") for suffix in self._extra_suffixes))):
+            log.warning("--include: no language of fedvul's ends in %s, so those files are read as C.", suffix)
         # A pattern may start from the root, the folder that was given, or the working folder. But the name of a
         # folder above the root excludes nothing.
         excludes_root = here in self.root.parents and self._exclude.match_file(_relative(self.root, here, True))
@@ -56,15 +75,31 @@ class Tree:
 
     def read(self, name: str) -> Source | None:
         try:
-            text = source_text((self.root / name).read_bytes())
+            source = Source.of(name, (self.root / name).read_bytes())
         except OSError:
             self.skipped["unreadable"].add(name)
             return None
-        start = text[:_BINARY_PROBE]
-        if "\0" in start and len(_CONTROL.findall(start)) > len(start) / 100:  # compilers pass over a stray NUL
-            self.skipped["binary"].add(name)
+        if reason := source.reason_to_skip:
+            self.skipped[reason].add(name)
             return None
-        return Source(name, text)
+        return source
+
+    def would_scan(self, name: str) -> bool:
+        """Says whether a file that has since been moved or deleted would be scanned, if it were still there."""
+        path = self.root / name
+        folders = [given for given in self._given if path.is_relative_to(given)]
+        if not folders and all(map(os.path.isdir, self._given)):
+            return False
+        given = folders[0] if folders else self.root  # A hook names files, and so has no folder to be outside of.
+        names = self._pattern_names(path, False, given)
+        if not self._is_source(path) or any(map(self._exclude.match_file, names)) or not self._includes(names):
+            return False
+        rules = self._inherited_rules(given)
+        for step in reversed([path, *path.parents[: len(path.parts) - len(given.parts) - 1]]) if path != given else ():
+            rules = self._rules_within(step.parent, rules)
+            if _is_ignored(step, step != path, rules):
+                return False
+        return True
 
     def _walk(self, given: Path) -> Iterator[tuple[Path, int]]:
         pending = [(given, self._inherited_rules(given))]
@@ -73,7 +108,8 @@ class Tree:
             try:
                 status = path.lstat()
                 is_folder = stat.S_ISDIR(status.st_mode)
-                if path != given and not (self._is_source(path) or os.path.isdir(path)):  # noqa: PTH112  # never raises
+                is_code = self._is_source(path) or unsupported_ending(path)
+                if path != given and not (is_code or os.path.isdir(path)):  # noqa: PTH112  # never raises
                     continue
                 if reason := self._refusal(path, status, given, rules):
                     self.skipped[reason].add(self._name(path) + ("/" if is_folder else ""))
@@ -87,8 +123,7 @@ class Tree:
 
     def _refusal(self, path: Path, status: os.stat_result, given: Path, rules: list[_Rules]) -> str | None:
         is_folder = stat.S_ISDIR(status.st_mode)
-        starts = {*self._starts, given} - {path}
-        names = [_relative(path, start, is_folder) for start in starts if path.is_relative_to(start)]
+        names = self._pattern_names(path, is_folder, given)
         if path != given and _is_ignored(path, is_folder, rules):
             return IGNORED
         if any(map(self._exclude.match_file, names)):
@@ -97,13 +132,22 @@ class Tree:
             return "quilt's backups" if path != given and path.name == ".pc" else None
         if stat.S_ISLNK(status.st_mode):
             return "symbolic link"
-        if not self._is_source(path):
-            return "not C or C++"
-        if len(self._include) and not any(map(self._include.match_file, names)):
+        if not self._is_source(path) and not unsupported_ending(path):
+            return NOT_SOURCE
+        if not self._includes(names):
             return EXCLUDED
+        if not self._is_source(path):
+            return UNSUPPORTED
         if not stat.S_ISREG(status.st_mode):
             return "not a regular file"
         return "too large" if status.st_size > self._options.max_size * 1e6 else None
+
+    def _pattern_names(self, path: Path, is_folder: bool, given: Path) -> list[str]:
+        starts = {*self._starts, given} - {path}
+        return [_relative(path, start, is_folder) for start in starts if path.is_relative_to(start)]
+
+    def _includes(self, names: list[str]) -> bool:
+        return not len(self._include) or any(map(self._include.match_file, names))
 
     def _is_source(self, path: Path) -> bool:
         return bool(language_of(path)) or path.suffix in self._extra_suffixes
@@ -121,7 +165,7 @@ class Tree:
     def _rules_within(self, folder: Path, outer: list[_Rules]) -> list[_Rules]:
         if not self._options.gitignore:
             return []
-        files = (folder / ".git" / "info" / "exclude", folder / ".gitignore")
+        files = (_git_folder(folder) / "info" / "exclude", folder / ".gitignore")
         own = [_Rules(folder, _ignore_patterns(file)) for file in files if os.path.isfile(file)]  # noqa: PTH113
         return own if os.path.lexists(folder / ".git") else outer + own
 
@@ -131,6 +175,16 @@ class Tree:
 
 def repository_top(path: Path) -> Path | None:
     return next((folder for folder in (path, *path.parents) if os.path.lexists(folder / ".git")), None)
+
+
+def _git_folder(folder: Path) -> Path:
+    """In a submodule or a linked worktree, `.git` is a file that names the folder, which may name a shared one."""
+    git = folder / ".git"
+    with suppress(OSError, ValueError):
+        if git.is_file():
+            git = folder / os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
+            git /= os.fsdecode((git / "commondir").read_bytes()).strip()
+    return git
 
 
 def _resolved(paths: Sequence[str | PathLike[str]]) -> list[Path]:

@@ -106,4 +106,5 @@ def scan_examples(result: Result) -> tuple[Path, Path, Report] | None:
     for example in files("fedvul.scan").joinpath("examples").iterdir():
         if not (folder / example.name).exists():
             write_bytes(folder / example.name, example.read_bytes())
-    return folder, model, load(model, device=result.summary["device"]).scan(folder, lines=1, cache=False)
+    detector = load(model, device=result.summary["device"])
+    return folder, model, detector.scan(folder, evidence="all", lines=1, cache=False)

@@ -26,6 +26,7 @@ from fedvul.scan.formats.sentences import (
     review_plan,
     spelt,
     trust,
+    unread_changes,
 )
 from fedvul.scan.options import MODEL
 
@@ -75,6 +76,7 @@ def to_html(results: Results) -> str:
         outcome=list(outcome(results)),
         review_plan=list(review_plan(results.summary)),
         coverage=list(coverage(results)),
+        unread_changes=list(unread_changes(results)),
         trust=list(trust(results)),
         groups=list(_groups(results)),
         kinds=Counter(kind for finding in results.findings for kind in _Row(finding, finding.evidence).kinds),

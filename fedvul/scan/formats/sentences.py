@@ -4,13 +4,19 @@ import os
 import re
 from collections.abc import Iterator
 
+from fedvul.analysis.language import language_named
 from fedvul.data.fixes import short_commit
 from fedvul.results.wording import counted
 from fedvul.scan.findings import Fix, Results, Summary
-from fedvul.scan.tree import EXCLUDED, IGNORED
+from fedvul.scan.options import FLOW
+from fedvul.scan.tree import EXCLUDED, IGNORED, UNSUPPORTED
 
 _NAMES_SHOWN, _PROBLEMS_NAMED = 3, 100
 NO_SIGNATURES = "Not looked for: known-fix evidence, since the set of signatures is empty."
+FLOW_TRUST = (
+    "Values were followed within each file, so a check in another file is not seen. Where the analysis cannot tell, "
+    "it says nothing, and so most real flaws have no flow evidence."
+)
 
 
 def spelt(name: str) -> str:
@@ -29,6 +35,8 @@ def outcome(results: Results) -> Iterator[str]:
         names = [problem.id for problem in results.problems]
         listed = ", ".join(names[:_PROBLEMS_NAMED] + ["..."] * (len(names) > _PROBLEMS_NAMED))
         yield f"Known fixes that are missing: {len(names):,} ({listed})."
+    if summary.unchanged_flaws:
+        yield f"There before this change, and so not reported: {counted(summary.unchanged_flaws, 'flaw')}."
     if summary.beyond_top:
         within = " that fit the budget" if summary.review and summary.review.budget is not None else ""
         yield f"The strongest {summary.findings - summary.omitted:,} are listed; --top 0 lists all{within}."
@@ -41,6 +49,30 @@ def outcome(results: Results) -> Iterator[str]:
             f"Unchanged, and so not scored: {counted(summary.unchanged_files, 'file')}, "
             f"and {counted(summary.unchanged_functions, 'function')} in the others."
         )
+    yield from unread_changes(results)
+
+
+def unread_changes(results: Results) -> Iterator[str]:
+    for reason, names in results.unread_changes.items():
+        yield f"Changed, and not fully examined, {reason}: {counted(len(names), 'file')} ({_some(names)})."
+
+
+def unread_code(results: Results) -> Iterator[str]:
+    """Says what was left out of the files that were scanned."""
+    summary = results.summary
+    if summary.other_languages:
+        left = ", ".join(
+            f"{count:,} in {language_named(name).title}" for name, count in summary.other_languages.items()
+        )
+        yield f"Functions in a language that the model was not trained on: {left}. --any-language scores them."
+    if summary.uncovered_lines:
+        places = [f"{name}:{first}-{last}" for name, runs in results.uncovered.items() for first, last in runs]
+        rest = " --format json lists all." if len(places) > _NAMES_SHOWN else ""
+        yield f"Code that no function holds: {counted(summary.uncovered_lines, 'line')} ({_some(places)}).{rest}"
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join([*map(spelt, names[:_NAMES_SHOWN]), *(["..."] if len(names) > _NAMES_SHOWN else [])])
 
 
 def review_plan(summary: Summary) -> Iterator[str]:
@@ -52,7 +84,8 @@ def review_plan(summary: Summary) -> Iterator[str]:
     held += "" if review.budget is None else f", for a budget of {review.budget:,}"
     yield f"The listed findings hold {held}."
     if review.budget is not None and review.listed_lines > review.budget:
-        yield "Missing known fixes exceed the budget, and are listed all the same."
+        flaws = "Missing known fixes" if summary.problems else "Findings with flow evidence"
+        yield f"{flaws} exceed the budget, and are listed all the same."
     if review.under_threshold:
         yield f"Under the model's threshold, and unable to fail a build: {counted(review.under_threshold, 'finding')}."
     flagged, lines = counted(review.over_budget, "finding"), counted(review.over_budget_lines, "line")
@@ -79,9 +112,11 @@ def coverage(results: Results) -> Iterator[str]:
         yield f"Found only in windows, which the figures below do not cover: {summary.from_windows:,}."
     if summary.files_without_functions:
         yield f"No function was found in {counted(summary.files_without_functions, 'file')}."
+    yield from unread_code(results)
     for reason, names in results.skipped.items():
-        shown = [] if reason in (IGNORED, EXCLUDED) else [spelt(name) for name in names[:_NAMES_SHOWN]]
-        examples = f" ({', '.join(shown)}{', ...' if len(names) > len(shown) else ''})" if shown else ""
+        examples = "" if reason in (IGNORED, EXCLUDED) else f" ({_some(names)})"
+        if reason == UNSUPPORTED:
+            examples = f" ({', '.join(f'{count:,} {ending}' for ending, count in summary.unsupported.items())})"
         yield f"Not scanned, {reason}: {len(names):,}{examples}."
 
 
@@ -92,6 +127,8 @@ def trust(results: Results) -> Iterator[str]:
             f"The code was matched against {counted(results.summary.signatures, 'signature')} of known fixes. A match "
             "shows that a fix is missing, and not that the flaw can be reached. Other flaws are not found this way."
         )
+    if FLOW in results.summary.evidence:
+        yield FLOW_TRUST
     if results.model:
         yield " ".join(results.model.sentences())
 

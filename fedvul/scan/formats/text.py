@@ -25,7 +25,9 @@ def to_text(results: Results, color: bool) -> str:
     for problem, members in results.by_problem():
         lines += [*_problem(problem, members, results.root), []]
     for finding in results.findings:
-        if not finding.evidence[0].fix:
+        if flows := [evidence for evidence in finding.evidence if evidence.flow]:
+            lines += [*_flows(finding, flows, results.root), []]
+        elif not finding.evidence[0].fix:
             lines += [*_suspicion(finding, results.root), []]
     for sentence in outcome(results):
         lines += [[(line, _PLAIN)] for line in textwrap.wrap(sentence, _WIDTH + 20, break_on_hyphens=False)]
@@ -70,6 +72,25 @@ def _place(finding: Finding, lines: list[Line], verdict: str, root: Path) -> _Li
 def _priority(finding: Finding) -> Iterator[_Line]:
     if finding.priority:
         yield [(f"  Rank {finding.priority.rank:,}. {finding.priority.reason}", _FAINT)]
+
+
+def _flows(finding: Finding, flows: list[Evidence], root: Path) -> Iterator[_Line]:
+    verdict = ", ".join(dict.fromkeys(evidence.cwe or "" for evidence in flows))
+    verdict += f", {finding.verdict}" if finding.evidence[-1].kind == MODEL else ""
+    yield _place(finding, [evidence.flow.line for evidence in flows if evidence.flow], verdict, root)
+    yield from _priority(finding)
+    width = len(str(max(line.line for evidence in flows for line in evidence.lines)))
+    for evidence in flows:
+        assert evidence.flow
+        yield [(f"  {evidence.reason}", _PLAIN)]
+        for line in evidence.lines:
+            yield [
+                (f"  {'>' if line == evidence.flow.line else '-'} ", _VERDICT),
+                (f"{line.line:>{width}} | ", _FAINT),
+                (line.text.expandtabs(4), _PLAIN),
+            ]
+            notes = dict.fromkeys(step.note for step in evidence.flow.steps if step.line == line)
+            yield from ([(f"    {'':>{width}} |   {note}", _FAINT)] for note in notes if note != evidence.reason)
 
 
 def _suspicion(finding: Finding, root: Path) -> Iterator[_Line]:

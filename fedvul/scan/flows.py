@@ -1,0 +1,80 @@
+"""Flow evidence says that a value comes from here, reaches that operation, and is checked by nothing on the way."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, replace
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from fedvul.analysis.code import language_in
+from fedvul.analysis.facts.fact import Fact, Step
+from fedvul.analysis.facts.file import file_facts
+from fedvul.analysis.facts.library import load_library
+from fedvul.analysis.facts.weights import Weights
+from fedvul.analysis.form import Function
+from fedvul.core.pool import parallel_map
+from fedvul.core.progress import track
+from fedvul.scan.definitions import Located, excerpt
+from fedvul.scan.findings import Evidence, Flow, FlowStep, Trace
+from fedvul.scan.options import FLOW
+from fedvul.scan.parsing import CodeCache, Parsed
+from fedvul.scan.traces import fact_traces
+
+Found = tuple[Located, Evidence]
+
+
+class Flows:
+    """The cache holds the facts and not their weights, so it serves every model."""
+
+    def __init__(self, weights: Weights, wrappers: Sequence[Path], use_cache: bool) -> None:
+        self._weights, self._library = weights, load_library(wrappers)
+        built_in = sorted(Path(str(files("fedvul.analysis"))).rglob("*.yaml"))
+        self._cache = CodeCache([path.read_bytes() for path in (*built_in, *wrappers)], use_cache)
+
+    def evidence(self, parsed: Sequence[Parsed]) -> Iterator[Found]:
+        """Each id is only a pattern, until `with_ids` has seen the whole scan."""
+        by_text = {id(file.source.text): file for file in parsed}
+
+        def analyse(texts: list[str]) -> Iterator[list[list[Any]]]:
+            facts = parallel_map(lambda at: self._facts(by_text[id(texts[at])]), range(len(texts)))
+            return track(facts, "Following values", len(texts))
+
+        found = self._cache.fetch("facts", [file.source.text for file in parsed], analyse)
+        for file, stored in zip(parsed, found, strict=True):
+            lines: list[str] = []
+            for unit, rows in zip(file.units, stored, strict=True):
+                if facts := sorted(filter(self._weights.is_evidence, map(_restored, rows)), key=lambda one: one.line):
+                    place, lines = Located.within(file.source, unit), lines or file.source.text.split("\n")
+                    for fact, (pattern, trace) in zip(facts, fact_traces(place, facts), strict=True):
+                        yield place, self._evidence(fact, pattern, trace, lines)
+
+    @staticmethod
+    def with_ids(found: Sequence[Found]) -> Iterator[Found]:
+        """Numbers the patterns within each function. The function is in the id only if another has the same pattern."""
+        functions = defaultdict(set)
+        for place, evidence in found:
+            functions[evidence.id].add(place.id)
+        twins: Counter[str] = Counter()
+        for place, evidence in found:
+            stem = evidence.id if len(functions[evidence.id]) == 1 else f"{evidence.id}:{place.id}"
+            twins[stem] += 1
+            yield place, replace(evidence, id=f"{stem}:{twins[stem]}")
+
+    def _facts(self, file: Parsed) -> list[list[Any]]:
+        text = file.source.text
+        units = [Function(unit.name, unit.first_line, unit.last_line, unit.code_in(text)) for unit in file.units]
+        return [list(map(astuple, facts)) for facts in file_facts(text, language_in(text).name, units, self._library)]
+
+    def _evidence(self, fact: Fact, pattern: str, trace: Trace, texts: list[str]) -> Evidence:
+        lines = {number: excerpt(number, texts[number - 1]) for number in (*(s.line for s in fact.steps), fact.line)}
+        steps = [FlowStep(lines[step.line], step.note) for step in fact.steps]
+        chance = round(self._weights.probability(fact), 4)
+        flow = Flow(fact.kind, fact.operation, fact.source, list(fact.features), chance, lines[fact.line], steps)
+        path = list(lines.values())
+        return Evidence(pattern, FLOW, fact.reason, f"CWE-{fact.cwe}", [], fact.variable, path, None, flow, trace)
+
+
+def _restored(row: list[Any]) -> Fact:
+    fact = Fact(*row)
+    return replace(fact, steps=tuple(Step(*step) for step in fact.steps), features=tuple(fact.features))
