@@ -1,5 +1,6 @@
-"""These commands make and run a deployment: `fedvul provision`, `fedvul server` and `fedvul client`."""
+"""These commands make and run a deployment: `fedvul provision`, `check`, `server` and `client`."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from fedvul.cli.arguments import Cfg, ClientCfg, Words
 from fedvul.core.errors import InputError, require
 
 KitOption = Annotated[Path | None, typer.Option(help="From `fedvul provision`; without one, plaintext on loopback.")]
+Rejoin = Annotated[bool, typer.Option("--rejoin", help="The site comes back with other data, or without its state.")]
 Names = list[str] | None
 
 
@@ -45,9 +47,43 @@ def server(overrides: Words = None, kit: KitOption = None, cfg: Cfg = None, clie
     _play("server", kit, cfg, client_cfg, overrides)
 
 
-def client(overrides: Words = None, kit: KitOption = None, cfg: Cfg = None, client_cfg: ClientCfg = None) -> None:
+def client(
+    overrides: Words = None,
+    kit: KitOption = None,
+    cfg: Cfg = None,
+    client_cfg: ClientCfg = None,
+    rejoin: Rejoin = False,
+) -> None:
     """Take part in a deployment, with this site's own data. The same command resumes it."""
-    _play("client", kit, cfg, client_cfg, overrides)
+    _play("client", kit, cfg, client_cfg, _rejoining(overrides, rejoin))
+
+
+def check(
+    kit: Annotated[Path, typer.Option(help="The kit of a site or of the server.")],
+    overrides: Words = None,
+    cfg: Cfg = None,
+    client_cfg: ClientCfg = None,
+    rejoin: Rejoin = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Test what `server` or `client` would need with these arguments. Exits with 1 if a test fails."""
+    require("grpc", "fedvul check", "grpc", "cryptography")
+    from fedvul.core.progress import printable
+    from fedvul.core.storage import user_path
+    from fedvul.runtime.deployment.preflight import findings
+
+    found = []
+    for finding in findings(user_path(kit), cfg, _rejoining(overrides, rejoin), client_cfg):
+        found.append(finding)
+        if not as_json:
+            print(printable(f"{finding.verdict:8} {finding.test:10} {finding.text}"), flush=True)
+    if as_json:
+        print(json.dumps([finding._asdict() for finding in found], indent=2))
+    raise typer.Exit(int(any(finding.verdict == "failed" for finding in found)))
+
+
+def _rejoining(overrides: Names, rejoin: bool) -> Names:
+    return ["distribute.rejoin=true", *(overrides or ())] if rejoin else overrides
 
 
 def _play(role: str, kit: Path | None, cfg: Path | None, client_cfg: Path | None, overrides: Names) -> None:

@@ -33,7 +33,7 @@ def status(
     while True:
         found = read_status(user_path(folder))
         if as_json:
-            content = found.model_dump() | {"exit_status": found.exit_status}
+            content = found.as_json() | {"exit_status": found.exit_status}
             print(json.dumps(content, indent=None if watch else 2), flush=True)
         elif prometheus:
             print(as_prometheus(found), end="", flush=True)

@@ -31,3 +31,11 @@ class Witness(fedvul.Method):
     @fedvul.on(events.UpdateReceived)
     def die_mid_round(self, event):
         die_if_told(f"kill-server-{event.server.round}-{event.update.task.slot}")
+
+    @fedvul.on(events.TaskReceived)
+    def work_slowly(self, event):
+        """Scores a few examples now and then, for as many seconds as the file says."""
+        if (flag := Path(f"slow-{event.client.address}-{event.client.round}")).exists():
+            for _ in range(2 * int(flag.read_text())):
+                event.client.host.infer(event.client.data.val)
+                time.sleep(0.5)

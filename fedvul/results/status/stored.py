@@ -1,6 +1,6 @@
 """A server or a site rewrites its `status.json` every few seconds. Its times are in seconds since 1970."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -56,6 +56,10 @@ class Status(Stored):
     #: A warning needs an operator, and a note does not.
     warnings: list[str] = []
     notes: list[str] = []
+
+    def as_json(self) -> dict[str, Any]:
+        """Every field is always there, for the programs that monitor a party."""
+        return self.model_dump()
 
     @property
     def is_live(self) -> bool:

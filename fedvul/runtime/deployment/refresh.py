@@ -14,10 +14,13 @@ from fedvul.results.run_folder import RunFolder
 from fedvul.runtime.checkpoint import Checkpoint
 from fedvul.runtime.deployment.grpc.communicator import GrpcCommunicator
 from fedvul.runtime.deployment.grpc.journal import Journal
+from fedvul.runtime.deployment.monitor import Monitor, monitored
 from fedvul.runtime.deployment.rehearsal import rehearsed_sites, start_sites
 from fedvul.runtime.deployment.server import listener_for, server_endpoint
+from fedvul.runtime.deployment.server_status import ServerStatus
 from fedvul.runtime.deployment.signature_files import SignatureFiles
 from fedvul.runtime.deployment.site import SECONDS_TO_LINGER, dialer_for, site_endpoint, unfinished
+from fedvul.runtime.deployment.site_status import SiteWatch
 from fedvul.runtime.deployment.terms import REFRESH_TERMS, limit_for
 from fedvul.runtime.jobs import Done
 from fedvul.runtime.offers import Offers, packed
@@ -51,12 +54,12 @@ class _Attendance:
         return self._accounted.issuperset(server.roster) and heard >= server.settings.quorum_of(len(server.roster))
 
 
-def serve(config: Config, folder: RunFolder) -> None:
-    with listener_for(config, server_endpoint(config), REFRESH_TERMS, limit_for(config), folder) as (
-        listener,
-        admission,
-    ):
-        link = GrpcCommunicator(listener, admission, Checkpoint(folder.checkpoint), config.distribute.patience)
+@monitored
+def serve(config: Config, folder: RunFolder, monitor: Monitor) -> None:
+    monitor.identify("server", (endpoint := server_endpoint(config)).kit)
+    with listener_for(config, endpoint, REFRESH_TERMS, limit_for(config), folder) as (listener, admission):
+        link = GrpcCommunicator(listener, admission, Checkpoint(folder.checkpoint), config.distribute)
+        monitor.describe = ServerStatus(link, admission, [], None).describe
         _exchange(config, link, admission.roster(), folder)
 
 
@@ -67,7 +70,7 @@ def rehearse(config: Config, folder: RunFolder) -> None:
         rehearsed_sites(config, folder, offers.clients, sharing) as (endpoint, sites),
         listener_for(config, endpoint, REFRESH_TERMS, limit_for(config), folder) as (listener, admission),
     ):
-        link = GrpcCommunicator(listener, admission, Checkpoint(folder.checkpoint), config.distribute.patience)
+        link = GrpcCommunicator(listener, admission, Checkpoint(folder.checkpoint), config.distribute)
         start_sites(sites.values(), listener.port, link)
         _exchange(config, link, admission.roster(), folder)
 
@@ -85,9 +88,11 @@ def _exchange(config: Config, link: GrpcCommunicator, roster: dict[int, str], fo
     write_signatures(method.union(server).signatures, folder)
 
 
-def take_part(config: Config, folder: RunFolder) -> None:
+@monitored
+def take_part(config: Config, folder: RunFolder, monitor: Monitor) -> None:
     """Keeps no journal from one start to the next, so that the same command sends the fixes as they now stand."""
     endpoint = site_endpoint(config)
+    monitor.identify(endpoint.own_name, endpoint.kit)
     if not (own := packed({1: Offers(config).of_site()}).get(1)):
         log.warning("This site's fixes.share is none, so it sends no signature, and withdraws any that it sent before.")
         own = Signatures.of([])
@@ -107,6 +112,7 @@ def take_part(config: Config, folder: RunFolder) -> None:
 
     with tempfile.TemporaryDirectory() as temporary:
         dialer = dialer_for(endpoint, folder, REFRESH_TERMS, limit_for(config), Journal(Path(temporary)), answer)
+        monitor.describe = SiteWatch(dialer, endpoint, folder).describe
         ended = dialer.run()
     if not received:
         raise unfinished(endpoint, ended)

@@ -20,6 +20,7 @@ from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 from fedvul.runtime.deployment.grpc.journal import Journal
 from fedvul.runtime.deployment.kits.authority import Authority
 from fedvul.runtime.deployment.kits.kit import DEFAULT_PORT, Kit
+from fedvul.runtime.deployment.monitor import Monitor, monitored
 from fedvul.runtime.deployment.server import listening
 from fedvul.runtime.display import announce_simulation
 from fedvul.runtime.experiment import Experiment
@@ -29,7 +30,8 @@ _HOST = "127.0.0.1"
 _CERTIFICATE_DAYS = 365
 
 
-def rehearse(config: Config, folder: RunFolder) -> None:
+@monitored
+def rehearse(config: Config, folder: RunFolder, monitor: Monitor) -> None:
     """All the data is at hand, so the final figures are as exact as a simulation's."""
     experiment = Experiment(config)
     threads = experiment.parallelism().threads
@@ -40,7 +42,7 @@ def rehearse(config: Config, folder: RunFolder) -> None:
     with (
         rehearsed_sites(config, folder, experiment.shares, experiment.clients) as (endpoint, sites),
         machine.torch_settings(threads),
-        listening(experiment.federation, training, endpoint, folder) as deployment,
+        listening(experiment.federation, training, endpoint, folder, monitor) as deployment,
     ):
         start_sites(sites.values(), deployment.port, deployment.communicator)
         server, outcome = deployment.run()

@@ -1,35 +1,40 @@
 """The server of a deployment has no data. All that it knows of results are the sites' counts."""
 
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
-from pathlib import Path
-from typing import Any
 
 import torch
 
+import fedvul
 from fedvul.config.resolved import Config
-from fedvul.core.codec import decode_untrusted, encode
-from fedvul.core.errors import InputError, Refused
-from fedvul.core.messages import SERVER
+from fedvul.config.sections import DistributeSettings
+from fedvul.core.errors import InputError
 from fedvul.core.progress import log
-from fedvul.core.storage import remove, replacing, write_bytes
+from fedvul.core.storage import replacing
 from fedvul.handlers.protocol.delivery import ModelDelivery
 from fedvul.handlers.protocol.fixes import sharing_among, signatures_at
 from fedvul.handlers.protocol.messages import Outcome, OutcomeAskingForBands, OutcomeWithFixes
 from fedvul.handlers.protocol.selection import BestRound
-from fedvul.models.tasks.problem import Counts, add_counts
+from fedvul.models.tasks.problem import add_counts
 from fedvul.results.against_length import LENGTH_METRICS
 from fedvul.results.metrics.fairness import fairness
 from fedvul.results.metrics.length_bands import BANDS, Banded
 from fedvul.results.run_folder import RunFolder
+from fedvul.results.status.reading import rounds_trained
 from fedvul.results.summary import ClientResults, Summary, TestResults
 from fedvul.runtime import machine
 from fedvul.runtime.deployment.contributions import SizeLog, contributors, left_out_warning
+from fedvul.runtime.deployment.facts import PROGRESS, ServerFacts
+from fedvul.runtime.deployment.gate import Gate
 from fedvul.runtime.deployment.grpc.admission import Admission
 from fedvul.runtime.deployment.grpc.communicator import GrpcCommunicator
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 from fedvul.runtime.deployment.grpc.listener import Listener
+from fedvul.runtime.deployment.handover import Handover
+from fedvul.runtime.deployment.monitor import Monitor, monitored, refreshing_report
+from fedvul.runtime.deployment.server_folders import remember_folder
+from fedvul.runtime.deployment.server_status import ServerStatus
 from fedvul.runtime.deployment.signature_files import SignatureFiles
 from fedvul.runtime.deployment.starting import StartSender
 from fedvul.runtime.deployment.terms import message_limit, terms_of
@@ -42,52 +47,10 @@ from fedvul.workers.server import Server
 _MOST_SITES = 10_000
 
 
-class Handover(MutableMapping[int, Counts]):
-    """The sites' receipts for the final model are saved, so that a restarted server serves only those who lack it.
-
-    They lie in `checkpoint/`, whose next round clears them away if the run is extended.
-    """
-
-    def __init__(self, checkpoint: Path) -> None:
-        self._folder = checkpoint
-
-    def trainers(self) -> dict[int, tuple[int, bool]]:
-        """Returns, for each site that took part, its number of training samples and whether they were synthetic."""
-        return self._read(SERVER, dict[int, tuple[int, bool]]) if self._path(SERVER).exists() else {}
-
-    def begin(self, trainers: dict[int, tuple[int, bool]]) -> None:
-        write_bytes(self._path(SERVER), encode(trainers))
-
-    def __getitem__(self, site: int) -> Counts:
-        if not self._path(site).exists():
-            raise KeyError(site)
-        return self._read(site, Counts)
-
-    def __setitem__(self, site: int, counts: Counts) -> None:
-        write_bytes(self._path(site), encode(counts))
-
-    def __delitem__(self, site: int) -> None:
-        remove(self._path(site))
-
-    def __iter__(self) -> Iterator[int]:
-        numbers = (int(path.stem.partition("-")[2]) for path in self._folder.glob("handover-*.safetensors"))
-        return iter(sorted(number for number in numbers if number != SERVER))
-
-    def __len__(self) -> int:
-        return len(list(iter(self)))
-
-    def _path(self, party: int) -> Path:
-        return self._folder / f"handover-{party}.safetensors"
-
-    def _read(self, party: int, kind: Any) -> Any:
-        try:
-            return decode_untrusted(self._path(party).read_bytes(), kind)
-        except Refused as error:
-            raise InputError(f"{self._path(party)} is damaged. Restore it from a copy, or delete it.") from error
-
-
 def server_endpoint(config: Config) -> Endpoint:
     endpoint = Endpoint.of(config.distribute)
+    if endpoint.kit:
+        endpoint.kit.refuse_if_invalid()
     if not (endpoint.kit.roster() if endpoint.kit else config.federate.client_num):
         raise InputError("The server has no sites to wait for. Give a --kit that lists some, or federate.client_num.")
     if not endpoint.kit and config.federate.client_num > _MOST_SITES:
@@ -97,31 +60,37 @@ def server_endpoint(config: Config) -> Endpoint:
     return endpoint
 
 
-def serve(config: Config, folder: RunFolder) -> None:
+@monitored
+def serve(config: Config, folder: RunFolder, monitor: Monitor) -> None:
     endpoint = server_endpoint(config)
+    monitor.identify("server", endpoint.kit)
     federation = Federation(config, config.make_problem().agreed_classes(), torch.device("cpu"))
     training = Training(federation, folder, {}, {})
     announce_model(federation)
     with (
         machine.torch_settings(federation.threads_alone),
-        listening(federation, training, endpoint, folder) as deployment,
+        listening(federation, training, endpoint, folder, monitor) as deployment,
+        refreshing_report(folder, monitor) as refresh_report,
     ):
+        if config.report.html:
+            deployment.status.on_round = refresh_report
         server, outcome = deployment.run()
-    _conclude(federation, server, outcome, deployment.handover, folder)
+    _conclude(federation, server, outcome, deployment, folder)
 
 
 class Deployment:
     def __init__(
-        self, training: Training, listener: Listener, admission: Admission, handover: Handover, patience: float
+        self, training: Training, listener: Listener, admission: Admission, settings: DistributeSettings
     ) -> None:
-        self.port, self.handover = listener.port, handover
-        self.communicator = GrpcCommunicator(listener, admission, training.checkpoint, patience)
+        self.port, self.handover, self.roll = listener.port, Handover(training.folder.checkpoint), admission.roll
+        self.communicator = GrpcCommunicator(listener, admission, training.checkpoint, settings)
+        self.status = ServerStatus(self.communicator, admission, training.folder.history_so_far(), training.rounds)
         self._training, self._admission = training, admission
 
     def run(self) -> tuple[Server, Outcome]:
         """Plays every round, and then hands the chosen model over to the sites."""
         link, rounds, roster = self.communicator, self._training.rounds, self._admission.roster()
-        delivery, own = ModelDelivery(self.handover), (StartSender(self._training.federation), SizeLog())
+        delivery, own = ModelDelivery(self.handover), (StartSender(self._training.federation), SizeLog(), self.status)
         with self._training.server(link, list(roster), [link, delivery, *own], None) as server:
             server.names = roster
             rounds.finished = bool(self.handover.trainers()) and rounds.is_over(server)
@@ -158,13 +127,15 @@ def _outcome_for(server: Server, outcome: Outcome) -> Callable[[int], Outcome]:
 
 @contextmanager
 def listening(
-    federation: Federation, training: Training, endpoint: Endpoint, folder: RunFolder
+    federation: Federation, training: Training, endpoint: Endpoint, folder: RunFolder, monitor: Monitor
 ) -> Iterator[Deployment]:
     config, terms, limit = federation.config, terms_of(federation), message_limit(federation)
     if sharing := sharing_among(federation.methods):
         sharing.received = SignatureFiles(folder.fixes)
     with listener_for(config, endpoint, terms, limit, folder) as (listener, admission):
-        yield Deployment(training, listener, admission, Handover(folder.checkpoint), endpoint.settings.patience)
+        deployment = Deployment(training, listener, admission, endpoint.settings)
+        monitor.describe = deployment.status.describe
+        yield deployment
 
 
 @contextmanager
@@ -172,6 +143,16 @@ def listener_for(
     config: Config, endpoint: Endpoint, terms: dict[str, str], limit: int, folder: RunFolder
 ) -> Iterator[tuple[Listener, Admission]]:
     admission = Admission(endpoint.kit, config.federate.client_num, terms, folder.deployment)
+    ends = endpoint.kit.ends() if endpoint.kit else None
+    facts = ServerFacts(release=fedvul.__version__, rounds=config.federate.total_round_num, certificate_ends=ends)
+    admission.features, admission.facts = [PROGRESS], facts.as_json()
+    admission.guards.append(Gate(admission.roll, endpoint.settings.heartbeat))
+    trained = rounds_trained(folder.history_so_far())
+    for number, name in admission.roster().items():  # An earlier release kept no roll.
+        if trained[number] and admission.roll.state_of(name) is None:
+            admission.roll.keep_state(name, "")
+    if config.distribute.role:
+        remember_folder(admission.run, folder.path)
     listener, finished = Listener(endpoint, admission, limit, folder.path), False
     try:
         kind = "mutual TLS" if endpoint.kit else "plaintext"
@@ -188,8 +169,10 @@ def listener_for(
         listener.close(finished)
 
 
-def _conclude(federation: Federation, server: Server, outcome: Outcome, handover: Handover, folder: RunFolder) -> None:
-    problem, best = federation.problem, outcome.best
+def _conclude(
+    federation: Federation, server: Server, outcome: Outcome, deployment: Deployment, folder: RunFolder
+) -> None:
+    problem, best, handover = federation.problem, outcome.best, deployment.handover
     threshold = None if federation.personal else best.threshold  # Under a personal method each site used its own.
     counts, trainers = reduce(add_counts, handover.values(), problem.blank_tally()), handover.trainers()
     test = problem.counted_figures(counts, threshold)
@@ -212,6 +195,9 @@ def _conclude(federation: Federation, server: Server, outcome: Outcome, handover
     summary = Summary.of(chosen_round(best, outcome.model_sha256), results, costs_of(folder.history()))
     summary.data, summary.data_sha256 = outcome_facts(outcome), None
     summary.data.test = problem.examples_in(counts)
+    summary.attendance = deployment.roll.summary(server.names, folder.history())
+    for setback in (text for site in summary.attendance for text in site.setbacks()):
+        log.warning("During the run, %s", setback)
     if left_out := sorted(trainers.keys() - _contributors(federation, best, handover, folder).keys()):
         summary.warnings = [left_out_warning(list(map(server.name_of, left_out)), best.round)]
         log.warning("%s", *summary.warnings)

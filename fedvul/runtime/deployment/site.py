@@ -4,9 +4,8 @@ import zlib
 from collections.abc import Callable
 from dataclasses import replace
 
-from fedvul.config.keys import catalogue
 from fedvul.config.resolved import Config
-from fedvul.core.errors import FedvulError, InputError, RunError, first_line
+from fedvul.core.errors import FedvulError, RunError, first_line
 from fedvul.core.events import on
 from fedvul.core.messages import Communicator, Message
 from fedvul.core.progress import log
@@ -30,18 +29,19 @@ from fedvul.runtime import machine
 from fedvul.runtime.conclusion import export_and_test, write_results
 from fedvul.runtime.deployment.comparison import PendingComparison, compare_models
 from fedvul.runtime.deployment.contributions import joined_in, left_out_warning
-from fedvul.runtime.deployment.grpc.diagnosis import own_certificate_fault
 from fedvul.runtime.deployment.grpc.dialer import Dialer
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 from fedvul.runtime.deployment.grpc.journal import Journal, SentLog
+from fedvul.runtime.deployment.monitor import Monitor, monitored
+from fedvul.runtime.deployment.site_state import open_journal, site_facts
+from fedvul.runtime.deployment.site_status import SiteWatch
 from fedvul.runtime.deployment.starting import StartReceiver
 from fedvul.runtime.deployment.terms import message_limit, terms_of
 from fedvul.runtime.display import announce_data, announce_model
 from fedvul.runtime.experiment import Experiment
 from fedvul.runtime.export import add_signatures, chosen_round, outcome_facts
-from fedvul.runtime.identity import identity_of, refuse_changes, save_config
+from fedvul.runtime.identity import save_config
 from fedvul.runtime.jobs import Done, handle
-from fedvul.runtime.offers import FINGERPRINT
 from fedvul.workers.client import Client
 from fedvul.workers.worker import Received
 
@@ -53,8 +53,8 @@ _SECONDS_TO_LOOK = 2.0
 
 def site_endpoint(config: Config) -> Endpoint:
     endpoint = Endpoint.of(config.distribute)
-    if endpoint.kit and (fault := own_certificate_fault(endpoint.kit)):
-        raise InputError(fault)
+    if endpoint.kit:
+        endpoint.kit.refuse_if_invalid()
     return endpoint
 
 
@@ -69,7 +69,9 @@ def dialer_for(
     name = endpoint.own_name
     if not endpoint.kit and endpoint.settings.data_idx < 1:  # only its folder tells it from another
         name += f"-{zlib.crc32(bytes(folder.path.resolve())):08x}"
-    return Dialer(endpoint, name, terms, limit, journal, SentLog(folder.path, endpoint.settings.keep_sent), answer)
+    dialer = Dialer(endpoint, name, terms, limit, journal, SentLog(folder.path, endpoint.settings.keep_sent), answer)
+    dialer.facts = site_facts(folder, endpoint.settings.rejoin).as_json()
+    return dialer
 
 
 def unfinished(endpoint: Endpoint, ended: bool) -> RunError:
@@ -77,27 +79,26 @@ def unfinished(endpoint: Endpoint, ended: bool) -> RunError:
     return RunError(f"The server at {endpoint} {cause}. Start it again, and then this command.")
 
 
-def take_part(config: Config, folder: RunFolder) -> None:
+@monitored
+def take_part(config: Config, folder: RunFolder, monitor: Monitor) -> None:
     endpoint = site_endpoint(config)
+    monitor.identify(endpoint.own_name, endpoint.kit)
     if config.distribute.data_idx < 1:  # or the classes would come from this site's data, and leave in its hello
         config.make_problem().agreed_classes()
     experiment = Experiment(config)
     federation = experiment.federation
-    journal, identity = Journal(folder.checkpoint), identity_of(federation, experiment.data_fingerprints())
-    own_choices = {name for name, key in catalogue().items() if key.per_client and not key.chosen_by}
-    fixed = {name: value for name, value in identity.items() if name not in own_choices}
-    unshared = {f"the {FINGERPRINT}": ""}  # Beginning or ceasing to share is a change too.
-    refuse_changes(journal.identity and unshared | journal.identity, unshared | fixed)
-    journal.identity = identity
+    journal = open_journal(experiment, folder)
     save_config(federation.config, folder)
     announce_data(experiment)
     announce_model(federation)
     site = _Site(experiment, endpoint, journal, folder)
+    monitor.describe = site.watch.describe
     machine.keep_freed_memory()
-    with machine.torch_settings(federation.threads_alone):
+    with machine.torch_settings(federation.threads_alone), site.watch.reporting():
         ended = site.dialer.run()
     if not (site.concluded or (ended and folder.summary.exists())):
         raise unfinished(endpoint, ended)
+    site.watch.afterwards = "its own comparison with training alone"
     if config.distribute.compare and folder.pending_comparison.exists():
         compare_models(experiment, folder)
     remove(folder.pending_comparison)
@@ -108,8 +109,13 @@ class _Site:
         self._experiment, self._folder, self._name = experiment, folder, endpoint.own_name
         self._start = StartReceiver(experiment.federation, folder)
         self.concluded = folder.pending_comparison.exists()
-        terms, limit = terms_of(experiment.federation), message_limit(experiment.federation)
+        federation = experiment.federation
+        terms, limit = terms_of(federation), message_limit(federation)
         self.dialer = dialer_for(endpoint, folder, terms, limit, journal, self._handle)
+        self.watch = SiteWatch(self.dialer, endpoint, folder)
+        if federation.learner.detects and not experiment.labels[experiment.shares[1].train].any():
+            self.watch.remarks.append("This site has no vulnerable training rows.")
+            log.warning("%s Its updates teach only what safe code looks like.", *self.watch.remarks)
         if self.concluded:
             self.dialer.retry_for = _SECONDS_TO_LOOK
 
@@ -118,7 +124,10 @@ class _Site:
             self.concluded, self.dialer.retry_for = False, self._experiment.config.distribute.retry_for
             remove(self._folder.pending_comparison)
         try:
-            return handle(self._make_client, message, record, secrets)
+            with self.watch.working_on(message, self._experiment.federation.host.meter):
+                done = handle(self._make_client, message, record, secrets)
+            self.watch.count_replies(done.replies)
+            return done
         except (FedvulError, MemoryError):
             raise
         except Exception as error:  # nothing of it is sent, since it could quote the site's code
@@ -130,7 +139,7 @@ class _Site:
 
     def _make_client(self, address: int, communicator: Communicator) -> Client:
         data = self._experiment.data_of(self._experiment.shares[1], address)
-        return self._experiment.federation.make_client(data, address, communicator, self, self._start)
+        return self._experiment.federation.make_client(data, address, communicator, self, self._start, self.watch)
 
     @on(Joining)
     def declare_synthetic(self, event: Joining) -> None:

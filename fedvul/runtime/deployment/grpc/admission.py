@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -9,13 +10,31 @@ from secrets import token_hex
 from typing import Any
 
 from fedvul.core.errors import Refused
+from fedvul.core.progress import log
 from fedvul.core.validation import Stored
-from fedvul.runtime.deployment.grpc.frames import PROTOCOL, Hello
+from fedvul.results.run_folder import RunFolder
+from fedvul.runtime.deployment.facts import CHECK, SiteFacts
+from fedvul.runtime.deployment.grpc.frames import PROTOCOL, Hello, Passing
 from fedvul.runtime.deployment.grpc.session import SiteSession, Stream
 from fedvul.runtime.deployment.kits.kit import SITES, Kit
+from fedvul.runtime.deployment.kits.validity import end_of
+from fedvul.runtime.deployment.roll import Roll
+from fedvul.runtime.deployment.server_folders import folder_of, has_finished
 
 #: A party has the first term only if it shares fixes, and the second only if it does nothing else.
 SHARING, ROUNDS = "fixes.share", "federate.total_round_num"
+_MOST_REFUSALS = 1000
+
+
+class _OtherRun(Passing):
+    """The site waits for the server of its own run. Only the server's operator is told where that run's folder is."""
+
+    def __init__(self, advice: str) -> None:
+        super().__init__(
+            "the server is serving another run than the one in this site's folder, so it may have been started in "
+            "the wrong folder; if a new run is meant, give the site a new outdir"
+        )
+        self.advice = advice
 
 
 class _Deployment(Stored):
@@ -40,10 +59,15 @@ class Admission:
         self.facts: dict[str, Any] = {}
         #: Each sees a site's number, hello and new stream while its session is untouched, and may raise `Refused`.
         self.guards: list[Callable[[int, Hello, Stream, SiteSession], None]] = []
+        self.roll = Roll(RunFolder(file.parent).attendance)
+        #: By a site's name, these are its last refusal since it was let in, with the time, and its certificate's date.
+        self.refusals: dict[str, tuple[float, str]] = {}
+        self.certificate_ends: dict[str, float] = {}
         self._save()
 
     def roster(self) -> dict[int, str]:
         if self._kit:
+            self.certificate_ends |= self._kit.site_ends()
             return self._kit.roster()
         return {number: f"client {number}" for number in range(1, self._clients + 1)}
 
@@ -67,7 +91,9 @@ class Admission:
                 self._save()
             return self._numbers[name]
 
-    def check(self, hello: Hello) -> None:
+    def check(self, hello: Hello, stream: Stream) -> None:
+        if self._kit:  # A list from an earlier release has no dates.
+            self.certificate_ends[stream.name] = end_of(stream.context.auth_context()["x509_pem_cert"][0])
         if hello.protocol != PROTOCOL:
             raise Refused(f"it speaks protocol {hello.protocol}, and the server {PROTOCOL}; install the same release")
         if (ROUNDS in hello.terms) != (ROUNDS in self._terms):
@@ -75,11 +101,38 @@ class Admission:
         if SHARING in hello.terms and SHARING not in self._terms:
             raise Refused(f"it would share fixes, and the server's {SHARING} is none; set that, or unset the site's")
         if hello.run not in ("", self.run):
-            raise Refused("its folder belongs to another run; give it a new outdir")
+            self._refuse_other_run(hello.run, SiteFacts.stated(stream.greeting.facts))
         # A site need not share fixes to train with those that do.
         required = {name: term for name, term in self._terms.items() if name != SHARING or name in hello.terms}
-        if differences := explain_differences(required, hello.terms):
+        stated = {name: term for name, term in hello.terms.items() if name != CHECK}
+        if differences := explain_differences(required, stated):
             raise Refused(f"it would not train the same model: {differences}; use the same config and backbone")
+
+    def note_refusal(self, stream: Stream, fault: Refused) -> str | None:
+        """Keeps a refusal for the status, and returns the warning to log, if there is one."""
+        name = stream.name[:64] or "a connection"
+        if stream.refusal:  # It was let in, and whoever dismissed it has said why.
+            return None
+        if CHECK in stream.greeting.features:
+            log.info("%s has run `fedvul check`, and was told: %s.", name, fault)
+            return None
+        text = (
+            f"{name} is kept waiting: {fault.advice}" if isinstance(fault, _OtherRun) else f"Refused {name}: {fault}."
+        )
+        if name in self.refusals or len(self.refusals) < _MOST_REFUSALS:
+            self.refusals[name] = time.monotonic(), text
+        return text
+
+    def _refuse_other_run(self, run: str, facts: SiteFacts) -> None:
+        """A site whose run has ended needs a new folder. Otherwise it may be the server that is in the wrong one."""
+        folder = folder_of(run)
+        if has_finished(folder) if folder else facts.finished:
+            raise Refused("its folder belongs to another run, which has finished; give it a new outdir")
+        needed = f"outdir {folder.path}" if folder else f"the outdir whose deployment.json has the run {run[:32]}"
+        raise _OtherRun(
+            f"it belongs to another run than the one in {self._file.parent.resolve()}. To go on with its run, stop "
+            f"this server and start it with {needed}. For a new run, the site needs a new outdir."
+        )
 
     def _save(self) -> None:
         _Deployment(run=self.run, numbers=self._numbers, terms=self._terms).write(self._file)

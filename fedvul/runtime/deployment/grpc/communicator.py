@@ -4,23 +4,28 @@ import heapq
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from queue import Empty
 from secrets import token_hex
 from typing import IO, Any
 
+from fedvul.config.sections import DistributeSettings
 from fedvul.core.codec import decode_untrusted, pieces
 from fedvul.core.errors import InputError, Refused, RunError
 from fedvul.core.events import handles, on
 from fedvul.core.messages import SERVER, Lost, Message, Silence, Start
 from fedvul.core.progress import QUIET_INTERVAL, log
 from fedvul.handlers.protocol.events import RoundFinished
-from fedvul.handlers.protocol.messages import Join, NextStage, Outcome, Train, Validate
+from fedvul.handlers.protocol.messages import Join, NextStage, Outcome, Scored, Train, Validate
 from fedvul.runtime.checkpoint import Checkpoint
+from fedvul.runtime.deployment.gate import has_new_state
 from fedvul.runtime.deployment.grpc.admission import Admission
 from fedvul.runtime.deployment.grpc.frames import Order
 from fedvul.runtime.deployment.grpc.listener import Answered, Connected, Listener, Misbehaved
 from fedvul.runtime.deployment.grpc.session import Pending, SiteSession
+from fedvul.runtime.deployment.presence import Presence
+from fedvul.runtime.deployment.stalls import task_in_words
 from fedvul.workers.server import Server
 
 _TICK = 0.5
@@ -31,8 +36,14 @@ _PROTOCOL_PAYLOADS = {Start, Train, Validate, NextStage, Outcome}
 class GrpcCommunicator:
     """Time is the wall clock's. A message waits for its site through a dropped link, for `patience` seconds."""
 
-    def __init__(self, listener: Listener, admission: Admission, checkpoint: Checkpoint, patience: float) -> None:
-        self._listener, self._admission, self._checkpoint, self._patience = listener, admission, checkpoint, patience
+    def __init__(
+        self, listener: Listener, admission: Admission, checkpoint: Checkpoint, settings: DistributeSettings
+    ) -> None:
+        self._listener, self._admission, self._checkpoint = listener, admission, checkpoint
+        self._patience = patience = settings.patience
+        #: The status is read from these.
+        self.sessions, self.presence = listener.sessions, Presence(admission.roll, settings)
+        self.server: Server | None = None
         self._session = (admission.run, token_hex(8), checkpoint.round)
         self._sequence, self._listed = count(1), admission.roster()
         self._joining_ends: float | None = time.monotonic() + patience
@@ -48,10 +59,11 @@ class GrpcCommunicator:
         elif (session := self._listener.sessions.get(message.receiver)) and session.started:
             address = (message.sender, message.receiver, message.round)
             order = Order(*self._session, self._checkpoint.round, next(self._sequence), *address)
+            self.presence.workloads[message.receiver].add(task_in_words(message.payload, message.round))
             session.post(Pending(order, pieces(message.payload)))
 
     def run(self, server: Server, until: Callable[[], bool]) -> None:
-        self._origin = self._origin or time.monotonic() - server.time
+        self.server, self._origin = server, self._origin or time.monotonic() - server.time
         while not until():
             if time.monotonic() - self._looked > _TICK:
                 self._check_sites(server)
@@ -61,9 +73,10 @@ class GrpcCommunicator:
                 news = self._listener.news.get(timeout=max(0.0, min(due, _TICK)))
             except Empty:  # only now, so that an answer that came in time beats its deadline
                 if self._timeouts and self._timeouts[0][0] <= self._now():
-                    self._deliver(server, heapq.heappop(self._timeouts)[2])
+                    self._time_out(server, heapq.heappop(self._timeouts)[2])
             else:
                 self._act_on(server, news)
+        self.presence.roll.save()
 
     @on(RoundFinished)
     def note_traffic(self, event: RoundFinished) -> None:
@@ -76,6 +89,10 @@ class GrpcCommunicator:
     def _deliver(self, server: Server, message: Message) -> None:
         server.receive(replace(message, time=self._now()))
 
+    def _time_out(self, server: Server, message: Message) -> None:
+        with self.presence.noting_absences(server, "it missed federate.round_deadline"):
+            self._deliver(server, message)
+
     def _announce(self, server: Server, payload: Any) -> None:
         self._deliver(server, Message(SERVER, SERVER, server.round, 0.0, payload))
 
@@ -86,9 +103,10 @@ class GrpcCommunicator:
             case Answered(site, body, resets):
                 with body:
                     if resets == self._listener.sessions[site].resets:
+                        self.presence.workloads[site].finish()
                         self._read_answer(server, site, body)
             case Misbehaved(site):
-                self._lose(server, site)
+                self._lose(server, site, "it sent a message that was refused")
             case RunError():
                 raise news
 
@@ -96,11 +114,22 @@ class GrpcCommunicator:
         if site not in self._listed:
             self._follow_roster(server)
         session = self._listener.sessions[site]
-        if afresh and site in server.clients:
-            self._lose(server, site)
+        stream = session.stream
+        anew = bool(stream and has_new_state(self._admission.roll, stream, afresh))
+        if afresh or anew:
+            self.presence.workloads[site].tasks.clear()
+            if site in server.clients:
+                self._forget(site)
+                self._announce(server, Lost(site, "it has joined anew"))
         missing = [other for other in server.roster if not self._listener.sessions[other].stream]
-        log.info("%s has connected.%s", server.name_of(site), _listed(server, " Not connected", missing))
-        if not session.started and site in self._listed:
+        log.info("%s has connected.%s", server.name_of(site), _listed(server.name_of, " Not connected", missing))
+        if stream:
+            self._admission.refusals.pop(stream.name, None)
+            self.presence.connect(server, site, stream, anew, self._admission.certificate_ends.get(stream.name))
+        self._start(server, site)
+
+    def _start(self, server: Server, site: int) -> None:
+        if not (session := self._listener.sessions[site]).started and site in self._listed:
             session.started = True
             self.send(Message(SERVER, site, server.round, server.time, Start()))
 
@@ -120,6 +149,9 @@ class GrpcCommunicator:
                 server.roster = sorted({*server.roster, site})  # one that was added counts toward the quorum from now
                 samples = f", with {message.payload.samples:,} training samples" if message.payload.samples else ""
                 log.info("%s has joined%s.", server.name_of(site), samples)
+                self.presence.join(server, site, message.payload)
+            if isinstance(message.payload, Scored):
+                self.presence.done.add(site)
             if message.receiver == SERVER:
                 self._deliver(server, message)
             else:
@@ -128,13 +160,18 @@ class GrpcCommunicator:
     def _refuse(self, server: Server, site: int, fault: str) -> None:
         log.warning("Refused %s: %s.", server.name_of(site), fault)
         self._listener.sessions[site].dismiss(fault)
-        self._lose(server, site)
+        self._lose(server, site, fault)
 
-    def _lose(self, server: Server, site: int) -> None:
+    def _lose(self, server: Server, site: int, reason: str) -> None:
+        self._forget(site)
+        self.presence.drop(server, site, reason)
+        self._announce(server, Lost(site, reason))
+
+    def _forget(self, site: int) -> None:
         session = self._listener.sessions[site]
         session.clear()
         session.away_since = None
-        self._announce(server, Lost(site))
+        self.presence.workloads[site].tasks.clear()
 
     def _check_sites(self, server: Server) -> None:
         self._looked = now = time.monotonic()
@@ -142,20 +179,24 @@ class GrpcCommunicator:
             watch()
         self._follow_roster(server)
         sessions = {site: self._listener.sessions[site] for site in server.roster}
+        for site, reason in self.presence.review(server, sessions):
+            self._lose(server, site, reason)
+            self._start(server, site)  # so that it joins again if it ever wakes
         for site, session in sessions.items():
             if now - (session.away_since or now) > self._patience:
-                log.warning("%s has been away for distribute.patience, %g s.", server.name_of(site), self._patience)
-                self._lose(server, site)
+                self._lose(server, site, f"it has been away for distribute.patience, {self._patience:g} s")
         if self._joining_ends and now > self._joining_ends:  # for a site that connects, and yet never joins
             self._joining_ends = None
             for site in sorted(sessions.keys() - server.members.keys()):
                 self._announce(server, Lost(site))
         if self._is_silent(server):
-            self._announce(server, Silence([site for site, session in sessions.items() if session.started]))
+            with self.presence.noting_absences(server, "its answer was not what was asked for"):
+                self._announce(server, Silence([site for site, session in sessions.items() if session.started]))
         if now - self._spoke > QUIET_INTERVAL:
             away = [site for site, session in sessions.items() if not session.stream]
             busy = [site for site, session in sessions.items() if session.stream and session.owes_answer]
-            log.info("Waiting.%s%s", _listed(server, " Not connected", away), _listed(server, " At work", busy))
+            at_work = _listed(partial(self.presence.at_work, server), " At work", busy)
+            log.info("Waiting.%s%s", _listed(server.name_of, " Not connected", away), at_work)
             self._spoke = now
 
     def _is_silent(self, server: Server) -> bool:
@@ -171,6 +212,7 @@ class GrpcCommunicator:
                 return
             before, self._listed = self._listed, self._admission.roster()
             server.names |= self._listed
+            self.presence.revoked = server.names.keys() - self._listed.keys()
             server.roster = [site for site in server.roster if site in self._listed]
             for site in sorted(before | self._listed):
                 stream = self._listener.sessions.setdefault(site, SiteSession()).stream
@@ -178,7 +220,7 @@ class GrpcCommunicator:
                     if stream:
                         self._admission.number_of(stream.name, stream.certificate)
                     elif site not in self._listed:
-                        self._lose(server, site)
+                        self._lose(server, site, "its certificate has been revoked")
                 except Refused as fault:
                     self._refuse(server, site, str(fault))
         except InputError as error:  # perhaps it is being copied
@@ -199,6 +241,6 @@ def _is_a_methods(server: Server, kind: type) -> bool:
     return kind not in _PROTOCOL_PAYLOADS and any(handles(method, kind) for method in server.methods)
 
 
-def _listed(server: Server, title: str, sites: list[int]) -> str:
+def _listed(name_of: Callable[[int], str], title: str, sites: list[int]) -> str:
     more = f" and {len(sites) - 10} more" if sites[10:] else ""
-    return f"{title}: {', '.join(map(server.name_of, sites[:10]))}{more}." if sites else ""
+    return f"{title}: {', '.join(map(name_of, sites[:10]))}{more}." if sites else ""

@@ -112,7 +112,8 @@ class Listener:
         except (grpc.RpcError, EOFError):
             context.cancel()
         except Refused as fault:
-            self._warn(f"Refused {stream.name[:64] or 'a connection'}: {fault}.")
+            if warning := self._admission.note_refusal(stream, fault):
+                self._warn(warning)
             passing = isinstance(fault, Passing)
             context.abort(grpc.StatusCode.ABORTED if passing else grpc.StatusCode.PERMISSION_DENIED, str(fault))
         except FedvulError as error:  # the fault is here, so the site tries again and is told nothing
@@ -136,7 +137,7 @@ class Listener:
             impatience.cancel()
         stream.name = stream.name or hello.name
         stream.greeting = Greeting.among(stream.context.invocation_metadata())
-        self._admission.check(hello)
+        self._admission.check(hello, stream)
         site, session = self._session_of(stream)
         if not self._kit:
             session.count_connection()

@@ -1,0 +1,66 @@
+"""A site is its kit and its state. The state is the journal in its folder, which belongs to one set of data."""
+
+from itertools import count
+from secrets import token_hex
+from typing import Any
+
+import fedvul
+from fedvul.config.keys import catalogue
+from fedvul.core.errors import InputError
+from fedvul.core.progress import log
+from fedvul.core.storage import writing
+from fedvul.core.validation import Stored
+from fedvul.results.run_folder import RunFolder
+from fedvul.runtime.deployment.facts import SiteFacts
+from fedvul.runtime.deployment.grpc.journal import Journal
+from fedvul.runtime.experiment import Experiment
+from fedvul.runtime.identity import identity_of, refuse_changes
+from fedvul.runtime.offers import FINGERPRINT
+
+_OF_THE_DATA = ("the data", "the partition")
+
+
+class _SiteFile(Stored):
+    """`site.json` has the random mark by which the server knows this state again."""
+
+    state: str
+
+
+def has_other_data(experiment: Experiment, journal: Journal) -> bool:
+    """Compares the site with what its journal began on. Raises if that is so without `distribute.rejoin`."""
+    now = _fixed_identity(experiment)
+    changed = any(journal.identity.get(name, now[name]) != now[name] for name in _OF_THE_DATA)
+    if changed and not experiment.config.distribute.rejoin:
+        raise InputError(
+            "Cannot resume: the data has changed since the run began. Restore it, or add --rejoin to go on with the "
+            "new data and without this site's private state."
+        )
+    if not changed:
+        unshared = {f"the {FINGERPRINT}": ""}  # Beginning or ceasing to share is a change too.
+        refuse_changes(journal.identity and unshared | journal.identity, unshared | now)
+    return changed
+
+
+def open_journal(experiment: Experiment, folder: RunFolder) -> Journal:
+    if has_other_data(experiment, journal := Journal(folder.checkpoint)):
+        aside = next(path for n in count(1) if not (path := folder.path / f"earlier_state_{n}").exists())
+        with writing(aside):
+            folder.checkpoint.rename(aside)
+        log.warning("The data has changed, so this site joins anew. Its earlier state is now in %s.", aside)
+        journal = Journal(folder.checkpoint)
+    journal.identity = identity_of(experiment.federation, experiment.data_fingerprints())
+    if not (journal.run and folder.site.exists()):
+        _SiteFile(state=token_hex(8)).write(folder.site)
+    return journal
+
+
+def site_facts(folder: RunFolder, rejoins: bool) -> SiteFacts:
+    state = _SiteFile.read(folder.site).state if folder.site.exists() else ""
+    own = {"release": fedvul.__version__, "process": token_hex(8), "finished": folder.summary.exists()}
+    return SiteFacts.model_construct(state=state, rejoins=rejoins, **own)
+
+
+def _fixed_identity(experiment: Experiment) -> dict[str, Any]:
+    own_choices = {name for name, key in catalogue().items() if key.per_client and not key.chosen_by}
+    identity = identity_of(experiment.federation, experiment.data_fingerprints())
+    return {name: value for name, value in identity.items() if name not in own_choices}
