@@ -42,7 +42,7 @@ class Flow:
 
     @cached_property
     def successors(self) -> list[list[int]]:
-        return control.control_flow(self.outline)
+        return control.control_flow(self.outline, self.language.is_name)
 
     @cached_property
     def controllers(self) -> list[list[int]]:

@@ -43,6 +43,10 @@ class Statement:
     scope: int  # an index into `Outline.scope_ends`
     body: list[int] = field(default_factory=list)  # a `case` has one only if it cannot fall through
     tail: list[int] = field(default_factory=list)  # the else branch, a for's step, a do's test, or a try's catches
+    otherwise: Sequence[int] = ()  # the `else` of a try, which is the end of its body
+    final: Sequence[int] = ()  # the `finally` of a try, which follows it in the same block
+    target: tuple[int, int] | None = None  # the first and last statement of what a jump leaves or repeats, if given
+    may_decline: bool = False  # whether a catch or a guarded case may pass control to the next one
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """A language is a plug-in that knows its files, functions and tokens, and lowers a function to the one form."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -67,7 +68,19 @@ class Language(Plugin):
         return token not in self.keywords and is_word(token)
 
 
-LANGUAGES = Registry[Language]("language", "fedvul.analysis.languages")
+class _Languages(Registry[Language]):
+    def by_suffix(self) -> dict[str, str]:
+        """Gives the language of each file ending. Of two that claim one, the later to be registered has it."""
+        self._import_built_ins()
+        return _by_suffix(*self._entries.values())
+
+
+@cache
+def _by_suffix(*languages: type[Language]) -> dict[str, str]:
+    return {suffix.lower(): language.name for language in languages for suffix in language.suffixes}
+
+
+LANGUAGES = _Languages("language", "fedvul.analysis.languages")
 register_language = LANGUAGES.register  #: It makes a class the reader of its `suffixes` and of rows in its name.
 
 
@@ -79,5 +92,4 @@ def language_named(name: str) -> Language:
 
 def language_of(path: str | PurePath) -> str:
     """Returns the name of a file's language, such as `cpp`, or the empty string if fedvul reads no such file."""
-    suffix = PurePath(path).suffix.lower()
-    return next((name for name, language in LANGUAGES.entries().items() if suffix in language.suffixes), "")
+    return LANGUAGES.by_suffix().get(os.path.splitext(path)[1].lower(), "")  # noqa: PTH122

@@ -4,6 +4,9 @@ import re
 from fnmatch import translate
 from functools import cache
 
+#: These names stand for the object that a method is called on.
+RECEIVERS = ("self", "this", "cls")
+
 _WORD = re.compile(r"[^\W\d]|\$(?!\{)")
 _QUALIFIER = re.compile(r".*(?:::|\.)")
 

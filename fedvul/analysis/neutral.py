@@ -4,10 +4,13 @@ import re
 
 from fedvul.analysis.flow import Flow
 from fedvul.analysis.form import Term
+from fedvul.analysis.names import RECEIVERS
 
 _PIECES = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_SELF = ("self", "this", "cls")
 _OPERATOR = re.compile(r"[-+*/%&|^<>=!~,]+|in")
+#: Operators bind more tightly from left to right. Any other binds as a comparison does.
+_RANKS = ("||", "&&", "|", "^", "&", "== !=", "< <= > >=", "<< >> >>>", "+ -", "* / %", "**")
+_RANK = {operator: rank for rank, operators in enumerate(_RANKS) for operator in operators.split()}
 _BLOCKS = frozenset(("function", "closure", "if", "while", "for", "foreach", "do", "switch", "try", "catch"))
 
 
@@ -27,11 +30,13 @@ def neutral_tokens(flow: Flow) -> list[str]:
         else:
             writer.tokens.append(statement.kind)
         is_head = statement.kind in ("function", "closure")
-        writer.write_all([term for term in terms if not (is_head and term.parts and term.parts[0].text in _SELF)])
+        writer.write_all([term for term in terms if not (is_head and term.parts and term.parts[0].text in RECEIVERS)])
         following: list[int | str] = (
             ["{", *statement.body, "}"] if statement.kind in _BLOCKS else [";", *statement.body]
         )
-        if statement.tail:
+        if statement.kind == "for":  # Its step belongs to its head.
+            following = [*statement.tail, *following]
+        elif statement.tail:
             following += ["else", "{", *statement.tail, "}"] if statement.kind == "if" else statement.tail
         waiting += reversed(following)
     return writer.tokens
@@ -40,7 +45,7 @@ def neutral_tokens(flow: Flow) -> list[str]:
 class _Writer:
     def __init__(self) -> None:
         self.tokens: list[str] = []
-        self._variables: dict[str, str] = dict.fromkeys(_SELF, "self")
+        self._variables: dict[str, str] = dict.fromkeys(RECEIVERS, "self")
 
     def write_all(self, terms: list[Term] | tuple[Term, ...], separator: str = ",") -> None:
         for number, term in enumerate(terms):
@@ -51,7 +56,7 @@ class _Writer:
         tokens, text, parts = self.tokens, term.text, term.parts
         match term.kind:
             case "name":
-                tokens.append(self._variables.setdefault(text, f"VAR{len(self._variables) - len(_SELF) + 1}"))
+                tokens.append(self._variables.setdefault(text, f"VAR{len(self._variables) - len(RECEIVERS) + 1}"))
             case "number":
                 tokens.append(text if text in ("0", "1") else "NUMBER")
             case "string" | "closure":
@@ -75,10 +80,18 @@ class _Writer:
                 self._write(parts[0])
             case "declare":
                 self.write_all([part for part in parts[:2] if part.kind != "nothing"], "=")
-            case "assign" | "binary" | "format":
-                self.write_all(parts, "+" if term.kind == "format" else text if _OPERATOR.fullmatch(text) else "is")
+            case "assign" | "format":
+                self.write_all(parts, "+" if term.kind == "format" else text)
+            case "binary":
+                for number, part in enumerate(parts):
+                    tokens += [text if _OPERATOR.fullmatch(text) else "is"] if number else []
+                    binds_less = part.kind == "assign" or (part.kind == "binary" and _rank(part) < _rank(term) + number)
+                    self._bracketed("(", (part,), ")") if binds_less else self._write(part)
+            case "unary" if text.endswith(("++", "--")):
+                self._write(parts[0])
+                tokens += [f"{text[-1]}=", "1"]
             case "unary":
-                tokens.append(text.removeprefix("post"))
+                tokens.append(text)
                 self._bracketed("(", parts, ")") if parts[0].kind == "binary" else self._write(parts[0])
             case "conditional":
                 tokens.append("choose")
@@ -92,6 +105,10 @@ class _Writer:
         self.tokens.append(opener)
         self.write_all(terms)
         self.tokens.append(closer)
+
+
+def _rank(binary: Term) -> int:
+    return _RANK.get(binary.text, _RANK["<"])
 
 
 def _snake_case(name: str) -> str:

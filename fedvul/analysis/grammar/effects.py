@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fedvul.analysis.form import Access, Call, Effects, Node, Statement, Term
 from fedvul.analysis.graph import Parse
-from fedvul.analysis.names import matches
+from fedvul.analysis.names import RECEIVERS, matches
 
 #: Methods with these names change their object.
 CHANGING_METHODS = ("append*", "add*", "push", "put*", "extend", "insert", "write*", "update", "set*", "unshift")
@@ -21,8 +21,12 @@ def effects_of(statement: Statement, terms: Sequence[Term], parse: Parse) -> Eff
     for term in terms:
         reader.add_nodes(term, 0)
         reader.read(term, certain=True)
-    effects.accesses.sort(key=lambda access: access.position)
-    effects.calls.sort(key=lambda call: call.position)
+    # The middle of `a < b < c` is in two terms.
+    accesses = {access.position: access for access in reversed(effects.accesses)}
+    effects.accesses = [accesses[position] for position in sorted(accesses)]
+    effects.calls = sorted({call.position: call for call in effects.calls}.values())
+    if kind == "function" and effects.accesses and terms[0].parts[0].text in RECEIVERS:
+        effects.accesses[0].declares = ""  # No argument of a call stands for it.
     return effects
 
 
@@ -52,14 +56,21 @@ class _Reader:
             self._call(term, certain)
         else:
             self._effects.arithmetic |= _is_arithmetic(term, "/")
-            may_skip = kind == "conditional" or term.text in ("&&", "||")
+            may_skip = kind in ("conditional", "other") or term.text in ("&&", "||")
+            if kind == "list" and parts and (parts[0].kind, parts[0].text) == ("assign", "in"):
+                certain = False  # A comprehension's variable leaves one of the same name as it was.
             for number, part in enumerate(parts):
                 self.read(part, certain and not (number and may_skip))
 
     def _write(self, binding: Term, target: Term, certain: bool) -> None:
-        if target.kind not in ("name", "member", "index"):  # It is a pattern, and a default in it is only read.
-            for part in target.parts[:1] if target.kind in ("assign", "declare") else target.parts:
+        if target.kind == "call":
+            self.read(target, certain)
+        elif target.kind not in ("name", "member", "index"):  # It is a pattern, and a default in it is only read.
+            has_default = target.kind in ("assign", "declare")
+            for part in target.parts[:1] if has_default else target.parts:
                 self._write(binding, part, certain)
+            if has_default:
+                self.read(target.parts[1], certain=False)
         elif access := self._access(target, certain):
             access.writes, access.replaces, access.value = True, not access.indirect, self._own(binding.parts[1])
             access.reads = access.indirect or binding.text not in ("=", "in", "value")
@@ -83,7 +94,7 @@ class _Reader:
             if root.kind == "index":
                 self.read(root.parts[1], certain)
             else:
-                member = max(self._own(root), default=None)
+                member = own.stop - 1 if (own := self._own(root)) else None
             root = root.parts[0]
         if root.kind != "name":
             self.read(root, certain)

@@ -41,11 +41,16 @@ class GrammarLanguage(Grammar):
     def lower(self, code: str, first_line: int = 1) -> Form:
         return GrammarForm(self, parse(self, source_text(code)), first_line)
 
+    def uncovered(self, text: str) -> list[range]:
+        """The top level holds whatever no function does, so only what lies past a limit is left."""
+        read = parse(self, text, is_file=True).text
+        return [range(read.count("\n") + 1, text.rstrip().count("\n") + 2)] if text[len(read) :].strip() else []
+
     def reason_to_skip(self, path: str, text: str) -> str:
         if re.search(r"[.-]min\.\w+$", path) or _is_minified(text):
             return "minified"
         comments = _LEADING_COMMENTS.match(text[:4000])
-        return "generated" if comments and _GENERATED.search(comments[0]) else first_excess(text)[1]
+        return "generated" if comments and _GENERATED.search(comments[0]) else first_excess(self, text)[1]
 
 
 def _is_minified(text: str) -> bool:

@@ -1,23 +1,34 @@
 """Any text gets a syntax tree, up to the first place where it passes a limit."""
 
 import re
+import time
+from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
+from itertools import accumulate, product
 from typing import NamedTuple
 
 import tree_sitter
 from tree_sitter import Node
 
 from fedvul.analysis.grammar.rules import Frame, Grammar
+from fedvul.core.errors import InputError, first_line
 
-#: The parser's recovery from errors is slow past these limits, and no code that a person wrote comes near them.
+#: No code that a person wrote comes near these limits.
 MAX_LINE = 100_000
-MAX_NESTING = 200
+MAX_NESTING = 500
+#: Python's grammar overflows a buffer past about 380 levels of indentation.
+MAX_INDENTS = 200
+#: Recovery from errors can take quadratic time, so a parse gets one CPU second, and one more for so many characters.
+#: Valid code is parsed about ten times as fast.
+CHARACTERS_A_SECOND = 100_000
 
+_CHUNK = 512
 _HUGE_LINE = re.compile(rf"^[^\n]{{{MAX_LINE + 1}}}", re.MULTILINE)
-_DEEP_INDENT = re.compile(rf"^[ \t]{{{4 * MAX_NESTING}}}", re.MULTILINE)
-#: A bracket in a string or a comment does not count. This is a rough guess at those, for all languages.
-_BRACKET = re.compile(r"""\\.|"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?|([(\[{])|([)\]}])""")
+_INDENT = re.compile(r"\n(?:[^\S\n]|\\\n)++")
+#: A bracket in a string on one line does not count. This is a rough guess at those, for all languages.
+_BRACKET = re.compile(r"""\\.|"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?|[()\[\]{}]""")
+_STEPS = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
 _NOT_ASCII = re.compile(r"[^\x01-\x7f]")
 
 
@@ -37,39 +48,87 @@ class Tree(NamedTuple):
         return self.text[self.start(node) : self.end(node)]
 
 
-def first_excess(text: str) -> tuple[int, str]:
+def first_excess(grammar: Grammar, text: str) -> tuple[int, str]:
     """Returns where a text first passes a limit, and which one, or else its length and the empty string."""
-    if line := _HUGE_LINE.search(text):
-        return line.start(), f"with a line of over {MAX_LINE:,} characters"
-    nested = f"nested over {MAX_NESTING} deep"
-    depth, end = 0, indent.start() if (indent := _DEEP_INDENT.search(text)) else len(text)
-    for match in _BRACKET.finditer(text, 0, end):
-        if match.lastindex and (depth := max(0, depth + (1 if match.lastindex == 1 else -1))) > MAX_NESTING:
-            return match.start(), nested
-    return end, nested if indent else ""
+    end, reason = len(text), ""
+    if end > MAX_LINE and (line := _HUGE_LINE.search(text)):
+        end, reason = line.start(), f"with a line of over {MAX_LINE:,} characters"
+    if grammar.indented and text.count("\n") > MAX_INDENTS:
+        indents = set()
+        for indent in _INDENT.finditer(text, 0, end):
+            indents.add(indent[0])
+            if len(indents) > MAX_INDENTS:
+                end, reason = indent.start(), f"indented in over {MAX_INDENTS} ways"
+                break
+    if sum(map(text.count, "([{")) > MAX_NESTING:
+        depths = list(accumulate(_STEPS.get(piece, 0) for piece in _BRACKET.findall(text, 0, end)))
+        if MAX_NESTING + 1 in depths:
+            matches = zip(depths, _BRACKET.finditer(text), strict=False)
+            end = next(match.start() for depth, match in matches if depth > MAX_NESTING)
+            reason = f"nested over {MAX_NESTING} deep"
+    return end, reason
 
 
 def parse(grammar: Grammar, text: str, is_file: bool = False) -> Tree:
     """Returns the first tree with no error, or else the one with the least text in errors."""
-    kept = text
-    while (excess := first_excess(kept))[1]:
-        kept = kept[: excess[0]]
-    # One byte stands for each character, so that the tree's offsets are those of the text.
-    plain = _NOT_ASCII.sub(lambda match: " " if match[0].isspace() else "_", kept)
-    attempts = []
-    for path in grammar.grammars:
-        for before, after, _ in [Frame("", "")] if is_file else grammar.frames_for(plain):
-            root = tree_sitter.Parser(_loaded(path)).parse(f"{before}{plain}\n{after}".encode()).root_node
-            attempts.append(Tree(root, kept, len(before), len(kept) < len(text)))
-            if not root.has_error:
-                return attempts[-1]
+    kept = text[: first_excess(grammar, text)[0]]
+    plain = _NOT_ASCII.sub(_stand_in, kept)
+    deadline = time.thread_time() + 1 + len(kept) / CHARACTERS_A_SECOND
+    attempts: list[Tree] = []
+    for path, (before, after, _), body in _readings(grammar, plain, is_file):
+        source = _Source(f"{before}{body}\n{after}".encode(), deadline)
+        root = tree_sitter.Parser(_loaded(path)).parse(source.read).root_node
+        source.deadline = float("inf")  # A node reads its text through the same function.
+        read = kept[: max(0, source.end - len(before))]
+        if len(read) < len(kept) and attempts:
+            break
+        attempts.append(Tree(root, read, len(before), len(read) < len(text)))
+        if not root.has_error or len(read) < len(kept):
+            return attempts[-1]
     return min(attempts, key=lambda tree: _damage(tree.root))
+
+
+def _readings(grammar: Grammar, text: str, is_file: bool) -> Iterator[tuple[str, Frame, str]]:
+    frames = [Frame("", "")] if is_file else grammar.frames_for(text)
+    yield from product(grammar.grammars, frames, [text])
+    for pattern, character in grammar.repairs:
+        repaired = _overwritten(text, pattern, character)
+        yield from product(grammar.grammars, frames, [repaired] if repaired != text else [])
+        text = repaired
+
+
+def _overwritten(text: str, pattern: str, character: str) -> str:
+    return re.sub(pattern, lambda match: character * len(match[0]), text)
+
+
+class _Source:
+    """The parser takes its text in chunks, and finds the end of it once its time is up."""
+
+    def __init__(self, data: bytes, deadline: float) -> None:
+        self._data = data
+        self.deadline, self.end = deadline, len(data)
+
+    def read(self, offset: int, _: object) -> bytes:
+        if time.thread_time() > self.deadline:
+            self.end = min(self.end, offset)
+            return b""
+        return self._data[offset : offset + _CHUNK]
+
+
+def _stand_in(character: re.Match[str]) -> str:
+    """One byte stands for each character, so that the tree's offsets are those of the text."""
+    if character[0] in "\u2028\u2029":  # These end a comment in JavaScript.
+        return "\r"
+    return " " if character[0].isspace() else "Z"
 
 
 @cache
 def _loaded(path: str) -> tree_sitter.Language:
     module, _, function = path.rpartition(".")
-    return tree_sitter.Language(getattr(import_module(module), function)())
+    try:
+        return tree_sitter.Language(getattr(import_module(module), function)())
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"The grammar {path} cannot be loaded ({first_line(error)}). Install its package.") from error
 
 
 def _damage(root: Node) -> int:

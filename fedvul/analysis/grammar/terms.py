@@ -12,40 +12,52 @@ from fedvul.analysis.grammar.tokens import Tokens, is_interpolated
 
 _NEGATED = {"not in": "in"}
 _TYPED = ("declare", "cast")
+#: Two comparisons share an operand of at most so many tokens, since nested ones would double at each level.
+_MAX_SHARED = 12
 
 
 class TermReader:
-    """`closure` is called for each function inside an expression, and returns the index of its statement."""
+    """`closure` is called for each function inside an expression, and returns the index of its statement, or 0."""
 
     def __init__(self, grammar: Grammar, tokens: Tokens, closure: Callable[[Node, int], int]) -> None:
         self._grammar, self._tokens, self._closure = grammar, tokens, closure
         self.cut = False
 
     def read(self, nodes: Iterable[Node], depth: int) -> list[Term]:
-        return [term for node in nodes for term in self._terms(node, depth + 1)]
+        terms: list[Term] = []
+        for node in nodes:
+            terms += self._terms(node, depth + 1)
+        return terms
 
     def one(self, nodes: list[Node], depth: int) -> Term:
-        terms = self.read(nodes, depth)
-        if len(terms) > 1:
-            return Term("list", "", tuple(terms), min(term.start for term in terms), max(term.end for term in terms))
-        return terms[0] if terms else NOTHING
+        return _as_one(self.read(nodes, depth))
 
     def _terms(self, node: Node, depth: int) -> list[Term]:
         grammar, span = self._grammar, self._tokens.span(node)
         rule = grammar.term_rule(node)
-        self.cut |= depth > MAX_DEPTH
-        if not span or rule.kind == "skip" or depth > MAX_DEPTH:
+        if not span or rule.kind == "skip":
             return []
-        if grammar.function_rule(node):
-            return [Term("closure", str(self._closure(node, depth)), (), span.start, span.stop)]
+        if rule.kind in ("name", "number"):
+            return [Term(cast(TermKind, rule.kind), self._tokens.texts[span.start], (), span.start, span.stop)]
+        if depth > MAX_DEPTH:
+            self.cut = True
+            return []
+        if rule.kind in ("lambda", "other") and grammar.function_rule(node):
+            index = self._closure(node, depth)
+            return [Term("closure", str(index), (), span.start, span.stop)] if index else []
         if rule.kind == "group":
             return [self.one(grammar.select(node, rule, 0), depth)]
         if rule.kind == "splice":
             terms, shared = self.read(grammar.select(node, rule, 0), depth), self._text(grammar.select(node, rule, 1))
             return [term._replace(type=shared) for term in terms] if shared else terms
         kind, text, parts = self._parts(node, rule, span, depth)
-        type_ = self._text(grammar.select(node, rule, 2 if kind == "declare" else 1)) if kind in _TYPED else ""
-        return [Term(cast(TermKind, kind), text, tuple(parts), span.start, span.stop, type_)]
+        type_ = self._text(grammar.select(node, rule, 2 if kind == "declare" else 1)) if rule.kind in _TYPED else ""
+        term = Term(cast(TermKind, kind), text, tuple(parts), span.start, span.stop, type_)
+        if rule.kind == "unary":
+            return [term, *self.read(grammar.select(node, rule, 1), depth)]
+        if kind == "declare" and parts[1] is NOTHING and len(grammar.select(node, rule, 0)) > 1:
+            return [term._replace(parts=(name, NOTHING), start=name.start, end=name.end) for name in parts[0].parts]
+        return [term]
 
     def _parts(self, node: Node, rule: Rule, span: range, depth: int) -> tuple[str, str, list[Term]]:
         """Returns a term's kind, text and parts."""
@@ -55,16 +67,14 @@ class TermReader:
             return grammar.select(node, rule, part)
 
         def one(part: int) -> Term:
-            return self.one(nodes(part), depth)
+            return _as_one(self.read(grammar.select(node, rule, part), depth))
 
         match kind:
-            case "name" | "number":
-                return kind, first, []
             case "constant":
                 return kind, grammar.spellings.get(first, first), []
             case "string" if is_interpolated(grammar, node):
-                return "format", "", self.read(node.named_children, depth)
-            case "string" | "text":
+                return "format", "", self.read(grammar.children(node), depth)
+            case "string" | "text" | "prose":
                 return "string", first, []
             case "member":
                 return kind, self._text(nodes(1)), [one(0)]
@@ -87,18 +97,27 @@ class TermReader:
                 )  # fmt: skip
             case "unary":
                 operator, operand = "".join(self._operators(node)[:1]), one(0)
-                return kind, f"post{operator}" if operand.start == span.start else operator, [operand]
+                return (
+                    kind,
+                    f"post{operator}" if operator in ("++", "--") and operand.start == span.start else operator,
+                    [operand],
+                )
             case "binary":
-                return self._binary([self.one([child], depth) for child in nodes(0)], self._operators(node))
+                return self._binary(self.read(nodes(0), depth), self._operators(node))
             case "cast":
                 return kind, "", [one(0)]
-            case "index" | "conditional":
-                return kind, "", [one(part) for part in range(len(rule.selectors))]
-        return kind, "", [term for part in range(len(rule.selectors)) for term in self.read(nodes(part), depth)]
+            case "index":
+                return kind, "", [one(0), one(1)]
+            case "conditional":
+                return kind, "", [one(0), one(1), one(2)]
+        inside = [child for part in range(len(rule.selectors)) for child in nodes(part)]
+        return "other" if kind == "lambda" else kind, "", self.read(inside, depth)
 
     def _binary(self, operands: list[Term], operators: list[str]) -> tuple[str, str, list[Term]]:
         """Turns `0 <= i < n` into two comparisons, and `a not in b` into the negation of `a in b`."""
         if len(operands) != len(operators) + 1 or not operators or NOTHING in operands or len(operands) > 4:
+            return "other", "", operands
+        if any(middle.end - middle.start > _MAX_SHARED for middle in operands[1:-1]):
             return "other", "", operands
         links = []
         for (left, right), operator in zip(pairwise(operands), operators, strict=True):
@@ -116,3 +135,9 @@ class TermReader:
     def _text(self, nodes: list[Node]) -> str:
         texts = self._tokens.texts
         return " ".join(texts[position] for node in nodes for position in self._tokens.span(node)[:100])
+
+
+def _as_one(terms: list[Term]) -> Term:
+    if len(terms := [term for term in terms if term is not NOTHING]) > 1:
+        return Term("list", "", tuple(terms), min(term.start for term in terms), max(term.end for term in terms))
+    return terms[0] if terms else NOTHING

@@ -2,16 +2,21 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from tree_sitter import Node
 
 from fedvul.analysis.form import TOP_LEVEL, Function
 from fedvul.analysis.grammar.parsing import Tree
-from fedvul.analysis.grammar.rules import Grammar
+from fedvul.analysis.grammar.rules import Grammar, Rule
 
-_MAX_NAME = 80
+_MAX_NAME = 120
+_MAX_SCOPE = 1000
+_MAX_AROUND = 5
 _CALLS = ("call", "method", "new")
+_COMPUTING = (*_CALLS, "unary", "binary", "index")
+_DEFINING = ("simple", "block", "class", "function", "wrapper")
 _BINDINGS = ("assign", "declare", "keyword")
 
 
@@ -22,33 +27,40 @@ class _Unit(NamedTuple):
     is_value: bool  # whether an expression would have a gap without it
 
 
+class _Visit(NamedTuple):
+    """A node comes with those around it, since tree-sitter finds a parent or a sibling by starting from the root."""
+
+    node: Node
+    start: int  # with any decorators beside it, where TypeScript's grammar puts those of a method
+    around: tuple[Node, ...]
+    scope: str
+    is_held: bool
+
+
 def units(grammar: Grammar, tree: Tree, nested: bool) -> list[Function]:
     found: list[_Unit] = []
     outermost: list[_Unit] = []
     runs = False  # whether the top level holds more than imports and definitions
-    # Each node comes with those around it, since tree-sitter finds a parent by starting from the root.
-    waiting: list[tuple[Node, tuple[Node, ...], str, bool]] = [(tree.root, (), "", False)]
+    waiting = [_Visit(tree.root, 0, (), "", False)]
     while waiting:
-        node, around, scope, is_held = waiting.pop()
-        rule = grammar.function_rule(node)
-        if rule and (is_held or not grammar.is_wrapper(node)):
-            scope += _name(grammar, tree, node, around)
-            whole = _whole(grammar, node, around)
-            unit = _Unit(
-                scope, _start(tree, whole), _end(grammar, tree, whole), rule.kind == "lambda" and whole is node
-            )
-            found.append(unit)
-            outermost += [] if is_held else [unit]
+        node, start, around, scope, is_held = waiting.pop()
+        whole, rule = node, grammar.statement_rule(node)
+        if rule.kind == "wrapper":  # A function's decorators or its `export` belong to it.
+            node = next(filter(grammar.function_rule, grammar.select(node, rule, 0)), node)
+        if (function := grammar.function_rule(node)) and (is_held or not grammar.is_wrapper(node, around)):
+            scope += _owner(grammar, tree, node, function) + _name(grammar, tree, node, around)
+            found.append(_Unit(scope, start, _end(tree, whole), function.kind == "lambda" and whole is node))
+            outermost += [] if is_held else found[-1:]
             if not nested:
                 continue
             scope, is_held = f"{scope}.", True
-        elif (rule := grammar.statement_rule(node)).kind == "class":
+        elif rule.kind == "class":
             scope += "".join(f"{_short(tree, name)}." for name in grammar.select(node, rule, 0))
         runs = runs or (not is_held and _runs(grammar, node))
-        # A function's decorators belong to it, and not to the top level.
-        wrapped = filter(grammar.function_rule, grammar.select(node, rule, 0) if rule.kind == "wrapper" else ())
-        children = list(wrapped) or node.named_children
-        waiting += [(child, (node, *around[:3]), scope, is_held) for child in reversed(children)]
+        children = [child for child in whole.named_children if child != node] if whole is not node else []
+        scope, around = scope[-_MAX_SCOPE:], (node, *around[:_MAX_AROUND])
+        starts = _starts(grammar, tree, children + node.named_children)
+        waiting += reversed([_Visit(child, at, around, scope, is_held) for child, at in starts])
 
     text = tree.text
     line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
@@ -73,32 +85,41 @@ def _top_level(grammar: Grammar, tree: Tree, functions: list[_Unit]) -> Function
     return Function(TOP_LEVEL, first_line, first_line + code.lstrip().count("\n"), code.lstrip())
 
 
+def _starts(grammar: Grammar, tree: Tree, children: list[Node]) -> Iterator[tuple[Node, int]]:
+    """Leaves out the children that can hold no function and run nothing."""
+    decorated = None
+    for child in children:
+        if child.type == "decorator":
+            decorated = tree.start(child) if decorated is None else decorated
+            yield child, tree.start(child)
+        elif not grammar.is_comment(child):
+            if child.child_count or child.is_error:
+                yield child, tree.start(child) if decorated is None else decorated
+            decorated = None
+
+
 def _runs(grammar: Grammar, node: Node) -> bool:
     rule = grammar.term_rule(node)
-    if rule.kind in ("assign", "declare"):
+    if rule.kind in _BINDINGS:
         return any(not grammar.function_rule(value) for value in grammar.select(node, rule, 1))
-    return rule.kind in _CALLS or node.is_error
+    if rule.kind == "other" and node.type in grammar.terminated and node.type != "decorator":
+        return bool(node.named_child_count)
+    return rule.kind in _COMPUTING or node.is_error or grammar.statement_rule(node).kind not in _DEFINING
 
 
-def _whole(grammar: Grammar, function: Node, around: tuple[Node, ...]) -> Node:
-    """Adds the decorators or the `export` before a function."""
-    return around[0] if around and grammar.statement_rule(around[0]).kind == "wrapper" else function
-
-
-def _start(tree: Tree, node: Node) -> int:
-    """TypeScript's grammar puts a method's decorators beside it."""
-    while (before := node.prev_named_sibling) and before.type == "decorator":
-        node = before
-    return tree.start(node)
-
-
-def _end(grammar: Grammar, tree: Tree, node: Node) -> int:
+def _end(tree: Tree, node: Node) -> int:
     """An indented block may take in the comments after its last statement."""
     while last := next((child for child in reversed(node.children) if not child.is_extra or child.is_error), None):
         if last.start_byte == last.end_byte:
             break
         node = last
     return tree.end(node)
+
+
+def _owner(grammar: Grammar, tree: Tree, function: Node, rule: Rule) -> str:
+    """Names the type of a method that is defined outside it."""
+    types = (re.search(r"\w+", _short(tree, node)) for node in grammar.select(function, rule, 2))
+    return "".join(f"{name[0]}." for name in types if name)
 
 
 def _name(grammar: Grammar, tree: Tree, function: Node, around: tuple[Node, ...]) -> str:
@@ -111,7 +132,7 @@ def _name(grammar: Grammar, tree: Tree, function: Node, around: tuple[Node, ...]
             return _short(tree, targets[0])
         if rule.kind in _CALLS:
             return _callback_name(grammar, tree, holder)
-        if rule.kind not in ("group", "splice", "cast"):
+        if rule.kind not in ("group", "splice", "cast", "binary", "conditional"):
             break
     return "<anonymous>"
 
@@ -122,12 +143,21 @@ def _callback_name(grammar: Grammar, tree: Tree, call: Node) -> str:
     callee = [node for part in range(len(rule.selectors) - 1) for node in grammar.select(call, rule, part)]
     name = ".".join(_short(tree, node) for node in callee)
     if not re.fullmatch(r"[\w$.]+", name):  # The callee is a chain of calls, or the function itself.
-        name = "".join(re.findall(r"\.([\w$]+)$", ".".join(tree.source(node)[-_MAX_NAME:] for node in callee)))
+        name = "".join(re.findall(r"\.([\w$]+)$", ".".join(_ending(tree, node) for node in callee)))
     lists = grammar.select(call, rule, len(rule.selectors) - 1)
-    first = [node for item in lists for node in grammar.children(item)[:1] if grammar.term_rule(node).kind == "string"]
+    first = [
+        node
+        for item in lists
+        if (node := item.named_child_count and item.named_child(0)) and grammar.term_rule(node).kind == "string"
+    ]
     return f"<{' '.join([name or 'anonymous', *(_short(tree, node) for node in first)])}>"
 
 
 def _short(tree: Tree, node: Node) -> str:
     start = tree.start(node)
     return " ".join(tree.text[start : min(tree.end(node), start + _MAX_NAME)].split())
+
+
+def _ending(tree: Tree, node: Node) -> str:
+    end = tree.end(node)
+    return tree.text[max(tree.start(node), end - _MAX_NAME) : end]

@@ -1,7 +1,9 @@
 """Java's methods and constructors are its functions. Its fields' values and static blocks are the top level."""
 
+from tree_sitter import Node
+
 from fedvul.analysis.grammar.language import GrammarLanguage
-from fedvul.analysis.grammar.rules import Frame
+from fedvul.analysis.grammar.rules import Frame, Rule, rule_of
 from fedvul.analysis.language import register_language
 from fedvul.analysis.names import words
 
@@ -13,7 +15,10 @@ class Java(GrammarLanguage):
     title = "Java"
     suffixes = (".java",)
     grammars = ("tree_sitter_java.language",)
-    frames = (Frame("class A {", "}", r"(?!\s*(package|import)\b)"),)
+    frames = (
+        Frame("class A { A a = ", "; }", r"\s*+(\(|[\w$]++\s*+->)"),
+        Frame("class A {", "}", r"(?!\s*+(package|import)\b)"),
+    )
 
     statements = {
         **dict.fromkeys(
@@ -21,7 +26,7 @@ class Java(GrammarLanguage):
                      annotation_type_body static_initializer switch_block finally_clause resource_specification"""),
             "block",
         ),
-        "labeled_statement": "block 1",
+        "labeled_statement": "label 0 1",
         **dict.fromkeys(
             words("""class_declaration interface_declaration enum_declaration record_declaration
                      annotation_type_declaration"""),
@@ -46,8 +51,8 @@ class Java(GrammarLanguage):
         "catch_clause": "catch catch_formal_parameter body",
         "return_statement": "return",
         "throw_statement": "throw",
-        "break_statement": "break -",
-        "continue_statement": "continue -",
+        "break_statement": "break",
+        "continue_statement": "continue",
     }
     terms = {
         **dict.fromkeys(("identifier", "type_identifier", "this", "super"), "name"),
@@ -70,9 +75,14 @@ class Java(GrammarLanguage):
             "splice variable_declarator modifiers+type",
         ),
         **dict.fromkeys(("variable_declarator", "resource"), "declare name value type"),
-        **dict.fromkeys(("formal_parameter", "catch_formal_parameter"), "declare name - modifiers+type+dimensions"),
+        **dict.fromkeys(
+            ("formal_parameter", "catch_formal_parameter"), "declare name - modifiers+type+catch_type+dimensions"
+        ),
         "binary_expression": "binary",
-        **dict.fromkeys(("unary_expression", "update_expression", "assert_statement"), "unary 0"),
+        **dict.fromkeys(("unary_expression", "update_expression"), "unary 0"),
+        "assert_statement": "unary 0 1",
+        "type_pattern": "declare 1 - 0",
+        "enum_constant": "new name arguments+body",
         "ternary_expression": "conditional condition consequence alternative",
         "cast_expression": "cast value type",
         "lambda_expression": "lambda parameters body",
@@ -112,3 +122,8 @@ class Java(GrammarLanguage):
         """.split()  # noqa: SIM905
     )
     input_calls = ("getparameter*", "getheader*", "getcookies", "getquerystring", "getinputstream", "read*", "getenv")
+
+    def term_rule(self, node: Node) -> Rule:
+        if (type_ := node.type) == "instanceof_expression" and node.child_by_field_name("name"):
+            return rule_of("declare name left right")
+        return rule_of(self.terms.get(type_, "other"))

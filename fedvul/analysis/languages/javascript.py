@@ -1,19 +1,20 @@
 """JavaScript and TypeScript share their tables. A semicolon that is left out is supplied, so style changes no token."""
 
 import re
+from collections.abc import Sequence
 from typing import ClassVar
 
 from tree_sitter import Node
 
 from fedvul.analysis.grammar.language import GrammarLanguage
-from fedvul.analysis.grammar.rules import Frame
+from fedvul.analysis.grammar.rules import Frame, Rule, rule_of
 from fedvul.analysis.language import register_language
 from fedvul.analysis.names import words
 
 _TYPESCRIPT = ("tree_sitter_typescript.language_typescript", "tree_sitter_typescript.language_tsx")
 #: This matches the start of a method: any modifiers, a name, and its parameters or type parameters.
-_METHOD = r"""\s*(@|((static|async|get|set|public|private|protected|override)\s+|\*\s*)*+
-    (?!(function|if|for|while|switch)\b)([\w$\#]+|\[.*?\]|'.*?'|".*?")\??\s*[(<])"""
+_METHOD = r"""\s*+(@|((static|async|get|set|public|private|protected|override)\s++|\*\s*+){0,5}
+    (?!function\b)([\w$\#.]++|\[.*?\]|'.*?'|".*?")\??\s*+[(<])"""
 
 _IMPORT = re.compile(r"""^[ \t]*+import\s([\w$*{},\s]{1,2000}?)\bfrom\s*+["']([\w@:/.-]++)["']""", re.MULTILINE)
 _IMPORTED = re.compile(r"([\w$]+)(?:\s+as\s+([\w$]+))?")
@@ -33,9 +34,10 @@ class JavaScript(GrammarLanguage):
             words("program statement_block class_body switch_body else_clause finally_clause class_static_block"),
             "block",
         ),
-        "labeled_statement": "block body",
+        "labeled_statement": "label label body",
         **dict.fromkeys(
-            words("class class_declaration abstract_class_declaration internal_module module"), "class name body"
+            words("class class_declaration abstract_class_declaration internal_module module"),
+            "class name body class_heritage",
         ),
         **dict.fromkeys(
             words("function_declaration generator_function_declaration method_definition"), "function parameters body"
@@ -53,8 +55,8 @@ class JavaScript(GrammarLanguage):
         "catch_clause": "catch parameter body",
         "return_statement": "return",
         "throw_statement": "throw",
-        "break_statement": "break -",
-        "continue_statement": "continue -",
+        "break_statement": "break",
+        "continue_statement": "continue",
     }
     terms = {
         **dict.fromkeys(
@@ -65,7 +67,8 @@ class JavaScript(GrammarLanguage):
         "number": "number",
         **dict.fromkeys(("null", "undefined", "true", "false"), "constant"),
         **dict.fromkeys(("string", "template_string", "regex"), "string"),
-        **dict.fromkeys(("string_fragment", "escape_sequence", "jsx_text"), "text"),
+        **dict.fromkeys(("string_fragment", "escape_sequence"), "text"),
+        "jsx_text": "prose",
         "member_expression": "member object property",
         "subscript_expression": "index object index",
         "call_expression": "call function arguments",
@@ -109,6 +112,7 @@ class JavaScript(GrammarLanguage):
         continue_statement do_statement import_statement debugger_statement field_definition public_field_definition
         type_alias_declaration
     """)
+    hoisted = words("variable_declaration")
     spellings = {"===": "==", "!==": "!=", "??": "||", "undefined": "null"}
 
     keywords = words("""
@@ -149,18 +153,25 @@ class JavaScript(GrammarLanguage):
     def is_comment(self, node: Node) -> bool:
         return node.type in ("comment", "html_comment", "hash_bang_line")
 
-    def is_wrapper(self, function: Node) -> bool:
+    def term_rule(self, node: Node) -> Rule:
+        if (type_ := node.type) == "pair" and (key := node.child(0)) and key.type == "computed_property_name":
+            return rule_of("other")
+        return rule_of(self.terms.get(type_, "other"))
+
+    def is_wrapper(self, function: Node, around: Sequence[Node]) -> bool:
         """A library that runs in a browser puts its whole file in a function that is called at once, or defined."""
         if self.term_rule(function).kind != "lambda":
             return False
-        node, holder = function, function.parent
+        outward = iter(around)
+        node, holder = function, next(outward, None)
         while holder and holder.type in ("parenthesized_expression", "member_expression", "arguments"):
-            node, holder = holder, holder.parent
+            node, holder = holder, next(outward, None)
         if not holder or holder.type != "call_expression" or not (callee := holder.child_by_field_name("function")):
             return False
-        while callee.type == "parenthesized_expression" and callee.named_child_count:
-            callee = callee.named_children[0]
-        return node.type != "arguments" or callee.text == b"define" or self.term_rule(callee).kind == "lambda"
+        if callee.type == "parenthesized_expression" and callee.named_child_count:
+            callee = callee.named_child(0) or callee
+        is_define = callee.type == "identifier" and callee.text == b"define"
+        return node.type != "arguments" or is_define or self.term_rule(callee).kind == "lambda"
 
 
 @register_language("typescript")
@@ -170,4 +181,8 @@ class TypeScript(JavaScript):
     title = "TypeScript"
     suffixes = (".ts", ".mts", ".cts", ".tsx")
     grammars = _TYPESCRIPT
+    repairs = (
+        (r"(?:(?<=<)|(?<=, )|(?<=\s\s))(in out|in|out)(?= _?[A-Z])", " "),  # the variance of a type parameter
+        (r"(?<![(,;=:|&]\n)(?<!=>\n)(?<=\n)[ \t](?=[ \t]*+<([A-Z\n]|const ))", ";"),  # before a generic call signature
+    )
     dialect_of = "javascript"

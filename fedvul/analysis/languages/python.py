@@ -5,6 +5,7 @@ import re
 from tree_sitter import Node
 
 from fedvul.analysis.grammar.language import GrammarLanguage
+from fedvul.analysis.grammar.rules import Frame, Rule, rule_of
 from fedvul.analysis.language import register_language
 from fedvul.analysis.names import words
 
@@ -19,21 +20,22 @@ class Python(GrammarLanguage):
     title = "Python"
     suffixes = (".py", ".pyw", ".wsgi")
     grammars = ("tree_sitter_python.language",)
+    frames = (Frame("(", ")", r"lambda\b"),)
     null = "None"
 
     statements = {
         **dict.fromkeys(("module", "block", "else_clause", "finally_clause"), "block"),
-        "class_definition": "class name body",
+        "class_definition": "class name body superclasses",
         "function_definition": "function parameters body",
         "decorated_definition": "wrapper definition",
         "with_statement": "with with_clause body",
         **dict.fromkeys(("if_statement", "elif_clause"), "if condition consequence alternative"),
         "while_statement": "while condition body alternative",
         "for_statement": "foreach left right body alternative",
-        "match_statement": "switch subject body",
-        "case_clause": "arm case_pattern+guard consequence",
-        "try_statement": "try body+else_clause except_clause+except_group_clause finally_clause",
-        **dict.fromkeys(("except_clause", "except_group_clause"), "catch value block"),
+        "match_statement": "match subject body",
+        "case_clause": "arm guard consequence case_pattern",
+        "try_statement": "try body except_clause+except_group_clause finally_clause - else_clause",
+        **dict.fromkeys(("except_clause", "except_group_clause"), "catch - block value"),
         "return_statement": "return",
         "raise_statement": "throw",
         "break_statement": "break",
@@ -45,6 +47,8 @@ class Python(GrammarLanguage):
         **dict.fromkeys(("none", "true", "false"), "constant"),
         "string": "string",
         **dict.fromkeys(("string_content", "format_specifier"), "text"),
+        "class_pattern": "list case_pattern",
+        "keyword_pattern": "keyword 0 1",
         "interpolation": "group expression",
         "concatenated_string": "format",
         "attribute": "member object attribute",
@@ -59,7 +63,8 @@ class Python(GrammarLanguage):
         "typed_parameter": "declare 0 - type",
         **dict.fromkeys(("default_parameter", "typed_default_parameter"), "declare name value type"),
         **dict.fromkeys(("binary_operator", "boolean_operator", "comparison_operator"), "binary"),
-        **dict.fromkeys(("unary_operator", "not_operator", "assert_statement"), "unary 0"),
+        **dict.fromkeys(("unary_operator", "not_operator"), "unary 0"),
+        "assert_statement": "unary 0 1",
         "conditional_expression": "conditional 1 0 2",
         "lambda": "lambda parameters body",
         **dict.fromkeys(
@@ -71,13 +76,14 @@ class Python(GrammarLanguage):
         ),
         **dict.fromkeys(
             words("""parenthesized_expression await as_pattern_target with_item list_splat dictionary_splat
-                     list_splat_pattern dictionary_splat_pattern"""),
+                     list_splat_pattern dictionary_splat_pattern case_pattern dotted_name decorator"""),
             "group",
         ),
         **dict.fromkeys(words("expression_statement argument_list parameters lambda_parameters with_clause"), "splice"),
         **dict.fromkeys(
             words("""string_start string_end keyword_separator positional_separator import_statement
-                     import_from_statement future_import_statement global_statement nonlocal_statement"""),
+                     import_from_statement future_import_statement global_statement nonlocal_statement
+                     pass_statement"""),
             "skip",
         ),
     }
@@ -86,6 +92,7 @@ class Python(GrammarLanguage):
         assert_statement delete_statement import_statement import_from_statement future_import_statement
         global_statement nonlocal_statement print_statement exec_statement type_alias_statement decorator
     """)
+    hoisted = words("expression_statement")
     indented = words("block")
     spellings = {"and": "&&", "or": "||", "not": "!", "is": "==", "is not": "!=", "<>": "!=", "//": "/", "//=": "/="}
     spellings |= {":=": "=", "None": "null", "True": "true", "False": "false"}
@@ -135,7 +142,17 @@ class Python(GrammarLanguage):
                     lines.append(f"{alias or name} = {f'{module}.{name}'.strip('.')}")
         return "\n".join(lines)
 
+    def term_rule(self, node: Node) -> Rule:
+        match type_ := node.type:
+            case "pair" if (key := node.child(0)) and (key.type != "string" or key.child_count > 3):
+                return rule_of("other")  # The key is computed.
+            case "as_pattern" if not node.child_by_field_name("alias"):  # It is in a `case`.
+                return rule_of("list")
+            case "dotted_name" if node.child_count > 1:  # In a `case`, it is a constant.
+                return rule_of("skip")
+        return rule_of(self.terms.get(type_, "other"))
+
     def is_comment(self, node: Node) -> bool:
-        if node.type == "expression_statement" and node.child_count == 1 and (string := node.child(0)):
+        if (type_ := node.type) == "expression_statement" and node.child_count == 1 and (string := node.child(0)):
             return string.type == "string" and all(child.type != "interpolation" for child in string.children)
-        return node.type in ("comment", "line_continuation")
+        return type_ in ("comment", "line_continuation")
