@@ -1,4 +1,4 @@
-"""`fedvul show` prints the slices or graphs of a source file."""
+"""`fedvul show` prints the slices, graphs or neutral form of a source file."""
 
 import json
 from pathlib import Path
@@ -10,15 +10,15 @@ from fedvul.core.errors import InputError, suggest
 
 
 def show(
-    file: Annotated[Path, typer.Argument(help="A C or C++ file.")],
-    view: Annotated[str, typer.Option("--as", help="gadget, sevc, ast, cfg or cpg.")],
+    file: Annotated[Path, typer.Argument(help="A source file. Its ending names its language.")],
+    view: Annotated[str, typer.Option("--as", help="gadget, sevc, ast, cfg, cpg or neutral.")],
     overrides: Annotated[
         list[str] | None, typer.Argument(metavar="[KEY VALUE]...", help="Its options, such as cpg.level syntax.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     function: Annotated[str, typer.Option(help="Show only the functions of this name.")] = "",
 ) -> None:
-    """Show what a model would see: slices with their lines, or graphs for Graphviz."""
+    """Show what a model would see: slices with their lines, graphs for Graphviz, or the neutral form."""
     from fedvul.data.preview import preview
 
     report, text = preview(file, _representation(view.lower(), overrides), function)
@@ -26,10 +26,11 @@ def show(
 
 
 def _representation(view: str, overrides: list[str] | None) -> Any:
-    from fedvul.data.representations import REPRESENTATIONS, Gadget, GraphRepresentation
+    from fedvul.data.preview import Viewable
+    from fedvul.data.representations import REPRESENTATIONS
 
     entries = REPRESENTATIONS.entries().items()
-    kinds = {name: kind for name, kind in entries if issubclass(kind, (Gadget, GraphRepresentation))}
+    kinds = {name: kind for name, kind in entries if issubclass(kind, Viewable)}
     if view not in kinds:
         raise InputError(f"--as cannot be {view!r}. {suggest(view, kinds)}")
     if not overrides:  # the config's catalogue takes seconds to import

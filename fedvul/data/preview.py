@@ -4,31 +4,39 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from fedvul.analysis.code import Code
 from fedvul.analysis.flow import file_flows
 from fedvul.analysis.graph import EDGE_TYPES, GRAPH_VERSION, to_dot
+from fedvul.analysis.language import LANGUAGES, language_named, language_of
+from fedvul.analysis.names import unqualified
 from fedvul.analysis.sources import source_text
+from fedvul.analysis.unsupported import unsupported_ending
 from fedvul.core.errors import InputError, suggest
 from fedvul.core.progress import log, printable
-from fedvul.data.representations import Gadget, GraphRepresentation
+from fedvul.data.representations import Gadget, GraphRepresentation, Neutral
+
+Viewable = Gadget | GraphRepresentation | Neutral
 
 
-def preview(file: Path, representation: Gadget | GraphRepresentation, function: str) -> tuple[dict[str, Any], str]:
-    """Returns the slices or graphs of one function, or of all, both for JSON and as text."""
-    try:
-        source = source_text(file.read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read {file}: {error.strerror}. Give one C or C++ file.") from error
-    flows = file_flows(source)
+def preview(file: Path, representation: Viewable, function: str) -> tuple[dict[str, Any], str]:
+    """Returns the slices, graphs or neutral form of one function, or of all, both for JSON and as text."""
+    source = _source(file)
+    flows = file_flows(source, source.language)
     if not flows[0].name:
         log.warning("%s defines no function, so all of it is read as one.", file)
-    shown = [flow for flow in flows if not function or function in (flow.name, flow.name.rpartition("::")[2])]
+    shown = [flow for flow in flows if not function or function in (flow.name, unqualified(flow.name))]
     if not shown:
         names = {flow.name for flow in flows}
         advice = suggest(function, names) if len(names) <= 30 and "" not in names else "Leave out --function."
         raise InputError(f"{file} defines no function {function!r}. {advice}")
 
-    report: dict[str, Any] = {"file": str(file), "representation": representation.name}
+    report: dict[str, Any] = {"file": str(file), "language": source.language, "representation": representation.name}
     entries: list[dict[str, Any]] = [{"name": flow.name, "parse": flow.parse} for flow in shown]
+    if isinstance(representation, Neutral):
+        for entry, flow in zip(entries, shown, strict=True):
+            entry |= {"cut": flow.outline.cut, "text": representation.text(flow)}
+        blocks = (f"{entry['name']}: {entry['text']}".removeprefix(": ") for entry in entries)
+        return report | {"functions": entries}, printable("\n\n".join(blocks))
     if isinstance(representation, Gadget):
         found = dict(zip(flows, representation.slices(flows), strict=True))
         for entry, flow in zip(entries, shown, strict=True):
@@ -44,6 +52,21 @@ def preview(file: Path, representation: Gadget | GraphRepresentation, function: 
             "edges": [{"source": start, "target": end, "type": EDGE_TYPES[at]} for start, end, at in graph.edges],
         }
     return report | {"graph_version": GRAPH_VERSION, "functions": entries}, to_dot(graphs)
+
+
+def _source(file: Path) -> Code:
+    """A file is in the language of its ending. One whose ending is no language's, such as `.txt`, is read as C."""
+    if ending := unsupported_ending(file):
+        titles = ", ".join(sorted(language.title for language in LANGUAGES.entries().values()))
+        raise InputError(f"Cannot show {file}: fedvul reads no {ending} files. It reads {titles}.")
+    try:
+        text = source_text(file.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {file}: {error.strerror}. Give one source file.") from error
+    language = language_named(language_of(file))
+    if reason := language.reason_to_skip(file.as_posix(), text):
+        raise InputError(f"fedvul skips {file} ({reason}), so no model would see it.")
+    return Code(text, language.name)
 
 
 def _listing(functions: list[dict[str, Any]], source: list[str]) -> str:

@@ -25,7 +25,7 @@ class Representation(Plugin):
     needs_statements: ClassVar[bool] = False
 
     def render(self, code: str) -> str | list[str] | Graph:
-        """Returns one text, a text for each slice, or a graph. `code.language` names the language, where it is known."""
+        """Returns one text, a text for each slice, or a graph. `code.language` names its language, if that is known."""
         raise NotImplementedError
 
     def for_slices(self) -> "Representation":
@@ -69,7 +69,10 @@ class Neutral(Representation):
     needs_statements = True
 
     def render(self, code: str) -> str:
-        tokens = neutral_tokens(Flow(code))
+        return self.text(Flow(code))
+
+    def text(self, function: Flow) -> str:
+        tokens = neutral_tokens(function)
         return Code(" ".join(tokens), "c", tokens)
 
 

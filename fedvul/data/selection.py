@@ -49,5 +49,10 @@ def with_assumed_language(samples: Samples, expected: Collection[str]) -> Sample
     return samples if is_known else samples.in_language(min(expected))
 
 
+def families_named(languages: tuple[str, ...]) -> set[str]:
+    """Returns the languages of `data.languages` as a model records them. The default names none."""
+    return set() if languages == DataSettings.languages else set(map(family_of, languages_named(languages)))
+
+
 def languages_named(languages: tuple[str, ...]) -> set[str]:
     return {part for language in languages for part in parse_language(language).split("/")}

@@ -22,6 +22,7 @@ from fedvul.data.folds import holding_out
 from fedvul.data.pairing import UNPAIRED, partners
 from fedvul.data.partitions import Share
 from fedvul.data.samples import SPLITS
+from fedvul.data.selection import families_named
 from fedvul.handlers.method import Method
 from fedvul.handlers.protocol.fixes import sharing_among
 from fedvul.handlers.protocol.messages import Signatures
@@ -53,6 +54,8 @@ class Experiment:
         self.labels = federation.problem.labels_of(self.samples)
         for client in self.config.clients:  # Now a wrong model is refused at once, and forked workers share the rest.
             federation.learner_of(client)
+        if config.distribute.role:
+            self._warn_of_unlisted_languages()
         #: Each client that shares its fixes sends these signatures.
         self.fixes = self._fixes()
         #: These clients train, each on its data.
@@ -128,6 +131,15 @@ class Experiment:
         """Returns exact results on `rows`, of the weights that the host of this client or of the server now holds."""
         assessment = self.federation.learner_of(address).assess(self.samples, self.features, rows)
         return replace(assessment, problem=self.federation.problem_for(address))
+
+    def _warn_of_unlisted_languages(self) -> None:
+        listed = families_named(self.config.data.languages) or {"c"}
+        if unlisted := set(self.languages_of(self.shares[1].train).languages or ()) - listed:
+            log.warning(
+                "This site trains on %s, and tells nobody. For the other parties' models to score that too, list every "
+                "site's languages in data.languages at all of them.",
+                ", ".join(sorted(unlisted)),
+            )
 
     def _partition_sha256(self) -> str:
         rows = (getattr(share, split) for share in self.shares.values() for split in SPLITS)

@@ -13,6 +13,7 @@ import fedvul
 from fedvul.core.progress import log
 from fedvul.data.fixes.signature import Signature
 from fedvul.data.fixes.signature_set import as_set
+from fedvul.data.selection import families_named
 from fedvul.handlers.method import methods_in
 from fedvul.handlers.privacy.ledger import read_ledgers
 from fedvul.handlers.protocol.messages import Outcome
@@ -49,6 +50,8 @@ class Export:
 
     def describe(self, trained_on: DataFacts, scores: Scores) -> None:
         learner, best = self._learner, self._best
+        if learner.detects and self._federation.config.distribute.role:
+            trained_on = DataFacts.of(trained_on, DataFacts(languages=_agreed_languages(self._federation, trained_on)))
         description = ModelDescription(
             detects=learner.detects,
             config=learner.defining_config(),
@@ -76,6 +79,11 @@ class Export:
         if scores.against_length:
             description.against_length = _qualified(scores.against_length, self._federation)
         self._folder.write_description(description)
+
+
+def _agreed_languages(federation: Federation, own: DataFacts) -> list[str]:
+    """No site sends its languages, so a party knows only its own and those that the config lists for all of them."""
+    return sorted(families_named(federation.config.data.languages).union(own.languages or ())) or ["c"]
 
 
 def split_of(federation: Federation) -> dict[str, Any]:

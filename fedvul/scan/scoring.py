@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
+from fedvul.analysis.language import LANGUAGES
 from fedvul.core import tensors
 from fedvul.core.cache import code_digest
 from fedvul.data.readers import READERS
@@ -31,7 +32,8 @@ class Scorer:
 
     def model(self, options: ScanOptions) -> ScanModel:
         detector, host = self._detector, self._detector.host
-        code = code_digest(*map(type, (detector.representation, detector.encoder, host.network)))
+        parts = map(type, (detector.representation, detector.encoder, host.network))
+        code = code_digest(*parts, *LANGUAGES.entries().values())
         # The card describes the folder, and a detector can have changed since it was loaded.
         state = (detector.defining_config(), tensors.sha256([host.own]), detector.threshold, detector.calibration)
         return ScanModel(detector.card, lambda: self, f"{host.device} {code} {state}", options)

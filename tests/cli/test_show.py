@@ -85,7 +85,7 @@ def test_what_the_terminal_cannot_encode_is_spelt_out(tmp_path):
     [
         ("--as gadgets", "a.c", "Did you mean 'gadget'"),
         ("--as cfg", "b.c", "Cannot read .*b.c"),
-        ("--as cfg", ".", "Give one C or C.. file"),
+        ("--as cfg", ".", "Give one source file"),
         ("--as cfg --function gret", "a.c", "Did you mean 'greet'"),
         ("--as cfg cpg.level syntax", "a.c", "cpg.level has no effect"),
     ],
@@ -93,3 +93,18 @@ def test_what_the_terminal_cannot_encode_is_spelt_out(tmp_path):
 def test_mistakes_get_a_message(show, words, file, message):
     with pytest.raises(InputError, match=message):
         show(*words.split(), file=file)
+
+
+def test_the_ending_names_the_language_and_the_neutral_form_is_the_same_in_each(show, tmp_path):
+    (tmp_path / "a.py").write_text("class A:\n    def half(self, n):\n        return readInt(n) // 2\n")
+    (tmp_path / "A.java").write_text("class A { int half(int n) { return read_int(n) / 2; } }")
+    (tmp_path / "a.txt").write_text("int half(int n) { return read_int(n) / 2; }")
+    shown = {show("--as", "neutral", "--function", "half", file=file) for file in ("a.py", "A.java", "a.txt")}
+    assert {text.partition(": ")[2] for text in shown} == {"function VAR1 { return read_int ( VAR1 ) / NUMBER ; }\n"}
+
+
+@pytest.mark.parametrize(("file", "message"), [("a.rs", r"reads no \.rs files"), ("a.min.js", r"skips .*\(minified\)")])
+def test_a_file_that_no_model_would_see_is_refused(show, tmp_path, file, message):
+    (tmp_path / file).write_text("function f() {}")
+    with pytest.raises(InputError, match=message):
+        show("--as", "neutral", file=file)

@@ -9,8 +9,9 @@ import pytest
 
 from fedvul.core.errors import InputError
 from fedvul.data.fixes.pairs import read_pairs
-from fedvul.data.loading import in_languages, read_samples
+from fedvul.data.loading import read_samples
 from fedvul.data.pairing import partners
+from fedvul.data.selection import in_languages
 from fedvul.data.settings import DataSettings
 from fedvul.data.tables.named_labels import label_in_name
 from fedvul.data.tables.plain import read_table
