@@ -2,15 +2,19 @@
 
 import json
 import math
+import mmap
+import os
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar
+from io import BufferedReader
+from typing import IO, Any, TypeVar
 
 import numpy as np
 import safetensors.torch
 import torch
 
 from fedvul.core.errors import InputError, Refused, first_line
+from fedvul.core.paging import LARGE, mapped
 from fedvul.core.settings import type_hints
 from fedvul.core.tensors import Tensors
 from fedvul.core.validation import type_fault
@@ -64,10 +68,39 @@ def encode(value: Any) -> bytes:
     return b"".join(pieces(value))
 
 
-def decode(blob: bytes, checked: bool = False) -> Any:
-    header = json.loads(blob[8 : 8 + int.from_bytes(blob[:8], "little")])
-    tree = json.loads(header["__metadata__"]["tree"], parse_int=int64 if checked else None)
-    return _rebuild(tree, safetensors.torch.load(blob), checked)
+def decode(blob: bytes | memoryview, checked: bool = False) -> Any:
+    """The tensors are copies of `bytes`, and views of a `memoryview`, which must be writable."""
+    header, start = _header(blob)
+    if not isinstance(blob, memoryview):
+        return _value(header, safetensors.torch.load(blob), checked)
+    tensors = {}
+    for name, dtype, shape, begin, end in _spans(header, len(blob) - start):
+        if begin == end:
+            tensors[name] = torch.empty(shape, dtype=dtype)
+        else:
+            span = blob[start + begin : start + end]
+            is_aligned = (start + begin) % dtype.itemsize == 0
+            tensors[name] = torch.frombuffer(span if is_aligned else bytearray(span), dtype=dtype).view(shape)
+    return _value(header, tensors, checked)
+
+
+def decode_file(file: BufferedReader) -> Any:
+    """Reads each tensor straight into its own memory, so that the blob is never held beside them."""
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as blob:
+        (header, start), size, tensors = _header(blob), len(blob), {}
+    for name, dtype, shape, begin, _ in _spans(header, size - start):
+        tensors[name] = torch.empty(shape, dtype=dtype)
+        file.seek(start + begin)
+        file.readinto(tensors[name].view(-1).view(torch.uint8).numpy().data)
+    return _value(header, tensors, checked=False)
+
+
+def content_of(file: IO[bytes]) -> bytes | memoryview:
+    """Returns a file's blob for decoding. A large one is mapped, so that its tensors stay in the file."""
+    if file.seek(0, os.SEEK_END) >= LARGE:
+        return memoryview(mapped(file))
+    file.seek(0)
+    return file.read()
 
 
 def int64(text: str) -> int:
@@ -77,7 +110,7 @@ def int64(text: str) -> int:
     return number
 
 
-def decode_untrusted(blob: bytes, kind: Any) -> Any:
+def decode_untrusted(blob: bytes | memoryview, kind: Any) -> Any:
     """Decodes what a peer sent. Raises `Refused` unless it is a `kind` whose records hold what they declare."""
     if int.from_bytes(blob[:8], "little") > min(len(blob), MAX_HEADER_BYTES):
         raise Refused("it is not a safetensors blob with a header of a usual size")
@@ -138,6 +171,32 @@ def payload_bytes(value: Any) -> int:
     if isinstance(value, bytes):
         return len(value)
     return payload_bytes(vars(value)) if is_dataclass(value) else 0
+
+
+def _header(blob: bytes | memoryview | mmap.mmap) -> tuple[dict[str, Any], int]:
+    """Returns the header, and where the tensors start."""
+    start = 8 + int.from_bytes(blob[:8], "little")
+    return json.loads(bytes(blob[8:start])), start
+
+
+def _spans(header: dict[str, Any], size: int) -> list[tuple[str, torch.dtype, list[int], int, int]]:
+    """Returns each tensor's name, type, shape, beginning and end. Together they must cover the bytes exactly once."""
+    dtypes, spans, covered = {name: dtype for dtype, name in _DTYPES.items()}, [], 0
+    entries = [(*entry["data_offsets"], name, entry) for name, entry in header.items() if name != "__metadata__"]
+    for begin, end, name, entry in sorted(entries, key=lambda found: found[:2]):
+        dtype, shape = dtypes[entry["dtype"]], entry["shape"]
+        if not isinstance(shape, list) or not all(type(count) is int and count >= 0 for count in (begin, end, *shape)):
+            raise ValueError("a tensor's shape or place is not of whole numbers")
+        if begin != covered or end - begin != math.prod(shape) * dtype.itemsize:
+            raise ValueError("a tensor's place does not fit its shape")
+        spans.append((name, dtype, shape, begin, covered := end))
+    if covered != size:
+        raise ValueError("the tensors do not fill the blob")
+    return spans
+
+
+def _value(header: dict[str, Any], tensors: Tensors, checked: bool) -> Any:
+    return _rebuild(json.loads(header["__metadata__"]["tree"], parse_int=int64 if checked else None), tensors, checked)
 
 
 def _flatten(value: Any, arrays: dict[int, tuple[str, Any]]) -> Any:

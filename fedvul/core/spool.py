@@ -4,8 +4,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from fedvul.core.codec import decode, encode, payload_bytes
+from fedvul.core.codec import decode, payload_bytes, pieces
+from fedvul.core.paging import LARGE, mapped, release_pages
 from fedvul.core.storage import writing
+
+_ALIGNMENT = 64
 
 
 class Spool:
@@ -29,8 +32,10 @@ class Spool:
             return
         with writing(self._folder or Path(tempfile.gettempdir())):
             self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115 (closed by take)
-            self._spilled[key] = (self._file.seek(0, 2), self._file.write(encode(value)))
+            self._file.write(bytes(-self._file.seek(0, 2) % _ALIGNMENT))
+            self._spilled[key] = (self._file.tell(), sum(map(self._file.write, pieces(value))))
             self._file.flush()
+        release_pages()
 
     def take(self, key: Any) -> Any:
         if key in self._held:
@@ -39,7 +44,9 @@ class Spool:
             return value
         offset, size = self._spilled.pop(key)
         self._file.seek(offset)
-        value = decode(self._file.read(size))
+        value = decode(
+            self._file.read(size) if size < LARGE else memoryview(mapped(self._file))[offset : offset + size]
+        )
         if not self._spilled:
             self._file.close()
             self._file = None

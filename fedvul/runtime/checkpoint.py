@@ -1,13 +1,13 @@
 """A checkpoint is a folder of safetensors files, with a manifest that is written last."""
 
 import zlib
-from collections.abc import Collection, Iterator, MutableMapping
+from collections.abc import Collection, Iterable, Iterator, MutableMapping
 from pathlib import Path
 from typing import Any
 
-from fedvul.core.codec import decode, encode
+from fedvul.core.codec import decode_file, pieces
 from fedvul.core.errors import InputError
-from fedvul.core.storage import remove, write_bytes
+from fedvul.core.storage import remove, replacing
 from fedvul.core.validation import Record, Stored
 
 
@@ -37,10 +37,13 @@ class Checkpoint(MutableMapping[int, bytes]):
         self.identity = saved.identity
 
     def server_state(self) -> dict[str, Any]:
-        return decode(self._read(self._server)) if self._server else {}
+        if not self._server:
+            return {}
+        with self._checked(self._server).open("rb") as file:
+            return decode_file(file)
 
     def commit(self, round: int, server_state: dict[str, Any]) -> None:
-        server = self._write("server", encode(server_state))
+        server = self._write("server", pieces(server_state))
         self._write_manifest(round, server)
         self.round, self._server = round, server
         current = {self._manifest.name, *(entry.file for entry in (server, *self._clients.values()))}
@@ -55,10 +58,10 @@ class Checkpoint(MutableMapping[int, bytes]):
             self._write_manifest(self.round, self._server)
 
     def __getitem__(self, client: int) -> bytes:
-        return self._read(self._clients[client])
+        return self._checked(self._clients[client]).read_bytes()
 
     def __setitem__(self, client: int, record: bytes) -> None:
-        self._clients[client] = self._write(f"client-{client}", record)
+        self._clients[client] = self._write(f"client-{client}", [record])
 
     def __delitem__(self, client: int) -> None:
         del self._clients[client]
@@ -72,13 +75,24 @@ class Checkpoint(MutableMapping[int, bytes]):
     def _write_manifest(self, round: int, server: _File) -> None:
         _Manifest(round=round, identity=self.identity, server=server, clients=self._clients).write(self._manifest)
 
-    def _write(self, stem: str, blob: bytes) -> _File:
-        name = f"{stem}-round-{self.round + 1}.safetensors"
-        write_bytes(self._folder / name, blob)
-        return _File(file=name, crc32=zlib.crc32(blob))
+    def _write(self, stem: str, blob: Iterable[bytes | memoryview]) -> _File:
+        name, crc32 = f"{stem}-round-{self.round + 1}.safetensors", 0
+        with replacing(self._folder / name) as side, side.open("wb") as file:
+            for piece in blob:
+                file.write(piece)
+                crc32 = zlib.crc32(piece, crc32)
+        return _File(file=name, crc32=crc32)
 
-    def _read(self, entry: _File) -> bytes:
+    def _checked(self, entry: _File) -> Path:
         path = self._folder / Path(entry.file).name
-        if not path.is_file() or zlib.crc32(blob := path.read_bytes()) != entry.crc32:
+        if not path.is_file() or _crc32_of(path) != entry.crc32:
             raise InputError(f"{path} is missing or damaged. Restore it from a copy, or start the run again.")
-        return blob
+        return path
+
+
+def _crc32_of(path: Path) -> int:
+    crc32 = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            crc32 = zlib.crc32(block, crc32)
+    return crc32

@@ -83,3 +83,9 @@ def keep_freed_memory(all_of_it: bool = False) -> None:
         mallopt(trim_threshold, -1 if all_of_it else 1 << 30)
         if all_of_it:
             mallopt(mmap_max, 0)
+
+
+def return_freed_memory() -> None:
+    """Has glibc hand back to the system what it has kept."""
+    if sys.platform == "linux" and (malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        malloc_trim(0)

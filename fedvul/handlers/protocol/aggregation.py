@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from fedvul.core.errors import RunError
+from fedvul.core.paging import release_pages
 from fedvul.core.progress import log
 from fedvul.core.tensors import RunningMean, Tensors, non_finite, zeros_like
 from fedvul.handlers.method import Needs
@@ -40,11 +41,13 @@ class Aggregation:
         self.clients.append(contribution.task.client)
         self.totals.update(samples=update.samples, steps=update.steps)
         self._loss_sum += update.loss_sum
+        release_pages()  # of this update, if it lies in a file
 
     def step(self, server: Server) -> dict[str, Any]:
         """Steps the global model, and returns the round's record."""
         previous = server.model
         delta = _new_tensors(server, events.Aggregate(server, self._updates, self._deltas))
+        self._updates, self._deltas = [], RunningMean()  # to make room for the new model
         stepped = _new_tensors(server, events.StepGlobal(server, delta))
         if broken := non_finite(stepped):
             raise RunError(f"Round {server.round} made {broken} non-finite. Lower the server's learning rate.")

@@ -32,6 +32,7 @@ from fedvul.runtime.deployment.grpc.communicator import GrpcCommunicator
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 from fedvul.runtime.deployment.grpc.listener import Listener
 from fedvul.runtime.deployment.handover import Handover
+from fedvul.runtime.deployment.memory import IdleMemory, set_network_aside
 from fedvul.runtime.deployment.monitor import Monitor, monitored, refreshing_report
 from fedvul.runtime.deployment.server_folders import remember_folder
 from fedvul.runtime.deployment.server_status import ServerStatus
@@ -65,6 +66,7 @@ def serve(config: Config, folder: RunFolder, monitor: Monitor) -> None:
     endpoint = server_endpoint(config)
     monitor.identify("server", endpoint.kit)
     federation = Federation(config, config.make_problem().agreed_classes(), torch.device("cpu"))
+    set_network_aside(federation, folder.path)
     training = Training(federation, folder, {}, {})
     announce_model(federation)
     with (
@@ -91,7 +93,8 @@ class Deployment:
         """Plays every round, and then hands the chosen model over to the sites."""
         link, rounds, roster = self.communicator, self._training.rounds, self._admission.roster()
         delivery, own = ModelDelivery(self.handover), (StartSender(self._training.federation), SizeLog(), self.status)
-        with self._training.server(link, list(roster), [link, delivery, *own], None) as server:
+        memory = IdleMemory(rounds, self._training.folder.path)
+        with self._training.server(link, list(roster), [link, delivery, memory, *own], None) as server:
             server.names = roster
             rounds.finished = bool(self.handover.trainers()) and rounds.is_over(server)
             link.run(server, until=lambda: rounds.finished)

@@ -11,7 +11,7 @@ from secrets import token_hex
 from typing import IO, Any
 
 from fedvul.config.sections import DistributeSettings
-from fedvul.core.codec import decode_untrusted, pieces
+from fedvul.core.codec import content_of, decode_untrusted, pieces
 from fedvul.core.errors import InputError, Refused, RunError
 from fedvul.core.events import handles, on
 from fedvul.core.messages import SERVER, Lost, Message, Silence, Start
@@ -135,8 +135,7 @@ class GrpcCommunicator:
 
     def _read_answer(self, server: Server, site: int, body: IO[bytes]) -> None:
         try:
-            body.seek(0)
-            messages = decode_untrusted(body.read(), list[Message])
+            messages = decode_untrusted(content_of(body), list[Message])
             if len(messages) > _MOST_MESSAGES + 2 * len(server.roster):
                 raise Refused(f"it is flooding the server, with {len(messages):,} messages in one answer")
             for message in messages:

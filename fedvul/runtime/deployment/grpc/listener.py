@@ -182,7 +182,7 @@ class Listener:
             if files and session.stream is stream:
                 body.close()
                 with writing(store.folder):
-                    body = files[0].path.open("rb")
+                    body = files[0].path.open("r+b")
             if session.answered(stream, pending, partial(self._hand_on, site, body)):
                 body = None
         except Refused as fault:
