@@ -10,7 +10,7 @@ from typing import Any
 from fedvul.analysis.code import language_in
 from fedvul.analysis.facts.fact import Fact, Step
 from fedvul.analysis.facts.file import file_facts
-from fedvul.analysis.facts.library import load_library
+from fedvul.analysis.facts.library import built_in_library, load_library
 from fedvul.analysis.facts.weights import Weights
 from fedvul.analysis.form import Function
 from fedvul.core.pool import parallel_map
@@ -28,7 +28,7 @@ class Flows:
     """The cache holds the facts and not their weights, so it serves every model."""
 
     def __init__(self, weights: Weights, wrappers: Sequence[Path], use_cache: bool) -> None:
-        self._weights, self._library = weights, load_library(wrappers)
+        self._weights, self._library = weights, load_library(wrappers) if wrappers else built_in_library()
         built_in = sorted(Path(str(files("fedvul.analysis"))).rglob("*.yaml"))
         self._cache = CodeCache([path.read_bytes() for path in (*built_in, *wrappers)], use_cache)
 

@@ -9,7 +9,10 @@ from fedvul.analysis.language import Language
 _MARK = re.compile(r"\bfedvul:\s*ignore\b", re.IGNORECASE)
 _NUMBERED = re.compile(r"fedvul_mark_(\d+)_")
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
-_COMMENT = re.compile(r"(?://|#).*|/\*[\s\S]*?(?:\*/|\Z)")
+#: Between two tokens there is only layout, comments and strings that do nothing, such as docstrings.
+_COMMENT_OR_STRING = re.compile(
+    r"""((?://|#)[^\n]*|/\*.*?(?:\*/|\Z))|("{3}|'{3}|["'])(?:\\.|[^\\])*?(?:\2|\Z)""", re.DOTALL
+)
 
 
 def ignored(text: str, language: Language, spans: Sequence[tuple[int, int]]) -> tuple[set[int], bool]:
@@ -23,9 +26,7 @@ def ignored(text: str, language: Language, spans: Sequence[tuple[int, int]]) -> 
     starts, ends = sorted(start for start, _ in spans), {end: start for start, end in spans}
     loose, found, previous = [], set(), 0
     for token, offset in (*language.token_spans(text), ("", len(text))):
-        gap = text[previous:offset]
-        if _MARK.search(gap):
-            gap = _COMMENT.sub(lambda comment: comment[0].replace("\n", " "), gap)  # a comment counts as one line
+        if _MARK.search(gap := text[previous:offset]) and _MARK.search(gap := _comments(gap)):
             shared = previous in ends or (previous and "\n" in gap)  # its first line belongs to the code before it
             trailing, _, below = gap.partition("\n") if shared else ("", "", gap)
             owners = [ends[previous]] if previous in ends and _MARK.search(trailing) else []
@@ -41,6 +42,11 @@ def ignored(text: str, language: Language, spans: Sequence[tuple[int, int]]) -> 
             found.add(start)
             inside.update(own)
     return found, any(not is_owned and at not in inside for at, (_, is_owned) in enumerate(loose))
+
+
+def _comments(gap: str) -> str:
+    """Empties each string, and puts each comment on one line."""
+    return _COMMENT_OR_STRING.sub(lambda found: (found[1] or '""').replace("\n", " "), gap)
 
 
 def _without_quoted_marks(text: str, language: Language) -> str:

@@ -109,19 +109,28 @@ def test_a_model_folder_cannot_name_code_to_run(scan, model, write):
     assert "were not measured" in scan(".", "--model=copy").stdout and not Path("ran").exists()
 
 
-def test_the_documented_workflow_and_hook_run(scan, model, write):
-    workflow, config = map(yaml.safe_load, blocks("docs/scanning.md", "yaml"))
+def test_the_documented_recipes_gate_a_change(write):
+    github, gitlab, config = map(yaml.safe_load, blocks("docs/scanning.md", "yaml")[-3:])
     (hook,) = yaml.safe_load((PROJECT / ".pre-commit-hooks.yaml").read_text())
     (used,) = config["repos"][0]["hooks"]
-    shutil.copytree(model / "model", ".fedvul/model")
+    steps = github["jobs"]["scan"]["steps"]
+    lines = [*(step.get("run", "") for step in steps), *gitlab["fedvul"]["script"]]
+    commands = [line for line in lines if line.startswith("fedvul scan")]
+    commands.append(f"{hook['entry']} {shlex.join(hook['args'])} a.c README.md")
+    write({"a.c": function("f"), "README.md": ""})
     git("init")
     commit()
-    write({"a.c": function("f", 'sprintf(b, "id=%s", s); system(b); free(s); free(s);')})
+    git("update-ref", "refs/remotes/origin/main", "HEAD")
+    variables = {"GITHUB_BASE_REF": "main", "CI_MERGE_REQUEST_DIFF_BASE_SHA": git("rev-parse", "HEAD").strip()}
 
-    def run(command):
-        return CliRunner().invoke(app, [*shlex.split(command)[1:], "--max-fpr=1"], catch_exceptions=False)
+    def statuses():
+        expanded = [re.sub(r"\$\{.*:-\$(\w+)\}|\$(\w+)", lambda m: variables[m[m.lastindex]], one) for one in commands]
+        return [CliRunner().invoke(app, shlex.split(one)[1:], catch_exceptions=False).exit_code for one in expanded]
 
-    steps = workflow["jobs"]["scan"]["steps"]
-    assert run(next(step["run"] for step in steps if "fedvul scan" in step.get("run", ""))).exit_code == 0
-    assert len(json.loads(Path(steps[-1]["with"]["sarif_file"]).read_text())["runs"][0]["results"]) == 1
-    assert used["id"] == hook["id"] and run(f"{hook['entry']} {shlex.join(used['args'])} a.c").exit_code == 1
+    write({"a.c": function("f", "strcpy(b, s); puts(b);")})
+    assert used["id"] == hook["id"] and statuses() == [0] * 5
+    write({"a.c": function("f", "strcpy(b, s); system(s);")})
+    assert statuses() == [int("--diff" in command) for command in commands] == [0, 1, 0, 1, 1]
+    (uploaded,) = (step["with"]["sarif_file"] for step in steps if "upload-sarif" in step.get("uses", ""))
+    assert uploaded == gitlab["fedvul"]["artifacts"]["reports"]["sarif"]
+    assert len(json.loads(Path(uploaded).read_text())["runs"][0]["results"]) == 2

@@ -31,7 +31,7 @@ def accepted(content, sample=None):
     for rule in rules:
         assert rule["id"] and all(rule[part]["text"] for part in ("shortDescription", "fullDescription", "help"))
         assert len(rule["properties"]["tags"]) <= 20
-        assert ("security-severity" in rule["properties"]) == (rule["properties"]["precision"] == "high")
+        assert 0 < float(rule["properties"]["security-severity"]) <= 10
     for result in run["results"]:
         assert result["message"]["text"] and result["partialFingerprints"] and len(result["locations"]) == 1
         assert rules[result["ruleIndex"]]["id"] == result["ruleId"]

@@ -171,7 +171,7 @@ def test_an_empty_set_of_signatures_is_named(write, caplog):
     write({"a.c": FLAWED})
     Path("shared").mkdir()
     SignatureSet.of([]).write(Path("shared/fixes.parquet"))
-    report = fedvul.scan_tree(".", model="shared")
+    report = fedvul.scan_tree(".", model="shared", evidence="known-fix")
     assert not names(report) and not Gate("flaw").fails(report)
     assert "--fail-on flaw cannot fail" in caplog.text and "signatures is empty" in caplog.text
     assert all("signatures is empty" in shown for shown in (report.text(), report.html(), report.sarif()))

@@ -8,7 +8,7 @@ import fedvul
 from fedvul import InputError
 from fedvul.scan.options import ScanOptions
 from fedvul.scan.tree import Tree
-from tests.scan.sources import files, function, git, names
+from tests.scan.sources import commit, files, function, git, names
 
 F = function("f")
 
@@ -66,11 +66,28 @@ def test_rules_from_above_apply_unless_they_ignore_what_was_named(write, monkeyp
     assert listed() == ["src/a.c"]
 
 
+def test_a_worktree_and_a_submodule_have_the_excludes_that_git_gives_them(write, monkeypatch):
+    write({"top/a.c": F, "lib/b.c": F})
+    for folder in ("lib", "../top"):
+        monkeypatch.chdir(folder)
+        git("init")
+        commit()
+    git("worktree", "add", "../linked")
+    git("-c", "protocol.file.allow=always", "submodule", "add", "../lib", "lib")
+    write({".git/info/exclude": "x.c", ".git/modules/lib/info/exclude": "y.c"})
+    write({f"{folder}/{name}": F for folder in ("lib", "../linked") for name in ("x.c", "y.c")})
+    for folder in ("lib", "../linked"):
+        assert listed(folder) == [
+            f"lib/{name}" if folder == "lib" else name
+            for name in sorted(git("-C", folder, "ls-files", "-co", "--exclude-standard").split())
+        ]
+
+
 def test_include_and_exclude(write):
-    write(dict.fromkeys(("lib/a.c", "lib/test/b.c", "lib/k.cu", "lib/notes.txt", "main.cpp"), F))
+    write(dict.fromkeys(("lib/a.c", "lib/test/b.c", "lib/k.def", "lib/notes.txt", "main.cpp"), F))
     assert listed(exclude="test/") == listed(exclude="./lib/test") == ["lib/a.c", "main.cpp"]
     assert listed("lib", exclude="/test") == listed(include="lib/", exclude=["b.c"]) == ["lib/a.c"]
-    assert listed(include=["*.cu", "*.cpp"]) == ["lib/k.cu", "main.cpp"]
+    assert listed(include=["*.def", "*.cpp"]) == ["lib/k.def", "main.cpp"]
     assert listed("main.cpp", exclude="*.cpp") == []
     with pytest.raises(InputError, match="--exclude: '' is not a pattern"):
         listed(exclude=[""])
@@ -109,7 +126,7 @@ def test_what_cannot_be_scanned_is_counted_and_stops_nothing(everything, write):
     assert files(report) == ["good.c"] and report.summary.files_without_functions == 1
     assert report.skipped == {
         "binary": ["object.c"],
-        "not C or C++": ["README"],
+        "not source code": ["README"],
         "not a regular file": ["pipe.c"],
         "symbolic link": ["alias.c", "gone.c", "loop", "self.c"],
         "too large": ["huge.c"],

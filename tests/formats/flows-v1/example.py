@@ -1,0 +1,6 @@
+import os
+
+
+def clean():
+    name = input()
+    os.system("rm " + name)
