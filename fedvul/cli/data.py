@@ -191,6 +191,8 @@ def mine(
     print(printable("\n".join(origin.summary)))
     for reason, count in skipped.items():
         print(printable(f"  skipped, {reason}: {count:,}"))
+    for reason, count in mined.unread.items():
+        print(printable(f"  files skipped, {reason}: {count:,}"))
     if mined.wide:
         examples = ", ".join(mined.wide[:5]) + (", ..." if mined.wide[5:] else "")
         print(printable(f"  {fate}, changing more than {wide} functions: {len(mined.wide):,} ({examples})"))

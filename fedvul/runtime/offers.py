@@ -142,7 +142,7 @@ def packed(offers: Mapping[int, Offer | None]) -> dict[int, Signatures]:
     made = {client: offer for client, offer in offers.items() if offer}
     shared, kept = sum(len(one.shared) for one in made.values()), sum(len(one.kept) for one in made.values())
     if made and not (shared or kept):
-        log.warning("fixes.share finds no C or C++ fix pair in data.root. fixes.root can name a table that has some.")
+        log.warning("fixes.share finds no fix pair in data.root. fixes.root can name a table that has some.")
     elif made and not shared:
         reasons = Counter(reason for one in made.values() for reason in one.kept.values())
         listed = "; ".join(f"{reason} ({count:,})" for reason, count in reasons.most_common())

@@ -6,7 +6,6 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 
-from fedvul.analysis.languages.c.outline import Outline
 from fedvul.analysis.languages.c.regions import region_spans
 from fedvul.core.cache import CachedValues
 from fedvul.core.pool import parallel_map
@@ -14,7 +13,7 @@ from fedvul.core.progress import track
 from fedvul.data.fixes.index import SignatureIndex
 from fedvul.data.fixes.matching import Match, Unit
 from fedvul.data.fixes.pairs import FixPair
-from fedvul.data.fixes.signature import Signature
+from fedvul.data.fixes.signature import Signature, outlines_of
 from fedvul.data.fixes.signature_set import SignatureSet
 from fedvul.data.fixes.sources import read_fixes
 from fedvul.scan.definitions import Definition, Located, region_definitions
@@ -69,10 +68,7 @@ class KnownFixes:
 
     def _missing_change(self, signature: Signature) -> list[str] | None:
         for pair in self._pairs.get((signature.project, signature.commit, signature.path), ()):
-            if (
-                pair.ids[:1] == signature.ids[: len(pair.ids[:1])]
-                and Outline(pair.flawed, pair.is_region).keys == signature.shapes
-            ):
+            if pair.ids[:1] == signature.ids[: len(pair.ids[:1])] and outlines_of(pair)[0].keys == signature.shapes:
                 return _change(pair)
         return None
 

@@ -3,10 +3,12 @@
 import re
 from functools import cache
 
+from fedvul.analysis.language import LANGUAGES, language_named
 from fedvul.core.errors import Refused
 from fedvul.core.progress import log
 from fedvul.data.advisory_ids import advisory_ids
 from fedvul.data.fixes.matching import Unit, match
+from fedvul.data.fixes.outlines.lowered import invented
 from fedvul.data.fixes.packing import lines_of, name_in, parse
 from fedvul.data.fixes.signature import MOST_STATEMENTS, Signature, weight_of
 from fedvul.data.fixes.signature_set import as_set
@@ -38,6 +40,14 @@ _HEADS = (
     *("int f(void)", "void f(void)", "int f(int a)"),
     *("int main(void)", "int main(int argc, char **argv)", "int main(int argc, char *argv[])"),
 )
+#: These do the same for every other language, as its outline would spell them.
+_NEUTRAL = (
+    *("return $", "$ = $ ; return $", "$ += 1 ; return $", "@ ( ) ; return $", "@ ( $ ) ; return $"),
+    *("$ = @ ( ) ; if $ ; return $ ; @ ( $ ) ; return", "$ = @ ( $ ) ; if ! $ ; return ; return $"),
+    *("if $ ; $ = 0 ; else ; @ ( $ , $ ) ; return", "while $ ; $ -= 1 ; @ ( ) ; return"),
+    *("$ = 0 ; if ! $ ; return ; $ = @ ( $ ) ; @ ( $ ) ; return $", "$ = $ ; $ = @ ( ) ; @ ( $ , $ )"),
+)
+_NEUTRAL_HEADS = ("@ ( )", "@ ( $ )", "@ ( $ , $ )")
 #: No real flaw is in more than so many of these unrelated bodies.
 _MOST_MATCHED = 2
 
@@ -108,5 +118,11 @@ def _matches_anything(signature: Signature) -> bool:
 
 @cache
 def _probes() -> list[tuple[str, Unit, set[int]]]:
-    units = ((body, Unit("f", f"{head} {{ {body} }}")) for body in _ORDINARY for head in _HEADS)
+    units = [(body, Unit("f", f"{head} {{ {body} }}")) for body in _ORDINARY for head in _HEADS]
+    for family in sorted({language_named(name).family for name in LANGUAGES.entries()} - {"c"}):
+        units += [
+            (body, Unit("f", invented(f"{head} ; {body}", language_named(family))))
+            for body in _NEUTRAL
+            for head in _NEUTRAL_HEADS
+        ]
     return [(body, unit, set(unit.outline.keys)) for body, unit in units]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from itertools import groupby, pairwise
 
-from fedvul.analysis.languages.c.outline import key_of
 from fedvul.analysis.languages.c.vocabulary import is_name
+from fedvul.data.fixes.outlines import key_of
 
 #: A check that sets a bound has this among its subjects, so that `n == 0` does not pass for `n > limit`.
 BOUND = key_of(["sets a bound"])

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from math import inf
 
-from fedvul.analysis.languages.c.outline import Outline, key_of
+from fedvul.analysis.code import Code
+from fedvul.data.fixes.outlines import outline_of
 from fedvul.data.fixes.pairs import FixPair, names_of
 from fedvul.data.fixes.signature import weight_of
 
@@ -42,9 +43,9 @@ def _later_namesakes(pairs: Sequence[FixPair], secret: Collection[FixPair]) -> s
 
 def _passages(code: str, pair: FixPair) -> set[int]:
     """Hashes the whole code and each shortest telling run of statements, with and without the names of variables."""
-    outline = Outline(code, pair.is_region)
+    outline = outline_of(Code(code, pair.language), pair.is_region)
     runs = list(_telling_runs(list(map(weight_of, outline.shapes))))
-    forms = (tuple(map(key_of, form)) for form in (outline.wordings, outline.texts))
+    forms = (tuple(outline.keys_of(form)) for form in ("wordings", "texts"))
     return {hash(keys[run]) for keys in forms for run in (slice(None), *runs)}
 
 

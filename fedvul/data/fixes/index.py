@@ -46,7 +46,8 @@ class SignatureIndex:
         """Takes one file's units. Yields a position, a signature's row and the outcome, for each flaw or fix seen."""
         names = {unit.name for unit in units}
         for position, row in sorted(self._candidates(units)):
-            signature, unit = self.signature(row), units[position]
+            signature = self.signature(row)
+            unit = units[position].seen_by(signature)
             # Beside the function itself, one that only resembles it is its sibling, and not a renamed copy.
             is_sibling = signature.name != unit.name and signature.name in names
             if (not is_sibling or unit.keys(signature.form) == signature.wordings) and (
@@ -58,7 +59,7 @@ class SignatureIndex:
         """Pairs each unit with the signatures of its name, and with those whose rarer statements it mostly has."""
         positions, places = _lookup(self._names, np.array([unit.name for unit in units], np.uint32))
         found = set(zip(positions.tolist(), self._by_name[places].tolist(), strict=True))
-        own = [set(unit.outline.keys) for unit in units]
+        own = [set(unit.outline.decorated.keys) for unit in units]
         asked, places = _lookup(self._keys, np.array([key for keys in own for key in keys], np.uint32))
         positions = np.repeat(np.arange(len(units)), list(map(len, own)))[asked]
         pairs, same = np.unique(positions << 24 | self._rows[places], return_inverse=True)

@@ -9,8 +9,8 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from fedvul.analysis.languages.c.outline import CALL, Outline, key_of
 from fedvul.data.fixes.conditions import BOUND, conditions_of, is_branch, subjects_of
+from fedvul.data.fixes.outlines import CALL, Outline, key_of, outline_of
 from fedvul.data.fixes.signature import (
     MOST_STATEMENTS,
     NAMELESS,
@@ -55,10 +55,18 @@ class Match(NamedTuple):
 class Unit:
     """A unit is a function or a region of the scanned code."""
 
-    def __init__(self, name: str, code: str, is_region: bool = False) -> None:
-        self.outline = Outline(code, is_region)
-        self.name = name_key(name, self.outline)
+    def __init__(self, name: str, code: str | Outline, is_region: bool = False) -> None:
+        self._name = name
+        self.outline = outline_of(code, is_region) if isinstance(code, str) else code
+        #: One without a name shares none with the signatures that have none.
+        self.name = name_key(name, self.outline) or self.outline.salt
         self._keys: dict[str, list[int]] = {}
+
+    def seen_by(self, signature: Signature) -> "Unit":
+        """Gives the unit with its decorators and modifiers, if the signature was made with those."""
+        decorated = self.outline.decorated
+        is_wanted = decorated is not self.outline and signature.shapes[0] == decorated.keys[0]
+        return Unit(self._name, decorated) if is_wanted else self
 
     @cached_property
     def weights(self) -> list[int]:
@@ -66,13 +74,13 @@ class Unit:
 
     def keys(self, form: str) -> list[int]:
         if form not in self._keys:
-            self._keys[form] = list(map(key_of, getattr(self.outline, form)))
+            self._keys[form] = self.outline.keys_of(form)
         return self._keys[form]
 
 
 def match(signature: Signature, unit: Unit) -> Match | None:
     """Returns None for other code, and for a function so changed that neither the flaw nor the fix can be seen."""
-    same_name = signature.name == unit.name
+    unit, same_name = unit.seen_by(signature), signature.name == unit.name
     if signature.is_region != unit.outline.is_region or (signature.is_region and not same_name):
         return None
     own, total = set(unit.outline.keys), sum(map(abs, signature.weights))

@@ -4,17 +4,23 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from operator import eq
+from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow.compute as pc
 
+from fedvul.analysis.code import Code
+from fedvul.analysis.language import LANGUAGES, language_named, language_of
 from fedvul.analysis.languages.c.functions import function_spans
+from fedvul.analysis.unsupported import unsupported_ending
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.data.advisory_ids import cves_first
+from fedvul.data.fixes.outlines import outline_of
 from fedvul.data.loading import detect_reader, read_rows
 from fedvul.data.mining.edits import Edit, Text
+from fedvul.data.mining.spelling import plain_tokens
 from fedvul.data.readers import Reader, Source
 from fedvul.data.readers.bigvul import BigVul
 from fedvul.data.readers.fix_rows import WHAT_A_PAIR_IS, BeforeAndAfter
@@ -22,8 +28,6 @@ from fedvul.data.readers.table import Table
 from fedvul.data.samples import Rejected, Sample, Samples, stripped
 from fedvul.data.settings import DataSettings
 
-#: Where a table names no language, these file endings still show that a pair is not C or C++.
-_OTHER_LANGUAGES = (".py", ".java", ".js", ".jsx", ".ts", ".tsx", ".go", ".rs", ".rb", ".php", ".cs", ".kt", ".swift")
 #: After any comments, a function starts with a name and parameters, and then a body or old-style declarations.
 _HEAD = re.compile(r"(?:\s|//.*|/\*(?s:.*?)\*/)*+[^#;{(]*+\((?:[^#;{]*+\{|[\w\s,]*+\)\s*+\w)")
 #: Only a text that closes two blocks at the margin is parsed, to see whether it holds several functions.
@@ -43,21 +47,31 @@ class FixPair(NamedTuple):
     name: str = ""
     time: float | None = None  # in seconds since 1970
     is_region: bool = False  # a macro, a type or a table, and no function
+    language: str = ""  # empty for C and C++
+
+    @property
+    def sides(self) -> tuple[Code, Code]:
+        return Code(self.flawed, self.language), Code(self.fixed, self.language)
+
+
+def contents_of(pair: FixPair) -> tuple[bytes, ...]:
+    """Returns the flawed and the fixed text without their comments and layout."""
+    return tuple(" ".join(plain_tokens(code)).encode() if pair.language else stripped(code) for code in pair.sides)
 
 
 def function_of(pair: FixPair) -> str:
     """Returns the name of the flawed function, from its text if the table gives none."""
-    return pair.name or _name_in(pair.flawed)
+    return pair.name or _name_in(pair.sides[0])
 
 
 def names_of(pair: FixPair) -> set[str]:
     """Returns the function's name before and after the fix. A table may qualify it more fully than its text does."""
-    name, before, after = function_of(pair), _name_in(pair.flawed), _name_in(pair.fixed)
+    name, before, after = function_of(pair), *map(_name_in, pair.sides)
     return {name} if before == after else {name, after, name.removesuffix(before) + after}
 
 
 def read_pairs(path: Path, columns: Mapping[str, str] | None = None) -> list[FixPair]:
-    """Returns the C and C++ pairs of any table, and warns of those that it leaves out.
+    """Returns the pairs of any table, and warns of those that it leaves out.
 
     `columns` names a table's own columns as `data.columns` does. The role `fixed` is the text after the fix.
     """
@@ -71,7 +85,7 @@ def read_pairs(path: Path, columns: Mapping[str, str] | None = None) -> list[Fix
 
 
 def pairs_of(samples: Samples) -> list[FixPair]:
-    """Returns the C and C++ pairs that lie wholly among these rows, which may be none. It warns of nothing."""
+    """Returns the pairs that lie wholly among these rows, which may be none. It warns of nothing."""
     return _pairs(samples)[0] if samples.is_code else []
 
 
@@ -110,11 +124,11 @@ def _pairs(samples: Samples) -> tuple[list[FixPair], Counter[str]]:
         couples = _couples(rows)
         left_out["without their other half"] += len(rows) - 2 * len(couples)
         for flawed, fixed in couples:
-            if not _is_c(flawed):
-                left_out["in another language than C or C++"] += 1
-            elif stripped(flawed.code) == stripped(fixed.code):
+            if (language := _language_of(flawed)) is None:
+                left_out["in a language that fedvul does not read"] += 1
+            elif eq(*contents_of(pair := _pair(flawed, fixed, language))):
                 left_out["that change only layout or comments"] += 1
-            elif parts := _by_definition(_pair(flawed, fixed)):
+            elif parts := _by_definition(pair):
                 pairs += parts
             else:
                 left_out["that change no function, macro, type or table of their file"] += 1
@@ -139,13 +153,14 @@ def _couples(rows: list[Sample]) -> list[tuple[Sample, Sample]]:
     return couples
 
 
-def _is_c(row: Sample) -> bool:
-    if row.language:
-        return not {"c", "cpp"}.isdisjoint(row.language.split("/"))
-    return PurePosixPath(row.path).suffix.lower() not in _OTHER_LANGUAGES
+def _language_of(row: Sample) -> str | None:
+    """Goes by the path if the table names no language, and takes C if neither says. None is one that is not read."""
+    names = row.language.split("/") if row.language else [unsupported_ending(row.path) or language_of(row.path) or "c"]
+    known = (name if language_named(name).family != "c" else "" for name in names if name in LANGUAGES.entries())
+    return min(known, default=None)
 
 
-def _pair(flawed: Sample, fixed: Sample) -> FixPair:
+def _pair(flawed: Sample, fixed: Sample, language: str) -> FixPair:
     """Either row may say what is known of the fix."""
     return FixPair(
         flawed.code,
@@ -158,17 +173,20 @@ def _pair(flawed: Sample, fixed: Sample) -> FixPair:
         flawed.name or fixed.name,
         flawed.time if fixed.time is None else fixed.time,
         flawed.is_region,
+        language,
     )
 
 
 def _by_definition(pair: FixPair) -> list[FixPair]:
     """Splits a pair of files, or of parts of files, into a pair for each function and each region that changes."""
-    if pair.is_region or _is_one_function(pair.flawed):
+    if pair.is_region or _is_one_function(pair):
         return [pair]
-    file = Text(pair.path, pair.flawed), Text(pair.path, pair.fixed)
+    file = Text(pair.path, pair.flawed, pair.language), Text(pair.path, pair.fixed, pair.language)
     functions, regions = Edit(pair.commit, "", pair.time, pair.ids, pair.cwes, [file]).compared()
     parts = [
-        pair._replace(flawed=old.function.code, fixed=new.function.code, name=old.function.name, is_region=is_region)
+        pair._replace(
+            flawed=old.function.code[:], fixed=new.function.code[:], name=old.function.name, is_region=is_region
+        )
         for is_region, changed in ((False, functions.changed), (True, regions))
         for old, new in changed
     ]
@@ -176,15 +194,20 @@ def _by_definition(pair: FixPair) -> list[FixPair]:
     return parts if parts or is_file else [pair]  # Anything else may be a function that could not be parsed.
 
 
-def _is_one_function(code: str) -> bool:
+def _is_one_function(pair: FixPair) -> bool:
     """Judges most texts by their look, since parsing every pair would take most of the time of reading a table."""
+    code = pair.flawed
+    if pair.language:
+        return bool(pair.name or language_named(pair.language).lower(code).outline.statements[0].positions)
     if not _HEAD.match(code) or not {";", "#"}.isdisjoint(code.rpartition("}")[2]):
         return False
     return len(_CLOSING.findall(code)) < 2 or len(function_spans(code)) < 2
 
 
-def _name_in(code: str) -> str:
-    """Parses the body only if the text up to the first brace gives no name."""
+def _name_in(code: Code) -> str:
+    """In C, it parses the body only if the text up to the first brace gives no name."""
+    if code.language:
+        return outline_of(code).name
     return next((name for text in (code[: code.find("{") + 1], code) for name, _, _ in function_spans(text)), "")
 
 

@@ -1,17 +1,19 @@
 """A signature describes a flawed function and its fix by hashes, and holds none of their text."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
-from fedvul.analysis.languages.c.outline import Outline, key_of
 from fedvul.analysis.languages.c.vocabulary import is_macro, is_name
+from fedvul.analysis.names import is_word
 from fedvul.analysis.sources import is_test
 from fedvul.core.pool import parallel_map
 from fedvul.core.progress import track
 from fedvul.data.fixes import short_commit
 from fedvul.data.fixes.conditions import conditions_of, is_branch, subjects_of
+from fedvul.data.fixes.outlines import Outline, key_of, outline_of
 from fedvul.data.fixes.pairs import FixPair, function_of
 from fedvul.data.fixes.tidying import only_renames, only_tidies
 
@@ -64,10 +66,20 @@ class Signature(NamedTuple):
 
 def name_key(name: str, outline: Outline | None = None) -> int:
     """A macro such as `SYSCALL_DEFINE2(kill, ...)` defines many functions, and its arguments say which this is."""
+    if outline and outline.salt:
+        return key_of([own], outline.salt) if (own := _own_name(name)) else 0
     head = outline.texts[0] if outline and not outline.is_region and is_macro(name) else []
     arguments = head[head.index(name) + 2 :] if name in head else []
     own = arguments[:3] if arguments[3:4] == [")"] else arguments[:1]
     return key_of([name.rpartition("::")[2], *(own if arguments[1:2] in ([","], [")"]) else ())])
+
+
+def _own_name(name: str) -> str:
+    """Gives `get` for `Store.get`, and `/users` for `<app.get '/users'>`. Any other callback has no name to go by."""
+    if name.endswith(">"):
+        return "".join(re.findall(r"""['"`](.*?)['"`]?>$""", name))
+    own = name.rpartition(".")[2].strip("'\"")
+    return own if is_word(own.removeprefix("#")) else ""
 
 
 def whole_key(keys: Iterable[int]) -> int:
@@ -127,17 +139,24 @@ def _later_versions(pair: FixPair, own: Signature, others: list[tuple[FixPair, S
             yield from signature.fixed
 
 
+def outlines_of(pair: FixPair) -> tuple[Outline, Outline]:
+    """Leaves out decorators and modifiers, which a table may lack, unless the fix changes a decorator or only these."""
+    flawed, fixed = (outline_of(code, pair.is_region) for code in pair.sides)
+    old, new = ([text for text in side.decorated.texts[: -len(side)] if text[0] == "@"] for side in (flawed, fixed))
+    return (flawed.decorated, fixed.decorated) if old != new or flawed.texts == fixed.texts else (flawed, fixed)
+
+
 def _alone(pair: FixPair) -> tuple[Signature | None, bool]:
     """Also says whether the pair repairs the product's code, and does not only tidy it or adapt a test."""
-    flawed, fixed = Outline(pair.flawed, pair.is_region), Outline(pair.fixed, pair.is_region)
+    flawed, fixed = outlines_of(pair)
     is_too_long = max(len(flawed), len(fixed)) > MOST_STATEMENTS
     if not flawed or is_too_long or (not pair.is_region and only_renames(flawed, fixed)):
         return None, False
     bare = ([tuple(word for word in text if word not in "{};") for text in side.texts] for side in (flawed, fixed))
     edits = _edits(*bare)
-    repairs = [
-        (old, new) for old, new in edits if pair.is_region or not only_tidies(flawed.texts[old], fixed.texts[new])
-    ]
+    # Outside C, the words of a string are often the fix itself, as in a query, a pattern or markup.
+    may_tidy = not (pair.is_region or pair.language)
+    repairs = [(old, new) for old, new in edits if not (may_tidy and only_tidies(flawed.texts[old], fixed.texts[new]))]
     edits = repairs or edits
     form: Form = "wordings"
     changes = _changes(flawed, fixed, form, edits)
@@ -152,10 +171,10 @@ def _alone(pair: FixPair) -> tuple[Signature | None, bool]:
     weights = [weight_of(shape) * (-1 if is_branch(shape) else 1) for shape in flawed.shapes]
     conditions = any(one.adds_branch or min(weights[one.start : one.end], default=0) < 0 for one in changes)
     return Signature(
-        name_key(name, flawed), pair.is_region, flawed.keys, list(map(key_of, getattr(flawed, form))), weights, changes,
-        [whole_key(map(key_of, getattr(fixed, form)))], not (conditions or pair.is_region),
+        name_key(name, flawed), pair.is_region, flawed.keys, flawed.keys_of(form), weights, changes,
+        [whole_key(fixed.keys_of(form))], not (conditions or pair.is_region),
         pair.ids, pair.cwes, pair.project, pair.commit, pair.path, pair.time,
-    ), bool(repairs) and not is_test(pair.path)  # fmt: skip
+    ), bool(repairs or pair.language) and not is_test(pair.path)  # fmt: skip
 
 
 def _edits(before: list[tuple[str, ...]], after: list[tuple[str, ...]]) -> list[tuple[slice, slice]]:

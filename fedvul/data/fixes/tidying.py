@@ -2,7 +2,7 @@
 
 import re
 
-from fedvul.analysis.languages.c.outline import Outline
+from fedvul.data.fixes.outlines import Outline
 
 _UNSAID = frozenset(("const", "static", "inline", "register", "{", "}", ";"))
 _ACTS = frozenset(("(", "++", "--", "return", "goto", "break", "continue", "else", "delete", "throw", "<<", ">>"))

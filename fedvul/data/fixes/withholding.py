@@ -7,8 +7,7 @@ from datetime import UTC, date, datetime, time
 from fedvul.core.errors import InputError
 from fedvul.data.advisory_ids import advisory_ids
 from fedvul.data.fixes.followers import followers
-from fedvul.data.fixes.pairs import FixPair, function_of, names_of
-from fedvul.data.samples import stripped
+from fedvul.data.fixes.pairs import FixPair, contents_of, function_of, names_of
 
 #: Git abbreviates a commit's hash to no fewer characters than this.
 _SHORTEST_HASH = 7
@@ -70,7 +69,7 @@ def _undisclosed(private: Sequence[FixPair], public: Sequence[FixPair]) -> list[
     """A backport that names no advisory is no secret if it makes the same edit as a public fix of its function."""
 
     def edit(pair: FixPair) -> Hashable:
-        before, after = (frozenset(re.split(rb"[;{}]", stripped(code))) for code in (pair.flawed, pair.fixed))
+        before, after = (frozenset(re.split(rb"[;{}]", content)) for content in contents_of(pair))
         return (function_of(pair), before - after, after - before) if before != after else pair[:2]
 
     disclosed = set(map(edit, public)) if private else set()
@@ -80,7 +79,7 @@ def _undisclosed(private: Sequence[FixPair], public: Sequence[FixPair]) -> list[
 def _add_other_parts(pairs: Sequence[FixPair], withheld: dict[FixPair, str]) -> None:
     """One fix can be filed under aliases, such as a CVE and a GHSA, and can span commits and forks."""
     labels: dict[FixPair, set[Hashable]] = {
-        pair: {*pair.ids, (stripped(pair.flawed), stripped(pair.fixed)), *filter(None, [pair.commit])} for pair in pairs
+        pair: {*pair.ids, contents_of(pair), *filter(None, [pair.commit])} for pair in pairs
     }
     new = list(withheld)
     while new:

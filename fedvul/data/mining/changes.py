@@ -8,8 +8,9 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from itertools import product
 
-from fedvul.analysis.functions import Function
-from fedvul.analysis.languages.c.lexer import Token, token_texts, tokenize
+from fedvul.analysis.code import language_in
+from fedvul.analysis.form import Function, Token
+from fedvul.data.mining.spelling import plain_tokenize, plain_tokens
 
 #: A function must keep this share of its statements to be recognised under another name.
 _SAME_FUNCTION = 0.6
@@ -23,15 +24,20 @@ class Definition:
     function: Function
     path: str
     file: int  # the same before and after the commit, even if the file was renamed
+    sharing: int = 0  # the functions before it that start on its line
+
+    @property
+    def family(self) -> str:
+        return language_in(self.function.code).family
 
     @cached_property
     def fingerprint(self) -> bytes:
-        return hashlib.sha256("\0".join(token_texts(self.function.code)).encode()).digest()
+        return hashlib.sha256("\0".join([self.family, *plain_tokens(self.function.code)]).encode()).digest()
 
     @cached_property
     def statements(self) -> list[list[Token]]:
         statements: list[list[Token]] = [[]]
-        for token in tokenize(self.function.code):
+        for token in plain_tokenize(self.function.code):
             statements[-1].append(token)
             if token.text in (";", "{", "}"):
                 statements.append([])
@@ -40,7 +46,7 @@ class Definition:
     @cached_property
     def texts(self) -> list[tuple[str, ...]]:
         """Gives the statements with the function's name blanked, so that renaming it changes none."""
-        name = self.function.name.rpartition("::")[2]
+        name = self.function.name.rpartition("::" if self.family == "c" else ".")[2]
         return [tuple("" if token.text == name else token.text for token in tokens) for tokens in self.statements]
 
     def lines(self, start: int, end: int) -> set[int]:
@@ -60,7 +66,7 @@ def compare(before: list[Definition], after: list[Definition]) -> Comparison:
         (lambda each: (each.file, each.function.name, each.fingerprint), 0),
         (lambda each: (each.function.name, each.fingerprint), 0),
         (lambda each: (each.file, each.function.name), 0),
-        (lambda each: each.function.name, _SAME_FUNCTION),
+        (lambda each: (each.family, each.function.name), _SAME_FUNCTION),
         (lambda each: each.file, _SAME_FUNCTION),
     ]
     later: dict[Definition, Definition] = {}
@@ -111,4 +117,4 @@ def _closest(olds: list[Definition], news: list[Definition], needed: float) -> I
 def _similarity(old: Definition, new: Definition) -> float:
     """Returns the share of statements in common, lone braces aside."""
     olds, news = (Counter(text for text in each.texts if len(text) > 1) for each in (old, new))
-    return 2 * (olds & news).total() / (olds + news).total()
+    return 2 * (olds & news).total() / max(1, (olds + news).total())

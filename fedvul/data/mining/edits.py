@@ -5,30 +5,33 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from itertools import groupby
 from typing import NamedTuple
 
-from fedvul.analysis.functions import Function
-from fedvul.analysis.language import language_of
+from fedvul.analysis.form import Function
+from fedvul.analysis.functions import extract_functions
+from fedvul.analysis.language import Language, language_named, language_of
 from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.analysis.languages.c.regions import Span, region_spans
 from fedvul.analysis.sources import source_text
+from fedvul.analysis.unsupported import unsupported_ending
 from fedvul.core.progress import log
 from fedvul.data.files import MAX_RECORD
 from fedvul.data.mining.changes import Comparison, Definition, compare
+from fedvul.data.mining.top_level import RELEASE_NUMBER, without_support
 
 #: JSON spells a byte with up to six characters, and a row must stay within what readers take.
 MAX_FILE = MAX_RECORD // 8
-#: A fix often raises the release's number too. A limit such as `MIN_TLS_VERSION` is no such number.
-_RELEASE_NUMBER = re.compile(
-    r"(?!(?:.*_)?(?:min|max|default)_)(?:.*_)?(?:(?:ver|version)_(?:major|minor|micro|patch|num|number|str|string)"
-    r"|(?:major|minor|micro|patch)_version|version|vernum|patchlevel|release_date)",
-    re.IGNORECASE,
-)
 
 
 class Text(NamedTuple):
     path: str
     content: str | bytes  # empty where the file is absent
+    language: str | None = None  # if its path does not say
+
+    @property
+    def reader(self) -> Language:
+        return language_named(language_of(self.path) if self.language is None else self.language)
 
 
 class Edit(NamedTuple):
@@ -39,28 +42,54 @@ class Edit(NamedTuple):
     cwes: tuple[str, ...]
     files: Iterable[tuple[Text, Text]]  # each before and after
 
-    def compared(self) -> tuple[Comparison, list[tuple[Definition, Definition]]]:
-        """Returns the comparison of the functions, and each region that changed, before and after."""
+    def compared(self, unread: Counter[str] | None = None) -> tuple[Comparison, list[tuple[Definition, Definition]]]:
+        """Returns the comparison of the functions, and each region that changed, before and after.
+
+        With `unread`, it leaves out the files that a scan would, and counts them there by the reason.
+        """
         functions: tuple[list[Definition], list[Definition]] = ([], [])
         regions: tuple[list[Definition], list[Definition]] = ([], [])
         for file, versions in enumerate(self.files):
-            for side, version in enumerate(versions):
-                text = source_text(version.content)
+            texts = [source_text(version.content) for version in versions]
+            if unread is not None and (reason := next(filter(None, map(_reason_to_skip, versions, texts)), "")):
+                unread[reason] += 1
+                continue
+            for side, (version, text) in enumerate(zip(versions, texts, strict=True)):
+                if version.reader.family != "c":
+                    functions[side].extend(_numbered(extract_functions(text, version.reader.name), version.path, file))
+                    continue
                 spans = function_spans(text)
                 functions[side].extend(_definitions(text, spans, version.path, file))
                 regions[side].extend(_definitions(text, region_spans(text, spans), version.path, file))
         changed = compare(_unlike(*regions), _unlike(*reversed(regions))).changed
-        return compare(*functions), [pair for pair in changed if not _RELEASE_NUMBER.fullmatch(pair[0].function.name)]
+        changed = [pair for pair in changed if not RELEASE_NUMBER.fullmatch(pair[0].function.name)]
+        return without_support(compare(*functions)), changed
 
 
 def is_mined(path: str, exclude: list[str]) -> bool:
-    """Says whether a file is C or C++, and no pattern names it or a folder above it."""
-    patterns = (f"{pattern.removeprefix('./').strip('/')}/*" for pattern in exclude)
-    return bool(language_of(path)) and not any(fnmatchcase(f"{path}/", pattern) for pattern in patterns)
+    """Says whether a file is in a language that fedvul reads, and is not excluded."""
+    return bool(language_of(path)) and not is_excluded(path, exclude)
+
+
+def is_excluded(path: str, exclude: list[str]) -> bool:
+    """Says whether a pattern names a file or a folder above it."""
+    return any(fnmatchcase(f"{path}/", f"{pattern.removeprefix('./').strip('/')}/*") for pattern in exclude)
 
 
 def warn_of_size(path: str, label: str) -> None:
     log.warning("Leaving out %s in %s: it is over %d MiB.", path, label, MAX_FILE >> 20)
+
+
+def _reason_to_skip(version: Text, text: str) -> str:
+    if language_of(version.path):
+        return version.reader.reason_to_skip(version.path, text) if text else ""
+    ending = unsupported_ending(version.path)
+    return ending and f"in a language that fedvul does not read ({ending})"
+
+
+def _numbered(functions: list[Function], path: str, file: int) -> list[Definition]:
+    lines = groupby(functions, lambda function: function.first_line)
+    return [Definition(function, path, file, count) for _, line in lines for count, function in enumerate(line)]
 
 
 def _definitions(text: str, spans: list[Span], path: str, file: int) -> list[Definition]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log, track
 from fedvul.data.advisory_ids import cves_first
-from fedvul.data.mining.edits import MAX_FILE, Edit, Text, is_mined, warn_of_size
+from fedvul.data.mining.edits import MAX_FILE, Edit, Text, is_excluded, is_mined, warn_of_size
 from fedvul.data.mining.repository import Commit, Repository, Version
 
 CVE = re.compile(r"CVE-\d{4}-\d{4,}", re.IGNORECASE)
@@ -43,10 +43,12 @@ def searcher(pattern: str) -> Callable[[str], object]:
 
 
 def commit_edits(repository: Repository, fixes: list[Fix], exclude: list[str], skipped: Counter[str]) -> Iterator[Edit]:
-    """Yields what each fix did to the C and C++ files, and counts in `skipped` those that cannot be compared."""
+    """Yields what each fix did to the source files, and counts in `skipped` those that cannot be compared."""
 
     def text(version: Version, commit: Commit) -> Text:
-        if not version.is_file or not is_mined(version.path, exclude):
+        if is_excluded(version.path, exclude):
+            return Text("", b"")
+        if not version.is_file or not is_mined(version.path, []):
             return Text(version.path, b"")
         content = repository.content(version, MAX_FILE)
         if content is None:

@@ -27,6 +27,7 @@ class Mined:
     rows: list[Row] = field(default_factory=list)
     wide: list[str] = field(default_factory=list)  # the fixes flagged `wide`
     conflicts: int = 0  # the functions flagged `conflict`
+    unread: Counter[str] = field(default_factory=Counter)  # the changed files that were skipped, by the reason
 
 
 def mine_edits(edits: Iterable[Edit], project: str, wide: int, drop_flagged: bool, skipped: Counter[str]) -> Mined:
@@ -37,12 +38,12 @@ def mine_edits(edits: Iterable[Edit], project: str, wide: int, drop_flagged: boo
     untouched: dict[bytes, Row] = {}
     seen: Seen = {}
     for edit in edits:
-        comparison, changed_regions = edit.compared()
+        comparison, changed_regions = edit.compared(mined.unread)
         fresh, count = _fresh(comparison.changed, edit, seen)
         fresh_regions, region_count = _fresh(changed_regions, edit, seen)
         if not fresh and not fresh_regions:
             repeats = count or region_count
-            skipped["repeating another fix" if repeats else "changing no existing C or C++ code beyond its layout"] += 1
+            skipped["repeating another fix" if repeats else "changing no existing code beyond its layout"] += 1
             continue
         time = "" if edit.time is None else datetime.fromtimestamp(edit.time, UTC).isoformat()
         shared = {"project": project, "commit": edit.commit, "time": time, "cves": list(edit.ids), "flags": []}
@@ -55,7 +56,8 @@ def mine_edits(edits: Iterable[Edit], project: str, wide: int, drop_flagged: boo
         for definition in comparison.untouched if fresh else ():
             untouched.setdefault(definition.fingerprint, _row(edit, definition, 0, shared))
     if not functions and not regions:
-        reasons = "; ".join(f"{count} {reason}" for reason, count in skipped.items())
+        files = (f"files skipped, {reason}: {count}" for reason, count in mined.unread.items())
+        reasons = "; ".join([*(f"{count} {reason}" for reason, count in skipped.items()), *files])
         raise InputError(
             f"None of the commits or patches gives a pair ({reasons or 'all merge or revert'}). Choose others."
         )
@@ -104,13 +106,14 @@ def _flag_conflicts(paired: list[tuple[bytes, Row]]) -> int:
 def _place(definition: Definition, known: Row) -> str:
     """A region's place has its name too, since it may share a line with a function."""
     place = f"{definition.path}:{definition.function.first_line}"
+    place += f"+{definition.sharing}" if definition.sharing else ""
     return f"{place}:{definition.function.name}" if REGION in known["flags"] else place
 
 
 def _row(edit: Edit, definition: Definition, label: int, known: Row) -> Row:
     function = definition.function
     return {
-        "code": function.code,  # first, so that it stays one cell in a spreadsheet that expects another delimiter
+        "code": function.code[:],  # first, so that it stays one cell in a spreadsheet that expects another delimiter
         "id": f"{edit.label}{'^' if label else ''}:{_place(definition, known)}",
         "label": label,
         "name": function.name,

@@ -7,15 +7,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from fedvul.analysis.unsupported import unsupported_ending
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log, track
 from fedvul.data.mining.commit_lists import listed_fixes
-from fedvul.data.mining.edits import Edit
+from fedvul.data.mining.edits import Edit, Text, is_excluded
 from fedvul.data.mining.fixes import CVE, commit_edits, matching_fixes, searcher
 from fedvul.data.mining.osv import advised_fixes
 from fedvul.data.mining.replay import replay
 from fedvul.data.mining.repository import Repository
-from fedvul.data.mining.series import read_series
+from fedvul.data.mining.series import Patch, read_series
 
 #: A message names at most so many patches.
 _SHOWN = 20
@@ -82,20 +83,29 @@ def from_patches(tree: Path, folder: Path, pattern: str | None, exclude: list[st
         if step.fault:
             skipped["not applying"] += 1
         elif is_fix:
-            edits.append(Edit(patch.name, patch.name, patch.time, patch.ids, patch.cwes, step.files))
+            edits.append(
+                Edit(patch.name, patch.name, patch.time, patch.ids, patch.cwes, [*step.files, *_unread(patch, exclude)])
+            )
         else:
             skipped["naming no advisory (--pattern takes more)"] += 1
     if others := [
         patch.name for patch, step, is_fix in zip(patches, steps, chosen, strict=True) if step.files and not is_fix
     ]:
         log.info(
-            "These patches change C or C++ files but name no advisory: %s.",
+            "These patches change source files but name no advisory: %s.",
             ", ".join(others[:_SHOWN]) + (", ..." if others[_SHOWN:] else ""),
         )
     summary = f"Patches: {len(patches):,}"
     if applied := sum(step.was_applied for step in steps):
         summary += f", of which {applied:,} were in the tree already"
     return Origin(_project_of(tree), track(edits, "Mining patches", len(edits)), [summary])
+
+
+def _unread(patch: Patch, exclude: list[str]) -> list[tuple[Text, Text]]:
+    """Returns the patch's source files that no replay follows, with no content, so that they are counted."""
+    paths = (diff.new.split("/", 1 if patch.strip is None else patch.strip)[-1] for diff in patch.diffs)
+    unread = {path for path in paths if unsupported_ending(path) and not is_excluded(path, exclude)}
+    return [(Text(path, ""), Text(path, "")) for path in sorted(unread)]
 
 
 def _project_of(tree: Path) -> str:

@@ -1,7 +1,7 @@
 """A series of patches is replayed in memory, over a tree that may have none, some or all of them applied.
 
-Patches that are in the tree are undone from the last to the first, and the others are applied in order. Only C and
-C++ files are followed, and the tree is only read.
+Patches that are in the tree are undone from the last to the first, and the others are applied in order. Only files
+in a language that fedvul reads are followed, and the tree is only read.
 """
 
 import os

@@ -105,9 +105,9 @@ def test_functions_that_share_a_pair_are_joined_by_name_and_then_by_order(table)
 
 
 def test_what_is_left_out_is_counted(table, caplog):
-    rows = [*halves("1"), *halves("2", language="java"), *halves("3", path="a.py"), halves("4")[0]]
+    rows = [*halves("1"), *halves("2", language="cobol"), *halves("3", path="a.rs"), halves("4")[0]]
     assert texts(read_pairs(table([*rows, *halves("5", fixed=f"{FLAWED} // fine")]))) == [(FLAWED, FIXED)]
-    assert "1 without their other half; 2 in another language than C or C++; 1 that change only layout" in caplog.text
+    assert "1 without their other half; 2 in a language that fedvul does not read; 1 that change" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_what_is_left_out_is_counted(table, caplog):
         ([{"code": FLAWED, "label": 1}], "has no fix pairs"),
         ([{"code": FLAWED, "vulnerable": "yes", "fixed": "no"}], "has no fix pairs"),
         ([{"title": "a", "year": 1}], "has no fix pairs"),
-        (halves("1", language="python"), r"no usable fix pair \(1 in another language"),
+        (halves("1", language="cobol"), r"no usable fix pair \(1 in a language that fedvul does not"),
     ],
 )
 def test_a_table_without_pairs_is_refused(table, rows, message):

@@ -1,19 +1,13 @@
-"""An outline is code as a flat list of statements, in forms that layout, comments and renaming do not change.
-
-Signature files hold hashes of these forms, so any change to them needs a new version of that format.
-"""
+"""C and C++ are outlined from their tokens alone, so that macros and broken code make no difference."""
 
 import re
-from collections import Counter
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from zlib import crc32
 
 from fedvul.analysis.languages.c.lexer import token_texts, tokenize
 from fedvul.analysis.languages.c.vocabulary import KEYWORDS, LIBRARY_FUNCTIONS, LIBRARY_NAMES, is_macro
 from fedvul.analysis.names import is_word
-
-VARIABLE, CALL = "$", "@"
+from fedvul.data.fixes.outlines.base import CALL, VARIABLE, Outline, roles_of
 
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|.)*\n", re.MULTILINE)
 #: This matches `#if 0` up to its `#else` or `#endif`, if no other condition lies between.
@@ -26,7 +20,7 @@ _BEFORE_KEPT = frozenset((".", "->", "::", "struct", "union", "enum"))
 _DROPPED = frozenset(("const", "static", "inline", "register", *_ENDS))
 
 
-class Outline:
+class COutline(Outline):
     """Braces only separate statements, so the style of a one-line `if` makes no difference."""
 
     def __init__(self, code: str, is_region: bool = False) -> None:
@@ -45,16 +39,10 @@ class Outline:
 
     @cached_property
     def shapes(self) -> list[list[str]]:
-        """Gives each statement without the names of variables and of called functions."""
         return [[word for word in self._shapes[start:end] if word not in _DROPPED] for start, end in self._spans]
 
     @cached_property
-    def keys(self) -> list[int]:
-        return list(map(key_of, self.shapes))
-
-    @cached_property
     def wordings(self) -> list[list[str]]:
-        """Gives each statement with the names of the functions that it calls, but not the function's own."""
         own = self._tokens[self._shapes.index(CALL)] if CALL in self._shapes else None
         pairs = zip(self._tokens, self._shapes, strict=True)
         words = [token if shape == CALL and token != own else shape for token, shape in pairs]
@@ -62,33 +50,19 @@ class Outline:
 
     @cached_property
     def texts(self) -> list[list[str]]:
-        """Gives each statement's tokens as they are written, with the braces that follow it."""
         return self._with_braces(self._tokens)
 
     @cached_property
     def roles(self) -> list[list[str]]:
-        """Gives `texts` with each variable named by the token before its first use, and a count: `int 2`."""
-        names: dict[str, str] = {}
-        counts: Counter[str] = Counter()
-        for before, token, shape in zip(["", *self._shapes], self._tokens, self._shapes, strict=False):
-            if shape == VARIABLE and token not in names:
-                counts[before] += 1
-                names[token] = f"{before} {counts[before]}"
-        pairs = zip(self._tokens, self._shapes, strict=True)
-        return self._with_braces([names[token] if shape == VARIABLE else shape for token, shape in pairs])
+        return self._with_braces(roles_of(self._tokens, self._shapes))
 
     def _with_braces(self, words: list[str]) -> list[list[str]]:
         return [words[start:end] for start, end in pairwise([*(start for start, _ in self._spans), len(words)])]
 
     @cached_property
     def lines(self) -> list[range]:
-        """Gives each statement's lines, from 1."""
         tokens = tokenize(self._code)
         return [range(tokens[start].line, tokens[end - 1].line + 1) for start, end in self._spans]
-
-
-def key_of(words: list[str]) -> int:
-    return crc32(" ".join(words).encode(errors="replace"))
 
 
 @lru_cache(1 << 16)
