@@ -1,51 +1,56 @@
 """These checks find why a link could not be made. gRPC itself says little more than "Socket closed"."""
 
-import socket
 import ssl
-from datetime import UTC, datetime
 
-from cryptography import x509
-
+from fedvul.core.errors import InputError
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
-from fedvul.runtime.deployment.kits.kit import AUTHORITY, CERTIFICATE, KEY, Kit
+from fedvul.runtime.deployment.grpc.route import Unreachable, connection_to
+from fedvul.runtime.deployment.kits.kit import AUTHORITY, CERTIFICATE, KEY
 
 _OUT_OF_DATE, _WRONG_NAME = (9, 10), (62, 64)  # OpenSSL's verify codes
-_SECONDS = 5
 
 
-def own_certificate_fault(kit: Kit) -> str | None:
-    certificate, now = x509.load_pem_x509_certificate(kit.credentials()[2]), datetime.now(UTC)
-    if now > (end := certificate.not_valid_after_utc):
-        return f"The certificate in {kit.folder} expired on {end:%Y-%m-%d}. Have it renewed with `fedvul provision`."
-    if now < certificate.not_valid_before_utc:
-        return f"The certificate in {kit.folder} is not valid yet. Check this machine's clock."
-    if certificate.issuer != x509.load_pem_x509_certificate(kit.credentials()[0]).subject:
-        return f"The certificate in {kit.folder} is not from the authority in its {AUTHORITY}. Ask for a new kit."
-    return None
+def why_no_link(endpoint: Endpoint, has_had_one: bool) -> str:
+    """Tries one TLS handshake with the server. Returns the cause if waiting may help, and raises `InputError` if not.
+
+    A proxy that has let this site through before may do so again.
+    """
+    if endpoint.kit:
+        endpoint.kit.refuse_if_invalid()
+    try:
+        return _handshake(endpoint)
+    except Unreachable as fault:
+        if fault.denied and not has_had_one:
+            raise InputError(f"There is no way to the server at {endpoint}, since {fault}.") from fault
+        return str(fault)
 
 
-def lasting_fault(endpoint: Endpoint) -> str | None:
-    """Tries one TLS handshake with the server. Returns the fault, or None if waiting may help."""
+def _handshake(endpoint: Endpoint) -> str:
     kit, context = endpoint.kit, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.set_alpn_protocols(["h2"])
     if kit:
-        if fault := own_certificate_fault(kit):
-            return fault
         context.load_verify_locations(kit.folder / AUTHORITY)
         context.load_cert_chain(kit.folder / CERTIFICATE, kit.folder / KEY)
-    if endpoint.settings.grpc_enable_http_proxy:  # there may be no direct way
-        return None
+    shaken = False
     try:
-        with socket.create_connection((endpoint.host, endpoint.port), _SECONDS) as link:
-            context.wrap_socket(link, server_hostname=endpoint.host).close()
+        with connection_to(endpoint) as link, context.wrap_socket(link, server_hostname=endpoint.host) as secure:
+            shaken = True
+            if secure.recv(1):  # A server judges the site's certificate last, and then speaks first.
+                return "the server has only now begun to answer"
     except ssl.SSLCertVerificationError as error:
-        return _distrust(endpoint, error.verify_code)
-    except ssl.SSLError as error:
-        if kit and error.reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
-            return f"The server at {endpoint} speaks plaintext, and this client TLS. Start the server with its --kit."
-    except OSError:
-        pass
-    return None
+        raise InputError(_distrust(endpoint, error.verify_code)) from error
+    except TimeoutError:
+        return "the connection is made, but nothing answers on it: the server is stopped, or the route loses data"
+    except OSError as error:
+        if getattr(error, "reason", None) in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+            if not kit:
+                return "what answers there is not yet a fedvul server"
+            raise InputError(
+                f"The server at {endpoint} speaks plaintext, and this client TLS. Start the server with its --kit."
+            ) from error
+    if shaken:
+        return "the server hangs up on this site's certificate: check the server's clock, and that the kit is current"
+    return "the connection is made, and closed at once: a forwarded port may have no server behind it"
 
 
 def _distrust(endpoint: Endpoint, code: int) -> str:

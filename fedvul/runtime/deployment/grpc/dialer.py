@@ -20,7 +20,7 @@ from fedvul.core.messages import Message
 from fedvul.core.progress import QUIET_INTERVAL, log
 from fedvul.core.storage import remove
 from fedvul.runtime.deployment.grpc import transfer
-from fedvul.runtime.deployment.grpc.diagnosis import lasting_fault
+from fedvul.runtime.deployment.grpc.diagnosis import why_no_link
 from fedvul.runtime.deployment.grpc.endpoint import METHOD, SERVICE, WELCOME, Endpoint, grpc
 from fedvul.runtime.deployment.grpc.frames import PROTOCOL, Answer, Damaged, Hello, Order, write_message
 from fedvul.runtime.deployment.grpc.greeting import RESUME, Greeting
@@ -72,7 +72,7 @@ class Dialer:
         self._secrets = b""  # apart from the journal, which rests on disk
         self._downloads = PartStore(journal.downloads, keeps_earlier=True)
         self._tasks: SimpleQueue[tuple[Order, bytes, Future[bytes]] | None] = SimpleQueue()
-        self._stopped = threading.Event()
+        self._stopped, self._was_admitted = threading.Event(), False
         self._hang_up: Callable[[], Any] = lambda: None
 
     def run(self) -> bool:
@@ -104,12 +104,10 @@ class Dialer:
     def _dial_until_the_end(self) -> bool:
         spoke = -QUIET_INTERVAL
         while (cause := self._dial()) and not self._stopped.is_set():
-            self.trouble = cause
-            if fault := lasting_fault(self._endpoint):
-                raise InputError(fault)
+            is_news, self.trouble = cause != self.trouble, cause
             if self.retry_for and time.monotonic() - self._heard > self.retry_for:
                 return False
-            if self._pause == _FIRST_PAUSE or time.monotonic() - spoke > QUIET_INTERVAL:
+            if is_news or time.monotonic() - spoke > QUIET_INTERVAL:
                 log.info("No link to the server at %s (%s). Trying again.", self._endpoint, cause)
                 spoke = time.monotonic()
             if self._stopped.wait(self._pause * random.uniform(1, 1.5)):  # or every site would return at once
@@ -128,7 +126,10 @@ class Dialer:
             try:
                 if admitted := WELCOME in (metadata := frames.initial_metadata() or ()):
                     self._welcomed(Greeting.among(metadata))
-                link.open(frames, greeting.beat_with(self.server) if admitted else None)
+                else:
+                    next(frames, None)  # This raises the refusal.
+                    raise Refused("it has not welcomed this site")
+                link.open(frames, greeting.beat_with(self.server))
                 while True:
                     self._answer_next(link)
             except EOFError:
@@ -139,7 +140,7 @@ class Dialer:
                 raise self._refusal(fault) from fault
             except grpc.RpcError as error:
                 self.server = self.server if admitted else Greeting.among(error.trailing_metadata())
-                return self._cause_of(error)
+                return self._cause_of(error, admitted)
             finally:
                 link.close()
                 frames.cancel()
@@ -157,7 +158,7 @@ class Dialer:
         return header
 
     def _welcomed(self, server: Greeting) -> None:
-        self.server, self.trouble = server, ""
+        self.server, self.trouble, self._was_admitted = server, "", True
         log.info("Connected to %s as %s.", self._endpoint, self._name)
         for tell in self.on_welcome:
             tell(server)
@@ -199,9 +200,16 @@ class Dialer:
         credentials = grpc.ssl_channel_credentials(*endpoint.kit.credentials())
         return grpc.secure_channel(target, credentials, endpoint.options, endpoint.compression)
 
-    def _cause_of(self, error: Any) -> str:
+    def _cause_of(self, error: Any, admitted: bool) -> str:
         if error.code() == grpc.StatusCode.PERMISSION_DENIED:
             raise InputError(f"The server at {self._endpoint} refused this site: {error.details()}.")
         if error.code() == grpc.StatusCode.UNIMPLEMENTED:
             raise InputError(f"What listens at {self._endpoint} is not a fedvul server. Check distribute.server_port.")
-        return error.details() if error.code() == grpc.StatusCode.ABORTED else error.code().name.lower()
+        if error.code() == grpc.StatusCode.ABORTED:
+            return error.details()
+        if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
+            return "the server has too many connections, or sent an oversized frame"
+        if admitted or self._stopped.is_set():
+            is_silence = any(word in error.details().lower() for word in ("timeout", "timed out"))
+            return "the link fell silent" if is_silence else "the link was cut, or the server has stopped"
+        return why_no_link(self._endpoint, has_had_one=self._was_admitted)

@@ -15,7 +15,7 @@ import grpc
 from fedvul.config.sections import DistributeSettings
 from fedvul.core.errors import InputError
 from fedvul.runtime.deployment.grpc.frames import MAX_FRAME
-from fedvul.runtime.deployment.kits.kit import DEFAULT_PORT, Kit
+from fedvul.runtime.deployment.kits.kit import DEFAULT_PORT, Kit, usual_spelling
 
 SERVICE, METHOD = "fedvul.Federation", "Session"
 WELCOME = ("fedvul", "welcome")
@@ -31,7 +31,7 @@ class Endpoint:
     @classmethod
     def of(cls, settings: DistributeSettings) -> "Endpoint":
         kit = Kit.open(Path(settings.kit), settings.role) if settings.kit else None
-        host = settings.server_host.strip("[]") or _default_host(kit)
+        host = usual_spelling(settings.server_host.strip("[]")) or _default_host(kit)
         if not kit and not _is_loopback(host):
             raise InputError(
                 f"Plaintext is allowed only on loopback, and distribute.server_host is {host}. Make kits with "
