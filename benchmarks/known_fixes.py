@@ -7,27 +7,35 @@ import random
 import tempfile
 from collections import Counter, defaultdict
 from datetime import date
+from functools import cache
 from pathlib import Path
+from zlib import crc32
 
+from benchmarks import lowered_edits
 from benchmarks.edits import edited
+from fedvul.analysis.language import language_named
 from fedvul.analysis.languages.c.functions import function_spans
+from fedvul.data.fixes.outlines import outline_of
 from fedvul.data.fixes.pairs import FixPair, read_pairs
 from fedvul.scan.findings import Evidence
 from fedvul.scan.report import Report
 from fedvul.scan.scanner import scan_tree
+
+#: Each says whether the function is renamed too, and whether what it calls is.
+VARIANTS = {"as they are": None, "edited": (False, False), "and renamed": (True, False), "with callees": (True, True)}
 
 
 def scan(tree: Path, fixes: list[Path]) -> Report:
     return scan_tree(tree, fixes=fixes, gitignore=False)
 
 
-def evidence_in(codes: list[str], fixes: list[Path]) -> list[list[Evidence]]:
+def evidence_in(codes: list[str], fixes: list[Path], suffix: str = ".cpp") -> list[list[Evidence]]:
     """Scans each function as a file of its own. All the files have one name, as versions of one file would."""
     found: list[list[Evidence]] = [[] for _ in codes]
     with tempfile.TemporaryDirectory() as tree:
         for number, code in enumerate(codes):
             (folder := Path(tree, str(number))).mkdir()
-            (folder / "function.cpp").write_text(code)
+            (folder / f"function{suffix}").write_text(code)
         for finding in scan(Path(tree), fixes).findings:
             found[int(Path(finding.file).parent.name)] += finding.evidence
     return found
@@ -59,19 +67,48 @@ def own(folder: Path) -> None:
     """The flawed and the fixed functions of cve/c, as they are and after seeded edits."""
     table = folder / "c.jsonl.xz"
     pairs = read_pairs(table)
-    variants = {
-        "as they are": None,
-        "edited": (False, False),
-        "and renamed": (True, False),
-        "with callees": (True, True),
-    }
-    for title, renames in variants.items():
+    for title, renames in VARIANTS.items():
         for side in ("flawed", "fixed"):
             rng, codes = random.Random(0), [getattr(pair, side) for pair in pairs]
             codes = [edited(code, rng, *renames) for code in codes] if renames else codes
             found = evidence_in(codes, [table])
             named, same = (share(list(map(test, pairs, found))) for test in (names_it, lacks_its_commit))
             print(f"{side}, {title}: {named} get their CVE, and {same} their own commit")
+
+
+@cache
+def setting_of(pair: FixPair) -> tuple[str, str]:
+    """Returns the function's name, and the template of a file for it."""
+    written = outline_of(pair.sides[0]).name
+    name = written or pair.name.rpartition(".")[2]
+    file = lowered_edits.file_for(pair.flawed, language_named(pair.language), bool(written))
+    return name if name.isidentifier() else "callback", file
+
+
+def file_of(pair: FixPair, code: str, rng: random.Random, renames: tuple[bool, bool] | None) -> str:
+    name, file = setting_of(pair)
+    if renames:
+        code, name = lowered_edits.edited(code, language_named(pair.language), name, rng, renames)
+    return file.format(code=code, name=name)
+
+
+def is_held_out(pair: FixPair) -> bool:
+    """Half of the projects were not looked at while the rules were written."""
+    return crc32(pair.project.encode()) % 2 == 1
+
+
+def languages(folder: Path, *tables: Path) -> None:
+    """Does what `own` does for tables in other languages, which are named within the folder."""
+    for table in map(folder.joinpath, tables):
+        pairs = read_pairs(table)
+        suffix = language_named(pairs[0].language).suffixes[0]
+        for title, renames in VARIANTS.items():
+            for side in ("flawed", "fixed"):
+                rng = random.Random(0)
+                found = evidence_in([file_of(one, getattr(one, side), rng, renames) for one in pairs], [table], suffix)
+                hits = list(map(lacks_its_commit, pairs, found))
+                held = [hit for pair, hit in zip(pairs, hits, strict=True) if is_held_out(pair)]
+                print(f"{table.name}, {side}, {title}: held out {share(held)}; all {share(hits)}", flush=True)
 
 
 def copies(folder: Path) -> None:
@@ -124,10 +161,10 @@ def trees(folder: Path, *sources: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (own, copies, ffmpeg, trees)}
+    parts = {part.__name__: part for part in (own, languages, copies, ffmpeg, trees)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("folder", type=Path, help="the folder with c.jsonl.xz and the other tables")
-    parser.add_argument("sources", type=Path, nargs="*", help="source trees, for `trees`")
+    parser.add_argument("sources", type=Path, nargs="*", help="source trees for `trees`, or tables for `languages`")
     arguments = parser.parse_args()
     parts[arguments.part](arguments.folder, *arguments.sources)

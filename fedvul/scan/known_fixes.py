@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 
+from fedvul.analysis.code import language_in
 from fedvul.analysis.languages.c.regions import region_spans
 from fedvul.core.cache import CachedValues
 from fedvul.core.pool import parallel_map
@@ -18,6 +19,7 @@ from fedvul.data.fixes.signature_set import SignatureSet
 from fedvul.data.fixes.sources import read_fixes
 from fedvul.scan.definitions import Definition, Located, region_definitions
 from fedvul.scan.findings import Evidence, Fix, evidence_id
+from fedvul.scan.inner_functions import inner_definitions
 from fedvul.scan.options import KNOWN_FIX
 from fedvul.scan.sightings import Sighting, flaws_among
 from fedvul.scan.tree import Source
@@ -36,14 +38,15 @@ class KnownFixes:
 
     def sightings(self, sources: Sequence[Source], parses: Sequence[list[Definition]]) -> Iterator[Sighting]:
         """Takes files, and the functions of each."""
-        functions = {source.text: parse for source, parse in zip(sources, parses, strict=True)}
+        keys = [f"{language_in(source.text).name} {source.text}" for source in sources]
+        files = {key: (source.text, parse) for key, source, parse in zip(keys, sources, parses, strict=True)}
 
-        def match_all(texts: list[str]) -> Iterator[list[tuple[Definition, int, Match]]]:
+        def match_all(new: list[str]) -> Iterator[list[tuple[Definition, int, Match]]]:
             index = self._index  # It is built before the workers are forked, and they share it.
-            matches = parallel_map(lambda at: _matches(index, texts[at], functions[texts[at]]), range(len(texts)))
-            return track(matches, "Matching known fixes", len(texts))
+            matches = parallel_map(lambda at: _matches(index, *files[new[at]]), range(len(new)))
+            return track(matches, "Matching known fixes", len(new))
 
-        found = self._cache.fetch("matches", [source.text for source in sources], match_all)
+        found = self._cache.fetch("matches", keys, match_all)
         for source, matches in zip(sources, found, strict=True):
             for definition, row, match in matches:
                 yield Sighting(Located.within(source, Definition(*definition)), self.signatures[row], Match(*match))
@@ -90,11 +93,27 @@ def _change(pair: FixPair) -> list[str]:
 
 
 def _matches(index: SignatureIndex, text: str, functions: list[Definition]) -> list[tuple[Definition, int, Match]]:
+    if language_in(text).family != "c":
+        return _closest_of_nested(index, text, [*functions, *inner_definitions(text, functions)])
     spans = region_spans(text, [(one.name, one.start, one.end) for one in functions]) if index.has_regions else []
     wanted = [span for span in spans if index.has_region(span[0])]
     places = [*functions, *(region_definitions(text, wanted) if wanted else ())]
     units = [Unit(one.name, text[one.start : one.end], at >= len(functions)) for at, one in enumerate(places)]
     return [(places[at], row, match) for at, row, match in index.matches(units)]
+
+
+def _closest_of_nested(
+    index: SignatureIndex, text: str, places: list[Definition]
+) -> list[tuple[Definition, int, Match]]:
+    """A function resembles one that is little more than a shell around it, so only the likelier of the two is kept."""
+    units = [Unit(one.name, one.code_in(text)) for one in places]
+    found = [(places[at], row, match) for at, row, match in index.matches(units)]
+    kept: dict[int, list[tuple[Definition, int, Match]]] = defaultdict(list)
+    for place, row, match in sorted(found, key=lambda one: (-one[2].closeness, one[0].end - one[0].start)):
+        others = (other for other, _, _ in kept[row] if not (other.gaps or place.gaps))
+        if not any(other.start < place.end and place.start < other.end for other in others):
+            kept[row].append((place, row, match))
+    return [one for own in kept.values() for one in own]
 
 
 def _named(signature: Signature) -> str:

@@ -162,7 +162,7 @@ def test_a_refresh_needs_no_model_and_replaces_a_trained_models_signatures(share
 
 def test_a_model_whose_members_have_no_fixes_still_scans(small_run, tmp_path, caplog):
     result = small_run({"fixes.share": "all", "federate.total_round_num": 1})
-    assert "finds no C or C++ fix pair" in caplog.text
+    assert "finds no fix pair" in caplog.text
     assert found(write_tree(tmp_path / "tree", a=flawed("a")), result.model_dir) == []
 
 

@@ -120,6 +120,8 @@ class _Alignment:
         wordings = unit.keys(signature.form)
         self._alike = {at for theirs, at in self._places.items() if signature.wordings[theirs] == wordings[at]}
         named = [at for at in self._places.values() if at and wordings[at] != unit.outline.keys[at]]
+        if signature.form == "wordings":
+            named = [at for at in named if CALL in unit.outline.shapes[at]]
         #: A vendored copy may have given most of the project's functions a prefix, or renamed its variables.
         self._renamed = len(named) > 2 * len(self._alike.intersection(named))
 
@@ -138,7 +140,10 @@ class _Alignment:
         calls = 0 if self._renamed else sum(shapes[at].count(CALL) for at in same)
         least = _LEAST_OF_A_WHOLE_COPY if len(same) == len(self._signature.shapes) else _LEAST_UNDER_OTHER_NAME
         is_most = weight >= OTHER_NAME * sum(map(abs, self._signature.weights)) and 2 * weight >= sum(weights)
-        return is_most and weight + 8 * calls >= least
+        # Outside C, a function is often one line, and it is known by the pattern or the address in it.
+        literals = (word for at in same for word in shapes[at] if word[-1] == '"' or word[0] == "/")
+        letters = sum(map(len, literals)) if self._unit.outline.salt else 0
+        return is_most and weight + 8 * calls + letters >= least
 
     def changes(self) -> list[Change]:
         form = NAMELESS[self._signature.form] if self._renamed else self._signature.form
