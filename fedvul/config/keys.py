@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from fedvul.analysis.language import LANGUAGES
 from fedvul.config.resolved import Config, all_sections
 from fedvul.core.errors import InputError, suggest
 from fedvul.core.plugins import Registry
@@ -24,6 +25,7 @@ KINDS: dict[str, Registry[Any]] = {
     "model": MODELS,
     "peft": SCHEMES,
     "data": READERS,
+    "language": LANGUAGES,
     "task": PROBLEMS,
     "representation": REPRESENTATIONS,
     "splitter": SPLITTERS,
