@@ -80,7 +80,8 @@ def quick_warnings(samples: Samples, shares: Sequence[Share], representation_nam
         warnings += _spanning(len(shared_keys(keys_of(samples, column), held_out)), column)
     if lacking := [share.name for share in shares if not labels[share.train].any()]:
         names = ", ".join(lacking[:5]) + (", ..." if len(lacking) > 5 else "")
-        warnings.append(f"{len(lacking)} of {len(shares)} clients have no vulnerable training row: {names}.")
+        some = f"{len(lacking)} of {len(shares)} clients have no vulnerable training row: {names}."
+        warnings.append(some if len(shares) > 1 else "There is no vulnerable training row here.")
     representation = representation_for(samples, REPRESENTATIONS.get(representation_name, "data.representation")())
     is_plain = isinstance(representation.render(next(samples.codes())), str)
     is_quick = is_plain and not representation.needs_statements and samples.read_as_c().all()

@@ -30,7 +30,8 @@ from fedvul.runtime.deployment.grpc.journal import Journal
 from fedvul.runtime.deployment.kits.kit import KEY, Kit
 from fedvul.runtime.deployment.kits.validity import end_in_words, expiry_warning
 from fedvul.runtime.deployment.probe import Probe, probe
-from fedvul.runtime.deployment.server import server_endpoint
+from fedvul.runtime.deployment.server import refuse_unfit_server
+from fedvul.runtime.deployment.server_folders import unfinished_elsewhere
 from fedvul.runtime.deployment.site_state import has_other_data
 from fedvul.runtime.deployment.terms import REFRESH_TERMS, terms_of
 from fedvul.runtime.experiment import Experiment
@@ -118,7 +119,9 @@ class _Party:
         if is_restart(config, self._folder):
             config = self._load(keys | {"outdir": self._folder.path})
         self._config = config.with_values({"outdir": str(self._folder.path.resolve())})
-        self._endpoint = server_endpoint(config) if self.is_server else Endpoint.of(config.distribute)
+        self._endpoint = Endpoint.of(config.distribute)
+        if self.is_server:
+            refuse_unfit_server(config, self._endpoint)
         rounds = counted(config.federate.total_round_num, "round")
         return f"It trains {config.model.type} by {' + '.join(config.federate.method)}, for {rounds}.", []
 
@@ -147,16 +150,17 @@ class _Party:
 
     def test_folder(self) -> _Found:
         folder = self._folder
+        warnings = [unfinished_elsewhere(folder, self._kit)] if self.is_server else []
         if not is_restart(self._config, folder):
             folder.refuse_if_used()
             fresh = "a new run would begin" if self.is_server else "the site would begin with no state"
-            return f"{folder.path.resolve()} holds no run, so {fresh}.", []
+            return f"{folder.path.resolve()} holds no run, so {fresh}.", warnings
         if self._experiment:
             has_other_data(self._experiment, Journal(folder.checkpoint))
         elif self._federation:
             refuse_changes(Checkpoint(folder.checkpoint).identity, identity_of(self._federation, {}))
         state = "A process is working in it." if is_in_use(folder) else "A start would resume it."
-        return f"{folder.path.resolve()} holds a run. {state}", []
+        return f"{folder.path.resolve()} holds a run. {state}", warnings
 
     def test_disk(self) -> _Found:
         path = self._folder.path.resolve()

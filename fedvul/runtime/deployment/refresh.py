@@ -112,7 +112,9 @@ def take_part(config: Config, folder: RunFolder, monitor: Monitor) -> None:
 
     with tempfile.TemporaryDirectory() as temporary:
         dialer = dialer_for(endpoint, folder, REFRESH_TERMS, limit_for(config), Journal(Path(temporary)), answer)
-        monitor.describe = SiteWatch(dialer, endpoint, folder).describe
+        watch = SiteWatch(dialer, endpoint, folder)
+        monitor.describe = watch.describe
         ended = dialer.run()
     if not received:
         raise unfinished(endpoint, ended)
+    watch.afterwards = "its end"

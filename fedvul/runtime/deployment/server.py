@@ -34,7 +34,7 @@ from fedvul.runtime.deployment.grpc.listener import Listener
 from fedvul.runtime.deployment.handover import Handover
 from fedvul.runtime.deployment.memory import IdleMemory, set_network_aside
 from fedvul.runtime.deployment.monitor import Monitor, monitored, refreshing_report
-from fedvul.runtime.deployment.server_folders import remember_folder
+from fedvul.runtime.deployment.server_folders import remember_folder, unfinished_elsewhere
 from fedvul.runtime.deployment.server_status import ServerStatus
 from fedvul.runtime.deployment.signature_files import SignatureFiles
 from fedvul.runtime.deployment.starting import StartSender
@@ -52,19 +52,25 @@ def server_endpoint(config: Config) -> Endpoint:
     endpoint = Endpoint.of(config.distribute)
     if endpoint.kit:
         endpoint.kit.refuse_if_invalid()
+    refuse_unfit_server(config, endpoint)
+    return endpoint
+
+
+def refuse_unfit_server(config: Config, endpoint: Endpoint) -> None:
     if not (endpoint.kit.roster() if endpoint.kit else config.federate.client_num):
         raise InputError("The server has no sites to wait for. Give a --kit that lists some, or federate.client_num.")
     if not endpoint.kit and config.federate.client_num > _MOST_SITES:
         raise InputError(f"A server takes up to {_MOST_SITES:,} sites. Lower federate.client_num.")
     if config.federate.unseen_clients_rate:
         raise InputError("federate.unseen_clients_rate is for simulations. Leave it at 0.")
-    return endpoint
 
 
 @monitored
 def serve(config: Config, folder: RunFolder, monitor: Monitor) -> None:
     endpoint = server_endpoint(config)
     monitor.identify("server", endpoint.kit)
+    if warning := unfinished_elsewhere(folder, endpoint.kit):
+        log.warning("%s", warning)
     federation = Federation(config, config.make_problem().agreed_classes(), torch.device("cpu"))
     set_network_aside(federation, folder.path)
     training = Training(federation, folder, {}, {})
@@ -155,7 +161,7 @@ def listener_for(
         if trained[number] and admission.roll.state_of(name) is None:
             admission.roll.keep_state(name, "")
     if config.distribute.role:
-        remember_folder(admission.run, folder.path)
+        remember_folder(admission.run, folder.path, endpoint.kit)
     listener, finished = Listener(endpoint, admission, limit, folder.path), False
     try:
         kind = "mutual TLS" if endpoint.kit else "plaintext"

@@ -115,7 +115,6 @@ class _Site:
         self.watch = SiteWatch(self.dialer, endpoint, folder)
         if federation.learner.detects and not experiment.labels[experiment.shares[1].train].any():
             self.watch.remarks.append("This site has no vulnerable training rows.")
-            log.warning("%s Its updates teach only what safe code looks like.", *self.watch.remarks)
         if self.concluded:
             self.dialer.retry_for = _SECONDS_TO_LOOK
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from secrets import token_hex
 from typing import Any
+from urllib.parse import unquote
 
 from fedvul.core.errors import Refused
 from fedvul.core.progress import log
@@ -116,19 +117,21 @@ class Admission:
         if CHECK in stream.greeting.features:
             log.info("%s has run `fedvul check`, and was told: %s.", name, fault)
             return None
-        text = (
-            f"{name} is kept waiting: {fault.advice}" if isinstance(fault, _OtherRun) else f"Refused {name}: {fault}."
-        )
+        if isinstance(fault, _OtherRun):
+            text = f"{name} is kept waiting: {fault.advice}"
+        else:  # The address tells two copies of a kit apart.
+            address = unquote(stream.context.peer()).partition(":")[2].rpartition(":")[0]
+            text = f"Refused {name}: {fault}. It connected from {address}."
         if name in self.refusals or len(self.refusals) < _MOST_REFUSALS:
             self.refusals[name] = time.monotonic(), text
         return text
 
     def _refuse_other_run(self, run: str, facts: SiteFacts) -> None:
         """A site whose run has ended needs a new folder. Otherwise it may be the server that is in the wrong one."""
-        folder = folder_of(run)
+        folder = folder_of(run, self._kit)
         if has_finished(folder) if folder else facts.finished:
             raise Refused("its folder belongs to another run, which has finished; give it a new outdir")
-        needed = f"outdir {folder.path}" if folder else f"the outdir whose deployment.json has the run {run[:32]}"
+        needed = f"outdir {folder}" if folder else f"the outdir whose deployment.json has the run {run[:32]}"
         raise _OtherRun(
             f"it belongs to another run than the one in {self._file.parent.resolve()}. To go on with its run, stop "
             f"this server and start it with {needed}. For a new run, the site needs a new outdir."
