@@ -182,7 +182,7 @@ def test_a_function_that_is_cut_short_runs_to_the_end():
         ("utf-16", "漢", "\r\n"),
         ("utf-32", "😀", "\n"),
         ("utf-16-le", "漢", "\n"),
-        ("cp1252", "é€", "\r"),
+        ("cp1252", "é, 5 €", "\r"),
         ("gbk", "漢字", "\n"),
     ],
 )
