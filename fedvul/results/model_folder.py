@@ -139,6 +139,20 @@ class ModelFolder:
         (self.path / _WEIGHTS).write_bytes(blob)
         return hashlib.sha256(blob).hexdigest()
 
+    def write_tensors(self, tensors: dict[str, Any]) -> tuple[Path, str]:
+        """Returns the file and its hash. The weights are never held in memory a second time."""
+        import safetensors.torch
+
+        (path := self.path / _WEIGHTS).touch()
+        mode = path.stat().st_mode
+        try:
+            safetensors.torch.save_file(tensors, path)
+        except safetensors.SafetensorError as error:  # It reports a full disk in this way.
+            raise OSError(str(error)) from error
+        path.chmod(mode)  # The library's own file is for its owner alone.
+        with path.open("rb") as file:
+            return path, hashlib.file_digest(file, "sha256").hexdigest()
+
 
 def _card(about: ModelDescription) -> str:
     config, data, test = about.config, about.trained_on or DataFacts(), about.test or {}

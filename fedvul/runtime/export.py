@@ -10,6 +10,7 @@ from typing import Any
 import safetensors.torch
 
 import fedvul
+from fedvul.core.paging import release_pages
 from fedvul.core.progress import log
 from fedvul.data.fixes.signature import Signature
 from fedvul.data.fixes.signature_set import as_set
@@ -39,10 +40,12 @@ class Export:
         self._learner = federation.learner_of(owner.address)
         host = self._learner.host
         path.mkdir(parents=True)
-        weights = {name: own.contiguous() for name, own in (snapshot(host.own) | owner.frozen | best.model).items()}
-        self._sha256 = self._folder.write_weights(safetensors.torch.save(weights))
+        chosen = owner.frozen | best.model
+        weights = snapshot({name: own for name, own in host.own.items() if name not in chosen}) | chosen
+        file, self._sha256 = self._folder.write_tensors({name: own.contiguous() for name, own in weights.items()})
+        release_pages()
         host.enter_stage(owner.stage)
-        host.load(safetensors.torch.load(self._folder.weights(self._sha256)))
+        host.load(safetensors.torch.load_file(file))
         host.network.export_extras(path)
         self._learner.threshold = best.threshold
         if self._learner.detects:
