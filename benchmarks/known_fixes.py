@@ -26,7 +26,7 @@ VARIANTS = {"as they are": None, "edited": (False, False), "and renamed": (True,
 
 
 def scan(tree: Path, fixes: list[Path]) -> Report:
-    return scan_tree(tree, fixes=fixes, gitignore=False)
+    return scan_tree(tree, fixes=fixes, evidence="known-fix", gitignore=False)
 
 
 def evidence_in(codes: list[str], fixes: list[Path], suffix: str = ".cpp") -> list[list[Evidence]]:
