@@ -4,6 +4,7 @@ import json
 import pickle
 import shutil
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -12,7 +13,9 @@ import pytest
 import torch
 
 from fedvul.handlers.protocol.messages import Scored, Validate, Validation
+from fedvul.runtime.deployment.grpc.endpoint import grpc
 from fedvul.runtime.deployment.grpc.frames import Answer, write_message
+from fedvul.runtime.deployment.kits.kit import Kit
 from tests.runtime.parties import WITNESS, free_port, wait_until
 from tests.runtime.rogue import Rogue
 
@@ -173,12 +176,19 @@ def test_each_reason_for_not_getting_in_has_its_own_message(deployment):
 def test_a_server_that_cannot_be_trusted_or_reached_is_explained(deployment):
     plain_port = {"distribute.server_port": free_port()}
     deployment.provision(hosts=["127.0.0.1"], days=-0.5)
-    deployment.server(), deployment.party("server", "plain", plain_port)
+    authority, key, certificate = Kit.open(deployment.kits / "server").credentials()
+    outdated = grpc.server(ThreadPoolExecutor(1))  # fedvul's own would not start, but its date can pass while it runs
+    outdated.add_secure_port(
+        f"127.0.0.1:{deployment.port}", grpc.ssl_server_credentials([(key, certificate)], authority)
+    )
+    outdated.start()
+    deployment.party("server", "plain", plain_port)
     expired, plain = deployment.site(1), deployment.site(2, plain_port)
     absent = deployment.site(3, {"distribute.server_port": free_port(), "distribute.retry_for": 1})
     assert expired.status() == 2 and "The certificate of the server" in expired.log and "has expired" in expired.log
     assert plain.status() == 2 and "speaks plaintext, and this client TLS" in plain.log
     assert absent.status() == 1 and "stayed out of reach" in absent.log
+    outdated.stop(0)
 
 
 @pytest.mark.integration
