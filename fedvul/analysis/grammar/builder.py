@@ -1,7 +1,7 @@
 """An outline is built one statement at a time, each in its block and its scope."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
 from fedvul.analysis.form import MAX_STATEMENTS, NOTHING, Effects, Form, Outline, Statement, Term
@@ -50,11 +50,15 @@ class Builder(Form):
         self._parses.append(parse)
         return place.into[-1]
 
-    @contextmanager
-    def _inside(self, owner: int, is_tail: bool = False) -> Iterator[None]:
+    def _inside(self, owner: int, is_tail: bool = False) -> AbstractContextManager[None]:
         """Adds to a statement's body or tail, in a new scope."""
-        outer, statement, scope = self._place, self._statements[owner], len(self._scope_ends)
-        self._place = _Place(owner, statement.tail if is_tail else statement.body, scope)
+        statement = self._statements[owner]
+        return self._scope(owner, statement.tail if is_tail else statement.body)
+
+    @contextmanager
+    def _scope(self, owner: int, into: list[int]) -> Iterator[None]:
+        outer, scope = self._place, len(self._scope_ends)
+        self._place = _Place(owner, into, scope)
         self._scope_ends.append(self._scope_ends[0])
         yield
         self._scope_ends[scope] = len(self._statements)

@@ -63,6 +63,9 @@ class GrammarForm(Builder):
         parts = [self._grammar.select(node, rule, part) for part in range(5)]
         jumps = len(self._jumps)
         match rule.kind:
+            case "block" if depth > 1 and self._tokens.texts[self._tokens.span(node).start] == "{":
+                with self._scope(self._place.owner, self._place.into):
+                    self._block(parts[0], depth)
             case "block":
                 self._block(parts[0], depth)
             case "wrapper":

@@ -60,7 +60,7 @@ def units(grammar: Grammar, tree: Tree, nested: bool) -> list[Function]:
         children = [child for child in whole.named_children if child != node] if whole is not node else []
         scope, around = scope[-_MAX_SCOPE:], (node, *around[:_MAX_AROUND])
         starts = _starts(grammar, tree, children + node.named_children)
-        waiting += reversed([_Visit(child, at, around, scope, is_held) for child, at in starts])
+        waiting += reversed([_Visit(child, at, around, scope, is_held or held) for child, at, held in starts])
 
     text = tree.text
     line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
@@ -85,17 +85,18 @@ def _top_level(grammar: Grammar, tree: Tree, functions: list[_Unit]) -> Function
     return Function(TOP_LEVEL, first_line, first_line + code.lstrip().count("\n"), code.lstrip())
 
 
-def _starts(grammar: Grammar, tree: Tree, children: list[Node]) -> Iterator[tuple[Node, int]]:
-    """Leaves out the children that can hold no function and run nothing."""
-    decorated = None
+def _starts(grammar: Grammar, tree: Tree, children: list[Node]) -> Iterator[tuple[Node, int, bool]]:
+    """Yields each child that can hold code, with its start, and whether it decorates a function beside it."""
+    decorators: list[Node] = []
     for child in children:
         if child.type == "decorator":
-            decorated = tree.start(child) if decorated is None else decorated
-            yield child, tree.start(child)
-        elif not grammar.is_comment(child):
-            if child.child_count or child.is_error:
-                yield child, tree.start(child) if decorated is None else decorated
-            decorated = None
+            decorators.append(child)
+        elif (child.child_count or child.is_error) and not grammar.is_comment(child):
+            for decorator in decorators:
+                yield decorator, tree.start(decorator), bool(grammar.function_rule(child))
+            yield child, tree.start(decorators[0] if decorators else child), False
+            decorators = []
+    yield from ((decorator, tree.start(decorator), False) for decorator in decorators)
 
 
 def _runs(grammar: Grammar, node: Node) -> bool:

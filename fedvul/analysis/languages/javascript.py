@@ -183,6 +183,6 @@ class TypeScript(JavaScript):
     grammars = _TYPESCRIPT
     repairs = (
         (r"(?:(?<=<)|(?<=, )|(?<=\s\s))(in out|in|out)(?= _?[A-Z])", " "),  # the variance of a type parameter
-        (r"(?<![(,;=:|&]\n)(?<!=>\n)(?<=\n)[ \t](?=[ \t]*+<([A-Z\n]|const ))", ";"),  # before a generic call signature
+        (r"(?<![(<\[,;=:|&]\n)(?<!=>\n)(?<=\n)[ \t](?=[ \t]*+<([A-Z\n]|const ))", ";"),  # before `<T>(a: T): T`
     )
     dialect_of = "javascript"

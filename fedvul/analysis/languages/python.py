@@ -49,7 +49,7 @@ class Python(GrammarLanguage):
         **dict.fromkeys(("string_content", "format_specifier"), "text"),
         "class_pattern": "list case_pattern",
         "keyword_pattern": "keyword 0 1",
-        "interpolation": "group expression",
+        "interpolation": "group expression+format_specifier.format_expression.expression",
         "concatenated_string": "format",
         "attribute": "member object attribute",
         "subscript": "index value subscript",
@@ -148,6 +148,8 @@ class Python(GrammarLanguage):
                 return rule_of("other")  # The key is computed.
             case "as_pattern" if not node.child_by_field_name("alias"):  # It is in a `case`.
                 return rule_of("list")
+            case "format_specifier" if node.named_child_count:  # It has a computed width.
+                return rule_of("other")
             case "dotted_name" if node.child_count > 1:  # In a `case`, it is a constant.
                 return rule_of("skip")
         return rule_of(self.terms.get(type_, "other"))
