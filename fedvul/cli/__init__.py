@@ -1,6 +1,5 @@
 """This is the `fedvul` command. Heavy imports wait inside the commands, so that `--help` answers at once."""
 
-import os
 import sys
 
 from fedvul.core.errors import FedvulError, Interrupted, memory_explained
@@ -15,9 +14,11 @@ def main() -> None:
 
 def _run() -> None:
     from fedvul.cli.app import app
+    from fedvul.cli.output import guard_output
     from fedvul.core.progress import console, printable, show_logs
 
     show_logs()
+    guard_output()
     try:
         with memory_explained():
             app(prog_name="fedvul")
@@ -25,5 +26,3 @@ def _run() -> None:
         prefix = "Error: " if isinstance(error, FedvulError) else ""
         console.print(prefix + printable(error), style="red", markup=False, emoji=False, soft_wrap=True)
         sys.exit(error.exit_status)
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -124,19 +124,9 @@ def scan(
         for sentence in unread_changes(report):
             log.warning("%s", printable(sentence))
     else:
-        _print(content)
+        print(content)
     if gate.fails(report):
         raise typer.Exit(1)
-
-
-def _print(content: str) -> None:
-    """Exit status 1 is the gate's alone, so it means neither a full disk nor a reader that has seen enough."""
-    try:
-        print(content, flush=True)
-    except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
-        if not isinstance(error, BrokenPipeError):
-            raise InputError(f"Cannot write to standard output: {error.strerror}. Send it elsewhere.") from error
 
 
 def _refuse_to_overwrite(output: Path, sources: list[Path]) -> None:

@@ -28,7 +28,7 @@ def test_json_says_which_fix_is_missing_and_where(scan):
     assert evidence["lines"] == [{"line": FLAWED_LINE + 2, "column": 5, "text": COPY.strip()}]
     assert all(word in evidence["reason"] for word in (CVE, "librecord", "100%"))
     assert evidence["fix"]["change"][1:3] == ["+if (length > RECORD_MAX)", "+    return ERR_LONG;"]
-    assert (content["summary"]["evidence"], content["summary"]["evidence_off"]) == (["known-fix"], ["model"])
+    assert (content["summary"]["evidence"], content["summary"]["evidence_off"]) == (["known-fix", "flow"], ["model"])
 
 
 def test_one_cve_in_several_functions_is_one_problem(scan):
@@ -104,7 +104,7 @@ def test_a_patch_series_names_its_cves_until_it_is_applied(write):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "nothing to scan with"),
+        ({"evidence": "known-fix"}, "needs --fixes"),
         ({"fixes": "fixes.jsonl", "evidence": "model"}, "--evidence model needs a trained model"),
         ({"fixes": "fixes.jsonl", "evidence": "known"}, "known-fix"),
         ({"fixes": "fixes.jsonl", "max_fpr": 0.1}, "uses no model"),
