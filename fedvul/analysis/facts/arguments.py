@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fedvul.analysis.facts.values import Value, times, united
+from fedvul.analysis.facts.amounts import times
+from fedvul.analysis.facts.values import Value, united
 from fedvul.analysis.form import Term
 
 
@@ -21,6 +22,8 @@ class Arguments:
     all: list[Argument]
 
     def select(self, words: Sequence[str]) -> list[Argument]:
+        if not words:
+            return []
         positional = [argument for argument in self.all if argument.term.kind != "keyword"]
         found: list[Argument] = []
         for word in words:
@@ -35,12 +38,14 @@ class Arguments:
     def first(self, words: Sequence[str]) -> Argument | None:
         return next(iter(self.select(words)), None)
 
+    def after(self, argument: Argument) -> list[Argument]:
+        return [item for item in self.all if item.term.start > argument.term.start]
+
     def product(self, words: Sequence[str]) -> Argument | None:
         """Multiplies a count by a size, as `fread` and `calloc` do. The term is that of the factor that varies."""
         factors = sorted(self.select(words), key=lambda factor: factor.value.origin == "constant")
         if len(factors) < 2:
             return factors[0] if factors else None
         (term, first), (_, second) = factors[:2]
-        exact, low, high = (times(bound, second.exact) for bound in first[:3])  # type: ignore[arg-type]
         origin = first.origin if second.origin == "constant" else ""
-        return Argument(term, Value(exact, low, high, origin, united(first.taints, second.taints)))
+        return Argument(term, Value(times(first.exact, second.exact), origin, united(first.taints, second.taints)))

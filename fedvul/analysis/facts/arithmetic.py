@@ -1,99 +1,121 @@
-"""Numbers keep their bounds through arithmetic, pointers their block, and texts the input that they are built from."""
+"""Numbers keep their symbols through arithmetic, pointers their block, and texts the input that they are built from."""
 
 import operator as operators
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import inf
 from typing import TYPE_CHECKING
 
+from fedvul.analysis.facts import overflows, types
+from fedvul.analysis.facts.amounts import FIXED, LOOSE, ONE, Amount, constant, plus, quotient, symbol, times
+from fedvul.analysis.facts.arguments import Argument
+from fedvul.analysis.facts.flaws import Operation
 from fedvul.analysis.facts.state import State
-from fedvul.analysis.facts.values import (
-    CONTENT,
-    EVERY_CHECK,
-    HIGH,
-    LOW,
-    ZERO,
-    Amount,
-    Value,
-    constant,
-    marked,
-    number,
-    plus,
-    times,
-    united,
-)
+from fedvul.analysis.facts.values import CONTENT, EVERY_CHECK, HIGH, LOW, ZERO, Value, marked, number, united, unmarked
 from fedvul.analysis.form import Term
 
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
 
-_FOLDED = {"/": operators.floordiv, "%": operators.mod, "&": operators.and_, "|": operators.or_}
-_FOLDED |= {"^": operators.xor, "<<": operators.lshift, ">>": operators.rshift}
+_FOLDED: dict[str, Callable[[int, int], int]] = {
+    **{"/": operators.floordiv, "%": operators.mod, "&": operators.and_},
+    **{"|": operators.or_, "^": operators.xor, ">>": operators.rshift},
+}
 _SMALL = 1 << 24  # Arithmetic on a number under this cannot wrap around a size.
+_WORD = 64
 
 
 def combine(run: "Run", state: State, term: Term, operator: str, left: Value, right: Value) -> Value:
     is_text = left.text is not None or right.text is not None
-    if run.file.language.family != "c" and (operator == "+" or (operator in "%/" and is_text)):
+    if not run.file.has_pointers and (operator == "+" or (operator in "%/" and is_text)):
         return built([left, right]) if is_text or left.taints or right.taints else Value()
     if operator in ("/", "%"):
-        _check_divisor(run, term, operator, right)
-    if left.block or right.block or left.unit or right.unit:
-        pointer, offset = (left, right) if left.block or left.unit else (right, left)
-        is_offset = operator in ("+", "-") and not (offset.block or offset.unit)
-        return moved(pointer, offset, 1 if operator == "+" else -1) if is_offset else Value()
+        overflows.check_divisor(Operation(run, state, term, operator), Argument(term.parts[1], right))
+    if left.is_pointer or right.is_pointer:
+        return _with_pointer(operator, left, right)
     first, second = constant(left.exact), constant(right.exact)
-    if operator in _FOLDED and first is not None and second is not None and first >= 0 and 0 < second < 1 << 64:
-        return number(_FOLDED[operator](first, second)) if operator != "<<" or second < 64 else Value()
-    if operator == "/" and left.exact and right.exact and left.exact[:2] == right.exact[:2] == (0, left.exact.symbol):
-        return number(left.exact.scale // right.exact.scale) if right.exact.scale else Value()
-    if operator == "<<" and second is not None and 0 <= second < 64:
-        operator, right = "*", number(1 << second)
-    origin = (
-        "constant"
-        if left.origin == right.origin == "constant"
-        else "loop"
-        if {left.origin, right.origin} == {"constant", "loop"}
-        else ""
-    )
-    if operator in ("+", "-", "|"):
-        return _sum(left, right, -1 if operator == "-" else 1, operator == "|")._replace(origin=origin)
-    if operator == "*":
-        return _product(left, right)._replace(origin=origin)
-    taints = united(left.taints, right.taints)
-    if operator in ("&", "%") and (limit := constant(right.exact)) is not None and limit > 0 and taints:
-        return Value(None, Amount(0), Amount(limit - (operator == "%")), taints=marked(taints, [LOW, HIGH]))
-    return Value(taints=marked(taints, EVERY_CHECK))  # It is smaller than it was, by an unknown amount.
+    if operator in _FOLDED and first is not None and second is not None and first >= 0 and 0 < second < 1 << _WORD:
+        return number(_FOLDED[operator](first, second))._replace(type=_type_of(left, right))
+    is_shift = operator == "<<" and second is not None and 0 <= second < _WORD
+    if operator in ("+", "-"):
+        result = _sum(left, right, 1 if operator == "+" else -1)
+    elif operator == "*" or is_shift:
+        result = _product(left, number(1 << (second or 0)) if is_shift else right)
+    else:
+        return _reduced(run, state, operator, left, right)
+    if operator in ("+", "*") and run.file.has_pointers:
+        overflows.check_result(Operation(run, state, term, operator), (left, right), result)
+    return result
 
 
-def _sum(left: Value, right: Value, sign: int, is_union: bool) -> Value:
-    low, high = (right.low, right.high) if sign > 0 else (right.high, right.low)
-    taints = united(left.taints, right.taints if sign > 0 else marked(right.taints, [HIGH], ["subtracted"]))
-    if sign > 0 and not is_union and not (_is_small(left) and _is_small(right)):
-        taints = marked(taints, traits=["added"])
-    exact = None if is_union else plus(left.exact, right.exact, sign)
-    return Value(exact, plus(left.low, low, sign), plus(left.high, high, sign), taints=marked(taints, [ZERO, CONTENT]))
+def _origin_of(left: Value, right: Value) -> str:
+    return left.origin if right.origin == "constant" else right.origin if left.origin == "constant" else ""
+
+
+def _type_of(left: Value, right: Value) -> str:
+    return right.type if types.is_unsigned(right.type) or not left.type else left.type
+
+
+def _sum(left: Value, right: Value, sign: int) -> Value:
+    exact, taints = plus(left.exact, right.exact, sign), ()
+    if left.taints or right.taints:
+        is_offset = left.origin == "constant" or right.origin == "constant"
+        traits = ["added"] if sign > 0 and not (_is_small(left) and _is_small(right)) else []
+        second = right.taints if sign > 0 else marked(right.taints, [HIGH], ["subtracted"])
+        first = left.taints if sign > 0 or is_offset else marked(left.taints, [HIGH])
+        taints = marked(united(first, second), [ZERO, CONTENT] if is_offset else [ZERO, CONTENT, LOW], traits)
+    return Value(exact, _origin_of(left, right), taints, type=_type_of(left, right))
 
 
 def _product(left: Value, right: Value) -> Value:
-    taints = united(left.taints, right.taints)
-    if not (_is_small(left) and _is_small(right)) and 1 not in (constant(left.exact), constant(right.exact)):
-        taints = marked(taints, traits=["multiplied"])
-    value, factor = (left, right) if right.origin == "constant" else (right, left)
-    keeps_order = factor.origin == "constant" and factor.exact and min(factor.exact.constant, factor.exact.scale) >= 0
-    low, high = (times(value.low, factor.exact), times(value.high, factor.exact)) if keeps_order else (None, None)
-    return Value(times(left.exact, right.exact), low, high, taints=marked(taints, [CONTENT]))
+    is_harmless = (_is_small(left) and _is_small(right)) or ONE in (left.exact, right.exact)
+    taints = marked(united(left.taints, right.taints), [CONTENT], [] if is_harmless else ["multiplied"])
+    return Value(times(left.exact, right.exact), _origin_of(left, right), taints, type=_type_of(left, right))
 
 
 def _is_small(value: Value) -> bool:
-    high = constant(value.high)
-    return not value.taints or (high is not None and high < _SMALL)
+    return not value.taints or (value.exact is not None and value.exact.high < _SMALL)
+
+
+def _reduced(run: "Run", state: State, operator: str, left: Value, right: Value) -> Value:
+    """The result has a symbol of its own, which is the same each time that the same operands give it."""
+    taints, type_, by = united(left.taints, right.taints), _type_of(left, right), constant(right.exact)
+    if not left.exact or not right.exact:
+        return Value(taints=marked(taints, EVERY_CHECK), type=type_)
+    is_fixed = left.exact.is_fixed and right.exact.is_fixed
+    if operator == "/" and (whole := quotient(left.exact, right.exact)):
+        return Value(whole, _origin_of(left, right), left.taints, type=type_)
+    low, high, role = -inf, inf, FIXED if is_fixed else LOOSE
+    checks = EVERY_CHECK
+    if operator in ("&", "%") and by is not None and by > 0:
+        low, high = 0, min(by - (operator == "%"), left.exact.high if left.exact.low >= 0 else inf)
+        if taints:
+            role, checks = "", frozenset([LOW, CONTENT])
+    elif operator == "|" and min(left.exact.low, right.exact.low) >= 0:
+        low, high, role, checks = 0, left.exact.high + right.exact.high, "", frozenset([CONTENT])
+    operands = [item for side in (left.exact, right.exact) for item, _ in side.terms if item.role != FIXED]
+    name = run.named(operator, left.exact, right.exact)
+    exact = symbol(name, low, high, role, *(item._replace(operands=()) for item in operands))
+    if operator == "%" and by is None and (beyond := plus(plus(exact, ONE), right.exact, -1)):
+        state.bounds = state.bounds.at_most_zero(beyond)
+    taints = marked(unmarked(taints, "multiplied", "added"), checks, ["reduced"] if operator != "|" else [])
+    return Value(exact, "constant" if is_fixed else "", taints, type=type_)
+
+
+def _with_pointer(operator: str, left: Value, right: Value) -> Value:
+    if left.is_pointer and right.is_pointer:
+        is_distance = operator == "-" and left.identity and left.identity == right.identity
+        distance = quotient(plus(left.offset, right.offset, -1), left.unit) if is_distance else None
+        return Value(distance, taints=marked((*left.shift, *right.shift), EVERY_CHECK, ["subtracted"]))
+    pointer, offset = (left, right) if left.is_pointer else (right, left)
+    return moved(pointer, offset, 1 if operator == "+" else -1) if operator in ("+", "-") else Value()
 
 
 def moved(pointer: Value, offset: Value, sign: int) -> Value:
     """Returns a pointer that is so many elements further on."""
-    if not pointer.block:
-        return Value(taints=pointer.taints, unit=pointer.unit, block=pointer.identity)
-    exact = plus(pointer.exact, times(offset.exact, pointer.unit), sign)
-    return Value(exact, exact, exact, taints=pointer.taints, block=pointer.block, unit=pointer.unit, nonzero=True)
+    exact: Amount | None = plus(pointer.offset, times(offset.exact, pointer.unit), sign) if pointer.identity else None
+    shift = united(pointer.shift, [taint for taint in offset.taints if taint.source != "field" and sign > 0])
+    origin = pointer.origin if pointer.block and offset.origin == "constant" else ""
+    return Value(exact, origin, pointer.taints, True, pointer.identity, pointer.unit, type=pointer.type, shift=shift)
 
 
 def built(pieces: Sequence[Value]) -> Value:
@@ -106,27 +128,3 @@ def built(pieces: Sequence[Value]) -> Value:
     taints = united(*(piece.taints for piece in pieces))
     has_text = any(piece.text for piece in pieces)
     return Value(taints=marked(taints, traits=["built"] if has_text else []), text=start[:200] if has_text else None)
-
-
-def _check_divisor(run: "Run", term: Term, operator: str, divisor: Value) -> None:
-    name = run.quote(term.parts[1])
-    if constant(divisor.exact) == 0 and not divisor.taints and term.parts[1].kind == "name":
-        reason = f"`{name}` is zero when it is used as a divisor."
-        run.report("division", 369, term, name, reason, operation=operator, source="constant", steps=[divisor.step])
-    for taint in divisor.taints:
-        if "length" not in taint.traits:
-            variable = taint.variable or name
-            run.report(
-                *(
-                    "division",
-                    369,
-                    term,
-                    variable,
-                    f"`{variable}` is used as a divisor, and nothing checks it for zero.",
-                ),
-                operation=operator,
-                source=taint.source,
-                steps=taint.steps,
-                traits=taint.traits,
-                checked=divisor.nonzero or ZERO in taint.checks,
-            )

@@ -1,30 +1,15 @@
 """A call does what the library says, or is followed into its function. An unknown one gives a harmless value."""
 
-from functools import reduce
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import arithmetic, copies, injection, memory, places, types
+from fedvul.analysis.facts import arithmetic, copies, injection, memory, numbers, places, shells, strings, unknown
 from fedvul.analysis.facts.arguments import Argument, Arguments
+from fedvul.analysis.facts.flaws import Operation, variable_in
 from fedvul.analysis.facts.frame import Frame
 from fedvul.analysis.facts.library import Entry
 from fedvul.analysis.facts.state import State
-from fedvul.analysis.facts.values import (
-    CONTENT,
-    EVERY_CHECK,
-    HIGH,
-    LOW,
-    UNKNOWN,
-    Amount,
-    Block,
-    Taint,
-    Value,
-    constant,
-    either,
-    marked,
-    plus,
-    times,
-    united,
-)
+from fedvul.analysis.facts.values import CONTENT, EVERY_CHECK, UNKNOWN, Taint, Value, marked, united
 from fedvul.analysis.flow import Flow
 from fedvul.analysis.form import Term
 from fedvul.analysis.grammar.effects import CHANGING_METHODS
@@ -32,29 +17,32 @@ from fedvul.analysis.names import matches
 
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
+    from fedvul.analysis.facts.summary import Summary
 
-#: Calls are followed to this depth, into functions of at most so many statements, until a run has done so much work.
+#: Calls are followed to this depth, into functions of at most so many statements, while a run has half of its work left.
 MAX_CALLS = 3
 MAX_CALLEE = 150
-MAX_WORK = 3000
+_COMMAND = Entry(injections={"command": ("0",)})
 
 
 def call(run: "Run", state: State, term: Term) -> Value:
     callee = term.parts[0]
     receiver = Argument(callee.parts[0], run.evaluate(state, callee.parts[0])) if callee.kind == "member" else None
     if receiver and callee.type == "->":
-        memory.check_pointer(run, state, receiver.term, receiver.value, callee.text, term)
+        memory.check_pointer(Operation(run, state, term, callee.text), receiver)
     label = places.member_label(receiver.value, callee.text) if receiver else _label(run, state, callee)
     is_own = not receiver or receiver.term.text in ("self", "this", "cls")
     function = run.file.function(callee.text if receiver else label) if is_own and term.text != "new" else None
     entry = run.library.exact.get(label) if function else run.library.find(label)
+    if function and run.file.has_pointers and (named := run.library.find(label)) and named.bits:
+        entry = entry or named  # How such a function reads its bytes does not matter.
     if entry and entry.asserts and len(term.parts) > 1:
         state.become(run.branch(state, term.parts[1])[0])
         return UNKNOWN
     values = [Argument(part, run.evaluate(state, part)) for part in term.parts[1:]]
     name = callee.text if receiver and receiver.term.kind != "name" else run.quote(callee)
     arguments = Arguments(term, name, receiver, values)
-    if function and (not entry or run.file.language.family != "c"):
+    if function and (not entry or not run.file.has_pointers):
         return _own(run, state, function, arguments)
     result = _known(run, state, entry, arguments) if entry else _unknown(run, state, arguments)
     return result if result.label else result._replace(label=label)
@@ -68,25 +56,36 @@ def _label(run: "Run", state: State, callee: Term) -> str:
 
 
 def _known(run: "Run", state: State, entry: Entry, call: Arguments) -> Value:
+    operation = Operation(run, state, call.term, call.name)
     for argument in call.select((*entry.to, *entry.source, *entry.length, *entry.uses, *entry.format)):
-        memory.check_pointer(run, state, argument.term, argument.value, call.name, call.term)
-    for argument in call.all if not entry.releases else ():
+        if not (entry.releases and state.block(argument.value).released):
+            memory.check_pointer(operation, argument)
+    template = call.first(entry.format)
+    for argument in call.all if not entry.releases and "%p" not in ((template and template.value.text) or "") else ():
         if state.block(argument.value).released:
-            memory.check_pointer(run, state, argument.term, argument.value, call.name, call.term)
+            memory.check_pointer(operation, argument)
+    if entry.starts and (command := shells.shell_command(state, entry, call)):
+        injection.check_call(run, state, _COMMAND, command)
     injection.check_call(run, state, entry, call)
     received = (places.input_taint(run, call.term, run.quote(call.term), call.name),) if entry.input else ()
+    if received and run.file.has_pointers:  # Each call that fills a buffer reads new input.
+        received = marked(received, traits=entry.marks)
+        received = (
+            received
+            if "result" in entry.input and not entry.number
+            else (received[0]._replace(id=run.fresh(call.term)),)
+        )
     if template := call.first(entry.scans):
         received = received or united(*(state.taints(item.value) for item in call.select(entry.source)))
-        if received:
-            copies.check_scan(run, state, call, template)
-        for argument in call.all[call.all.index(template) + 1 :]:
-            _fill(run, state, argument, received)
+        copies.check_scan(operation, call, template, call.first(entry.source))
+        for argument in call.after(template):
+            _fill(run, state, argument, numbers.parsed(run, call, received) if argument.value.address else received)
     elif entry.to or entry.source:
-        copies.copy(run, state, entry, call, received if entry.input == entry.to else ())
+        copies.Copy(run, state, entry, call).make(received if entry.input == entry.to else ())
     for argument in call.select(entry.input) if entry.input != entry.to else ():
         _fill(run, state, argument, received)
     for argument in call.select(entry.releases):
-        memory.release(run, state, argument.term, argument.value, call.name, call.term)
+        memory.release(operation, argument)
     state.check(
         [taint for item in call.select(entry.checks) for taint in state.taints(item.value)],
         EVERY_CHECK if entry.checks and not entry.passes else (),
@@ -95,93 +94,49 @@ def _known(run: "Run", state: State, entry: Entry, call: Arguments) -> Value:
         state.ended = run.may_stop = True
     for argument in call.all:
         if argument.value.address and not entry.input and not entry.scans and argument not in call.select(entry.to):
-            state.store(argument.value.address, UNKNOWN)
+            if argument not in call.select(entry.source):
+                state.store(argument.value.address, state.values.get(argument.value.address, UNKNOWN).forgotten())
+    if run.file.has_pointers and entry.checks:
+        unknown.pass_arguments(run, state, call)
     return _result(run, state, entry, call, received if "result" in entry.input else ())
 
 
 def _fill(run: "Run", state: State, argument: Argument, received: tuple[Taint, ...]) -> None:
-    name = memory.variable_in(run, argument.term)
+    name = variable_in(run, argument.term)
     taints = tuple(taint._replace(id=run.fresh(argument.term), variable=name, checks=frozenset()) for taint in received)
-    if place := argument.value.address:
-        declaration = run.frame.types.get(name)
-        state.store(place, places.converted(Value(taints=taints), declaration.type if declaration else ""))
-    else:
-        state.change(argument.value, taints=taints, length=None)
+    numbers.fill(run, state, argument, taints)
 
 
 def _result(run: "Run", state: State, entry: Entry, call: Arguments, received: tuple[Taint, ...]) -> Value:
     if (module := call.first(entry.imports)) and module.value.text:
         return Value(label=module.value.text.removeprefix("node:").replace("/", "."))
     if entry.allocates:
-        return _allocation(run, state, entry, call)
+        return memory.allocation(run, state, entry, call)
     if string := call.first(entry.length):
-        length = copies.length_of(state, string.value)
-        if (known := constant(length)) is not None:
-            return Value(length, length, length, "constant", nonzero=known > 0)
-        size = state.block(string.value).size
-        taints = marked(state.taints(string.value), [LOW, *([HIGH] if size else [])], ["length"])
-        return Value(length, Amount(0), taints=taints)
+        return strings.measured(state, string.value)
+    if run.file.has_pointers and (value := numbers.result(run, state, entry, call)):
+        return value
     if entry.number:
-        step = run.step(call.term, f"`{call.name}` makes a number of it.")
         texts = received or united(*(state.taints(item.value) for item in call.select(entry.number)))
-        checks = frozenset([CONTENT])
-        taints = tuple(
-            taint._replace(
-                id=f"{taint.id}.{run.quote(call.term)}", variable="", checks=checks, traits=frozenset()
-            ).with_step(step)
-            for taint in texts
-        )
-        return Value(taints=taints)
+        return Value(taints=state.recalled(numbers.parsed(run, call, texts)))
+    if entry.finds and run.file.has_pointers:
+        return memory.lookup(run, state, call, _result(run, state, replace(entry, finds=()), call, received))
     if received:  # A value that was checked is still checked when the same call reads it again.
         return Value(taints=state.values.setdefault(f"input.{received[0].id}", Value(taints=received)).taints)
     pieces = [item.value._replace(taints=state.taints(item.value)) for item in call.select(entry.joins or entry.passes)]
     value = arithmetic.built(pieces) if entry.joins else Value(taints=united(*(piece.taints for piece in pieces)))
-    return value.marked([CONTENT] if "all" in entry.sanitises else entry.sanitises)
-
-
-def _allocation(run: "Run", state: State, entry: Entry, call: Arguments) -> Value:
-    size, copied = call.product(entry.allocates), call.first(entry.passes)
-    amount = size.value.exact if size else None
-    if size and len(entry.allocates) == 1:
-        copies.check_size(run, call, size)
-    if call.term.text == "new":
-        amount = times(amount, types.size_of(call.term.type))
-    elif copied and not size:
-        amount = plus(copies.length_of(state, copied.value), Amount(1))
-    identity = run.fresh(call.term)
-    state.blocks[identity] = Block(
-        size=amount,
-        region="stack" if "stack" in entry.never_null else "heap",
-        made=run.step(call.term, f"`{call.name}` allocates it."),
-        taints=state.taints(copied.value) if copied else (),
-        may_be_null="" if entry.never_null else call.name,
-    )
-    return places.pointer_to(identity)._replace(nonzero=bool(entry.never_null))
+    return value.marked([CONTENT] if "all" in entry.sanitises else entry.sanitises, entry.marks)
 
 
 def _unknown(run: "Run", state: State, call: Arguments) -> Value:
     """It may change whatever it can reach. A method keeps its object's input, and some put their arguments in it."""
-    if call.term.text == "new" and run.file.language.family == "c":
-        return _allocation(run, state, Entry(allocates=("unknown",), never_null=("true",)), call)
-    for term, value in call.all:
-        if state.block(value).released:
-            memory.check_pointer(run, state, term, value, call.name, call.term)
-        if value.address:
-            state.store(value.address, UNKNOWN)
-        elif value.identity in state.blocks:  # It may also test the pointer, as a macro often does.
-            state.change(value, length=None, may_be_null="")
-        if run.file.language.family == "c" and (place := places.place_of(run, state, term)):
-            state.forget_parts(place)
-            if call.name.isupper() and not value.block:  # A macro may assign its argument.
-                state.values[place] = Value(unit=value.unit)
-    if run.file.guess:
-        _guess(run, state, call)
-    for place in [
-        place for place, value in state.values.items() if ":" not in place and (value.is_null or value.origin)
-    ]:
-        if place not in run.file.globals.values:
-            del state.values[place]
+    if run.file.has_pointers:
+        if call.term.text == "new":
+            return memory.allocation(run, state, Entry(allocates=("unknown",), never_null=("true",)), call)
+        unknown.pass_arguments(run, state, call)
     given = united(*(state.taints(value) for _, value in call.all))
+    if run.file.has_pointers:
+        given = tuple(taint for taint in given if taint.source != "field")
     own = call.receiver.value.taints if call.receiver else ()
     if call.receiver and matches(call.term.parts[0].text, CHANGING_METHODS):
         changed = arithmetic.built([call.receiver.value, *(value for _, value in call.all)])
@@ -194,66 +149,42 @@ def _unknown(run: "Run", state: State, call: Arguments) -> Value:
     return Value(taints=united(marked(own, traits=["through a method"]), marked(given, traits=["through a call"])))
 
 
-def _guess(run: "Run", state: State, call: Arguments) -> None:
-    """Notes what would follow if the function released its only argument, or copied its second into its first."""
-    if len(call.all) == 1 and (call.all[0].value.unit or call.all[0].value.block):
-        name = memory.variable_in(run, call.all[0].term)
-        state.change(call.all[0].value, passed_to=(call.name, run.step(call.term, f"`{call.name}` releases `{name}`.")))
-    if len(call.all) > 1 and constant((block := state.block(call.all[0].value)).size) is not None:
-        for taint in state.taints(call.all[-1].value):
-            name = taint.variable or memory.variable_in(run, call.all[-1].term)
-            reason = f"`{name}` decides how much `{call.name}` copies into {memory.described(block, name)}, and nothing checks it."
-            run.report(
-                "copy",
-                memory.overflow_cwe(block, True),
-                call.term,
-                name,
-                reason,
-                operation=call.name,
-                source="guess",
-                steps=[*taint.steps, block.made],
-                checked=memory.is_checked(taint, HIGH),
-            )
-
-
 def _own(run: "Run", state: State, function: Flow, call: Arguments) -> Value:
     """The summary says whether the caller's values can matter there. Only then is the call followed."""
     summary = run.file.summary(function)
     given = [value for _, value in call.all]
-    shared = [
-        value for place, value in state.values.items() if ":" not in place and place not in run.file.globals.values
-    ]
     has_input = any(state.taints(value) for value in given)
-    matters = (
-        summary.gives
-        or summary.exposes
-        or (summary.passes and has_input)
-        or any(_is_notable(state, value) for value in (*given, *shared))
-    )
+    matters = summary.gives or summary.exposes or (summary.passes and has_input and not run.file.has_pointers)
+    if not matters:
+        shared = [value for place, value in state.values.items() if place.isidentifier() and value.label]
+        matters = any(_is_notable(state, value, summary) for value in (*given, *shared))
     is_open = any(frame.flow is function for frame in run.frames)
-    if (
-        not matters
-        or is_open
-        or len(run.frames) > MAX_CALLS
-        or run.work > MAX_WORK
-        or len(function.statements) > MAX_CALLEE
-    ):
+    is_affordable = (
+        len(run.frames) <= MAX_CALLS and run.work < run.budget // 2 and len(function.statements) <= MAX_CALLEE
+    )
+    if not matters or is_open or not is_affordable:
         if summary.may_stop:
             state.check([taint for value in given for taint in state.taints(value)], EVERY_CHECK)
-        _unknown(run, state, call)
+        result = _unknown(run, state, call)
+        run.accesses_memory |= summary.accesses_memory
         state.ended |= summary.never_returns
         run.may_stop |= summary.never_returns
-        return UNKNOWN
+        return result if run.file.has_pointers else UNKNOWN
     run.file.follow(function)
     frame, paths = Frame(function, f"{len(run.frames)}:", run.line(call.term)), run.paths
+    for parameter, argument in zip(function.terms[0], call.all, strict=False):
+        if parameter.type.endswith("&") and (place := places.place_of(run, state, argument.term)):
+            frame.aliases[parameter.parts[0].text] = place
     run.frames.append(frame)
     run.execute(state.copy(), _in_order(function, call))
     run.frames.pop()
     run.paths = paths
-    state.become([end for end, _ in frame.returned])
+    result = state.choose(frame.returned)
     state.values = {place: value for place, value in state.values.items() if not place.startswith(frame.prefix)}
-    result = reduce(either, [value for _, value in frame.returned] or [UNKNOWN])
-    return result if result.exact else result._replace(low=None, high=None, origin="")
+    if run.file.has_pointers and len(frame.returned) > 1 and not (result.taints or result.is_pointer):
+        inspected = united(*map(state.taints, given))  # Its result may say whether they are valid.
+        return result._replace(taints=marked(inspected, traits=["through a call"]))
+    return result
 
 
 def _in_order(function: Flow, call: Arguments) -> list[Value]:
@@ -264,7 +195,12 @@ def _in_order(function: Flow, call: Arguments) -> list[Value]:
     return [*positional, *(argument.value if argument else UNKNOWN for argument in named)]
 
 
-def _is_notable(state: State, value: Value) -> bool:
+def _is_notable(state: State, value: Value, summary: "Summary") -> bool:
+    """Says whether the caller knows something of a value that could show a flaw in the callee."""
     block = state.block(value)
-    is_input = any(taint.source in ("input", "bytes") for taint in state.taints(value))
-    return bool(block.size or block.released or block.may_be_null or value.is_null or is_input or value.step)
+    if block.released or block.may_be_null or (value.is_null and value.step):
+        return True
+    if any(taint.source in ("input", "bytes") for taint in state.taints(value)):
+        return summary.accesses_memory or summary.passes
+    is_known = bool(block.size or value.step) and block.region != "static"
+    return is_known and (summary.accesses_memory or (summary.passes and bool(value.block)))

@@ -2,24 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import places
+from fedvul.analysis.facts import comparisons, places, types
 from fedvul.analysis.facts.state import State, merged
-from fedvul.analysis.facts.values import (
-    CONTENT,
-    EVERY_CHECK,
-    HIGH,
-    LOW,
-    UNKNOWN,
-    ZERO,
-    Amount,
-    Taint,
-    Value,
-    constant,
-    excess,
-    number,
-    plus,
-    symbol,
-)
+from fedvul.analysis.facts.values import CONTENT, EVERY_CHECK, HIGH, LOW, ZERO, Taint, Value, number
 from fedvul.analysis.form import Term
 
 if TYPE_CHECKING:
@@ -27,7 +12,8 @@ if TYPE_CHECKING:
 
 _OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "==": "==", "!=": "!="}
-_UNKNOWN_BOUND = symbol("?")
+#: A bound on a value with one of these traits bounds its input in a way that is not worked out.
+_DERIVED = frozenset(("subtracted", "reduced", "through a call"))
 
 Sides = tuple[list[State], list[State]]
 
@@ -35,6 +21,7 @@ Sides = tuple[list[State], list[State]]
 def branch(run: "Run", state: State, test: Term) -> Sides:
     """Returns the states in which the test holds, and those in which it fails. The given one may be among them."""
     kind, operator, parts = test.kind, test.text, test.parts
+    run.spend()
     if kind == "unary" and operator == "!":
         yes, no = branch(run, state, parts[0])
         return no, yes
@@ -62,9 +49,11 @@ def _compare(run: "Run", state: State, first: Term, operator: str, second: Term 
     if state.ended:
         return [], []
     inspected = [taint for term in (first, second) if term for taint in _looked_at(run, state, term)]
+    if run.file.has_pointers:
+        inspected += [taint for taint in (*left.taints, *right.taints) if "through a call" in taint.traits]
     sides = _inspected(state, inspected, test)
     for paths, relation in zip(sides, (operator, _OPPOSITE[operator]), strict=True):
-        if _holds(state, left, _OPPOSITE[relation], right):
+        if not comparisons.assume(paths[0], left, relation, right):
             paths.clear()
         for path in paths:
             _learn(run, path, first, left, relation, right)
@@ -79,7 +68,7 @@ def _inspected(state: State, taints: list[Taint], test: Term) -> Sides:
     Each side has a mark of its own, which is lost where the two meet again.
     """
     sides = [state], [state.copy()]
-    for side, (path,) in enumerate(sides):
+    for side, (path,) in enumerate(sides) if taints else ():
         path.check(taints, [f"tested {test.start} {side}"])
     return sides
 
@@ -103,89 +92,39 @@ def _looked_at(run: "Run", state: State, term: Term) -> list[Taint]:
     return found
 
 
-def _holds(state: State, left: Value, relation: str, right: Value) -> bool:
-    """Says whether a relation is certain."""
-    if relation in (">", ">="):
-        return _holds(state, right, _MIRRORED[relation], left)
-    if left.block or right.block or left.text is not None or right.text is not None:
-        pointer, other = (right, left) if constant(left.exact) == 0 and not left.block else (left, right)
-        return relation == "!=" and pointer.nonzero and not other.block and constant(other.exact) == 0
-    if (difference := excess(left.exact, right.exact)) is not None:
-        return {"<": difference < 0, "<=": difference <= 0, "==": difference == 0, "!=": difference != 0}[relation]
-    gap = excess(right.low or right.exact, left.high or left.exact)
-    if relation in ("<", "<="):
-        return gap is not None and gap >= (relation == "<") and _UNKNOWN_BOUND not in (right.low, left.high)
-    is_zero = constant(right.exact) == 0
-    return relation == "!=" and (
-        (is_zero and left.nonzero) or _holds(state, left, "<", right) or _holds(state, right, "<", left)
-    )
-
-
 def _learn(run: "Run", state: State, term: Term, value: Value, relation: str, other: Value) -> None:
     """Records on one path that `term`, whose value is `value`, stands in this relation to `other`."""
-    is_zero = constant(other.exact) == 0 and not other.block
     if state.block(value).may_be_null:
         state.change(value, may_be_null="")
     place = places.place_of(run, state, term)
-    state.check(value.taints, _checks(term, value, relation, other, bool(place)))
-    if (
-        term.kind == "unary"
-        and term.text.endswith(("++", "--"))
-        and (inner := places.place_of(run, state, term.parts[0]))
-    ):
-        state.values[inner] = Value(taints=state.values.get(inner, UNKNOWN).taints, unit=value.unit, block=value.block)
-    if not place:  # The variables in it are bounded too, though by how much is not worked out.
-        for part in term.walk():
-            known = state.values.get(inner := places.place_of(run, state, part))
-            if known and known.origin == "loop" and term.kind == "binary":
-                state.values[inner] = known._replace(low=_UNKNOWN_BOUND, high=_UNKNOWN_BOUND, taints=())
+    if not (run.file.has_pointers and relation == "!=" and value.is_pointer):
+        state.check(value.taints, _checks(term, value, relation, other, bool(place)))
+    if relation not in ("==", "!="):
+        state.check(value.shift, EVERY_CHECK)
+    if not place:
         return
     taints = state.values.get(place, value).taints
-    if relation == "==" and (is_zero or (other.origin == "constant" and not value.block)):
-        is_null = is_zero and bool(value.unit or value.block)
-        step = run.step(term, f"`{run.quote(term)}` is {'null' if is_null else 'tested'} here.")
-        state.values[place] = other._replace(
-            origin="", is_null=is_null, unit=value.unit, step=step, label=value.label, taints=() if is_null else taints
-        )
-    elif value.block or value.unit:
-        state.values[place] = value._replace(nonzero=value.nonzero or (is_zero and relation == "!="), taints=taints)
-    elif value.origin != "constant" or not value.exact:
-        state.values[place] = _bounded(value, relation, other)._replace(
-            taints=other.taints if value.origin == "loop" and relation in ("<", "<=") and not value.high else taints
-        )
+    if relation == "==" and other.is_zero and (value.is_pointer or other.is_null):
+        step = run.step(term, f"`{run.quote(term)}` is null here.")
+        state.values[place] = value.forgotten()._replace(exact=other.exact, is_null=True, step=step, label=value.label)
+    elif value.origin in ("loop", "endless") and not other.origin and relation in ("<", "<="):
+        state.values[place] = value._replace(taints=taints or other.taints, origin="" if not other.taints else "loop")
+    elif relation == "!=" and other.is_zero and not value.nonzero and place in state.values:
+        state.values[place] = state.values[place]._replace(nonzero=True)
 
 
 def _checks(term: Term, value: Value, relation: str, other: Value, is_place: bool) -> frozenset[str]:
-    is_zero = constant(other.exact) == 0 or other.text == ""
+    is_zero = other.is_zero or other.text == ""
     is_length = any("length" in taint.traits for taint in value.taints)
     if relation == "==":
         return EVERY_CHECK - {CONTENT} if is_length else EVERY_CHECK - {ZERO} if is_zero else EVERY_CHECK
     if relation == "!=":
         return frozenset([ZERO] if is_zero else [])
-    if not is_place and not is_length and term.kind != "call":
+    is_derived = any(not taint.traits.isdisjoint(_DERIVED) for taint in value.taints)
+    if is_derived or (not is_place and not is_length and term.kind != "call"):
         return EVERY_CHECK - {CONTENT}
     if relation in ("<", "<="):
-        return frozenset([HIGH] + ([ZERO] if relation == "<" and is_zero else []))
+        is_signed = types.is_signed(value.type) and (other.origin == "constant" or types.is_signed(other.type))
+        is_unsigned = not is_signed or types.is_unsigned(other.type)  # A negative number then counts as a large one.
+        return frozenset([HIGH, *([LOW] if is_unsigned else []), *([ZERO] if relation == "<" and is_zero else [])])
     return frozenset([LOW] + ([] if relation == ">=" and is_zero else [ZERO]))
-
-
-def _bounded(value: Value, relation: str, other: Value) -> Value:
-    low, high = value.low, value.high
-    if relation in ("<", "<=", "=="):
-        high = _tighter(high, plus(other.exact, Amount(-(relation == "<"))), -1)
-    if relation in (">", ">=", "=="):
-        low = _tighter(low, plus(other.exact, Amount(int(relation == ">"))), 1)
-    if relation == "!=":
-        if value.origin == "loop" and not (low and high):  # A counter stops where it meets the other value.
-            return _bounded(value, "<" if low else ">", other)
-        low = plus(low, Amount(1)) if excess(low, other.exact) == 0 else low
-        high = plus(high, Amount(-1)) if excess(high, other.exact) == 0 else high
-    nonzero = value.nonzero or (relation in ("!=", "<", ">") and constant(other.exact) == 0)
-    return value._replace(low=low, high=high, nonzero=nonzero)
-
-
-def _tighter(old: Amount | None, new: Amount | None, sign: int) -> Amount:
-    if old is None:
-        return new or _UNKNOWN_BOUND
-    difference = excess(new, old)
-    return _UNKNOWN_BOUND if difference is None or new is None else new if sign * difference > 0 else old

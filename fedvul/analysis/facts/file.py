@@ -1,13 +1,17 @@
 """The functions of one file are analysed together, and each is summarised for those that call it."""
 
+import re
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from fedvul.analysis.facts.fact import Fact
 from fedvul.analysis.facts.library import Entries, Library, built_in_library
-from fedvul.analysis.facts.run import Run
+from fedvul.analysis.facts.run import ExhaustedError, Run
 from fedvul.analysis.facts.state import State
+from fedvul.analysis.facts.summary import Summary, summarise
+from fedvul.analysis.facts.types import Definitions
 from fedvul.analysis.facts.values import Value
 from fedvul.analysis.facts.weights import built_in_weights
 from fedvul.analysis.flow import Flow
@@ -15,20 +19,9 @@ from fedvul.analysis.form import TOP_LEVEL, Function
 from fedvul.analysis.language import language_named
 from fedvul.analysis.names import unqualified
 
-#: Summaries are made inside one another to this depth.
-_MAX_OPEN = 4
-
-
-@dataclass
-class Summary:
-    """A summary says whether a call is worth following with the caller's own values."""
-
-    facts: list[Fact] = field(default_factory=list)
-    gives: bool = False  # It hands its caller input, an allocation or a null, or releases what it was given.
-    passes: bool = False  # Its result holds a parameter.
-    exposes: bool = False  # A parameter reaches an operation that input must not.
-    may_stop: bool = False
-    never_returns: bool = False
+_DIRECTIVE = re.compile(r"[ \t]*#[ \t]*(?:el|define[ \t]+(\w+))")
+#: These sources depend on what a function is given.
+_GIVEN = ("parameter", "field", "length")
 
 
 def file_facts(
@@ -45,26 +38,29 @@ class File:
     def __init__(self, text: str, language: str, functions: Sequence[Function], library: Library, guess: bool) -> None:
         self.language, self.guess, self.weights = language_named(language), guess, built_in_weights()
         self.library = library.get(self.language.family, Entries())
+        self.has_pointers = self.language.family == "c"
         self.flows = [Flow(item.code, item.name, item.first_line, self.language.name) for item in functions]
         self._named: defaultdict[str, list[Flow]] = defaultdict(list)
         for flow in self.flows:
             self._named[unqualified(flow.name)].append(flow)
         self._summaries: dict[Flow, Summary] = {}
-        self._open = 0  # summaries that are being made
         self._followed: set[Flow] = set()
-        self.globals = State()
+        lines = text.split("\n") if self.has_pointers else []
+        directives = {number: match[1] for number, line in enumerate(lines, 1) if (match := _DIRECTIVE.match(line))}
+        self._else_lines = [number for number, macro in directives.items() if not macro]
+        self._macros = set(directives.values())
+        self.types, self.globals = Definitions(), State()
         self._define(Flow(self.language.preamble(text), language=self.language.name), keeps_numbers=True)
         for flow in self._named.get(TOP_LEVEL, []):
             self._define(flow, keeps_numbers=False)
 
     def facts(self) -> list[list[Fact]]:
-        found = [self.summary(flow).facts for flow in self.flows]
-        found = [
-            [fact for fact in facts if fact.source not in ("parameter", "field")] if self._is_internal(flow) else facts
-            for flow, facts in zip(self.flows, found, strict=True)
-        ]
-        evidence = [fact for facts in found for fact in facts if self.weights.is_evidence(fact)]
-        own = {_operation(fact) for fact in evidence if _is_here(fact)}
+        for flow in self._callees_first():
+            self._summaries[flow] = summarise(self._run(Run(self, flow)))
+        found = [self._own_facts(flow) for flow in self.flows]
+        own = {
+            _operation(fact) for facts in found for fact in facts if _is_here(fact) and self.weights.is_evidence(fact)
+        }
         return [[fact for fact in facts if _is_here(fact) or _operation(fact) not in own] for facts in found]
 
     def function(self, name: str) -> Flow | None:
@@ -76,51 +72,55 @@ class File:
         self._followed.add(flow)
 
     def summary(self, flow: Flow) -> Summary:
-        """A function that is still being summarised, as in a recursion, or that lies too deep, has an empty one."""
-        if flow not in self._summaries and self._open < _MAX_OPEN:
-            self._summaries[flow] = Summary()
-            self._open += 1
-            self._summaries[flow] = self._summarise(flow)
-            self._open -= 1
+        """A function that has not been run yet, as in a recursion, has an empty one."""
         return self._summaries.get(flow) or Summary()
 
-    def _summarise(self, flow: Flow) -> Summary:
-        run = Run(self, flow)
-        run.execute(State())
-        facts = sorted(run.facts.values(), key=lambda fact: (fact.line, fact.kind, fact.variable))
-        summary = Summary(facts, may_stop=run.may_stop, never_returns=run.may_stop and not run.frame.returned)
-        summary.exposes = any(fact.source in ("parameter", "field", "bytes") for fact in facts)
-        for state, value in run.frame.returned:
-            stored = (item for place, item in state.values.items() if ":" not in place or "." in place)
-            taints = [taint for item in (value, *stored) for taint in item.taints]
-            taints += [taint for block in state.blocks.values() for taint in block.taints]
-            summary.gives |= bool(value.block) or value.is_null or value.origin == "constant"
-            summary.gives |= any(taint.source == "input" for taint in taints)
-            summary.gives |= any(block.released and not block.made for block in state.blocks.values())
-            summary.passes |= bool(value.taints)
-        return summary
+    def is_constant(self, name: str) -> bool:
+        """A name in capitals is taken for a constant that some header defines."""
+        known = self.globals.values.get(name)
+        return not known.block and bool(known.origin or known.text is not None) if known else name.isupper()
 
-    def _is_internal(self, flow: Flow) -> bool:
-        """Only this file can call it, and its calls were followed, so its callers decide what its parameters are."""
+    def defines_macro(self, name: str) -> bool:
+        return name in self._macros
+
+    def are_alternatives(self, first_line: int, last_line: int) -> bool:
+        """Says whether an `#else` lies between two lines, so that they may never be compiled together."""
+        return bisect_right(self._else_lines, first_line) < bisect_right(self._else_lines, last_line)
+
+    def _callees_first(self) -> Iterator[Flow]:
+        seen: set[Flow] = set()
+        waiting: list[tuple[Flow | None, Iterator[Flow]]] = [(None, iter(self.flows))]
+        while waiting:
+            flow, callees = waiting[-1]
+            if callee := next((item for item in callees if item not in seen), None):
+                seen.add(callee)
+                waiting.append((callee, filter(None, map(self.function, dict.fromkeys(callee.outline.tokens)))))
+            elif waiting.pop() and flow:
+                yield flow
+
+    def _run(self, run: Run) -> Run:
+        """Code that is too long or too deep to finish keeps the facts that were found until then."""
+        with suppress(ExhaustedError, RecursionError):
+            run.execute(State())
+        return run
+
+    def _own_facts(self, flow: Flow) -> list[Fact]:
+        """If only this file can call a function, and its calls were followed, the callers decide what it is given."""
         head = flow.outline.texts(flow.statements[0].positions)
-        is_private = "private" in head or ("static" in head and self.language.family == "c")
-        return is_private and flow in self._followed
+        is_internal = flow in self._followed and ("private" in head or ("static" in head and self.has_pointers))
+        return [fact for fact in self._summaries[flow].facts if not (is_internal and fact.source in _GIVEN)]
 
     def _define(self, flow: Flow, keeps_numbers: bool) -> None:
         """Runs code that precedes every function. Any function may change a variable, so few values are kept."""
         run = Run(self, flow)
         run.frame.prefix = ""
-        self._open = _MAX_OPEN  # No function is summarised before the globals are known.
-        run.execute(State())
-        self._open = 0
-        for state, _ in run.frame.returned[:1]:
+        for state, _ in self._run(run).frames[0].returned[:1]:
             for place, value in state.values.items():
                 if keeps_numbers or place not in self.globals.values:
                     kept = Value(label=value.label, taints=value.taints, text=value.text)
-                    self.globals.values[place] = value if keeps_numbers else kept
-            self.globals.blocks |= {
-                name: block._replace(region="static", length=None, made=None) for name, block in state.blocks.items()
-            }
+                    self.globals.values[place] = value._replace(step=None) if keeps_numbers else kept
+            for name, block in state.blocks.items():
+                self.globals.blocks[name] = block._replace(region="static", length=None, made=None)
 
 
 def _is_here(fact: Fact) -> bool:

@@ -14,4 +14,5 @@ class Frame:
     prefix: str  # of its variables' places
     call_line: int = 0  # in its caller
     types: dict[str, Term] = field(default_factory=dict)  # each local variable's declaration
+    aliases: dict[str, str] = field(default_factory=dict)  # the places of references, and of names that hide others
     returned: list[tuple[State, Value]] = field(default_factory=list)

@@ -48,6 +48,14 @@ class Entry:
     releases: Words = ()
     length: Words = ()  # the string whose length it returns
     number: Words = ()  # what it makes a number from
+    bits: Words = ()  # the width of the number that it reads from data, or `argument` and the one that gives it
+    decodes: Words = ()  # the arguments that this number is made of, if it does not read on in a stream
+    at_most: Words = ()  # the argument that its result never exceeds
+    least: Words = ()  # the arguments whose least it returns
+    counts: Words = ()  # the array whose number of elements it returns
+    finds: Words = ()  # `true` if it returns null when it finds nothing
+    starts: Words = ()  # a program and its arguments, which hold a command if the program is a shell
+    marks: Words = ()  # traits of the input that it gives or passes, such as `local` for what the user supplies
     passes: Words = ()  # arguments whose content is in its result
     joins: Words = ()  # likewise, as parts of a longer text
     uses: Words = ()  # other pointers that it reads through

@@ -1,216 +1,94 @@
-"""Each access to memory is set against the size of its block, and against whether that block is there."""
+"""A block is allocated, used and released. Each use is set against whether the block is there."""
 
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import types
+from fedvul.analysis.facts import overflows, types
+from fedvul.analysis.facts.amounts import NOUGHT, ONE, Amount, plus, times
+from fedvul.analysis.facts.arguments import Argument, Arguments
+from fedvul.analysis.facts.flaws import Cause, Flaw, Operation, is_checked, variable_in
+from fedvul.analysis.facts.library import Entry
 from fedvul.analysis.facts.state import State
-from fedvul.analysis.facts.values import (
-    CONTENT,
-    HIGH,
-    LOW,
-    Amount,
-    Block,
-    Taint,
-    Value,
-    constant,
-    excess,
-    marked,
-    plus,
-    times,
-)
-from fedvul.analysis.form import Term
+from fedvul.analysis.facts.strings import length_of
+from fedvul.analysis.facts.values import HANDED, Block, Value
 
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
 
-
-def is_checked(taint: Taint, check: str) -> bool:
-    return check in taint.checks or any(item.startswith("tested") for item in taint.checks)
+__all__ = ["allocation", "check_pointer", "is_checked", "lookup", "pointer_to", "release"]
 
 
-def overflow_cwe(block: Block, writes: bool) -> int:
-    return 125 if not writes else {"stack": 121, "heap": 122}.get(block.region, 787)
+def pointer_to(identity: str, unit: Amount | None = None) -> Value:
+    return Value(NOUGHT, block=identity, unit=unit)
 
 
-def described(block: Block, fallback: str) -> str:
-    size = constant(block.size)
-    return f"`{block.name or fallback}`" + ("" if size is None else f" ({size} byte{'' if size == 1 else 's'})")
+def allocation(run: "Run", state: State, entry: Entry, call: Arguments) -> Value:
+    size, copied = call.product(entry.allocates), call.first(entry.passes)
+    amount, unit = size.value.exact if size else None, None
+    if call.term.text == "new":
+        unit = types.size_of(run.file.types.resolved(call.term.type))
+        amount = times(amount, unit)
+    elif copied and not size:
+        amount = plus(length_of(state, copied.value), ONE)
+    if size and len(entry.allocates) == 1:
+        overflows.check_size(Operation(run, state, call.term, call.name), size)
+    if size:
+        state.check(size.value.taints, [HANDED])
+    identity = run.fresh(call.term)
+    state.blocks[identity] = Block(
+        size=amount,
+        region="stack" if "stack" in entry.never_null else "heap",
+        made=run.step(call.term, f"`{call.name}` returns it."),
+        taints=state.taints(copied.value) if copied else (),
+        may_be_null="" if entry.never_null or _cannot_fail(run, call) else call.name,
+    )
+    return pointer_to(identity, unit)._replace(nonzero=bool(entry.never_null))
 
 
-def check_pointer(run: "Run", state: State, term: Term, pointer: Value, operation: str, at: Term) -> None:
-    """Reports a pointer that is used after its release, or that is or may be null."""
-    block = state.block(pointer)
-    if run.file.language.family != "c" or not (
-        block.released or block.may_be_null or pointer.is_null or block.passed_to
-    ):
+def lookup(run: "Run", state: State, call: Arguments, found: Value) -> Value:
+    """Returns a pointer that is null if the call found nothing."""
+    made = run.step(call.term, f"`{call.name}` returns it, or null.")
+    state.blocks[identity := run.fresh(call.term)] = Block(made=made, may_be_null=call.name)
+    return pointer_to(identity, ONE)._replace(taints=found.taints)
+
+
+def _cannot_fail(run: "Run", call: Arguments) -> bool:
+    return any("NOFAIL" in token for token in run.frame.flow.outline.tokens[call.term.start : call.term.end])
+
+
+def check_pointer(use: Operation, pointer: Argument) -> None:
+    """Reports a pointer that is used after its release, or that is or may be null. Each is reported once."""
+    run, state, value = use.run, use.state, pointer.value
+    block = state.block(value)
+    if not (block.released or block.may_be_null or value.is_null or block.passed_to) or not run.file.has_pointers:
         return
-    name, use = variable_in(run, term), "call" if at.kind == "call" else "access"
+    name = variable_in(run, pointer.term)
     if block.released:
-        reason = f"`{name}` is used after it was released."
-        run.report("use-after-release", 416, at, name, reason, operation=use, source="release", steps=[block.released])
-        state.change(pointer, released=None)
+        flaw = Flaw("use-after-release", 416, name, f"`{name}` is used after it was released.")
+        use.report(flaw, Cause("release", [block.released]))
     elif block.may_be_null:
-        reason = f"`{name}` is used, and nothing checks whether `{block.may_be_null}` failed."
-        run.report("null", 690, at, name, reason, operation=block.may_be_null, source="allocation", steps=[block.made])
-        state.change(pointer, may_be_null="")
-    elif pointer.is_null:
-        source = "constant" if pointer.origin else "test"
-        run.report(
-            "null",
-            476,
-            at,
-            name,
-            f"`{name}` is null when it is used.",
-            operation=use,
-            source=source,
-            steps=[pointer.step],
-        )
+        flaw = Flaw("null", 690, name, f"`{name}` is used, and nothing checks whether `{block.may_be_null}` gave null.")
+        source = "allocation" if block.region else "lookup"
+        use._replace(name=block.may_be_null).report(flaw, Cause(source, [block.made]))
+    elif value.is_null:
+        flaw = Flaw("null", 476, name, f"`{name}` is null when it is used.")
+        use.report(flaw, Cause("constant" if value.origin else "test", [value.step]))
     elif block.passed_to:
         callee, step = block.passed_to
-        reason = f"`{name}` is used after `{callee}` released it."
-        run.report("use-after-release", 416, at, name, reason, operation=callee, source="guess", steps=[step])
-        state.change(pointer, passed_to=None)
+        flaw = Flaw("use-after-release", 416, name, f"`{name}` is used after `{callee}` released it.")
+        use._replace(name=callee).report(flaw, Cause("guess", [step]))
+    state.change(value, released=None, may_be_null="", passed_to=None)
 
 
-def release(run: "Run", state: State, term: Term, pointer: Value, operation: str, at: Term) -> None:
-    block, name = state.block(pointer), variable_in(run, term)
+def release(operation: Operation, pointer: Argument) -> None:
+    run, state, value = operation.run, operation.state, pointer.value
+    block, name = state.block(value), variable_in(run, pointer.term)
     if block.released:
-        reason = f"`{name}` is released a second time, by `{operation}`."
-        run.report(
-            "double-release", 415, at, name, reason, operation=operation, source="release", steps=[block.released]
-        )
+        flaw = Flaw("double-release", 415, name, f"`{name}` is released a second time, by `{operation.name}`.")
+        operation.report(flaw, Cause("release", [block.released]))
     elif block.passed_to:
         callee, step = block.passed_to
-        reason = f"`{name}` is released by `{operation}` after `{callee}` released it."
-        run.report("double-release", 415, at, name, reason, operation=callee, source="guess", steps=[step])
-    if not pointer.is_null:
-        state.change(
-            pointer, released=run.step(at, f"`{operation}` releases `{name}`."), may_be_null="", passed_to=None
-        )
-
-
-def variable_in(run: "Run", term: Term) -> str:
-    """Returns the first variable in an operand, or else all of its code."""
-    waiting = [term]
-    while waiting:
-        if (part := waiting.pop()).kind in ("name", "member") and part.text not in run.file.globals.values:
-            return run.quote(part)
-        if (part.kind, part.text) != ("unary", "sizeof"):
-            waiting += reversed(part.parts[part.kind == "call" :])
-    return run.quote(term)
-
-
-def check_index(run: "Run", state: State, term: Term, pointer: Value, index: Value, writes: bool) -> None:
-    if run.file.language.family != "c":
-        return
-    block = state.block(pointer)
-    if not (block.size and pointer.block and pointer.exact) and not index.taints:
-        return
-    start = pointer.exact if pointer.block else None
-    first, last = (plus(start, times(bound or index.exact, pointer.unit)) for bound in (index.low, index.high))
-    over, under = excess(last, block.size), excess(first, Amount(0))
-    buffer, name = described(block, run.quote(term.parts[0])), variable_in(run, term.parts[-1])
-    verb = "writes" if writes else "reads"
-    traits = [verb, block.region or "unknown size"]
-
-    def report(
-        cwe: int, variable: str, reason: str, source: str, taint: Taint | None = None, checked: bool = False
-    ) -> None:
-        steps = [*(taint.steps if taint else [index.step]), block.made]
-        own = [*traits, *(taint.traits if taint else ())]
-        run.report(
-            "index",
-            cwe,
-            term,
-            variable,
-            reason,
-            operation="[]",
-            source=source,
-            steps=steps,
-            traits=own,
-            checked=checked,
-        )
-
-    if over is not None and over >= 0:
-        taint = next(iter(index.taints), None)
-        source = taint.source if taint else index.origin or "test"
-        traits += ["off by one" if over == 0 else "too large"]
-        where = "one element past" if over == 0 else "past"
-        reason = f"`{run.quote(term)}` {verb} {where} the end of {buffer}, since `{name}` can be too large."
-        report(193 if over == 0 else overflow_cwe(block, writes), name, reason, source, taint)
-    elif under is not None and under < 0 and block.size and not index.taints:
-        traits += ["negative"]
-        reason = f"`{run.quote(term)}` {verb} before the start of {buffer}."
-        report(124 if writes else 127, name, reason, index.origin or "test")
-    else:
-        for taint in index.taints:
-            variable = taint.variable or name
-            is_bounded = (
-                over is not None or is_checked(taint, HIGH) or (index.high is not None and index.origin != "loop")
-            )
-            if is_bounded and not is_checked(taint, LOW) and index.low is None:
-                reason = f"`{variable}` is an index into {buffer}, and nothing checks that it is not negative."
-                report(
-                    124 if writes else 127,
-                    variable,
-                    reason,
-                    taint.source,
-                    taint._replace(traits=taint.traits | {"negative"}),
-                )
-            else:
-                reason = f"`{variable}` decides an index into {buffer}, and nothing checks it against the size."
-                report(overflow_cwe(block, writes), variable, reason, taint.source, taint, is_bounded)
-
-
-def element(run: "Run", term: Term, pointer: Value, taints: tuple[Taint, ...]) -> Value:
-    """Returns what is read through a pointer. A number that is read out of bytes is as large as its type allows."""
-    operand = term.parts[0]
-    while operand.kind in ("binary", "unary") and operand.text != "*":
-        operand = operand.parts[0]
-    declaration = operand if operand.kind == "cast" else run.frame.types.get(operand.text)
-    type_ = (
-        "" if not declaration else declaration.type if declaration.text == "array" else types.pointee(declaration.type)
-    )
-    size = constant(pointer.unit)
-    if not taints or not types.is_number(type_) or size is None:
-        return Value(
-            taints=tuple(taint._replace(source="field") if taint.source == "parameter" else taint for taint in taints)
-        )
-    is_bytes = size == 1 or operand.kind == "cast"
-    step = run.step(term, f"A number is read from `{run.quote(term)}`.")
-    own = tuple(
-        taint._replace(
-            id=f"{taint.id}.{run.fresh(term)}",
-            source=taint.source
-            if taint.source == "input"
-            else "bytes"
-            if is_bytes and taint.source == "parameter"
-            else "field",
-            variable="",
-            checks=frozenset([CONTENT, *(check for check in taint.checks if check.startswith("tested"))]),
-            traits=frozenset(["character"] if size == 1 and not types.is_unsigned(type_) else []),
-        ).with_step(step)
-        for taint in taints
-    )
-    if types.is_unsigned(type_):
-        return Value(None, Amount(0), Amount((1 << 8 * size) - 1) if size < 4 else None, taints=marked(own, [LOW]))
-    return Value(taints=own)
-
-
-def note_store(state: State, pointer: Value, index: Value) -> Value:
-    """Returns a pointer to the element that is written."""
-    exact = plus(pointer.exact, times(index.exact, pointer.unit)) if pointer.block else None
-    return Value(exact, block=pointer.identity, unit=pointer.unit)
-
-
-def note_value(state: State, element_: Value, value: Value) -> None:
-    """A zero ends the string in a block. After any other store, its length is not known."""
-    block = state.block(element_)
-    if not element_.block or (block.length is None and constant(value.exact) != 0):
-        return
-    position, unit = constant(element_.exact), constant(element_.unit)
-    length = None
-    if constant(value.exact) == 0 and position is not None and unit:
-        known = constant(block.length)
-        length = Amount(0) if position == 0 else None if known is None else Amount(min(known, position // unit))
-    state.change(element_, length=length, taints=() if length == Amount(0) else block.taints)
+        reason = f"`{name}` is released by `{operation.name}` after `{callee}` released it."
+        operation._replace(name=callee).report(Flaw("double-release", 415, name, reason), Cause("guess", [step]))
+    if not value.is_null and not value.address and block.region not in ("stack", "static", "member"):
+        step = run.step(operation.term, f"`{operation.name}` releases `{name}`.")
+        state.change(value, released=step, may_be_null="", passed_to=None)

@@ -1,6 +1,6 @@
 """A run follows one function, and the functions of its file that it calls, and collects the facts that it meets."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts import calls, conditions, expressions, statements
@@ -17,6 +17,13 @@ if TYPE_CHECKING:
 _MAX_QUOTE = 60
 _TIGHT = frozenset((".", "->", "::", "[", "]", "(", ")", "?."))
 
+#: A run may do so much work for each token of its function, and so much more. It then ends with the facts that it has.
+_WORK_PER_TOKEN, _FREE_WORK = 6, 1000
+
+
+class ExhaustedError(Exception):
+    """A run has done all the work that it may."""
+
 
 class Run:
     """The modules that evaluate statements, expressions, conditions and calls reach one another through this."""
@@ -25,9 +32,14 @@ class Run:
         self.file, self.library = file, file.library
         self.frames = [Frame(flow, "0:")]
         self.facts: dict[tuple[str, int, int, str], Fact] = {}  # by kind, line, token and variable
-        self.work = 0  # statements evaluated
+        self.work = 0  # statements and tests evaluated
+        self.budget = _FREE_WORK + _WORK_PER_TOKEN * len(flow.outline.tokens)
         self.paths = 1  # that reach the current statement
         self.may_stop = False  # whether some path throws or exits
+        self.accesses_memory = False  # whether an index, a copy or a division depends on what its caller knows
+        self.escaped: set[str] = set()  # the places whose address has been taken
+        self._names: dict[Hashable, str] = {}
+        self._quotes: dict[tuple[Flow, int, int], str] = {}
 
     @property
     def frame(self) -> Frame:
@@ -46,6 +58,11 @@ class Run:
         """Runs the current frame's function. Without arguments, its parameters come from outside."""
         statements.Walker(self).function(state, arguments)
 
+    def spend(self, work: int = 1) -> None:
+        self.work += work
+        if self.work > self.budget:
+            raise ExhaustedError
+
     def line(self, term: Term) -> int:
         lines = self.frame.flow.outline.lines
         return lines[min(term.start, len(lines) - 1)]
@@ -57,8 +74,19 @@ class Run:
         """Returns a name for the value that a term makes, this time that it is evaluated."""
         return f"#{self.work}-{term.start}-{term.end}"
 
+    def named(self, *parts: Hashable) -> str:
+        """Returns a name for what these parts make, which is the same each time."""
+        return self._names.setdefault(parts, f"%{len(self._names)}")
+
     def quote(self, term: Term) -> str:
         """Returns a term's code, cut short if it is long."""
+        if term.kind == "name" and term.end == term.start + 1 and len(term.text) <= _MAX_QUOTE:
+            return term.text
+        if (key := (self.frame.flow, term.start, term.end)) not in self._quotes:
+            self._quotes[key] = self._code(term)
+        return self._quotes[key]
+
+    def _code(self, term: Term) -> str:
         text, previous = "", "("
         for token in self.frame.flow.outline.tokens[term.start : min(term.end, term.start + _MAX_QUOTE)]:
             is_tight = token in _TIGHT or token == "," or (previous in _TIGHT and previous not in ")]")
@@ -81,13 +109,18 @@ class Run:
         checked: bool = False,
     ) -> None:
         """Records a fact. Of those that several paths give for one operation, the one that weighs most is kept."""
-        traits = sorted({*traits, *(["on some path"] if self.paths > 1 else [])})
+        path = (*dict.fromkeys(step for step in steps if step), self.step(at, reason))
+        circumstances = {
+            "on some path": self.paths > 1,
+            "in a call": len(self.frames) > 1,
+            "across else": self.file.are_alternatives(path[0].line, path[-1].line),
+        }
+        traits = sorted({*traits, *(trait for trait, holds in circumstances.items() if holds)})
         features = (
             *("fact", kind, f"{kind}:{source}", f"{kind}@{operation}"),
             *(f"{prefix}{trait}".replace(" ", "-") for trait in traits for prefix in ("", f"{kind}:{source}:")),
             *(["checked", f"{kind}:checked"] if checked else []),
         )
-        path = (*dict.fromkeys(step for step in steps if step), self.step(at, reason))
         line = self.frames[1].call_line if len(self.frames) > 1 else self.line(at)
         fact = Fact(kind, cwe, variable, reason, line, path, operation, source, features)
         key = (kind, self.line(at), at.start, variable)

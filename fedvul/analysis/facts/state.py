@@ -1,13 +1,22 @@
 """A state holds what is known at one point of one path, or of several paths that are alike."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from itertools import count, islice
+from typing import Any
 
-from fedvul.analysis.facts.values import HIGH, LOW, NO_BLOCK, UNKNOWN, Block, Taint, Value, either, united
+from fedvul.analysis.facts.amounts import LOOSE, Amount, constant, symbol
+from fedvul.analysis.facts.bounds import NO_BOUNDS, Bounds
+from fedvul.analysis.facts.values import NO_BLOCK, UNKNOWN, Block, Taint, Value, either, united
 
 #: So many paths are kept apart. Beyond that they are merged, and only what holds on all of them is known.
 MAX_STATES = 6
+#: A state forgets its oldest entries past this number, so that each statement takes a bounded time.
+MAX_ENTRIES = 300
+
+_RESULT = "=:"
+_merges = count(10**15)
 
 
 @dataclass(slots=True)
@@ -16,31 +25,46 @@ class State:
 
     values: dict[str, Value] = field(default_factory=dict)
     blocks: dict[str, Block] = field(default_factory=dict)
+    bounds: Bounds = NO_BOUNDS
+    checked: dict[str, frozenset[str]] = field(default_factory=dict)  # by the id of a taint
     ended: bool = False  # by a call that never returns
 
     def copy(self) -> "State":
-        return State(self.values.copy(), self.blocks.copy(), self.ended)
+        return State(self.values.copy(), self.blocks.copy(), self.bounds, self.checked.copy(), self.ended)
 
-    def become(self, states: list["State"]) -> None:
+    def become(self, states: Sequence["State"]) -> None:
         """Takes on what holds in all of these states. With none, the path has ended."""
-        merged = reduce(joined, states) if states else State(self.values, self.blocks, ended=True)
-        self.values, self.blocks, self.ended = merged.values, merged.blocks, merged.ended
+        if states:
+            one = reduce(joined, states)
+            self.values, self.blocks, self.bounds, self.checked = one.values, one.blocks, one.bounds, one.checked
+        self.ended = all(state.ended for state in states)
+
+    def choose(self, outcomes: Iterable[tuple["State", Value]]) -> Value:
+        """Becomes these states, and returns what is known of a value that each of them gives."""
+        live = []
+        for state, value in outcomes:
+            if not state.ended:
+                state.values[_RESULT] = value
+                live.append(state)
+        self.become(live)
+        return self.values.pop(_RESULT, UNKNOWN)
 
     def block(self, value: Value) -> Block:
         return self.blocks.get(value.identity, NO_BLOCK)
 
-    def change(self, value: Value, **changes: object) -> None:
+    def change(self, value: Value, **changes: Any) -> None:
         """Changes the block that a value points into."""
         if identity := value.identity:
-            self.blocks[identity] = self.blocks.get(identity, NO_BLOCK)._replace(**changes)  # type: ignore[arg-type]
+            self.blocks[identity] = self.blocks.get(identity, NO_BLOCK)._replace(**changes)
 
     def taints(self, value: Value) -> tuple[Taint, ...]:
         """Returns the taints of a value, and of what it points to."""
-        content = self.block(value).taints
+        content = self.values.get(value.address, UNKNOWN).taints if value.address else self.block(value).taints
         return united(content, value.taints) if content and value.taints else content or value.taints
 
     def store(self, place: str, value: Value) -> None:
-        self.forget_parts(place)
+        if place in self.values:
+            self.forget_parts(place)
         self.values[place] = value
 
     def forget_parts(self, place: str) -> None:
@@ -48,27 +72,48 @@ class State:
         for part in [name for name in self.values if name.startswith(prefix)]:
             del self.values[part]
 
+    def trim(self) -> None:
+        tables: tuple[dict[str, Any], ...] = self.values, self.blocks, self.checked
+        for table in tables:
+            if len(table) > MAX_ENTRIES:
+                for name in list(islice(sorted(table, key=lambda name: "." not in name), MAX_ENTRIES // 3)):
+                    del table[name]
+
     def check(self, taints: Iterable[Taint], checks: Iterable[str]) -> None:
-        """Records a check on every copy of these taints. A copy's own bound on that side is no longer known."""
-        ids, checks = tuple(f"{taint.id}." for taint in taints), frozenset(checks)
-        if not ids or not checks:
+        """Records a check on every copy of these taints, and of their parts."""
+        checks = frozenset(checks)
+        ids = tuple([taint.id for taint in taints if not checks <= self.checked.get(taint.id, frozenset())])
+        if not ids:
             return
+        self.checked |= {id_: checks.union(self.checked.get(id_, ())) for id_ in ids}
+        wholes = tuple([f"{id_}." for id_ in ids])
 
         def checked(own: tuple[Taint, ...]) -> tuple[Taint, ...]:
             return tuple(
-                item._replace(checks=item.checks | checks) if f"{item.id}.".startswith(ids) else item for item in own
+                [
+                    Taint(*one[:4], one.checks | checks, one.traits) if f"{one.id}.".startswith(wholes) else one
+                    for one in own
+                ]
             )
 
         for place, value in self.values.items():
-            if value.taints and (changed := checked(value.taints)) != value.taints:
-                keeps = value.block or value.origin == "constant"
-                low = value.low if keeps or LOW not in checks else None
-                self.values[place] = value._replace(
-                    taints=changed, low=low, high=value.high if keeps or HIGH not in checks else None
-                )
+            for taint in value.taints:
+                if taint.id.startswith(ids):
+                    self.values[place] = value._replace(taints=checked(value.taints))
+                    break
         for identity, block in self.blocks.items():
             if block.taints:
                 self.blocks[identity] = block._replace(taints=checked(block.taints))
+
+    def recalled(self, taints: Iterable[Taint]) -> tuple[Taint, ...]:
+        """Gives taints that are made again the checks that they had before."""
+        known = self.checked
+        return tuple([one._replace(checks=one.checks | known[one.id]) if one.id in known else one for one in taints])
+
+    def renew(self, taints: Iterable[Taint]) -> None:
+        """Forgets the checks of input that has just been read again."""
+        for taint in taints:
+            self.checked.pop(taint.id, None)
 
 
 def merged(states: Iterable[State]) -> list[State]:
@@ -84,29 +129,52 @@ def merged(states: Iterable[State]) -> list[State]:
 
 
 def _memory(state: State) -> Hashable:
-    blocks = state.blocks
-    sized = {name for name, block in blocks.items() if block.size or block.released or block.may_be_null}
-    return (
-        frozenset(
-            (name, blocks[name].length, bool(blocks[name].released), blocks[name].may_be_null)
-            for name in sized
-            if blocks[name].length or blocks[name].released or blocks[name].may_be_null
-        ),
-        frozenset((place, value.block, value.exact) for place, value in state.values.items() if value.block in sized),
-    )
+    """Paths differ in what they have released, in the sizes that their pointers reach, and in constant lengths."""
+    found: list[Hashable] = []
+    sized = set()
+    for name, block in state.blocks.items():
+        if block.released or constant(block.length):
+            found.append((name, bool(block.released), constant(block.length)))
+        if block.size and block.region in ("stack", "heap") and name[0] != "&":
+            sized.add(name)
+    if sized:
+        pointers = [(place, value) for place, value in state.values.items() if value.block in sized]
+        found += [(place, value.block, min(constant(value.exact) or 0, 0)) for place, value in pointers]
+    return frozenset(found)
 
 
 def joined(first: State, second: State) -> State:
-    values = {}
-    for place in first.values.keys() | second.values.keys():
-        if (one := first.values.get(place)) and (other := second.values.get(place)):
-            values[place] = either(one, other)
-        elif (only := one or second.values[place]).taints and "." not in place:
-            values[place] = either(only, UNKNOWN)
-    blocks = {}
-    for name in first.blocks.keys() | second.blocks.keys():
+    values, others = {}, second.values
+    for place, one in first.values.items():
+        if (other := others.get(place)) is one:
+            values[place] = one
+        elif other is not None:
+            values[place] = value = either(one, other)
+            if value.exact is None and one.exact and other.exact and one.block == other.block:
+                values[place] = value._replace(exact=_hull(first.bounds, one, second.bounds, other))
+        elif _outlasts_merge(place, one):
+            values[place] = either(one, one.forgotten())
+    for place, other in others.items():
+        if place not in first.values and _outlasts_merge(place, other):
+            values[place] = either(other, other.forgotten())
+    blocks = first.blocks | second.blocks
+    for name in blocks:
         blocks[name] = _either_block(first.blocks.get(name), second.blocks.get(name))
-    return State(values, blocks)
+    checked = {id_: checks & second.checked[id_] for id_, checks in first.checked.items() if id_ in second.checked}
+    return State(values, blocks, first.bounds.joined(second.bounds), checked)
+
+
+def _outlasts_merge(place: str, value: Value) -> bool:
+    """Of what only one path knows, input is kept. A field that was merely read can be read again."""
+    return bool(value.taints) and ("." not in place or value.taints[0].source != "field")
+
+
+def _hull(first: Bounds, one: Value, second: Bounds, other: Value) -> Amount:
+    """Which of two values is taken may depend on a test that is made again later, so only input reaches both ends."""
+    highs = first.most(one.exact, 1), second.most(other.exact, 1)
+    low = min(first.least(one.exact, 1), second.least(other.exact, 1))
+    is_reached = bool(one.taints or other.taints) and all(limit.is_sure for limit in highs)
+    return symbol(f"~{next(_merges)}", low, max(limit.value for limit in highs), "" if is_reached else LOOSE)
 
 
 def _either_block(first: Block | None, second: Block | None) -> Block:
@@ -115,6 +183,6 @@ def _either_block(first: Block | None, second: Block | None) -> Block:
         return only if only.made else Block(taints=only.taints)
     if first is second:
         return first
-    common = Block(*(a if a == b else blank for a, b, blank in zip(first, second, NO_BLOCK, strict=True)))  # type: ignore[arg-type]
+    common = Block._make([a if a == b else blank for a, b, blank in zip(first, second, NO_BLOCK, strict=True)])
     released = first.released if first.released and second.released else None
     return common._replace(taints=united(first.taints, second.taints), released=released)

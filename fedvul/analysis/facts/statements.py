@@ -1,20 +1,22 @@
 """Statements are run in order on a few states at a time. A loop runs once as it starts, and once for any later turn."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import places
+from fedvul.analysis.facts import declarations, places, unknown
+from fedvul.analysis.facts.amounts import constant
+from fedvul.analysis.facts.loops import Loop
+from fedvul.analysis.facts.scopes import Scopes
 from fedvul.analysis.facts.state import State, merged
-from fedvul.analysis.facts.values import EVERY_CHECK, UNKNOWN, Value, constant
-from fedvul.analysis.form import Term
+from fedvul.analysis.facts.values import EVERY_CHECK, UNKNOWN, Value
 
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
 
-#: Past these limits the rest of a function is run on one path, and statements that are nested deeper are left out.
-MAX_WORK = 20_000
+#: Statements that are nested deeper than this are left out.
 MAX_NESTING = 40
 _MAX_REPEATED_LOOPS = 2
 
@@ -36,6 +38,8 @@ class Walker:
         self._exits = _Exits()
         self._jumps: defaultdict[str, list[State]] = defaultdict(list)
         self._loops = self._depth = 0
+        self._scopes = Scopes(run.frame)
+        self._seen_loops: dict[int, Loop] = {}
 
     def function(self, state: State, arguments: Sequence[Value] | None) -> None:
         self._parameters(state, 0, arguments)
@@ -49,6 +53,8 @@ class Walker:
             if term.kind == "declare":
                 given = None if arguments is None else arguments[number] if number < len(arguments) else UNKNOWN
                 places.bind_parameter(self._run, state, term, given, head)
+        if arguments is None and self._run.file.has_pointers:
+            declarations.pair_with_lengths(self._run, state, declared)
 
     def _block(self, indices: list[int], states: list[State]) -> list[State]:
         if self._depth + 5 * len(self._run.frames) > MAX_NESTING:
@@ -56,10 +62,11 @@ class Walker:
         self._depth += 1
         for index in indices:
             if states or self._jumps or self._exits.switched or self._statements[index].kind == "label":
-                if self._run.work > MAX_WORK and len(states) > 1:
-                    states[0].become(states)
-                    del states[1:]
-                self._run.work += 1
+                self._run.spend(len(states))
+                if self._run.file.has_pointers:
+                    self._scopes.enter(index)
+                for state in states if self._run.frame.prefix else ():
+                    state.trim()
                 self._run.paths = len(states)
                 states = [state for state in self._statement(index, states) if not state.ended]
         self._depth -= 1
@@ -87,7 +94,7 @@ class Walker:
             case "label":
                 return self._label(index, states)
             case "goto":
-                self._jumps["".join(self._flow.outline.texts(statement.positions[1:2]))] += states
+                self._jumps[self._target(index)] += states
             case "break":
                 exits.broken += states
             case "continue":
@@ -108,11 +115,19 @@ class Walker:
         value = UNKNOWN
         for term in self._terms[index]:
             value = self._run.evaluate(state, term)
-        if self._flow.effects[index].parse == "tokens":  # It may do anything to the variables that it names.
-            for token in self._flow.outline.texts(self._statements[index].positions):
-                if token in self._run.frame.types:
-                    state.store(f"{self._run.frame.prefix}{token}", UNKNOWN)
+            if term.kind == "name" and self._statements[index].kind == "simple" and self._run.file.has_pointers:
+                unknown.forget_shared(self._run, state, with_locals=True)  # It is a macro.
+        if self._flow.effects[index].parse == "tokens":
+            self._forget_named(index, state)
         return value
+
+    def _forget_named(self, index: int, state: State) -> None:
+        """A statement that is not understood may do anything to the variables that it names."""
+        frame = self._run.frame
+        for token in self._flow.outline.texts(self._statements[index].positions):
+            if token in frame.types and frame.types[token].text != "array":
+                place = frame.aliases.get(token) or f"{frame.prefix}{token}"
+                state.store(place, state.values.get(place, UNKNOWN).forgotten())
 
     def _test(self, index: int, states: list[State]) -> tuple[list[State], list[State]]:
         """Returns the states in which a statement's test holds, and those in which it fails."""
@@ -143,13 +158,12 @@ class Walker:
         self._loops += 1
         ends: list[State] = []
         is_foreach = self._statements[index].kind == "foreach"
-        if self._loops <= _MAX_REPEATED_LOOPS and self._run.work < MAX_WORK and not is_foreach:
-            starts = {place: value for state in states[:1] for place, value in state.values.items()}
+        starts: dict[str, Value] = {}
+        if self._loops <= _MAX_REPEATED_LOOPS and not is_foreach:
+            starts = states[0].values.copy() if len(states) == 1 else {}
             states, ends = self._turn(index, states)
-        else:
-            starts = {}
         for state in states:
-            places.generalise(self._run, state, list(self._changes(index)), starts)
+            self._loop_of(index, [index]).generalise(self._run, state, starts)
         last, later_ends = self._turn(index, states)
         ends += later_ends or ([] if self._exits.broken else last)
         broken, self._exits = self._exits.broken, outer
@@ -161,6 +175,8 @@ class Walker:
         statement, leaving = self._statements[index], list[State]()
         if statement.kind == "foreach":  # It is taken to run, so that a check of each element counts.
             for state in states:
+                if self._run.file.has_pointers and self._flow.token(index, 0) != "for":  # It is a macro.
+                    self._forget_named(index, state)
                 self._evaluate(index, state)
         elif statement.kind != "do":
             states, leaving = self._test(index, states)
@@ -170,16 +186,15 @@ class Walker:
             return [], states
         test = statement.tail[-1] if statement.kind == "do" and statement.tail else index
         states = self._block([item for item in statement.tail if item != test], states)
+        if self._run.file.has_pointers:
+            self._scopes.enter(test)
         again, done = self._test(test, [state.copy() for state in states])
         return (again if statement.kind == "do" else states if again else []), [*leaving, *done]
 
-    def _changes(self, index: int) -> Iterator[Term]:
-        """Yields the assignments and the calls within a statement."""
-        waiting = [index]
-        while waiting:
-            current = waiting.pop()
-            waiting += [*self._statements[current].body, *self._statements[current].tail]
-            yield from (part for term in self._terms[current] for part in term.walk() if places.is_change(part))
+    def _loop_of(self, index: int, statements: Sequence[int]) -> Loop:
+        if index not in self._seen_loops:
+            self._seen_loops[index] = Loop.of(self._run, statements)
+        return self._seen_loops[index]
 
     def _switch(self, index: int, states: list[State]) -> list[State]:
         statement, outer = self._statements[index], self._exits
@@ -187,9 +202,10 @@ class Walker:
         for state in states:
             value = self._evaluate(index, state)
             state.check(state.taints(value), EVERY_CHECK)
+            state.bounds = state.bounds.blurred(value.exact)
             for term in self._terms[index]:  # Each case knows more of the value than is worked out here.
                 if (place := places.place_of(self._run, state, term)) and constant(value.exact) is None:
-                    state.store(place, Value(taints=state.values.get(place, value).taints))
+                    state.store(place, value.forgotten()._replace(taints=state.values.get(place, value).taints))
         self._exits = _Exits(continued=outer.continued, thrown=outer.thrown, switched=states)
         ends = [*self._block(statement.body, []), *self._exits.broken]
         self._exits = outer
@@ -223,11 +239,19 @@ class Walker:
     def _label(self, index: int, states: list[State]) -> list[State]:
         name = self._flow.token(index, 0)
         states = merged([*states, *self._jumps.pop(name, [])])
-        later = range(index + 1, len(self._statements))
-        texts = (self._flow.outline.texts(self._statements[item].positions[:2]) for item in later)
-        if ["goto", name] in texts:  # A jump back makes a loop.
-            changes = [part for item in later for term in self._terms[item] for part in term.walk()]
+        if (last := self._last_gotos.get(name, 0)) > index:  # A jump back makes a loop.
             states = states or [State()]
+            later = [item for item in range(index + 1, last + 1) if self._statements[item].parent <= index]
+            self._run.spend((last - index) // 8)
             for state in states:
-                places.generalise(self._run, state, list(filter(places.is_change, changes)), {})
+                loop = self._loop_of(index, later)
+                loop.leaves_early = loop.is_counted = True
+                loop.generalise(self._run, state, {})
         return states
+
+    @cached_property
+    def _last_gotos(self) -> dict[str, int]:
+        return {self._target(index): index for index, item in enumerate(self._statements) if item.kind == "goto"}
+
+    def _target(self, goto: int) -> str:
+        return "".join(self._flow.outline.texts(self._statements[goto].positions[1:2]))

@@ -1,11 +1,21 @@
-# Bounds, lifetimes and arithmetic.
-copy:input copy:constant copy:bytes: 3
-copy:parameter:stack: 2
-unknown-size: -3
-index:input index:bytes index:loop index:constant index:test:off-by-one: 3
-character: -3
-size:input:multiplied size:bytes:multiplied: 3
+# Bounds.
+copy:input copy:bytes copy:constant copy:loop: 3
+index:input index:bytes index:constant index:loop: 3
+copy:parameter:in-stack: 2
+copy:test:off-by-one index:test:off-by-one copy:parameter:off-by-one index:parameter:off-by-one: 3
+copy:field:off-by-one index:field:off-by-one: 3
+copy:length:tested index:length:tested: 2
+index:parameter:endless: 2
+unknown-size any-buffer narrow handed-on: -3
+index:input:character index:bytes:character: -3
+# Arithmetic.
+size:input:multiplied size:bytes:multiplied overflow:input overflow:constant: 3
 division:input division:bytes division:constant: 3
+# Lifetimes.
 double-release:release use-after-release:release: 3
-null:allocation null:constant: 2
-null:constant:on-some-path: -2
+null:allocation null:constant null:test: 2
+null:constant:on-some-path null:test:on-some-path: -2
+double-release:release:across-else use-after-release:release:across-else null:constant:across-else: -4
+index:constant:across-else copy:constant:across-else division:constant:across-else null:test:across-else: -4
+# Whoever runs a program may name any file.
+path:input:local: -4

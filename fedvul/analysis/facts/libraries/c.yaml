@@ -1,65 +1,106 @@
-# What the C, POSIX, Windows and C++ libraries do. The keys are the fields of `Entry` in library.py.
+# What the C, POSIX, Windows and C++ libraries do, with the Linux kernel and some libraries that many programs use.
+# The keys are the fields of `Entry` in library.py. Of the names with `*`, a later line wins.
 format_version: 1
 c:
   # A project's own functions that by their name end the program, or vouch for their arguments.
   "*die *die_* *fatal* *panic* *abort* *_exit *exit_* *throw* *raise* usage* *bail* oom* *no_mem* *out_of_mem*": {exits: true}
-  "*check* *valid* *verify* *ensure* *sanit* *clamp* *expect*": {checks: 0..}
+  "*check* *valid* *verify* *ensure* *sanit* *clamp* *expect* *require*": {checks: 0..}
   "*assert* BUG_UNLESS": {asserts: 0}
-  exit _exit _Exit quick_exit abort longjmp siglongjmp pthread_exit ExitProcess err errx: {exits: true}
+  exit _exit _Exit quick_exit abort longjmp siglongjmp pthread_exit ExitProcess err errx BUG unreachable: {exits: true}
+  BUG_ON: {checks: 0}
 
-  getenv secure_getenv _wgetenv getpass readline: {input: result}
-  optarg argv: {input: value}
-  getchar getc fgetc: {input: result, number: result}
-  gets _getws: {input: 0, to: 0}
-  fgets: {input: 0, to: 0, count: 1}
-  fgetws: {input: 0, to: 0, count: 1, unit: 4}
-  fread: {input: 0, to: 0, count: 1 2}
-  read pread recv recvfrom SSL_read ReadFile: {input: 1, to: 1, count: 2}
-  copy_from_user __copy_from_user: {input: 0, to: 0, count: 2}
-  getline getdelim: {input: 0}
-  scanf wscanf: {input: none, scans: 0}
-  fscanf fwscanf: {input: none, scans: 1}
+  # Input. What is `local` comes from whoever runs the program, who may name any file.
+  getenv secure_getenv _wgetenv: {input: result, marks: local}
+  getpass readline: {like: getenv}
+  optarg: {input: value, marks: local}
+  getchar getc fgetc getc_unlocked: {input: result, number: result, marks: local character}
+  gets _getws: {input: 0, to: 0, marks: local}
+  fgets: {input: 0, to: 0, count: 1, marks: local}
+  fgetws: {like: fgets, unit: 4}
+  fread: {input: 0, to: 0, count: 1 2, at_most: 2, marks: local}
+  recv recvfrom SSL_read: {input: 1, to: 1, count: 2, at_most: 2}
+  read pread readlink: {like: recv, marks: local}
+  ReadFile: {input: 1, to: 1, count: 2, marks: local}
+  copy_from_user __copy_from_user _copy_from_user: {input: 0, to: 0, count: 2}
+  getline getdelim: {input: 0, marks: local}
+  scanf wscanf: {input: none, scans: 0, marks: local}
+  fscanf fwscanf: {input: none, scans: 1, uses: 0, marks: local}
   sscanf swscanf: {from: 0, scans: 1}
-  atoi atol atoll atof strtol strtoll strtoul strtoull strtod _wtoi wcstol stoi stol: {number: 0, uses: 0}
-  ntohl ntohs be32toh be16toh le32toh le16toh: {passes: 0}
+  atoi atol atoll atof strtol strtoll strtoul strtoull strtod strtoimax strtoumax: {number: 0, uses: 0}
+  _wtoi wcstol wcstoul stoi stol stoul simple_strtol simple_strtoul: {like: atoi}
 
-  memcpy memmove mempcpy CopyMemory copy_to_user: {to: 0, from: 1, count: 2}
+  # Numbers that are read from a stream, or decoded from bytes.
+  "*read_u8 *read_uint8 *readu8 *get_u8 *get_byte *getbyte *read_byte *readbyte avio_r8 *blobbyte": {bits: 8}
+  "*read_[usbl]16* *read_[bl]e16 *read_uint16* *read[us]16* *readuint16* *get_[bl]e16* *get_u16 *_r[bl]16": {bits: 16}
+  "*read_[usbl]32* *read_[bl]e32 *read_uint32* *read[us]32* *readuint32* *get_[bl]e32* *get_u32 *_r[bl]32": {bits: 32}
+  "*read_[usbl]64* *read_[bl]e64 *read_uint64* *read[us]64* *readuint64* *get_[bl]e64* *get_u64 *_r[bl]64": {bits: 64}
+  "*read*short": {bits: 16}
+  "*read*long": {bits: 32}
+  get_ue_golomb_long get_se_golomb_long ffio_read_varlen: {bits: 32}
+  get_bits get_bits_long gf_bs_read_int: {bits: argument 1}
+  ntohs be16toh le16toh be16_to_cpu le16_to_cpu get_unaligned_be16 get_unaligned_le16: {bits: 16, decodes: 0}
+  ntohl be32toh le32toh be32_to_cpu le32_to_cpu get_unaligned_be32 get_unaligned_le32: {bits: 32, decodes: 0}
+  be64toh le64toh be64_to_cpu le64_to_cpu get_unaligned_be64 get_unaligned_le64: {bits: 64, decodes: 0}
+  nla_get_u8: {bits: 8, decodes: 0}
+  AV_RB16 AV_RL16 nla_get_u16 nla_get_be16: {like: ntohs}
+  AV_RB32 AV_RL32 nla_get_u32 nla_get_be32: {like: ntohl}
+  min MIN FFMIN: {least: 0 1}
+  min_t: {least: 1 2}
+  "ARRAY_SIZE FF_ARRAY_ELEMS G_N_ELEMENTS ARRAYSIZE _countof nitems": {counts: 0}
+
+  # Copies.
+  memcpy memmove mempcpy CopyMemory copy_to_user __copy_to_user: {to: 0, from: 1, count: 2}
   wmemcpy wmemmove: {like: memcpy, unit: 4}
   bcopy: {to: 1, from: 0, count: 2}
   memset: {to: 0, count: 2, copies: fill}
   wmemset: {like: memset, unit: 4}
-  bzero: {to: 0, count: 1}
+  bzero explicit_bzero: {to: 0, count: 1}
   strcpy stpcpy lstrcpy: {to: 0, from: 1, copies: string}
   wcscpy: {like: strcpy, unit: 4}
   strcat lstrcat: {to: 0, from: 1, copies: append}
   wcscat: {like: strcat, unit: 4}
-  strncpy strlcpy stpncpy: {like: strcpy, count: 2}
+  strncpy strlcpy stpncpy strscpy strlcat g_strlcpy g_strlcat: {like: strcpy, count: 2}
   wcsncpy: {like: strncpy, unit: 4}
-  strncat strlcat: {like: strcat, count: 2}
+  strncat: {like: strcat, count: 2}
   wcsncat: {like: strncat, unit: 4}
   write send sendto: {from: 1, count: 2}
-  fwrite: {from: 0, count: 1 2}
+  fwrite: {from: 0, count: 1 2, uses: 3}
   strlen wcslen: {length: 0}
-  strchr strrchr strstr strtok strtok_r strpbrk wcschr: {passes: 0, uses: 0}
-  strcmp strncmp strcasecmp strncasecmp memcmp wcscmp puts fputs: {uses: 0}
+  strnlen: {at_most: 1, uses: 0}
+  strchr strrchr strstr strpbrk wcschr memchr: {passes: 0, uses: 0, finds: true}
+  strtok strtok_r: {passes: 0, finds: true}
+  strcmp strncmp strcasecmp strncasecmp memcmp wcscmp: {passes: 0 1, uses: 0 1, marks: compared}
+  puts fputs: {uses: 0..}
   .c_str .data .substr: {passes: self}
 
-  printf wprintf vprintf vwprintf warn warnx: {format: 0}
-  fprintf fwprintf vfprintf vfwprintf dprintf syslog vsyslog: {format: 1}
+  # Formats.
+  printf wprintf vprintf vwprintf warn warnx printk: {format: 0}
+  fprintf fwprintf vfprintf vfwprintf dprintf: {format: 1, uses: 0}
+  syslog vsyslog: {format: 1}
   sprintf vsprintf: {to: 0, format: 1}
-  snprintf vsnprintf _snprintf _vsnprintf: {to: 0, count: 1, format: 2}
+  snprintf vsnprintf _snprintf _vsnprintf scnprintf: {to: 0, count: 1, format: 2}
   swprintf vswprintf _snwprintf _vsnwprintf: {like: snprintf, unit: 4}
 
-  malloc kmalloc kzalloc vmalloc: {allocates: 0}
-  calloc kcalloc: {allocates: 0 1}
-  realloc: {allocates: 1}
-  strdup: {allocates: unknown, passes: 0, uses: 0}
+  # Allocation and release.
+  malloc kmalloc kzalloc vmalloc vzalloc kvmalloc kvzalloc av_malloc av_mallocz OPENSSL_malloc OPENSSL_zalloc: {allocates: 0}
+  calloc kcalloc kmalloc_array kvcalloc kvmalloc_array av_calloc av_malloc_array av_mallocz_array: {allocates: 0 1}
+  realloc krealloc av_realloc devm_kzalloc devm_kmalloc: {allocates: 1}
+  devm_kcalloc devm_kmalloc_array: {allocates: 1 2}
+  strdup kstrdup av_strdup: {allocates: unknown, passes: 0, uses: 0}
+  strndup kstrndup kasprintf devm_kasprintf devm_kstrdup kmem_cache_alloc kmem_cache_zalloc: {allocates: unknown}
+  alloc_skb dev_alloc_skb skb_clone dma_alloc_coherent av_frame_alloc: {allocates: unknown}
+  kmemdup: {allocates: 1, from: 0, count: 1}
   fopen _wfopen: {allocates: unknown, path: 0}
-  alloca _alloca ALLOCA: {allocates: 0, never_null: stack}
-  "new[] xmalloc g_malloc g_malloc0": {allocates: 0, never_null: true}
-  free kfree vfree g_free: {releases: 0}
-  fclose: {releases: 0, uses: 0}
+  "*alloca": {allocates: 0, never_null: stack}
+  "new[] xmalloc g_malloc g_malloc0 emalloc": {allocates: 0, never_null: true}
+  free kfree vfree kvfree kzfree kfree_sensitive g_free efree av_free xmlFree OPENSSL_free: {releases: 0}
+  kfree_skb consume_skb dev_kfree_skb dev_kfree_skb_any dev_kfree_skb_irq free_netdev: {releases: 0}
+  kmem_cache_free: {releases: 1}
+  fclose closedir: {releases: 0, uses: 0}
 
+  # Interpreters.
   system popen _popen _wsystem _wpopen WinExec: {command: 0}
-  open unlink remove: {path: 0}
+  execl execlp execle execv execvp execve execvpe _execl _execlp _execv _execvp _wexecl _wexeclp _wexecv _wexecvp: {starts: 0..}
+  _spawnl _spawnlp _spawnv _spawnvp _wspawnl _wspawnlp _wspawnv _wspawnvp posix_spawn posix_spawnp: {starts: 1..}
+  open unlink remove opendir: {path: 0}
   mysql_query mysql_real_query sqlite3_exec sqlite3_prepare sqlite3_prepare_v2 PQexec: {query: 1}

@@ -1,6 +1,7 @@
 """The syntax tree of a C or C++ statement is lowered to terms. A partial tree gives partial terms."""
 
 from collections.abc import Iterator, Sequence
+from zlib import crc32
 
 from fedvul.analysis.form import MAX_DEPTH, NOTHING, Node, Statement, Term, TermKind
 
@@ -13,6 +14,7 @@ _LEAVES: dict[str, TermKind] = {
 _PAIRS: dict[str, TermKind] = {"binary_expression": "binary", "assignment_expression": "assign"}
 _UNARY = frozenset(("unary_expression", "pointer_expression", "update_expression", "delete_expression"))
 _DECLARATIONS = frozenset(("declaration", "parameter_declaration", "optional_parameter_declaration"))
+_RECORDS = {"struct_specifier": "struct", "union_specifier": "union"}
 _WORDS = {"and": "&&", "or": "||", "not": "!", "not_eq": "!="}
 
 
@@ -32,6 +34,8 @@ class _Lowering:
 
     def statement(self, kind: str) -> Iterator[Term]:
         root = self._nodes[0].kind
+        if kind == "simple" and "{" in self._tokens:
+            yield from map(self._record, reversed([at for at in range(len(self._nodes)) if self._body(at)]))
         if kind in ("function", "catch"):
             yield from self._parameters()
         elif root == "for_range_loop":
@@ -39,8 +43,27 @@ class _Lowering:
             yield self._make("assign", "in", 0, *target.parts[:1] or (NOTHING,), self._role(0, "right", 0))
         elif root == "declaration":
             yield from self._declarations(0, 0)
-        elif root != "type_definition" and kind not in ("label", "goto"):
-            yield from (self._term(child, 0) for child in self._children[0])
+        elif root == "type_definition":
+            aliases = (term for term in self._declarations(0, 0) if term.text != "array" and term.parts[1] is NOTHING)
+            yield from (term._replace(text="type", type=term.type.removeprefix("typedef ")) for term in aliases)
+        elif kind not in ("label", "goto"):
+            yield from (self._term(child, 0) for child in self._children[0] if not self._body(child))
+
+    def _body(self, index: int) -> int:
+        """Returns the node that holds the members of a struct or a union, or 0."""
+        children = self._children[index] if self._nodes[index].kind in _RECORDS else []
+        return next((child for child in children if self._nodes[child].role == "body"), 0)
+
+    def _tag(self, index: int) -> str:
+        """One that has no name is known by its text."""
+        return self._role(index, "name", 0).text or f"struct{crc32(self._text(index).encode(errors='replace'))}"
+
+    def _record(self, index: int) -> Term:
+        """A bit field is left out, as its type does not give its range."""
+        fields = [child for child in self._children[self._body(index)] if ":" not in self._text(child)]
+        members = [member for child in fields for member in self._declarations(child, 0)]
+        name = self._make("name", self._tag(index), index)
+        return self._make("declare", _RECORDS[self._nodes[index].kind], index, name, NOTHING, *members)
 
     def _parameters(self) -> Iterator[Term]:
         """Yields one term a parameter, named or not, so that they line up with a call's arguments."""
@@ -120,9 +143,10 @@ class _Lowering:
 
     def _declarations(self, index: int, depth: int) -> Iterator[Term]:
         declarators = [child for child in self._children[index] if self._nodes[child].role == "declarator"]
+        records = [self._tag(child) for child in self._children[index] if self._body(child)]
         for declarator in declarators:
             start = self._nodes[index].start + 2 * (self._nodes[index].kind == "for_range_loop")
-            words = self._tokens[start : self._nodes[declarators[0]].start]
+            words = records or self._tokens[start : self._nodes[declarators[0]].start]
             yield self._declaration(declarator, words, self._role(index, "default_value", depth), depth)
 
     def _declaration(self, index: int, words: list[str], value: Term, depth: int) -> Term:

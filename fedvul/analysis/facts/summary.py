@@ -1,0 +1,45 @@
+"""A summary says whether a call of a function is worth following with the caller's own values."""
+
+from dataclasses import dataclass, field
+
+from fedvul.analysis.facts.fact import Fact
+from fedvul.analysis.facts.run import Run
+from fedvul.analysis.facts.state import State
+from fedvul.analysis.facts.values import Value
+
+
+@dataclass
+class Summary:
+    facts: list[Fact] = field(default_factory=list)
+    gives: bool = False  # It hands its caller input, a block, a null or a constant, or releases what it was given.
+    passes: bool = False  # Its result holds a parameter.
+    exposes: bool = False  # A parameter reaches an operation that input must not.
+    accesses_memory: bool = False  # It indexes, copies or divides, so the sizes and numbers that it is given matter.
+    may_stop: bool = False
+    never_returns: bool = False
+
+
+def summarise(run: Run) -> Summary:
+    facts = sorted(run.facts.values(), key=lambda fact: (fact.line, fact.kind, fact.variable))
+    ends, is_whole = run.frames[0].returned, len(run.frames) == 1 and run.work <= run.budget
+    given = [fact for fact in facts if fact.source in ("parameter", "field", "bytes", "length")]
+    results = {value.exact if value.origin == "constant" and value.step else None for _, value in ends}
+    return Summary(
+        facts,
+        gives=any(_gives(*end) for end in ends) or (len(results) == 1 and None not in results),
+        passes=any(value.taints for _, value in ends),
+        exposes=any(map(run.file.weights.is_evidence, given)) if run.file.has_pointers else bool(given),
+        accesses_memory=run.accesses_memory or bool(facts) or not run.file.has_pointers,
+        may_stop=run.may_stop,
+        never_returns=run.may_stop and is_whole and not ends,
+    )
+
+
+def _gives(state: State, result: Value) -> bool:
+    shared = [value for place, value in state.values.items() if ":" not in place or "." in place]
+    taints = [taint for value in (result, *shared) for taint in value.taints]
+    taints += [taint for block in state.blocks.values() for taint in block.taints]
+    if state.block(result).region or any(taint.source == "input" for taint in taints):
+        return True
+    is_decoded = any("decoded" in taint.traits and not taint.checks - {"content"} for taint in result.taints)
+    return is_decoded or any(block.released and not block.made for block in state.blocks.values())

@@ -1,0 +1,79 @@
+"""A function that is neither described nor followed may change whatever it can reach."""
+
+from typing import TYPE_CHECKING
+
+from fedvul.analysis.facts import memory, places
+from fedvul.analysis.facts.amounts import constant
+from fedvul.analysis.facts.arguments import Argument, Arguments
+from fedvul.analysis.facts.flaws import Cause, Flaw, Operation, is_checked, variable_in
+from fedvul.analysis.facts.overruns import overflow_cwe
+from fedvul.analysis.facts.state import State
+from fedvul.analysis.facts.values import HANDED, HIGH, UNKNOWN, Value
+
+if TYPE_CHECKING:
+    from fedvul.analysis.facts.run import Run
+
+
+def pass_arguments(run: "Run", state: State, call: Arguments) -> None:
+    is_macro = call.name.isupper()
+    for argument in call.all:
+        if state.block(argument.value).released and not is_macro:
+            memory.check_pointer(Operation(run, state, call.term, call.name), argument)
+        _pass(run, state, argument, is_macro)
+    if run.file.guess:
+        _guess(run, state, call)
+    forget_shared(run, state, with_locals=is_macro and run.file.defines_macro(call.name))
+
+
+def _pass(run: "Run", state: State, argument: Argument, is_macro: bool) -> None:
+    term, value = argument
+    if taints := [taint for taint in (*state.taints(value), *value.shift) if taint.source in ("input", "bytes")]:
+        state.check(taints, [HANDED])
+    if value.address:
+        state.store(value.address, state.values.get(value.address, UNKNOWN).forgotten())
+    elif (identity := value.identity) and not value.origin:
+        if identity in state.blocks:  # It may also test the pointer, as a macro often does.
+            state.change(value, length=None, may_be_null="")
+        _forget_fields(state, identity)
+    # A macro may assign its argument, and so may a function that takes a reference.
+    is_assignable = (is_macro and not value.block) or value.origin == "constant" or state.block(value).released
+    if is_assignable and (place := places.place_of(run, state, term)) in state.values:
+        if term.kind != "name" or term.text in run.frame.types:
+            state.values[place] = value.forgotten()
+
+
+def _forget_fields(state: State, identity: str) -> None:
+    """Input that was stored in a field is taken to stay there."""
+    prefix = f"{identity}."
+    for place in [place for place in state.values if place.startswith(prefix)]:
+        value = state.values[place]
+        if taints := [taint for taint in value.taints if taint.source in ("input", "bytes")]:
+            state.check(taints, [HANDED])
+        else:
+            del state.values[place]
+
+
+def forget_shared(run: "Run", state: State, with_locals: bool = False) -> None:
+    """Forgets the constants and the released pointers that other code can replace."""
+    released = {identity for identity, block in state.blocks.items() if block.released}
+
+    def is_stale(value: Value) -> bool:
+        return value.origin == "constant" or value.is_null or (bool(released) and value.identity in released)
+
+    for place in [place for place, value in state.values.items() if is_stale(value)]:
+        is_local = ":" in place and place.partition(".")[0] not in run.escaped and not place.startswith("#")
+        if with_locals or not is_local:
+            state.values[place] = state.values[place].forgotten()
+
+
+def _guess(run: "Run", state: State, call: Arguments) -> None:
+    """Notes what would follow if the function released its only argument, or copied its last into its first."""
+    if len(call.all) == 1 and call.all[0].value.is_pointer:
+        step = run.step(call.term, f"`{call.name}` releases `{variable_in(run, call.all[0].term)}`.")
+        state.change(call.all[0].value, passed_to=(call.name, step))
+    if len(call.all) > 1 and constant((block := state.block(call.all[0].value)).size) and not call.all[0].value.address:
+        for taint in state.taints(call.all[-1].value):
+            name = taint.variable or variable_in(run, call.all[-1].term)
+            reason = f"`{name}` decides how much `{call.name}` copies into {block.described(name)}, unchecked."
+            cause = Cause("guess", [*taint.steps, block.made], checked=is_checked(taint, HIGH))
+            Operation(run, state, call.term, call.name).report(Flaw("copy", overflow_cwe(block), name, reason), cause)
