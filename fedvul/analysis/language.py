@@ -69,15 +69,16 @@ class Language(Plugin):
 
 
 class _Languages(Registry[Language]):
+    _indexed: tuple[str, ...] = ()
+    _suffixes: dict[str, str]
+
     def by_suffix(self) -> dict[str, str]:
         """Gives the language of each file ending. Of two that claim one, the later to be registered has it."""
         self._import_built_ins()
-        return _by_suffix(*self._entries.values())
-
-
-@cache
-def _by_suffix(*languages: type[Language]) -> dict[str, str]:
-    return {suffix.lower(): language.name for language in languages for suffix in language.suffixes}
+        if self._indexed != (names := tuple(self._entries)):
+            self._suffixes = {suffix.lower(): name for name in names for suffix in self._entries[name].suffixes}
+            self._indexed = names
+        return self._suffixes
 
 
 LANGUAGES = _Languages("language", "fedvul.analysis.languages")
