@@ -48,7 +48,7 @@ class Earlier:
         rest = list(current)
         for key in _IN_PLACE:
             self.marks, rest = _unpaired(self.marks, rest, key)
-        stayed, moved = [], []
+        stayed, moved = list[Mark](), list[Mark]()
         for mark in self.marks if rest else ():
             (moved if self.is_gone(mark.file, mark.function) else stayed).append(mark)
         if moved:
