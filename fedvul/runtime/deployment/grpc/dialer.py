@@ -123,6 +123,8 @@ class Dialer:
             outgoing = chain(self._hello(greeting), link.outgoing())
             frames = channel.stream_stream(f"/{SERVICE}/{METHOD}")(outgoing, metadata=greeting.metadata())
             self._hang_up = frames.cancel
+            if self._stopped.is_set():
+                frames.cancel()
             try:
                 if admitted := WELCOME in (metadata := frames.initial_metadata() or ()):
                     self._welcomed(Greeting.among(metadata))
@@ -139,6 +141,8 @@ class Dialer:
             except Refused as fault:
                 raise self._refusal(fault) from fault
             except grpc.RpcError as error:
+                if self._stopped.is_set():
+                    return None
                 self.server = self.server if admitted else Greeting.among(error.trailing_metadata())
                 return self._cause_of(error, admitted)
             finally:
@@ -209,7 +213,7 @@ class Dialer:
             return error.details()
         if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
             return "the server has too many connections, or sent an oversized frame"
-        if admitted or self._stopped.is_set():
+        if admitted:
             is_silence = any(word in error.details().lower() for word in ("timeout", "timed out"))
             return "the link fell silent" if is_silence else "the link was cut, or the server has stopped"
         return why_no_link(self._endpoint, has_had_one=self._was_admitted)

@@ -9,6 +9,7 @@ half a heartbeat the server has it in `SiteSession.activity`.
 import json
 import threading
 import time
+import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -83,9 +84,10 @@ class Link:
         self.activity.heard_at = time.monotonic()
         threading.Thread(target=self._read, args=[incoming], daemon=True).start()
 
-    def close(self, cause: BaseException | None = None) -> None:
+    def close(self) -> None:
         with self._to_write:
-            self._closed, self._end = True, self._end or cause or EOFError()
+            self._closed, self._end = True, self._end or EOFError()
+            traceback.clear_frames(self._end.__traceback__)  # which may hold on to a model
             for waiters in (self._to_write, self._to_read, self._to_use):
                 waiters.notify_all()
 
@@ -173,9 +175,9 @@ class Link:
     def _take_beat(self, beat: Beat, window: Window) -> None:
         activity, now = self.activity, time.monotonic()
         arrived = window.count_received(beat.received, now)
-        if activity.transfer and not activity.transfer.incoming:
+        if (transfer := activity.transfer) and not transfer.incoming:
             activity.count_moved(arrived)
-            if activity.transfer.moved == activity.transfer.size:
+            if transfer.moved == transfer.size and activity.transfer is transfer:
                 activity.transfer = None
         if beat.note is not None and beat.note != activity.note:
             if len(json.dumps(beat.note)) > MOST_NOTE_BYTES:
