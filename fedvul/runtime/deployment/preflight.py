@@ -26,7 +26,6 @@ from fedvul.results.wording import counted
 from fedvul.runtime.checkpoint import Checkpoint
 from fedvul.runtime.deployment.grpc.admission import SHARING
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
-from fedvul.runtime.deployment.grpc.journal import Journal
 from fedvul.runtime.deployment.kits.kit import KEY, Kit
 from fedvul.runtime.deployment.kits.validity import end_in_words, expiry_warning
 from fedvul.runtime.deployment.probe import Probe, probe
@@ -156,7 +155,7 @@ class _Party:
             fresh = "a new run would begin" if self.is_server else "the site would begin with no state"
             return f"{folder.path.resolve()} holds no run, so {fresh}.", warnings
         if self._experiment:
-            has_other_data(self._experiment, Journal(folder.checkpoint))
+            has_other_data(self._experiment, folder)
         elif self._federation:
             refuse_changes(Checkpoint(folder.checkpoint).identity, identity_of(self._federation, {}))
         state = "A process is working in it." if is_in_use(folder) else "A start would resume it."

@@ -83,16 +83,15 @@ class Presence:
         elif site not in self.done and site not in self.dropped:
             self._note(server, site, "dropped", cause)
         self.dropped[site] = cause
-        self.roll.save()  # The loss may end the run.
 
     @contextmanager
     def noting_absences(self, server: Server, cause: str) -> Iterator[None]:
         """Notes the sites that the rounds themselves give up meanwhile."""
-        before = set(server.clients)
+        before = server.clients.copy()
         try:
             yield
         finally:
-            for site in sorted(before.difference(server.clients)):
+            for site in sorted({*before} - {*server.clients}) if len(server.clients) < len(before) else ():
                 self.drop(server, site, cause)
 
     def review(self, server: Server, sessions: Mapping[int, SiteSession]) -> Iterator[tuple[int, str]]:
@@ -111,7 +110,8 @@ class Presence:
             if was_paused or not session.stream:
                 work.excuse(now)
             with suppress(Refused):  # A malformed note is no sign of progress.
-                work.follow(ProgressNote.stated(session.activity.note), session.activity.moved_at, now)
+                if work.tasks:
+                    work.follow(ProgressNote.stated(session.activity.note), session.activity.moved_at, now)
             if self._is_stalled(server, site, bool(session.stream), now) and work.hangs(self.stall, now):
                 yield site, f"it {work.delay_in_words(now)}, which is past distribute.stall"
         self.roll.save()

@@ -103,6 +103,7 @@ class Deployment:
         with self._training.server(link, list(roster), [link, delivery, memory, *own], None) as server:
             server.names = roster
             rounds.finished = bool(self.handover.trainers()) and rounds.is_over(server)
+            link.presence.done.update(self.handover if rounds.finished else ())
             link.run(server, until=lambda: rounds.finished)
         if not self.handover.trainers():
             members = server.members.items()

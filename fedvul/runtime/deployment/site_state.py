@@ -10,6 +10,8 @@ from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.core.storage import writing
 from fedvul.core.validation import Stored
+from fedvul.handlers.privacy.accounted import AccountedBySite
+from fedvul.handlers.privacy.ledger import read_ledgers
 from fedvul.results.run_folder import RunFolder
 from fedvul.runtime.deployment.facts import SiteFacts
 from fedvul.runtime.deployment.grpc.journal import Journal
@@ -26,10 +28,12 @@ class _SiteFile(Stored):
     state: str
 
 
-def has_other_data(experiment: Experiment, journal: Journal) -> bool:
+def has_other_data(experiment: Experiment, folder: RunFolder) -> bool:
     """Compares the site with what its journal began on. Raises if that is so without `distribute.rejoin`."""
-    now = _fixed_identity(experiment)
+    now, journal = _fixed_identity(experiment), Journal(folder.checkpoint)
     changed = any(journal.identity.get(name, now[name]) != now[name] for name in _OF_THE_DATA)
+    if changed and folder.summary.exists():  # Its model is never overwritten.
+        raise InputError("Cannot resume: the data has changed since this run ended. Restore it, or give a new outdir.")
     if changed and not experiment.config.distribute.rejoin:
         raise InputError(
             "Cannot resume: the data has changed since the run began. Restore it, or add --rejoin to go on with the "
@@ -42,12 +46,14 @@ def has_other_data(experiment: Experiment, journal: Journal) -> bool:
 
 
 def open_journal(experiment: Experiment, folder: RunFolder) -> Journal:
-    if has_other_data(experiment, journal := Journal(folder.checkpoint)):
+    if has_other_data(experiment, folder):
         aside = next(path for n in count(1) if not (path := folder.path / f"earlier_state_{n}").exists())
         with writing(aside):
             folder.checkpoint.rename(aside)
         log.warning("The data has changed, so this site joins anew. Its earlier state is now in %s.", aside)
-        journal = Journal(folder.checkpoint)
+    journal = Journal(folder.checkpoint)
+    if experiment.config.distribute.rejoin and _lacks_ledger(experiment, folder):
+        log.warning("This folder has no privacy ledger, so what the site has spent before is not counted.")
     journal.identity = identity_of(experiment.federation, experiment.data_fingerprints())
     if not (journal.run and folder.site.exists()):
         _SiteFile(state=token_hex(8)).write(folder.site)
@@ -58,6 +64,11 @@ def site_facts(folder: RunFolder, rejoins: bool) -> SiteFacts:
     state = _SiteFile.read(folder.site).state if folder.site.exists() else ""
     own = {"release": fedvul.__version__, "process": token_hex(8), "finished": folder.summary.exists()}
     return SiteFacts.model_construct(state=state, rejoins=rejoins, **own)
+
+
+def _lacks_ledger(experiment: Experiment, folder: RunFolder) -> bool:
+    accounted = any(isinstance(method, AccountedBySite) for method in experiment.federation.methods)
+    return accounted and not read_ledgers(folder.path)
 
 
 def _fixed_identity(experiment: Experiment) -> dict[str, Any]:

@@ -48,7 +48,6 @@ class Workload:
         self.tasks: deque[str] = deque()
         #: A site of an earlier release reports no progress, so it is never found to hang.
         self.reports = False
-        self._note = ProgressNote()
         self._begin()
 
     def add(self, task: str) -> None:
@@ -66,7 +65,7 @@ class Workload:
         self._moved = now
 
     def follow(self, note: ProgressNote, bytes_moved_at: float | None, now: float) -> None:
-        if note.advances != self._note.advances:
+        if note.advances not in (0, self._note.advances):
             self._moved = now
         self._note, self._moved = note, max(self._moved, bytes_moved_at or 0.0)
         self._busy = now if note.busy else self._busy
@@ -97,4 +96,5 @@ class Workload:
         return Work(task=tasks[0], since=self._since + offset, percent=self._note.percent, moved=moved)
 
     def _begin(self) -> None:
+        self._note = ProgressNote()
         self._since = self._moved = self._busy = time.monotonic()

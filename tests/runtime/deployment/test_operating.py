@@ -99,6 +99,8 @@ def test_a_site_with_no_state_or_other_data_must_say_so(deployment):
     wait_until(lambda: server.log.count("site-2 has joined") == 3)
     hold.unlink()
     assert server.weights == first.weights and (site.outdir / "earlier_state_1" / "journal.json").exists()
+    assert site.status() == 0 and (late := deployment.site(2, {"distribute.rejoin": True})).status() == 2
+    assert "since this run ended" in late.log
     assert changes(server.summary, "site-2").count("rejoined") == 2 and server.history[-1]["clients"] == [1, 2]
 
 

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from fedvul.core.errors import Refused
 from fedvul.core.progress import log
+from fedvul.core.storage import remove
 from fedvul.core.validation import Stored
 from fedvul.results.run_folder import RunFolder
 from fedvul.runtime.deployment.facts import CHECK, SiteFacts
@@ -60,6 +61,8 @@ class Admission:
         self.facts: dict[str, Any] = {}
         #: Each sees a site's number, hello and new stream while its session is untouched, and may raise `Refused`.
         self.guards: list[Callable[[int, Hello, Stream, SiteSession], None]] = []
+        if not file.exists():  # A roll that is left from a start that failed is of another run.
+            remove(RunFolder(file.parent).attendance)
         self.roll = Roll(RunFolder(file.parent).attendance)
         #: By a site's name, these are its last refusal since it was let in, with the time, and its certificate's date.
         self.refusals: dict[str, tuple[float, str]] = {}

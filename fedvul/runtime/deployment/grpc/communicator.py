@@ -64,6 +64,12 @@ class GrpcCommunicator:
 
     def run(self, server: Server, until: Callable[[], bool]) -> None:
         self.server, self._origin = server, self._origin or time.monotonic() - server.time
+        try:
+            self._serve(server, until)
+        finally:
+            self.presence.roll.save()
+
+    def _serve(self, server: Server, until: Callable[[], bool]) -> None:
         while not until():
             if time.monotonic() - self._looked > _TICK:
                 self._check_sites(server)
@@ -76,7 +82,6 @@ class GrpcCommunicator:
                     self._time_out(server, heapq.heappop(self._timeouts)[2])
             else:
                 self._act_on(server, news)
-        self.presence.roll.save()
 
     @on(RoundFinished)
     def note_traffic(self, event: RoundFinished) -> None:
