@@ -20,6 +20,7 @@ from fedvul.results.run_folder import RunFolder
 from fedvul.results.status.prometheus import as_prometheus
 from fedvul.results.status.reading import read_status
 from fedvul.results.status.stored import Status
+from fedvul.runtime.deployment.site_state import site_facts
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
@@ -46,6 +47,11 @@ def test_the_stored_files_open_whole():
     ):
         stored = json.loads((path := FORMATS / "status-v1" / name).read_text())
         assert {key: kind.read(path).as_json()[key] for key in stored} == stored
+
+
+def test_the_stored_mark_of_a_site_is_what_its_server_knows():
+    known = Attendance.read(FORMATS / "status-v1" / "server" / "attendance.json").states["south"]
+    assert site_facts(RunFolder(FORMATS / "status-v1" / "south"), rejoins=False).state == known != ""
 
 
 def test_the_exit_status_tells_well_from_warned_and_down(server):

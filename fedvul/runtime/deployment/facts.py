@@ -54,7 +54,7 @@ class ServerFacts(_Facts):
 
 
 class ProgressNote(_Facts):
-    """A site sends this while it works on a task. Neither count says how much data it has."""
+    """A site sends this while it works on a task. It gives no number of examples."""
 
     #: This goes up by one whenever the model has been given more examples since the last note.
     advances: _Count = 0

@@ -49,6 +49,8 @@ class Monitor:
         status = self.status.model_copy(deep=True)
         self.describe(status)
         self._remind()
+        if any(site.state == "stalled" for site in status.sites):  # The rounds so far say nothing of this one.
+            status.seconds_left = None
         if ending == "finished" or (ending and status.role == "site"):  # What it was waiting for no longer matters.
             status.warnings = []
         status.updated, status.warnings = time.time(), list(filter(None, [self._kit_warning, *status.warnings]))

@@ -169,7 +169,7 @@ class _Party:
         except OSError as error:
             raise InputError(f"Cannot write in {nearest}: {error.strerror}. Choose another outdir.") from error
         model = max(tensors.size_in_bytes(one.initial) for one in self._federation.stages) if self._federation else 0
-        needed = _SPARE_BYTES + model * (_COPIES + (len(self._kit.roster()) if self.is_server else 0))
+        needed = _SPARE_BYTES + model * (_COPIES + (2 * len(self._kit.roster()) if self.is_server else 0))
         free = shutil.disk_usage(nearest).free
         text = f"{decimal(free)} is free in {nearest}, and the run needs about {decimal(needed)}."
         if free < needed:

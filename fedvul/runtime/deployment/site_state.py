@@ -4,6 +4,8 @@ from itertools import count
 from secrets import token_hex
 from typing import Any
 
+from pydantic import Field
+
 import fedvul
 from fedvul.config.keys import catalogue
 from fedvul.core.errors import InputError
@@ -25,7 +27,7 @@ _OF_THE_DATA = ("the data", "the partition")
 class _SiteFile(Stored):
     """`site.json` has the random mark by which the server knows this state again."""
 
-    state: str
+    state: str = Field(pattern="^[0-9a-f]{16}$")
 
 
 def has_other_data(experiment: Experiment, folder: RunFolder) -> bool:
@@ -62,8 +64,9 @@ def open_journal(experiment: Experiment, folder: RunFolder) -> Journal:
 
 def site_facts(folder: RunFolder, rejoins: bool) -> SiteFacts:
     state = _SiteFile.read(folder.site).state if folder.site.exists() else ""
-    own = {"release": fedvul.__version__, "process": token_hex(8), "finished": folder.summary.exists()}
-    return SiteFacts.model_construct(state=state, rejoins=rejoins, **own)
+    return SiteFacts(
+        release=fedvul.__version__, process=token_hex(8), state=state, rejoins=rejoins, finished=folder.summary.exists()
+    )
 
 
 def _lacks_ledger(experiment: Experiment, folder: RunFolder) -> bool:

@@ -3,8 +3,10 @@
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from fedvul.core.events import on
 from fedvul.core.messages import Message
@@ -25,6 +27,7 @@ from fedvul.runtime.deployment.stalls import WARNING_SHARE, task_in_words, with_
 
 #: A site is busy if it has used this share of one processor since its last note.
 _BUSY_SHARE = 0.2
+_MOST_CALLS = 4
 
 
 class TaskMeter:
@@ -159,10 +162,11 @@ class SiteWatch:
             still, had_warned = time.time() - (task.work.moved or 0), self._stall_warning
             self._stall_warning = ""
             if still > WARNING_SHARE * self._endpoint.settings.stall:
-                frame = sys._current_frames()[self._thread]
+                calls = reversed(traceback.extract_stack(sys._current_frames()[self._thread], _MOST_CALLS))
+                place = ", from ".join(f"{Path(call.filename).name}:{call.lineno}" for call in calls)
                 self._stall_warning = (
                     f"This site has made no progress for {span(still)} while {task.work.task}, and its processor "
-                    f"is {'busy' if note.busy else 'idle'}. It is in {frame.f_code.co_filename}, line {frame.f_lineno}."
+                    f"is {'busy' if note.busy else 'idle'}. It is at {place}."
                 )
             if self._stall_warning and not had_warned:
                 log.warning("%s", self._stall_warning)

@@ -48,7 +48,8 @@ class Workload:
         self.tasks: deque[str] = deque()
         #: A site of an earlier release reports no progress, so it is never found to hang.
         self.reports = False
-        self._begin()
+        self._note = ProgressNote()
+        self._since = self._moved = self._busy = 0.0
 
     def add(self, task: str) -> None:
         if not self.tasks:
