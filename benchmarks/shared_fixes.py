@@ -144,7 +144,13 @@ def compare(title: str, copies: list[Copy], rows: list[dict], model: Path) -> No
         own = write_rows(
             model.parents[1] / "own.jsonl", [row for row in rows if row["project"] == site and row["pair"]]
         )
-        alone += sum(found([copy for copy in copies if copy.site == site], ScanOptions(fixes=own), GivenModel()))
+        alone += sum(
+            found(
+                [copy for copy in copies if copy.site == site],
+                ScanOptions(fixes=own, evidence="known-fix"),
+                GivenModel(),
+            )
+        )
     print(f"{title}: of {len(copies):,}, {alone} are flagged alone and {sum(together)} with the federation.")
     kinds = [f"{copy.origin} in {copy.site}" for copy in copies]
     if any(copy.origin not in ("", copy.site) for copy in copies):

@@ -49,7 +49,7 @@ def scan(tree: Path, signatures: Path, interval: float) -> tuple[dict, float, in
     """The summary, the seconds on the clock, and the peak of memory."""
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FEDVUL_CACHE"], output = folder, Path(folder, "scan.json")
-        words = ["scan", tree, "--fixes", signatures, "--no-gitignore", "--output", output]
+        words = ["scan", tree, "--fixes", signatures, "--evidence=known-fix", "--no-gitignore", "--output", output]
         started = time.perf_counter()
         peak = peak_memory([sys.executable, "-m", "fedvul", *map(str, words)], interval)
         return json.loads(output.read_text())["summary"], time.perf_counter() - started, peak

@@ -60,6 +60,8 @@ def _source(file: Path) -> Code:
         titles = ", ".join(sorted(language.title for language in LANGUAGES.entries().values()))
         raise InputError(f"Cannot show {file}: fedvul reads no {ending} files. It reads {titles}.")
     try:
+        if file.stat().st_size > 10e6:
+            raise InputError(f"{file} has over 10 MB, the most that is shown. Give one source file.")
         text = source_text(file.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}. Give one source file.") from error

@@ -124,7 +124,15 @@ def test_with_diff_a_share_is_of_the_changed_functions(everything, tree, write):
 
 def test_a_budget_never_hides_a_known_fix(model, tree, write):
     write({"tests/record.c": FLAWED})
-    words = ("--model", model, "--fixes", table("fixes.jsonl", fix()), "--fail-on=flaw", "--format=json")
+    words = (
+        "--model",
+        model,
+        "--fixes",
+        table("fixes.jsonl", fix()),
+        "--evidence=known-fix,model",
+        "--fail-on=flaw",
+        "--format=json",
+    )
     for budget, listed in ((1, []), (28, ["b.c"])):
         done = run(*words, "--budget", budget)
         assert done.exit_code == 1
