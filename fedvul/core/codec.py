@@ -182,9 +182,8 @@ def _header(blob: bytes | memoryview | mmap.mmap) -> tuple[dict[str, Any], int]:
 def _spans(header: dict[str, Any], size: int) -> list[tuple[str, torch.dtype, list[int], int, int]]:
     """Returns each tensor's name, type, shape, beginning and end. Together they must cover the bytes exactly once."""
     dtypes, spans, covered = {name: dtype for dtype, name in _DTYPES.items()}, [], 0
-    entries = [(*entry["data_offsets"], name, entry) for name, entry in header.items() if name != "__metadata__"]
-    for begin, end, name, entry in sorted(entries, key=lambda found: found[:2]):
-        dtype, shape = dtypes[entry["dtype"]], entry["shape"]
+    for name in sorted(header.keys() - {"__metadata__"}, key=lambda name: header[name]["data_offsets"]):
+        dtype, shape, (begin, end) = dtypes[header[name]["dtype"]], header[name]["shape"], header[name]["data_offsets"]
         if not isinstance(shape, list) or not all(type(count) is int and count >= 0 for count in (begin, end, *shape)):
             raise ValueError("a tensor's shape or place is not of whole numbers")
         if begin != covered or end - begin != math.prod(shape) * dtype.itemsize:

@@ -65,7 +65,8 @@ class Link:
         self.activity, self._note = activity, note
         #: It is None if the peer takes no beats.
         self.window: Window | None = None
-        self._beat, self._beat_at, self._told = 0.0, 0.0, None
+        self._beat = self._beat_at = 0.0
+        self._told: dict[str, Any] | None = None
         self._outbox: deque[bytes] = deque()
         self._inbox: deque[bytes] = deque()
         self._received = self._receipted = 0
