@@ -105,6 +105,12 @@ def test_a_file_past_a_limit_is_refused_and_its_rest_is_uncovered(text, reason):
     assert "f" in [item.name for item in python.functions(text)]
 
 
+def test_a_long_chain_of_operators_is_refused():
+    reason = language_named("java").reason_to_skip
+    assert reason("A.java", "a =>\n" * 1001) == "with a chain of over 1,000 operators"
+    assert not reason("A.java", "a = 1;\n" * 1001)
+
+
 def test_a_parse_ends_when_its_time_is_up(monkeypatch):
     clock = iter(range(10**6))
     monkeypatch.setattr(parsing.time, "thread_time", lambda: next(clock) / 4)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
-from itertools import accumulate, product
+from itertools import accumulate, islice, product
 from typing import NamedTuple
 
 import tree_sitter
@@ -19,6 +19,8 @@ MAX_LINE = 100_000
 MAX_NESTING = 500
 #: Python's grammar overflows a buffer past about 380 levels of indentation.
 MAX_INDENTS = 200
+#: A broken chain of operators at the end of a text takes quadratic time, in one step that cannot be interrupted.
+MAX_CHAIN = 1000
 #: Recovery from errors can take quadratic time, so a parse gets one CPU second, and one more for so many characters.
 #: Valid code is parsed about ten times as fast.
 CHARACTERS_A_SECOND = 100_000
@@ -29,6 +31,8 @@ _INDENT = re.compile(r"\n(?:[^\S\n]|\\\n)++")
 #: A bracket in a string on one line does not count. This is a rough guess at those, for all languages.
 _BRACKET = re.compile(r"""\\.|"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?|[()\[\]{}]""")
 _STEPS = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
+_RUN_ON = re.compile(rf"(?<![^;{{}},])[^;{{}},]{{{2 * MAX_CHAIN},}}+")
+_OPERATOR = re.compile(r"[=?>!~]+")
 _NOT_ASCII = re.compile(r"[^\x01-\x7f]")
 
 
@@ -60,6 +64,10 @@ def first_excess(grammar: Grammar, text: str) -> tuple[int, str]:
             if len(indents) > MAX_INDENTS:
                 end, reason = indent.start(), f"indented in over {MAX_INDENTS} ways"
                 break
+    for stretch in () if grammar.indented else _RUN_ON.finditer(text, 0, end):
+        if operator := next(islice(_OPERATOR.finditer(text, *stretch.span()), MAX_CHAIN, None), None):
+            end, reason = operator.start(), f"with a chain of over {MAX_CHAIN:,} operators"
+            break
     if sum(map(text.count, "([{")) > MAX_NESTING:
         depths = list(accumulate(_STEPS.get(piece, 0) for piece in _BRACKET.findall(text, 0, end)))
         if MAX_NESTING + 1 in depths:
