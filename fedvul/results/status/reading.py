@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -68,9 +69,9 @@ def own_rounds(folder: RunFolder) -> tuple[int, set[int]]:
 
 
 def seconds_left(durations: list[float], rounds: int) -> float | None:
-    """Estimates the time for so many more rounds from the latest ones."""
+    """Estimates the time for so many more rounds from the latest ones. The median passes over one that had to wait."""
     recent = durations[-_RECENT_ROUNDS:]
-    return max(0, rounds) * sum(recent) / len(recent) if recent else None
+    return max(0, rounds) * median(recent) if recent else None
 
 
 def _is_outdated(folder: RunFolder, status: Status) -> bool:

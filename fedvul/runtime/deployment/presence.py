@@ -113,7 +113,7 @@ class Presence:
                 if work.tasks:
                     work.follow(ProgressNote.stated(session.activity.note), session.activity.moved_at, now)
             if self._is_stalled(server, site, bool(session.stream), now) and work.hangs(self.stall, now):
-                yield site, f"it {work.delay_in_words(now)}, which is past distribute.stall"
+                yield site, f"it {work.delay_in_words(now)} (see distribute.stall)"
         self.roll.save()
 
     def at_work(self, server: Server, site: int) -> str:
