@@ -61,7 +61,7 @@ class Bounds(NamedTuple):
             Limit(amount.high, not is_loose, False, is_ranged),
             self.unclear.isdisjoint(_sides(amount.terms)),
         )
-        for through, rest in self._substitutions(amount) if chain else ():
+        for through, rest in self._substitutions(amount) if chain and self.limits else ():
             limit = self.most(rest, chain - 1)
             if limit.value <= best.value and limit.value < inf:
                 best = limit._replace(is_tested=True, is_sure=limit.is_sure and through.role != LOOSE)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 #: An array of up to so many elements at the end of a struct is often allocated longer than it is declared.
 _MAX_FLEXIBLE = 16
 _MAX_ELEMENTS = 8  # of an initial list that are kept
-_LENGTH = re.compile(r"(.*_)?(len|length|size|sz)|n?bytes|\w*(Len|Length|Size)|(buf|data)(len|size)")
+LENGTH_NAME = re.compile(r"(.*_)?(len|length|size|sz)|n?bytes|\w*(Len|Length|Size)|(buf|data)(len|size)")
 _NARROW = 1 << 16
 
 
@@ -46,6 +46,7 @@ def define(run: "Run", state: State, term: Term) -> None:
             twins = (member for member in members.values() if term.text == "union" and member.type == type_)
             members[own] = next(twins, Member(own, type_))
     known.records[name.text] = members
+    known.arrays.update(member.name for member in members.values() if member.size)
 
 
 def _dimensions(
@@ -108,7 +109,7 @@ def pair_with_lengths(run: "Run", state: State, parameters: Sequence[Term]) -> N
         place = f"{run.frame.prefix}{first.text}"
         data, length = state.values.get(place, UNKNOWN), state.values.get(f"{run.frame.prefix}{second.text}", UNKNOWN)
         is_bytes = data.unit == ONE and types.is_unsigned(types.pointee(data.type))
-        if is_bytes and types.is_number(length.type) and _LENGTH.fullmatch(second.text):
+        if is_bytes and types.is_number(length.type) and LENGTH_NAME.fullmatch(second.text):
             made = run.step(first, f"`{first.text}` holds `{second.text}` bytes.")
             state.change(data, name=first.text, size=length.exact, region="parameter", made=made)
 

@@ -91,12 +91,12 @@ def _member(run: "Run", state: State, term: Term, whole: Value) -> Value:
 
 
 def _fields(run: "Run", state: State, term: Term, whole: Value) -> tuple[Taint, ...]:
-    """A field of input is input. A field of a parameter is weaker, as it may be the program's own."""
-    if not (taints := direct(state.taints(whole))):
+    """A field of input is input. A field of a parameter is not, as it may be the program's own."""
+    if not (taints := [taint for taint in direct(state.taints(whole)) if taint.source in ("input", "bytes")]):
         return ()
     name = run.quote(term)
     return state.recalled(
-        Taint(f"{taint.id}.{term.text}", _weaker(taint), name, taint.steps, _inspections(taint), taint.traits)
+        Taint(f"{taint.id}.{term.text}", taint.source, name, taint.steps, _inspections(taint), taint.traits)
         for taint in taints
     )
 

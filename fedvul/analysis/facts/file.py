@@ -8,9 +8,10 @@ from contextlib import suppress
 
 from fedvul.analysis.facts.fact import Fact
 from fedvul.analysis.facts.library import Entries, Library, built_in_library
+from fedvul.analysis.facts.relevance import matters
 from fedvul.analysis.facts.run import ExhaustedError, Run
 from fedvul.analysis.facts.state import State
-from fedvul.analysis.facts.summary import Summary, summarise
+from fedvul.analysis.facts.summary import Summary, summarise, summary_of_tokens
 from fedvul.analysis.facts.types import Definitions
 from fedvul.analysis.facts.values import Value
 from fedvul.analysis.facts.weights import built_in_weights
@@ -56,7 +57,8 @@ class File:
 
     def facts(self) -> list[list[Fact]]:
         for flow in self._callees_first():
-            self._summaries[flow] = summarise(self._run(Run(self, flow)))
+            is_run = self.guess or not self.has_pointers or matters(self, flow)
+            self._summaries[flow] = summarise(self._run(Run(self, flow))) if is_run else summary_of_tokens(self, flow)
         found = [self._own_facts(flow) for flow in self.flows]
         own = {
             _operation(fact) for facts in found for fact in facts if _is_here(fact) and self.weights.is_evidence(fact)

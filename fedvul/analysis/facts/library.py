@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from fnmatch import translate
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +67,12 @@ class Entry:
     only_with: Words = ()  # It injects only if one of these keywords is true.
     unless: Words = ()  # It does not inject if its arguments hold one of these words.
     injections: Mapping[str, Words] = field(default_factory=dict)  # arguments, or `assigned`, by the kind
+
+    @cached_property
+    def has_effect(self) -> bool:
+        """Says whether a function that calls it can have a flaw, or end the program, for that reason."""
+        sources = self.input or self.bits or self.allocates or self.finds or self.counts
+        return bool(sources or self.releases or self.format or self.starts or self.injections or self.exits)
 
 
 _KEYS = {item.name: item.name for item in fields(Entry) if item.name not in ("source", "injections")}

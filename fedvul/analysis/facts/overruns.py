@@ -50,6 +50,9 @@ class Access:
             return self._report_certain(excess, limit)
         if room and not taints and limit.is_sure and 0 < limit.value < inf:
             self._report_reachable(limit)
+        elif room and room.is_fixed and self.unit and not taints and self.extent.term.kind == "member":
+            field = Taint("", "field", "", (), traits=frozenset(["length"] if self._is_string else []))
+            self._check_input(field, limit, room)
         for taint in taints:
             self._check_input(taint, limit, room)
 

@@ -150,7 +150,7 @@ def joined(first: State, second: State) -> State:
             values[place] = one
         elif other is not None:
             values[place] = value = either(one, other)
-            if value.exact is None and one.exact and other.exact and one.block == other.block:
+            if value.exact is None and value.taints and one.exact and other.exact and one.block == other.block:
                 values[place] = value._replace(exact=_hull(first.bounds, one, second.bounds, other))
         elif _outlasts_merge(place, one):
             values[place] = either(one, one.forgotten())
@@ -170,10 +170,10 @@ def _outlasts_merge(place: str, value: Value) -> bool:
 
 
 def _hull(first: Bounds, one: Value, second: Bounds, other: Value) -> Amount:
-    """Which of two values is taken may depend on a test that is made again later, so only input reaches both ends."""
+    """Returns a symbol that spans two values, as input that is clamped has them."""
     highs = first.most(one.exact, 1), second.most(other.exact, 1)
     low = min(first.least(one.exact, 1), second.least(other.exact, 1))
-    is_reached = bool(one.taints or other.taints) and all(limit.is_sure for limit in highs)
+    is_reached = all(limit.is_sure for limit in highs)
     return symbol(f"~{next(_merges)}", low, max(limit.value for limit in highs), "" if is_reached else LOOSE)
 
 

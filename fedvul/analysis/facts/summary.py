@@ -1,11 +1,16 @@
 """A summary says whether a call of a function is worth following with the caller's own values."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts.fact import Fact
 from fedvul.analysis.facts.run import Run
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.values import Value
+from fedvul.analysis.flow import Flow
+
+if TYPE_CHECKING:
+    from fedvul.analysis.facts.file import File
 
 
 @dataclass
@@ -33,6 +38,15 @@ def summarise(run: Run) -> Summary:
         may_stop=run.may_stop,
         never_returns=run.may_stop and is_whole and not ends,
     )
+
+
+def summary_of_tokens(file: "File", flow: Flow) -> Summary:
+    """A function that has no flaw of its own may still copy, index or divide what it is given, or pass it on."""
+    names = set(flow.outline.tokens)
+    callees = [file.summary(function) for function in map(file.function, names) if function]
+    copies = any(entry.to or entry.source for entry in map(file.library.find, names) if entry)
+    accesses = copies or not names.isdisjoint("[/%+") or any(callee.accesses_memory for callee in callees)
+    return Summary(passes="return" in names, accesses_memory=accesses, may_stop=any(item.may_stop for item in callees))
 
 
 def _gives(state: State, result: Value) -> bool:
