@@ -52,7 +52,11 @@ def test_every_split_keeps_pairs_whole_even_where_it_leaves_out_copies(rule):
 @pytest.mark.parametrize(
     ("splitter", "options", "clients"),
     [
-        *((name, {}, 4) for name, kind in SPLITTERS.entries().items() if kind.__module__.startswith("fedvul.data.")),
+        *(
+            (name, {}, 1 if name == "language" else 4)  # The rows are all in one language.
+            for name, kind in SPLITTERS.entries().items()
+            if kind.__module__.startswith("fedvul.data.")
+        ),
         ("lda", {"by": "cwe"}, 4),
         ("lda", {"alpha": 0.001}, 200),
         ("quantity", {"alpha": 0.001}, 200),
