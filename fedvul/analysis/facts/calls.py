@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 #: Calls are followed to this depth, into functions of at most so many statements, while a run has half of its work left.
 MAX_CALLS = 3
 MAX_CALLEE = 150
+_SHORT = 5  # A function of so few statements is quicker to follow than to guess at.
 _COMMAND = Entry(injections={"command": ("0",)})
 
 
@@ -43,7 +44,7 @@ def call(run: "Run", state: State, term: Term) -> Value:
     name = callee.text if receiver and receiver.term.kind != "name" else run.quote(callee)
     arguments = Arguments(term, name, receiver, values)
     if function and (not entry or not run.file.has_pointers):
-        return _own(run, state, function, arguments)
+        return follow(run, state, function, arguments)
     result = _known(run, state, entry, arguments) if entry else _unknown(run, state, arguments)
     return result if result.label else result._replace(label=label)
 
@@ -149,14 +150,15 @@ def _unknown(run: "Run", state: State, call: Arguments) -> Value:
     return Value(taints=united(marked(own, traits=["through a method"]), marked(given, traits=["through a call"])))
 
 
-def _own(run: "Run", state: State, function: Flow, call: Arguments) -> Value:
+def follow(run: "Run", state: State, function: Flow, call: Arguments) -> Value:
     """The summary says whether the caller's values can matter there. Only then is the call followed."""
     summary = run.file.summary(function)
     given = [value for _, value in call.all]
     has_input = any(state.taints(value) for value in given)
     matters = summary.gives or summary.exposes or (summary.passes and has_input and not run.file.has_pointers)
+    matters |= run.file.has_pointers and len(function.statements) <= _SHORT
     if not matters:
-        shared = [value for place, value in state.values.items() if place.isidentifier() and value.label]
+        shared = [value for place, value in state.values.items() if _is_shared(place) and value.label]
         matters = any(_is_notable(state, value, summary) for value in (*given, *shared))
     is_open = any(frame.flow is function for frame in run.frames)
     is_affordable = (
@@ -166,7 +168,6 @@ def _own(run: "Run", state: State, function: Flow, call: Arguments) -> Value:
         if summary.may_stop:
             state.check([taint for value in given for taint in state.taints(value)], EVERY_CHECK)
         result = _unknown(run, state, call)
-        run.accesses_memory |= summary.accesses_memory
         state.ended |= summary.never_returns
         run.may_stop |= summary.never_returns
         return result if run.file.has_pointers else UNKNOWN
@@ -187,6 +188,10 @@ def _own(run: "Run", state: State, function: Flow, call: Arguments) -> Value:
     return result
 
 
+def _is_shared(place: str) -> bool:
+    return place.isidentifier() or place.startswith(("self.", "this."))
+
+
 def _in_order(function: Flow, call: Arguments) -> list[Value]:
     names = [term.parts[0].text if term.parts else "" for term in function.terms[0]]
     names = names[1:] if names[:1] in (["self"], ["cls"]) else names
@@ -201,6 +206,6 @@ def _is_notable(state: State, value: Value, summary: "Summary") -> bool:
     if block.released or block.may_be_null or (value.is_null and value.step):
         return True
     if any(taint.source in ("input", "bytes") for taint in state.taints(value)):
-        return summary.accesses_memory or summary.passes
+        return summary.operates or summary.passes
     is_known = bool(block.size or value.step) and block.region != "static"
-    return is_known and (summary.accesses_memory or (summary.passes and bool(value.block)))
+    return is_known and (summary.operates or (summary.passes and bool(value.block)))

@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts import comparisons, places, types
+from fedvul.analysis.facts.arguments import Argument
+from fedvul.analysis.facts.objects import guards
 from fedvul.analysis.facts.state import State, merged
-from fedvul.analysis.facts.values import CONTENT, EVERY_CHECK, HIGH, LOW, ZERO, Taint, Value, number
+from fedvul.analysis.facts.values import AS_UNSIGNED, CONTENT, EVERY_CHECK, HIGH, LOW, ZERO, Taint, Value, number
 from fedvul.analysis.form import Term
 
 if TYPE_CHECKING:
@@ -36,10 +38,7 @@ def branch(run: "Run", state: State, test: Term) -> Sides:
     if kind == "binary" and operator in _OPPOSITE:
         return _compare(run, state, parts[0], operator, parts[1], test)
     if kind == "binary" and operator == "in":
-        values = [run.evaluate(state, part) for part in parts]
-        # To ask whether input has a key says nothing of its values.
-        is_key = values[1].taints and not places.place_of(run, state, parts[1]).count(":") and not values[0].taints
-        return _inspected(state, [] if is_key else [taint for value in values for taint in state.taints(value)], test)
+        return guards.membership(run, state, test)
     return _compare(run, state, test, "!=", None, test)
 
 
@@ -48,10 +47,13 @@ def _compare(run: "Run", state: State, first: Term, operator: str, second: Term 
     right = run.evaluate(state, second) if second else number(0)
     if state.ended:
         return [], []
-    inspected = [taint for term in (first, second) if term for taint in _looked_at(run, state, term)]
     if run.file.has_pointers:
+        inspected = [taint for term in (first, second) if term for taint in _looked_at(run, state, term)]
         inspected += [taint for taint in (*left.taints, *right.taints) if "through a call" in taint.traits]
-    sides = _inspected(state, inspected, test)
+        sides = _inspected(state, inspected, test)
+    else:
+        other = Argument(second, right) if second else guards.FALSE
+        sides = guards.compared(run, state, Argument(first, left), operator, other)
     for paths, relation in zip(sides, (operator, _OPPOSITE[operator]), strict=True):
         if not comparisons.assume(paths[0], left, relation, right):
             paths.clear()
@@ -126,5 +128,5 @@ def _checks(term: Term, value: Value, relation: str, other: Value, is_place: boo
     if relation in ("<", "<="):
         is_signed = types.is_signed(value.type) and (other.origin == "constant" or types.is_signed(other.type))
         is_unsigned = not is_signed or types.is_unsigned(other.type)  # A negative number then counts as a large one.
-        return frozenset([HIGH, *([LOW] if is_unsigned else []), *([ZERO] if relation == "<" and is_zero else [])])
+        return frozenset([HIGH, *([AS_UNSIGNED] if is_unsigned else []), *([ZERO] if relation == "<" and is_zero else [])])
     return frozenset([LOW] + ([] if relation == ">=" and is_zero else [ZERO]))

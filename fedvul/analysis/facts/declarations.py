@@ -160,10 +160,12 @@ def typed(value: Value, type_: str, name: str) -> Value:
         fits = low <= exact.low and exact.high <= high
     else:
         fits = exact.high <= high or exact.high == inf or low == 0
-    taints = marked(unmarked(value.taints, "signed"), [CONTENT], ["signed"] if low < 0 else [])
+    is_wider = high > (types.range_of(value.type) or limits)[1] << 8  # Arithmetic then has room.
+    taints = unmarked(value.taints, "signed", *(["parsed"] if is_wider else []))
+    taints = marked(taints, [CONTENT], ["signed"] if low < 0 else [])
     if fits:
         return value._replace(taints=taints, type=type_)
     role = LOOSE if exact and (exact.low > -inf or not taints) else ""
-    ends = (low, high) if high < _NARROW else (low or -inf, inf)
+    ends = (low, high) if high < _NARROW else (-inf if low else 0, inf)
     operands = [item._replace(operands=()) for item, _ in exact.terms] if exact else []
     return Value(symbol(name, *ends, role, *operands), taints=taints, type=type_)

@@ -52,7 +52,6 @@ def check_divisor(division: Operation, divisor: Argument) -> None:
     if value.is_zero and not value.taints and divisor.term.kind == "name" and value.origin:
         flaw = Flaw("division", 369, divisor.term.text, f"`{divisor.term.text}` is zero when it is used as a divisor.")
         division.report(flaw, Cause("constant", [value.step]))
-    run.accesses_memory |= not value.origin
     for taint in direct(value.taints):
         if "length" not in taint.traits:
             name = taint.variable or run.quote(divisor.term)

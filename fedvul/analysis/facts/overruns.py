@@ -8,7 +8,7 @@ from fedvul.analysis.facts.amounts import ONE, Amount, plus, quotient
 from fedvul.analysis.facts.arguments import Argument
 from fedvul.analysis.facts.bounds import Limit
 from fedvul.analysis.facts.flaws import Cause, Flaw, Operation, direct, is_checked, is_inspected, variable_in
-from fedvul.analysis.facts.values import HANDED, HIGH, LOW, Block, Taint
+from fedvul.analysis.facts.values import AS_UNSIGNED, HANDED, HIGH, LOW, Block, Taint
 
 _BYTE = 255
 
@@ -35,7 +35,6 @@ class Access:
         state, pointer, extent = self.operation.state, self.pointer.value, self.extent.value
         taints = direct((*extent.taints, *state.recalled(pointer.shift)))
         if not self.block.size:
-            self.operation.run.accesses_memory = True
             taints = [taint for taint in taints if taint.source in ("input", "bytes") and "length" not in taint.traits]
             if not taints:
                 return
@@ -81,7 +80,7 @@ class Access:
         is_by_one, name = limit.value == 1, self._variable()
         source = "length" if self.block.region == "parameter" else self.extent.value.origin or "test"
         reason = f"{self._subject} {'one element ' if is_by_one else ''}past the end of {self._buffer} " + (
-            "if that is as short as its checks allow." if source == "length" else f"when `{name}` is at its largest."
+            "if that is as short as its checks allow." if source == "length" else f"when `{self._extent}` is at its largest."
         )
         cwe = 193 if is_by_one and source != "length" else self._cwe
         self._report(cwe, name, reason, Cause(source, traits=_traits_of(limit)))
@@ -125,7 +124,8 @@ class Access:
         if taint not in extent.taints or is_checked(taint, LOW) or not extent.exact or extent.origin == "loop":
             return False
         limit = self.operation.state.bounds.most(-extent.exact)
-        return limit.is_sure and limit.value > 0 and ("signed" in taint.traits or limit.value < inf)
+        is_signed = "signed" in taint.traits and AS_UNSIGNED not in taint.checks
+        return limit.is_sure and limit.value > 0 and (is_signed or limit.value < inf)
 
     def _report_negative(self, taint: Taint, name: str) -> None:
         is_signed = "signed" in taint.traits and self.extent.value.exact and self.extent.value.exact.low == -inf
@@ -147,8 +147,13 @@ class Access:
         self.operation.report(Flaw(self.kind, cwe, variable, reason), Cause(cause.source, steps, traits, cause.checked))
 
     def _variable(self, of_pointer: bool = False) -> str:
+        of_pointer |= self.extent.term.kind == "call" and not self.extent.value.taints
         terms = (self.pointer.term, self.extent.term) if of_pointer else (self.extent.term, self.pointer.term)
         return variable_in(self.operation.run, *terms)
+
+    @property
+    def _extent(self) -> str:
+        return self.operation.run.quote(self.extent.term if self.extent.term.end else self.pointer.term)
 
     @property
     def _is_string(self) -> bool:

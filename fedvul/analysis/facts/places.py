@@ -167,6 +167,7 @@ def declare(run: "Run", state: State, term: Term) -> Value:
         return UNKNOWN
     if run.file.has_pointers:
         term = term._replace(type=run.file.types.resolved(term.type))
+        run.frame.types |= {target.text: term} if run.frame.prefix else {}  # Its own value may take its size.
     value = declarations.array(run, state, term) if term.text == "array" else run.evaluate(state, initial)
     referred = place_of(run, state, initial) if run.file.has_pointers and term.type.endswith("&") else ""
     if run.frame.prefix:

@@ -22,7 +22,7 @@ def matters(file: "File", flow: Flow) -> bool:
     return (
         not names.isdisjoint(_OPERATIONS)
         or any(_name_matters(file, name) for name in names)
-        or ("[" in names and (_declares_array(tokens) or _has_length(flow)))
+        or ("[" in names and (_declares_array(tokens) or _decodes_bytes(file, flow, names)))
         or _uses_nothing(flow)
     )
 
@@ -44,9 +44,14 @@ def _declares_array(tokens: list[str]) -> bool:
     return any(token == "*" or (is_word(token) and token not in _BEFORE_EXPRESSION) for token in befores)
 
 
-def _has_length(flow: Flow) -> bool:
+def _decodes_bytes(file: "File", flow: Flow, names: set[str]) -> bool:
+    """Says whether it is given bytes, and has their length, divides or copies."""
     head = flow.outline.texts(flow.statements[0].positions)
-    return "*" in head and any(map(LENGTH_NAME.fullmatch, head)) and types.is_unsigned(" ".join(head).replace("*", ""))
+    pointers = (" ".join(head[max(at - 2, 0) : at]) for at, token in enumerate(head) if token == "*")
+    if not any(types.is_unsigned(file.types.resolved(pointee)) for pointee in pointers):
+        return False
+    copies = any(entry and entry.count for entry in map(file.library.find, names))
+    return copies or "/" in names or "%" in names or any(map(LENGTH_NAME.fullmatch, head))
 
 
 def _uses_nothing(flow: Flow) -> bool:
@@ -55,7 +60,7 @@ def _uses_nothing(flow: Flow) -> bool:
     ends = dict(_nulls(tokens))
     for at, token in enumerate(tokens[:-3]) if ends else ():
         is_used = tokens[at + 1] in ("->", "[") or tokens[at - 1] in ("*", "/", "%", "/=", "%=")
-        is_passed = tokens[at - 1] in ("(", ",", "=") and tokens[at + 1] in (")", ",", ";") and tokens[at - 2] != "if"
+        is_passed = tokens[at - 1] in ("(", ",", "=", "return") and tokens[at + 1] in (")", ",", ";") and tokens[at - 2] != "if"
         if token in until and at < until.pop(token) and (is_used or is_passed):
             return True
         if at in ends:

@@ -36,7 +36,6 @@ class Run:
         self.budget = _FREE_WORK + _WORK_PER_TOKEN * len(flow.outline.tokens)
         self.paths = 1  # that reach the current statement
         self.may_stop = False  # whether some path throws or exits
-        self.accesses_memory = False  # whether an index, a copy or a division depends on what its caller knows
         self.escaped: set[str] = set()  # the places whose address has been taken
         self._names: dict[Hashable, str] = {}
         self._quotes: dict[tuple[Flow, int, int], str] = {}

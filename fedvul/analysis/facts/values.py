@@ -14,6 +14,8 @@ LOW, HIGH, ZERO, CONTENT = "low", "high", "zero", "content"
 EVERY_CHECK = frozenset((LOW, HIGH, ZERO, CONTENT))
 #: A number that was given to an unknown function may have decided the size of some buffer.
 HANDED = "handed"
+#: A bound from above also rules out negative numbers, if they are compared as unsigned ones.
+AS_UNSIGNED = "as unsigned"
 
 
 class Taint(NamedTuple):

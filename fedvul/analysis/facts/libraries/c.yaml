@@ -66,7 +66,7 @@ c:
   write send sendto: {from: 1, count: 2}
   fwrite: {from: 0, count: 1 2, uses: 3}
   strlen wcslen: {length: 0}
-  strnlen: {at_most: 1, uses: 0}
+  strnlen: {at_most: 1, uses: 0, checks: 0}
   strchr strrchr strstr strpbrk wcschr memchr: {passes: 0, uses: 0, finds: true}
   strtok strtok_r: {passes: 0, finds: true}
   strcmp strncmp strcasecmp strncasecmp memcmp wcscmp: {passes: 0 1, uses: 0 1, marks: compared}

@@ -162,7 +162,7 @@ class _Lowering:
                 form, words, dimensions = "pointer", [*words, "*"], []
             elif kind == "reference_declarator":
                 words = [*words, "&"]
-            elif kind == "function_declarator":  # In a body, `Buffer b(n);` looks the same.
+            elif kind == "function_declarator" and value is NOTHING:  # In a body, `Buffer b(n);` looks the same.
                 value = self._make("other", "", inner)
             inner = next((child for child in children if self._nodes[child].role == "declarator"), children[0])
         target = self._make("name", self._tokens[self._nodes[inner].start], inner)
