@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
     from fedvul.analysis.facts.summary import Summary
 
-#: Calls are followed to this depth, into functions of at most so many statements, while a run has half of its work left.
+#: Calls are followed to this depth, into functions of at most so many statements, within the run's budget.
 MAX_CALLS = 3
 MAX_CALLEE = 150
 _SHORT = 5  # A function of so few statements is quicker to follow than to guess at.
@@ -161,9 +161,8 @@ def follow(run: "Run", state: State, function: Flow, call: Arguments) -> Value:
         shared = [value for place, value in state.values.items() if _is_shared(place) and value.label]
         matters = any(_is_notable(state, value, summary) for value in (*given, *shared))
     is_open = any(frame.flow is function for frame in run.frames)
-    is_affordable = (
-        len(run.frames) <= MAX_CALLS and run.work < run.budget // 2 and len(function.statements) <= MAX_CALLEE
-    )
+    size = len(function.statements)
+    is_affordable = len(run.frames) <= MAX_CALLS and size <= min(MAX_CALLEE, run.call_budget)
     if not matters or is_open or not is_affordable:
         if summary.may_stop:
             state.check([taint for value in given for taint in state.taints(value)], EVERY_CHECK)
@@ -172,10 +171,12 @@ def follow(run: "Run", state: State, function: Flow, call: Arguments) -> Value:
         run.may_stop |= summary.never_returns
         return result if run.file.has_pointers else UNKNOWN
     run.file.follow(function)
+    run.call_budget -= size
     frame, paths = Frame(function, f"{len(run.frames)}:", run.line(call.term)), run.paths
     for parameter, argument in zip(function.terms[0], call.all, strict=False):
         if parameter.type.endswith("&") and (place := places.place_of(run, state, argument.term)):
             frame.aliases[parameter.parts[0].text] = place
+    frame.is_partial = paths > 1 or run.frame.is_partial
     run.frames.append(frame)
     run.execute(state.copy(), _in_order(function, call))
     run.frames.pop()

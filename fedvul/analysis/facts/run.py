@@ -19,6 +19,7 @@ _TIGHT = frozenset((".", "->", "::", "[", "]", "(", ")", "?."))
 
 #: A run may do so much work for each token of its function, and so much more. It then ends with the facts that it has.
 _WORK_PER_TOKEN, _FREE_WORK = 6, 1000
+_FREE_CALLS = 300
 
 
 class ExhaustedError(Exception):
@@ -34,6 +35,7 @@ class Run:
         self.facts: dict[tuple[str, int, int, str], Fact] = {}  # by kind, line, token and variable
         self.work = 0  # statements and tests evaluated
         self.budget = _FREE_WORK + _WORK_PER_TOKEN * len(flow.outline.tokens)
+        self.call_budget = _FREE_CALLS + len(flow.outline.tokens) // 2  # the statements of callees that it may follow
         self.paths = 1  # that reach the current statement
         self.may_stop = False  # whether some path throws or exits
         self.escaped: set[str] = set()  # the places whose address has been taken
@@ -110,7 +112,7 @@ class Run:
         """Records a fact. Of those that several paths give for one operation, the one that weighs most is kept."""
         path = (*dict.fromkeys(step for step in steps if step), self.step(at, reason))
         circumstances = {
-            "on some path": self.paths > 1,
+            "on some path": self.paths > 1 or self.frame.is_partial,
             "in a call": len(self.frames) > 1,
             "across else": self.file.are_alternatives(path[0].line, path[-1].line),
         }

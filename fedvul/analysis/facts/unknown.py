@@ -62,7 +62,8 @@ def forget_shared(run: "Run", state: State, with_locals: bool = False) -> None:
 
     for place in [place for place, value in state.values.items() if is_stale(value)]:
         is_local = ":" in place and place.partition(".")[0] not in run.escaped and not place.startswith("#")
-        if with_locals or not is_local:
+        is_failure = state.values[place].is_null and not state.values[place].origin  # The call may not return.
+        if with_locals or is_failure or not is_local:
             state.values[place] = state.values[place].forgotten()
 
 
