@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from fedvul.analysis.facts import arithmetic, declarations, elements, injection, memory, places
 from fedvul.analysis.facts.arguments import Argument
 from fedvul.analysis.facts.flaws import Operation
+from fedvul.analysis.facts.objects import expressions as objects
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.values import UNKNOWN, Value, number, united
 from fedvul.analysis.form import Term
@@ -22,6 +23,8 @@ _ESCAPE = re.compile(r"\\(?:x[\da-fA-F]+|[0-7]{1,3}|.)", re.DOTALL)
 
 
 def evaluate(run: "Run", state: State, term: Term) -> Value:
+    if not run.file.has_pointers and (value := objects.evaluate(run, state, term)) is not None:
+        return value
     parts = term.parts
     match term.kind:
         case "name":

@@ -1,58 +1,154 @@
 """Text from outside must not become a format, a command, a query, a path, a page or an object unchecked."""
 
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts.arguments import Argument, Arguments
+from fedvul.analysis.facts.flaws import Cause, Flaw, Operation, is_checked
 from fedvul.analysis.facts.library import INJECTIONS, Entry
-from fedvul.analysis.facts.memory import is_checked
+from fedvul.analysis.facts.objects import parameters, parts
 from fedvul.analysis.facts.state import State
-from fedvul.analysis.facts.values import CONTENT, Value
-from fedvul.analysis.form import Term
+from fedvul.analysis.facts.values import CONTENT, Taint, Value
+from fedvul.analysis.names import matches
 
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
 
-_ORIGINS = {"input": "comes from input and", "parameter": "is a parameter and", "field": "comes from a parameter and"}
+_ORIGINS = {
+    "input": "comes from input",
+    "parameter": "is a parameter",
+    "field": "comes from a parameter",
+    "attribute": "is an attribute",
+}
+_SHELL = re.compile(r"(.*[/\\ ])?((ba|da|k|z)?sh|cmd|powershell|pwsh)(\.exe)?")
+_SHELL_OPTIONS = ("-c", "-lc", "/c", "/C", "-Command")
+_STATEMENT = re.compile(
+    r"\s*(select\s+(distinct\s+)?[^\s,]+(\s+as\s+\w+)?\s*(,[^;]*)?\sfrom\s|(insert|replace)\s+(or\s+\w+\s+)?into\s"
+    r"|update\s+\S+\s+set\s|delete\s+from\s)",
+    re.IGNORECASE,
+)
+_NOT_MARKUP = re.compile(r"json|text/(plain|csv)|octet-stream|image/|^(text|txt)$")
+#: Weights are summed, so traits that matter only together have a name together.
+_JOINT = {"stored and quoted": {"stored", "quoted"}}
+_PLAIN_RESPONSE = "response:plain"  # This place is set once the response has a type that is no page.
 
 
 def check_call(run: "Run", state: State, entry: Entry, call: Arguments) -> None:
+    operation = Operation(run, state, call.term, call.name)
     if template := call.first(entry.format):
-        has_values = template is not call.all[-1]
-        _check(run, state, "format", template, call.name, call.term, ["with values"] if has_values else [])
+        traits = ["with values"] if template is not call.all[-1] else []
+        _report(operation, "format", state.taints(template.value), traits)
+    if any(_NOT_MARKUP.search(text) for item in call.select(entry.content_type) for text in _strings(item)):
+        state.values[_PLAIN_RESPONSE] = Value()
     if not entry.injections:
         return
-    inner = [part for argument in call.all for part in argument.term.walk()]
-    switched_on = any(
-        part.kind == "keyword" and part.text in entry.only_with and part.parts[0].text == "true" for part in inner
-    )
-    if (entry.only_with and not switched_on) or any(part.text in entry.unless for part in inner):
+    inner = [part for argument in call.all for part in argument.term.walk()] if entry.unless or entry.only_with else []
+    if any(matches(part.text, entry.unless) for part in inner if part.kind != "string"):
         return
+    is_on = not entry.only_with or any(
+        part.kind == "keyword" and part.text in entry.only_with and part.parts[0].text not in ("false", "null", "0")
+        for part in inner
+        if part.parts and part.parts[0].kind in ("constant", "number", "string")
+    )
     for kind, words in entry.injections.items():
-        for argument in call.select(words):
-            _check(run, state, kind, argument, call.name, call.term, [])
+        values = [argument.value for argument in call.select(words)]
+        if run.file.has_pointers:
+            taints = [taint for value in values if is_on for taint in state.taints(value)]
+        elif kind == "command":
+            taints = list(_commands(in_command_line(values), is_on, bool(entry.only_with)))
+        else:
+            taints = [taint for value in values if is_on for taint in _held(value, words)]
+        _report(operation, kind, _fitting(entry, taints), entry.marks if not run.file.has_pointers else ())
 
 
-def check_assignment(run: "Run", state: State, target: Term, label: str, value: Value) -> None:
-    entry = run.library.find(label)
+def check_assignment(run: "Run", state: State, assigned: Argument, label: str) -> None:
+    entry, target = run.library.find(label), assigned.term
     for kind, words in entry.injections.items() if entry else ():
-        if "assigned" in words:
-            _check(run, state, kind, Argument(target, value), target.text, target, [])
+        if entry and "assigned" in words:
+            operation = Operation(run, state, target, label.rpartition(".")[2])
+            _report(operation, kind, _fitting(entry, _held(assigned.value, ())), entry.marks)
 
 
-def _check(
-    run: "Run", state: State, kind: str, argument: Argument, operation: str, at: Term, traits: list[str]
-) -> None:
+def check_return(run: "Run", state: State, returned: Argument) -> None:
+    """What a handler returns is its response. Any function that returns markup has made a page."""
+    if run.file.has_pointers or len(run.frames) > 1 or not returned.value.taints:
+        return
+    operation, taints = Operation(run, state, returned.term, "return"), _held(returned.value, ["0"])
+    entries = [*parameters.decorators(run, 0), run.library.exact.get("return", Entry())]
+    if entry := next((entry for entry in entries if "page" in entry.injections), None):
+        _report(operation, "page", _fitting(entry, taints), ["returned"])
+    if (returned.value.text or "").startswith("redirect:"):
+        _report(operation, "redirect", taints)
+
+
+def check_statement(run: "Run", state: State, call: Arguments) -> None:
+    """A function that the library does not know, and that is given a statement in SQL, is taken to run it."""
+    for _, value in call.all:
+        if value.taints and _STATEMENT.match(value.text or ""):
+            _report(Operation(run, state, call.term, call.name), "query", _held(value, ()))
+
+
+def in_command_line(words: Sequence[Value]) -> list[Value]:
+    """Marks the words that follow the name of a shell, and the one that follows its `-c`."""
+    found, has_shell, previous = [], False, ""
+    for word in words:
+        traits = [*(["after a shell"] if has_shell else []), *(["after -c"] if previous in _SHELL_OPTIONS else [])]
+        found.append(word.marked(traits=traits) if traits else word)
+        previous = word.text or ""
+        has_shell = has_shell or bool(_SHELL.fullmatch(previous))
+    return found
+
+
+def _commands(words: list[Value], has_shell: bool, is_optional: bool) -> Iterator[Taint]:
+    """Without a shell, only the program's name is a command, and only input can be told to be misplaced there."""
+    for position, word in enumerate(words):
+        for taint in word.taints:
+            key = parts.key_of(taint)
+            is_start = position == 0 and key in (None, "0")
+            is_program = is_start and ("leading" in taint.traits or "built" not in taint.traits)
+            if {"after a shell", "after -c"} <= taint.traits or (has_shell and key is None):
+                yield taint
+            elif has_shell and is_optional and position:  # The list is joined with spaces.
+                yield taint._replace(traits=taint.traits | {"built"})
+            elif is_program and taint.source == "input":
+                yield taint._replace(traits=taint.traits | {"program"})
+
+
+def _held(value: Value, keys: Sequence[str]) -> list[Taint]:
+    """What an object holds is data, except under one of these keys."""
+    return [taint for taint in value.taints if (key := parts.key_of(taint)) is None or (key in keys and key != "*")]
+
+
+def _fitting(entry: Entry, taints: Iterable[Taint]) -> list[Taint]:
+    needed = {word.replace("-", " ") for word in entry.only_if}
+    return [taint for taint in taints if needed <= taint.traits]
+
+
+def _strings(argument: Argument) -> Iterator[str]:
+    return (part.text.strip("\"'").lower() for part in argument.term.walk() if part.kind in ("string", "member"))
+
+
+def _report(operation: Operation, kind: str, taints: Iterable[Taint], traits: Iterable[str] = ()) -> None:
     cwe, what = INJECTIONS.get(kind, (134, "the format"))
-    for taint in state.taints(argument.value):
-        if "length" in taint.traits:
+    where = f"{what} that is returned" if operation.name == "return" else f"{what} of `{operation.name}`"
+    is_plain = kind == "page" and _PLAIN_RESPONSE in operation.state.values
+    for taint in taints:
+        if "length" in taint.traits or taint.source == parts.VERDICT:
             continue
         name = taint.variable or taint.steps[0].note.split("`")[1]
-        run.report(
-            *(kind, cwe, at, name),
-            f"`{name}` {_ORIGINS.get(taint.source, 'comes from outside and')} reaches {what} of `{operation}` unchecked.",
-            operation=operation,
-            source=taint.source,
-            steps=taint.steps,
-            traits=[*traits, *taint.traits],
-            checked=is_checked(taint, CONTENT) or kind in taint.checks,
+        reason = f"`{name}` {_ORIGINS.get(taint.source, 'comes from outside')} and reaches {where} unchecked."
+        is_guarded = any(check.partition(" ")[0] == kind for check in taint.checks)
+        own = (
+            {*traits, *taint.traits, *_shape(taint)}
+            if not operation.run.file.has_pointers
+            else {*traits, *taint.traits}
         )
+        cause = Cause(taint.source, taint.steps, [*own], is_plain or is_guarded or is_checked(taint, CONTENT))
+        operation.report(Flaw(kind, cwe, name, reason), cause)
+
+
+def _shape(taint: Taint) -> list[str]:
+    """A function that passes its parameter on whole leaves the flaw, if there is one, to its caller."""
+    is_whole = "leading" in taint.traits or not {"built", "after -c"} & taint.traits
+    return [*(["whole"] if is_whole else []), *(name for name, own in _JOINT.items() if own <= taint.traits)]

@@ -57,7 +57,7 @@ class Entry:
     starts: Words = ()  # a program and its arguments, which hold a command if the program is a shell
     marks: Words = ()  # traits of the input that it gives or passes, such as `local` for what the user supplies
     passes: Words = ()  # arguments whose content is in its result
-    joins: Words = ()  # likewise, as parts of a longer text
+    joins: Words = ()  # likewise, as parts of a longer text, of a `path`, or of a `list` with a separator
     uses: Words = ()  # other pointers that it reads through
     imports: Words = ()  # the name of the module that it returns
     sanitises: Words = ()  # the injections that its result is safe from, or `all`
@@ -66,6 +66,22 @@ class Entry:
     exits: Words = ()  # `true` if it may never return
     only_with: Words = ()  # It injects only if one of these keywords is true.
     unless: Words = ()  # It does not inject if its arguments hold one of these words.
+    only_if: Words = ()  # It injects only input that has these traits, such as `built`, `in-sql` or `in-markup`.
+    content_type: Words = ()  # arguments that may say that the response is no page
+    tests: Words = ()  # arguments whose validity its result tells
+    searches: Words = ()  # what it looks for in its object: input in a list, or characters in input
+    against: Words = ()  # the injections that its test guards against, if not all
+    safe_if: Words = ()  # `true` if only that result vouches for them
+    removes: Words = ()  # the characters that it replaces, which decide what its result is safe from
+    part: Words = ()  # the key of the part of its object that it returns or stores, or `name` for a getter
+    stores: Words = ()  # arguments that it puts into its object
+    appends: Words = ()  # arguments that it adds to its object's text
+    lists: Words = ()  # arguments that it makes a list of
+    fills: Words = ()  # a template with its values after it, and `%` if its placeholders may be those of printf
+    calls: Words = ()  # a function that it calls with its object's elements or, with `whole`, with its object
+    handles: Words = ()  # the usual names of the parameters of a handler that it is given
+    wraps: Words = ()  # the function that its result stands for
+    gives: Words = ()  # the name by which the methods of its result are listed
     injections: Mapping[str, Words] = field(default_factory=dict)  # arguments, or `assigned`, by the kind
 
     @cached_property
@@ -97,9 +113,16 @@ class Entries:
             endings = [".".join(parts[start:]) for start in range(1, len(parts) - 1)]
             names = [name, *endings, *([f".{parts[-1]}"] if len(parts) > 1 else [])]
             entries = (self.exact[item] for item in names if item in self.exact)
-            loose = (entry for pattern, entry in self.patterns if pattern.match(parts[-1]))
-            self._found[name] = next(entries, None) or next(loose, None)
+            self._found[name] = next(entries, None) or self.named_like(parts[-1])
         return self._found[name]
+
+    def named_like(self, name: str) -> Entry | None:
+        return next((entry for pattern, entry in self.patterns if pattern.match(name)), None)
+
+    @cached_property
+    def owners(self) -> frozenset[str]:
+        """Gives the names whose members are described, such as `request`."""
+        return frozenset(name.split(".")[-2] for name in self.exact if "." in name[1:])
 
 
 Library = dict[str, Entries]

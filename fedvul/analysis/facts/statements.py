@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import declarations, places, unknown
+from fedvul.analysis.facts import declarations, injection, places, unknown
 from fedvul.analysis.facts.amounts import constant
+from fedvul.analysis.facts.arguments import Argument
 from fedvul.analysis.facts.loops import Loop
+from fedvul.analysis.facts.objects import parameters
 from fedvul.analysis.facts.scopes import Scopes
 from fedvul.analysis.facts.state import State, merged
 from fedvul.analysis.facts.values import EVERY_CHECK, UNKNOWN, Value
@@ -37,7 +39,7 @@ class Walker:
         self._statements, self._terms = self._flow.statements, self._flow.terms
         self._exits = _Exits()
         self._jumps: defaultdict[str, list[State]] = defaultdict(list)
-        self._loops = self._depth = 0
+        self._loops = self._depth = self._closures = 0
         self._scopes = Scopes(run.frame)
         self._seen_loops: dict[int, Loop] = {}
 
@@ -52,7 +54,8 @@ class Walker:
         for number, term in enumerate(declared):
             if term.kind == "declare":
                 given = None if arguments is None else arguments[number] if number < len(arguments) else UNKNOWN
-                places.bind_parameter(self._run, state, term, given, head)
+                bind = places.bind_parameter if self._run.file.has_pointers else parameters.bind
+                bind(self._run, state, term, given, head)
         if arguments is None and self._run.file.has_pointers:
             declarations.pair_with_lengths(self._run, state, declared)
 
@@ -89,7 +92,7 @@ class Walker:
             case "try":
                 return self._try(index, states)
             case "closure":
-                self._closure(index, states)
+                self.closure(index, merged(state.copy() for state in states), None)
                 return states
             case "label":
                 return self._label(index, states)
@@ -101,6 +104,8 @@ class Walker:
                 exits.continued += states
             case "return":
                 ends = [(state, self._evaluate(index, state)) for state in states]
+                for state, value in ends if self._terms[index] and not self._closures else ():
+                    injection.check_return(self._run, state, Argument(self._terms[index][-1], value))
                 self._run.frame.returned += [end for end in ends if not end[0].ended]
             case kind:
                 for state in states:
@@ -226,15 +231,17 @@ class Walker:
             ends += self._block(self._statements[catch].body, entering)
         return merged(ends)
 
-    def _closure(self, index: int, states: list[State]) -> None:
-        """A closure sees the values around it. What it changes is not seen outside, as it may run later or never."""
+    def closure(self, index: int, states: list[State], arguments: Sequence[Value] | None) -> list[tuple[State, Value]]:
+        """Runs a closure, which sees the values around it, and returns its ends with their results."""
         frame, outer = self._run.frame, self._exits
         returned, frame.returned, self._exits = frame.returned, [], _Exits()
-        entering = merged(state.copy() for state in states)
-        for state in entering:
-            self._parameters(state, index, None)
-        self._block(self._statements[index].body, entering)
+        for state in states:
+            self._parameters(state, index, arguments)
+        self._closures += 1
+        ends = [(end, UNKNOWN) for end in self._block(self._statements[index].body, states)] + frame.returned
+        self._closures -= 1
         frame.returned, self._exits = returned, outer
+        return ends
 
     def _label(self, index: int, states: list[State]) -> list[State]:
         name = self._flow.token(index, 0)

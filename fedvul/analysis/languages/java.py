@@ -1,11 +1,15 @@
 """Java's methods and constructors are its functions. Its fields' values and static blocks are the top level."""
 
+import re
+
 from tree_sitter import Node
 
 from fedvul.analysis.grammar.language import GrammarLanguage
 from fedvul.analysis.grammar.rules import Frame, Rule, rule_of
 from fedvul.analysis.language import register_language
 from fedvul.analysis.names import words
+
+_FIELD = re.compile(r"\b(?:private|protected|public)\s++(?:(?:static|final)\s++){0,2}([A-Z]\w*+)\s++(\w++)\s*+;")
 
 
 @register_language("java")
@@ -122,6 +126,10 @@ class Java(GrammarLanguage):
         """.split()  # noqa: SIM905
     )
     input_calls = ("getparameter*", "getheader*", "getcookies", "getquerystring", "getinputstream", "read*", "getenv")
+
+    def preamble(self, text: str) -> str:
+        """A field's class tells which library its methods belong to."""
+        return "\n".join(f"{name} = {type_};" for type_, name in _FIELD.findall(text) if type_ != "String")
 
     def term_rule(self, node: Node) -> Rule:
         if (type_ := node.type) == "instanceof_expression" and node.child_by_field_name("name"):

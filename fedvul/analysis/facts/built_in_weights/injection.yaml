@@ -1,5 +1,20 @@
-# Text that reaches an interpreter.
+# Input that reaches an interpreter.
 format:input command:input query:input path:input page:input deserialiser:input code:input redirect:input request:input: 3
-format:parameter command:parameter: 2
-format:parameter:with-values: -2
-query:parameter:built: 2
+# An object is sent as JSON, and a value of a declared class may print as anything.
+page:input:object query:input:object redirect:input:object request:input:object typed: -4
+# Whoever runs a program chooses its files, addresses and programs, and sets its environment.
+page:input:local redirect:input:local request:input:local deserialiser:input:local: -4
+environment program-from-user: -4
+code:input:environment query:input:environment: 4
+# What the program stored may have come from anyone, which is plain only where it is put between quotes.
+stored: -4
+query:input:stored-and-quoted: 4
+# The names in an archive matter only as paths.
+archive: -4
+path:input:archive: 4
+
+# A parameter counts only where its function alone makes the flaw plain.
+format:parameter command:parameter command:field code:parameter: 2
+format:parameter:with-values command:parameter:whole command:field:whole: -2
+query:parameter:operand query:field:quoted query:attribute:quoted: 2
+deserialiser:parameter:document path:parameter:served: 2

@@ -1,0 +1,1 @@
+"""Languages without pointers compute with texts and objects. Their flaws are injections."""
