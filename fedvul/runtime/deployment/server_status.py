@@ -77,6 +77,8 @@ class ServerStatus:
             site.last_contact = time.time() - (time.monotonic() - activity.heard_at)
         if (workload := presence.workloads.get(number)) and number not in presence.dropped:
             site.work = with_transfer(workload.as_work(), activity.transfer if session.stream else None, "server")
+        if site.work and not session.stream:
+            site.work.moved = None
         site.state = self._state(number, session, bool(site.work))
         site.release = entry.release if (entry := presence.roll.find(site.name)) else ""
         return site
@@ -113,7 +115,9 @@ class ServerStatus:
 
 
 def _waiting_for(status: Status, server: Server) -> str:
-    awaited = [f"{site.name} ({site.work.task})" for site in status.sites if site.work and site.state != "revoked"]
+    tasks = {site.name: site.work.task for site in status.sites if site.work and site.state != "revoked"}
+    tasks |= {site.name: "not connected" for site in status.sites if site.work and site.state == "away"}
+    awaited = [f"{name} ({task})" for name, task in tasks.items()]
     if status.state == "waiting":
         missing = [site.name for site in status.sites if site.state in _MISSING]
         quorum = f" to connect. A quorum is {server.settings.quorum_of(len(server.roster))} of {len(server.roster)}"
