@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts import arithmetic, copies, injection, memory, numbers, places, shells, strings, unknown
 from fedvul.analysis.facts.arguments import Argument, Arguments
-from fedvul.analysis.facts.flaws import Operation, variable_in
+from fedvul.analysis.facts.flaws import Operation, direct, variable_in
 from fedvul.analysis.facts.frame import Frame
 from fedvul.analysis.facts.library import Entry
 from fedvul.analysis.facts.state import State
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 #: Calls are followed to this depth, into functions of at most so many statements, within the run's budget.
 MAX_CALLS = 3
 MAX_CALLEE = 150
+_LARGE = 127  # Arithmetic on a constant from here on may overflow.
 _SHORT = 5  # A function of so few statements is quicker to follow than to guess at.
 _COMMAND = Entry(injections={"command": ("0",)})
 
@@ -206,7 +207,9 @@ def _is_notable(state: State, value: Value, summary: "Summary") -> bool:
     block = state.block(value)
     if block.released or block.may_be_null or (value.is_null and value.step):
         return True
-    if any(taint.source in ("input", "bytes") for taint in state.taints(value)):
-        return summary.operates or summary.passes
-    is_known = bool(block.size or value.step) and block.region != "static"
+    if value.step and value.exact and value.exact.constant >= _LARGE:
+        return True
+    if any(taint.source in ("input", "bytes") for taint in direct(state.taints(value))):
+        return summary.operates or summary.passes or any("parsed" in taint.traits for taint in value.taints)
+    is_known = bool(block.size or value.step) and block.region != "static" and not value.address
     return is_known and (summary.operates or (summary.passes and bool(value.block)))

@@ -19,7 +19,7 @@ _TIGHT = frozenset((".", "->", "::", "[", "]", "(", ")", "?."))
 
 #: A run may do so much work for each token of its function, and so much more. It then ends with the facts that it has.
 _WORK_PER_TOKEN, _FREE_WORK = 6, 1000
-_FREE_CALLS = 300
+_FREE_CALLS = 200
 
 
 class ExhaustedError(Exception):

@@ -153,9 +153,15 @@ class Walker:
         ends, rest = [], [index]
         while len(rest) == 1 and self._statements[rest[0]].kind == "if":
             holding, states = self._test(rest[0], states)
-            ends += self._block(self._statements[rest[0]].body, holding)
+            ends += self._branch(self._statements[rest[0]].body, holding)
             rest = self._statements[rest[0]].tail
-        return merged([*ends, *self._block(rest, states)])
+        return merged([*ends, *self._branch(rest, states)])
+
+    def _branch(self, indices: list[int], states: list[State]) -> list[State]:
+        ends = self._block(indices, states)
+        if ends and self._run.file.has_pointers:
+            unknown.end_branch(self._run, ends, indices)
+        return ends
 
     def _loop(self, index: int, states: list[State]) -> list[State]:
         outer = self._exits

@@ -4,15 +4,17 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts.fact import Fact
+from fedvul.analysis.facts.flaws import direct
 from fedvul.analysis.facts.run import Run
 from fedvul.analysis.facts.state import State
-from fedvul.analysis.facts.values import UNKNOWN, Value
+from fedvul.analysis.facts.values import HIGH, UNKNOWN, Value
 from fedvul.analysis.flow import Flow
 
 if TYPE_CHECKING:
     from fedvul.analysis.facts.file import File
 
-_OPERATORS = ("[", "/", "%", "+", "*", "++", "delete")
+_OPERATORS = ("[", "/", "%", "/=", "%=")
+_MAX_WRAPPER = 20  # statements of a function that only allocates
 
 
 @dataclass
@@ -21,7 +23,7 @@ class Summary:
     gives: bool = False  # It hands its caller input, a block, a null or a constant, or releases what it was given.
     passes: bool = False  # Its result holds a parameter.
     exposes: bool = False  # A parameter reaches an operation that input must not.
-    operates: bool = False  # It indexes, copies or computes, so the sizes and numbers that it is given matter.
+    operates: bool = False  # It indexes, copies or divides, so the sizes and numbers that it is given matter.
     may_stop: bool = False
     never_returns: bool = False
 
@@ -30,12 +32,9 @@ def summarise(run: Run) -> Summary:
     facts = sorted(run.facts.values(), key=lambda fact: (fact.line, fact.kind, fact.variable))
     ends, is_whole = run.frames[0].returned, len(run.frames) == 1 and run.work <= run.budget
     given = [fact for fact in facts if fact.source in ("parameter", "field", "bytes", "length")]
-    results = {value.exact if value.origin == "constant" and value.step else None for _, value in ends}
-    is_constant = len(results) == 1 and None not in results
-    has_references = run.file.has_pointers and any(term.type.endswith("&") and "const" not in term.type for term in run.frames[0].flow.terms[0])
     return Summary(
         facts,
-        gives=is_constant or has_references or any(_gives(*end) for end in ends),
+        gives=_gives_memory(run) if run.file.has_pointers else any(_gives_input(*end) for end in ends),
         passes=any(value.taints for _, value in ends),
         exposes=any(map(run.file.weights.is_evidence, given)) if run.file.has_pointers else bool(given),
         operates=not run.file.has_pointers or summary_of_tokens(run.file, run.frames[0].flow).operates,
@@ -54,13 +53,29 @@ def summary_of_tokens(file: "File", flow: Flow) -> Summary:
     return Summary(passes="return" in names, operates=operates, may_stop=any(callee.may_stop for callee in callees))
 
 
-def _gives(state: State, result: Value) -> bool:
+def _gives_input(state: State, result: Value) -> bool:
     shared = [value for place, value in state.values.items() if ":" not in place or "." in place]
     taints = [taint for value in (result, *shared) for taint in value.taints]
     taints += [taint for block in state.blocks.values() for taint in block.taints]
-    if any(state.block(value).region in ("heap", "stack") for value in (result, *shared)):
+    return any(taint.source == "input" for taint in taints)
+
+
+def _gives_memory(run: Run) -> bool:
+    """Paths are merged when a call returns, so only a release or a constant that all of them share is seen."""
+    frame = run.frames[0]
+    parameters = [term for term in frame.flow.terms[0] if term.parts]
+    if any(term.type.endswith("&") and "const" not in term.type for term in parameters):
         return True
-    if any(taint.source == "input" for taint in taints):
-        return True
-    is_decoded = any("decoded" in taint.traits and not taint.checks - {"content"} for taint in result.taints)
-    return is_decoded or any(block.released and not block.made for block in state.blocks.values())
+    constants = {value.exact if value.origin == "constant" and value.step else None for _, value in frame.returned}
+    released, is_short = [], len(frame.flow.statements) <= _MAX_WRAPPER
+    for state, result in frame.returned:
+        given = [state.values.get(f"{frame.prefix}{term.parts[0].text}", UNKNOWN) for term in parameters]
+        targets = [state.values.get(f"{value.identity}.0", UNKNOWN) for value in given]
+        globals_ = [value for place, value in state.values.items() if place.isidentifier()]
+        taints = direct(taint for value in (result, *given, *targets, *globals_) for taint in state.taints(value))
+        if any(taint.source == "input" or ("decoded" in taint.traits and HIGH not in taint.checks) for taint in taints):
+            return True
+        if is_short and any(state.block(value).region in ("heap", "stack") for value in (result, *targets)):
+            return True
+        released.append(any(state.block(value).released or value.is_null for value in given))
+    return (len(constants) == 1 and None not in constants) or (bool(released) and all(released))

@@ -67,6 +67,20 @@ def forget_shared(run: "Run", state: State, with_locals: bool = False) -> None:
             state.values[place] = state.values[place].forgotten()
 
 
+def end_branch(run: "Run", states: list[State], body: list[int]) -> None:
+    """A branch that releases, and then ends in a macro or an unknown call, may well never go on."""
+    flow = run.frame.flow
+    last = flow.terms[body[-1]] if body and flow.statements[body[-1]].kind == "simple" else ()
+    if not last or last[0].kind not in ("call", "name"):
+        return
+    callee, first_line = (last[0].parts or last)[0], flow.outline.lines[flow.statements[body[0]].positions[0]]
+    if not run.library.find(callee.text) and not run.file.function(callee.text):
+        for state in states:
+            for identity, block in state.blocks.items():
+                if block.released and block.released.line >= first_line:
+                    state.blocks[identity] = block._replace(released=None)
+
+
 def _guess(run: "Run", state: State, call: Arguments) -> None:
     """Notes what would follow if the function released its only argument, or copied its last into its first."""
     if len(call.all) == 1 and call.all[0].value.is_pointer:
