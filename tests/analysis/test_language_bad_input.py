@@ -109,6 +109,9 @@ def test_a_long_chain_of_operators_is_refused():
     reason = language_named("java").reason_to_skip
     assert reason("A.java", "a =>\n" * 1001) == "with a chain of over 1,000 operators"
     assert not reason("A.java", "a = 1;\n" * 1001)
+    reason = language_named("python").reason_to_skip
+    assert reason("a.py", "/ not\n\n" * 1001) == "with a chain of over 1,000 operators"
+    assert not reason("a.py", "if a:\n    b = 1\n" * 1001)
 
 
 def test_a_parse_ends_when_its_time_is_up(monkeypatch):

@@ -32,7 +32,10 @@ _INDENT = re.compile(r"\n(?:[^\S\n]|\\\n)++")
 _BRACKET = re.compile(r"""\\.|"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?|[()\[\]{}]""")
 _STEPS = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
 _RUN_ON = re.compile(rf"(?<![^;{{}},])[^;{{}},]{{{2 * MAX_CHAIN},}}+")
+_LINE_END = re.compile(r"\n++")
 _OPERATOR = re.compile(r"[=?>!~]+")
+#: Where indentation has a meaning, such a chain is a run of lines that each end in an operator.
+_UNFINISHED_LINES = re.compile(r"^(?:.*+(?:(?<=[-+*/%@&|^~<>=:])|(?<=\bnot)|(?<=\bawait))\n++)++", re.MULTILINE)
 _NOT_ASCII = re.compile(r"[^\x01-\x7f]")
 
 
@@ -64,8 +67,9 @@ def first_excess(grammar: Grammar, text: str) -> tuple[int, str]:
             if len(indents) > MAX_INDENTS:
                 end, reason = indent.start(), f"indented in over {MAX_INDENTS} ways"
                 break
-    for stretch in () if grammar.indented else _RUN_ON.finditer(text, 0, end):
-        if operator := next(islice(_OPERATOR.finditer(text, *stretch.span()), MAX_CHAIN, None), None):
+    stretches, links = (_UNFINISHED_LINES, _LINE_END) if grammar.indented else (_RUN_ON, _OPERATOR)
+    for stretch in stretches.finditer(text, 0, end):
+        if operator := next(islice(links.finditer(text, *stretch.span()), MAX_CHAIN, None), None):
             end, reason = operator.start(), f"with a chain of over {MAX_CHAIN:,} operators"
             break
     if sum(map(text.count, "([{")) > MAX_NESTING:
