@@ -22,6 +22,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import IO, Any
 
+import tree_sitter
+
 from fedvul.core.errors import RunError, first_line
 from fedvul.core.fields import Bounds
 from fedvul.core.progress import log
@@ -34,7 +36,7 @@ _ENTRY = re.compile(rf"\.?{_MARK}[0-9a-f-]{{32,}}\b")
 _GIGABYTES = 10
 _SECONDS_KEPT = 30 * 86_400
 _TRAILER = 32 + 4  # A file ends with the digest of its version and the CRC-32 of its content.
-_LIBRARIES = ("tree-sitter", "tree-sitter-c", "tree-sitter-cpp", "torch", "transformers", "tokenizers", "peft")
+_LIBRARIES = ("torch", "transformers", "tokenizers", "peft")
 _SAVE_INTERVAL = 5.0  # A killed scan loses at most so many seconds of work.
 _UNUSABLE = "Going on without the cache %s (%s). Set FEDVUL_CACHE to a writable folder."
 #: These errors of SQLite's are about the place. Any other means that the file is damaged.
@@ -222,8 +224,11 @@ def code_digest(*kinds: type) -> str:
 
 @cache
 def _own_code() -> str:
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return digest(hashlib.sha256(b"".join(map(Path.read_bytes, files))).digest(), *map(version, _LIBRARIES))
+    files = sorted(path for path in Path(__file__).parents[1].rglob("*") if path.suffix in (".py", ".yaml"))
+    # A grammar is installed beside its parser, in a folder that names its version.
+    grammars = sorted(path.name for path in Path(tree_sitter.__file__).parents[1].glob("tree_sitter*.dist-info"))
+    code = hashlib.sha256(b"".join(map(Path.read_bytes, files))).digest()
+    return digest(code, *grammars, *map(version, _LIBRARIES))
 
 
 def _files(modules: list[ModuleType]) -> Iterator[Path]:
