@@ -49,7 +49,7 @@ class Access:
             return self._report_certain(excess, limit)
         if room and not taints and limit.is_sure and 0 < limit.value < inf:
             self._report_reachable(limit)
-        elif room and room.is_fixed and self.unit and not taints and self.extent.term.kind == "member":
+        elif room and room.is_fixed and not taints and self._is_shared:
             field = Taint("", "field", "", (), traits=frozenset(["length"] if self._is_string else []))
             self._check_input(field, limit, room)
         for taint in taints:
@@ -150,6 +150,13 @@ class Access:
         of_pointer |= self.extent.term.kind == "call" and not self.extent.value.taints
         terms = (self.pointer.term, self.extent.term) if of_pointer else (self.extent.term, self.pointer.term)
         return variable_in(self.operation.run, *terms)
+
+    @property
+    def _is_shared(self) -> bool:
+        """Says whether a field gives a count, or a global variable an index."""
+        term, value = self.extent
+        is_global = term.kind == "name" and term.text not in self.operation.run.frame.types and not value.origin
+        return term.kind == "member" if self.unit else is_global
 
     @property
     def _extent(self) -> str:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fedvul.analysis.facts.file import File
 
 _OPERATIONS = words("new delete main throw")
+_SHORT = 5  # So short a function that takes a reference may exist to assign it.
 _NOTHING = words("NULL nullptr 0 0.0 0.0F 0.0f")
 _BEFORE_EXPRESSION = words("return else case sizeof")
 
@@ -24,6 +25,7 @@ def matters(file: "File", flow: Flow) -> bool:
         or any(_name_matters(file, name) for name in names)
         or ("[" in names and (_declares_array(tokens) or _decodes_bytes(file, flow, names)))
         or _uses_nothing(flow)
+        or (len(flow.statements) <= _SHORT and "&" in flow.outline.texts(flow.statements[0].positions))
     )
 
 

@@ -36,7 +36,7 @@ def summarise(run: Run) -> Summary:
         facts,
         gives=_gives_memory(run) if run.file.has_pointers else any(_gives_input(*end) for end in ends),
         passes=any(value.taints for _, value in ends),
-        exposes=any(map(run.file.weights.is_evidence, given)) if run.file.has_pointers else bool(given),
+        exposes=any(_is_exposed(run, fact) for fact in given),
         operates=not run.file.has_pointers or summary_of_tokens(run.file, run.frames[0].flow).operates,
         may_stop=run.may_stop,
         never_returns=run.may_stop and is_whole and not ends,
@@ -51,6 +51,11 @@ def summary_of_tokens(file: "File", flow: Flow) -> Summary:
     calls = any(entry.to or entry.source or entry.has_effect for entry in map(file.library.find, labels) if entry)
     operates = calls or not names.isdisjoint(_OPERATORS) or any(callee.operates for callee in callees)
     return Summary(passes="return" in names, operates=operates, may_stop=any(callee.may_stop for callee in callees))
+
+
+def _is_exposed(run: Run, fact: Fact) -> bool:
+    is_open_index = fact.kind == "index" and "checked" not in fact.features and "unknown-size" not in fact.features
+    return is_open_index or run.file.weights.is_evidence(fact) or not run.file.has_pointers
 
 
 def _gives_input(state: State, result: Value) -> bool:
@@ -76,6 +81,8 @@ def _gives_memory(run: Run) -> bool:
         if any(taint.source == "input" or ("decoded" in taint.traits and HIGH not in taint.checks) for taint in taints):
             return True
         if is_short and any(state.block(value).region in ("heap", "stack") for value in (result, *targets)):
+            return True
+        if len(frame.returned) == 1 and any(value.origin == "constant" for value in targets):
             return True
         released.append(any(state.block(value).released or value.is_null for value in given))
     return (len(constants) == 1 and None not in constants) or (bool(released) and all(released))
