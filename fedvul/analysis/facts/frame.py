@@ -14,6 +14,7 @@ class Frame:
     prefix: str  # of its variables' places
     call_line: int = 0  # in its caller
     is_partial: bool = False  # whether only some of its callers' paths lead to it
+    open_tests: int = 0  # the tests around the current statement whose outcome is not known
     types: dict[str, Term] = field(default_factory=dict)  # each local variable's declaration
     aliases: dict[str, str] = field(default_factory=dict)  # the places of references, and of names that hide others
     returned: list[tuple[State, Value]] = field(default_factory=list)

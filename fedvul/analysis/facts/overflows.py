@@ -24,7 +24,7 @@ def check_size(allocation: Operation, size: Argument) -> None:
 
 def check_result(arithmetic: Operation, operands: tuple[Value, Value], result: Value) -> None:
     """A sum or a product is set against the type of its operands, so a cast to a wider type is a cure."""
-    if not result.taints and not any(operand.step for operand in operands):
+    if result.origin == "loop" or not (result.taints or any(operand.step for operand in operands)):
         return
     ranges = [limits for value in operands if (limits := types.range_of(value.type))]
     taints = [taint for taint in direct(result.taints) if "parsed" in taint.traits]

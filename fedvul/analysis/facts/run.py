@@ -113,7 +113,7 @@ class Run:
         path = (*dict.fromkeys(step for step in steps if step), self.step(at, reason))
         circumstances = {
             "on some path": self.paths > 1 or self.frame.is_partial,
-            "in a call": len(self.frames) > 1,
+            "under a test in a call": any(frame.open_tests for frame in self.frames[1:]),
             "across else": self.file.are_alternatives(path[0].line, path[-1].line),
         }
         traits = sorted({*traits, *(trait for trait, holds in circumstances.items() if holds)})

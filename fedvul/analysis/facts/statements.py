@@ -150,12 +150,16 @@ class Walker:
         return merged(holding), merged(failing)
 
     def _if(self, index: int, states: list[State]) -> list[State]:
-        ends, rest = [], [index]
+        ends, rest, frame = [], [index], self._run.frame
+        open_tests = frame.open_tests
         while len(rest) == 1 and self._statements[rest[0]].kind == "if":
             holding, states = self._test(rest[0], states)
+            frame.open_tests += bool(holding and states)
             ends += self._branch(self._statements[rest[0]].body, holding)
             rest = self._statements[rest[0]].tail
-        return merged([*ends, *self._branch(rest, states)])
+        ends += self._branch(rest, states)
+        frame.open_tests = open_tests
+        return merged(ends)
 
     def _branch(self, indices: list[int], states: list[State]) -> list[State]:
         ends = self._block(indices, states)
@@ -218,7 +222,9 @@ class Walker:
                 if (place := places.place_of(self._run, state, term)) and constant(value.exact) is None:
                     state.store(place, value.forgotten()._replace(taints=state.values.get(place, value).taints))
         self._exits = _Exits(continued=outer.continued, thrown=outer.thrown, switched=states)
+        self._run.frame.open_tests += 1
         ends = [*self._block(statement.body, []), *self._exits.broken]
+        self._run.frame.open_tests -= 1
         self._exits = outer
         has_default = any(self._statements[item].kind == "default" for item in cases)
         return merged([*ends, *([] if has_default else states)])
