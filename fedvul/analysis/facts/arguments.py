@@ -29,6 +29,8 @@ class Arguments:
         for word in words:
             if (number := word.removesuffix("..")).isdecimal():
                 found += positional[int(number) : None if word.endswith("..") else int(number) + 1]
+            elif word == "only":
+                found += positional if len(positional) == 1 else []
             elif word == "self":
                 found += [self.receiver] if self.receiver else []
             else:

@@ -91,6 +91,7 @@ def _looked_at(run: "Run", state: State, term: Term) -> list[Taint]:
         for inner in (item for operand in (*callee.parts, *part.parts[1:]) for item in operand.walk()):
             if value := state.values.get(places.place_of(run, state, inner)):
                 found += state.taints(value)
+                state.bounds = state.bounds.blurred(None if value.is_pointer else value.exact)
     return found
 
 
@@ -128,5 +129,7 @@ def _checks(term: Term, value: Value, relation: str, other: Value, is_place: boo
     if relation in ("<", "<="):
         is_signed = types.is_signed(value.type) and (other.origin == "constant" or types.is_signed(other.type))
         is_unsigned = not is_signed or types.is_unsigned(other.type)  # A negative number then counts as a large one.
-        return frozenset([HIGH, *([AS_UNSIGNED] if is_unsigned else []), *([ZERO] if relation == "<" and is_zero else [])])
+        return frozenset(
+            [HIGH, *([AS_UNSIGNED] if is_unsigned else []), *([ZERO] if relation == "<" and is_zero else [])]
+        )
     return frozenset([LOW] + ([] if relation == ">=" and is_zero else [ZERO]))

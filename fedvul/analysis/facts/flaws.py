@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
 
 #: A value with one of these traits only depends on input, in a way that is not known.
-_INDIRECT = frozenset(("through a call", "through a method", "compared"))
+_INDIRECT = frozenset(("through a call", "compared"))
 
 
 class Flaw(NamedTuple):

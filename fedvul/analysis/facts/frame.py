@@ -15,6 +15,7 @@ class Frame:
     call_line: int = 0  # in its caller
     is_partial: bool = False  # whether only some of its callers' paths lead to it
     open_tests: int = 0  # the tests around the current statement whose outcome is not known
+    first_turns: list[int] = field(default_factory=list)  # that number, for each loop that is in its first turn
     types: dict[str, Term] = field(default_factory=dict)  # each local variable's declaration
     aliases: dict[str, str] = field(default_factory=dict)  # the places of references, and of names that hide others
     returned: list[tuple[State, Value]] = field(default_factory=list)

@@ -33,7 +33,9 @@ Words = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Entry:
-    """An argument is given by its number from 0, as `2..` for all from there on, by its keyword, or as `self`."""
+    """An argument is given by its number from 0, as `2..` for all from there on, by its keyword, as `self`, or as
+    `only` if the call has no other.
+    """
 
     input: Words = ()  # arguments that it fills with input, or `result`, `value` or `parameter`
     to: Words = ()  # the buffer that it writes

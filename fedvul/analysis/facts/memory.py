@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from fedvul.analysis.facts import overflows, types
 from fedvul.analysis.facts.amounts import NOUGHT, ONE, Amount, plus, times
 from fedvul.analysis.facts.arguments import Argument, Arguments
-from fedvul.analysis.facts.flaws import Cause, Flaw, Operation, is_checked, variable_in
+from fedvul.analysis.facts.flaws import Cause, Flaw, Operation, variable_in
 from fedvul.analysis.facts.library import Entry
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.strings import length_of
@@ -13,8 +13,6 @@ from fedvul.analysis.facts.values import HANDED, Block, Value
 
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
-
-__all__ = ["allocation", "check_pointer", "is_checked", "lookup", "pointer_to", "release"]
 
 
 def pointer_to(identity: str, unit: Amount | None = None) -> Value:

@@ -47,7 +47,8 @@ class Access:
         limit = state.bounds.most(excess if room else extent.exact)
         if room and state.bounds.least(excess) > 0:
             return self._report_certain(excess, limit)
-        if room and not taints and limit.is_sure and 0 < limit.value < inf:
+        varies = self.block.region == "parameter" or not (extent.exact and extent.exact.is_fixed)
+        if room and varies and not taints and limit.is_sure and 0 < limit.value < inf:
             self._report_reachable(limit)
         elif room and room.is_fixed and not taints and self._is_shared:
             field = Taint("", "field", "", (), traits=frozenset(["length"] if self._is_string else []))
@@ -80,7 +81,9 @@ class Access:
         is_by_one, name = limit.value == 1, self._variable()
         source = "length" if self.block.region == "parameter" else self.extent.value.origin or "test"
         reason = f"{self._subject} {'one element ' if is_by_one else ''}past the end of {self._buffer} " + (
-            "if that is as short as its checks allow." if source == "length" else f"when `{self._extent}` is at its largest."
+            "if that is as short as its checks allow."
+            if source == "length"
+            else f"when `{self._extent}` is at its largest."
         )
         cwe = 193 if is_by_one and source != "length" else self._cwe
         self._report(cwe, name, reason, Cause(source, traits=_traits_of(limit)))

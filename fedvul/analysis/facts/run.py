@@ -95,6 +95,11 @@ class Run:
         text = " ".join(text.replace("`", "'").split())
         return text if len(text) <= _MAX_QUOTE else f"{text[:_MAX_QUOTE]}..."
 
+    def _may_be_unreached(self) -> bool:
+        """A test in a callee or in a loop may rule out just the constants that it is first run with."""
+        own, *called = self.frames
+        return any(frame.open_tests for frame in called) or any(own.open_tests > tests for tests in own.first_turns)
+
     def report(
         self,
         kind: str,
@@ -113,7 +118,7 @@ class Run:
         path = (*dict.fromkeys(step for step in steps if step), self.step(at, reason))
         circumstances = {
             "on some path": self.paths > 1 or self.frame.is_partial,
-            "under a test in a call": any(frame.open_tests for frame in self.frames[1:]),
+            "perhaps unreached": self._may_be_unreached(),
             "across else": self.file.are_alternatives(path[0].line, path[-1].line),
         }
         traits = sorted({*traits, *(trait for trait, holds in circumstances.items() if holds)})

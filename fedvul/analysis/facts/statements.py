@@ -49,7 +49,8 @@ class Walker:
 
     def _parameters(self, state: State, head: int, arguments: Sequence[Value] | None) -> None:
         declared = self._terms[head]
-        if declared and declared[0].parts and declared[0].parts[0].text in ("self", "cls"):
+        has_receiver = declared and declared[0].parts and declared[0].parts[0].text in ("self", "cls")
+        if has_receiver and not self._run.file.has_pointers:
             declared = declared[1:]
         for number, term in enumerate(declared):
             if term.kind == "declare":
@@ -168,7 +169,7 @@ class Walker:
         return ends
 
     def _loop(self, index: int, states: list[State]) -> list[State]:
-        outer = self._exits
+        outer, frame = self._exits, self._run.frame
         self._exits = _Exits(thrown=outer.thrown)
         self._loops += 1
         ends: list[State] = []
@@ -176,7 +177,9 @@ class Walker:
         starts: dict[str, Value] = {}
         if self._loops <= _MAX_REPEATED_LOOPS and not is_foreach:
             starts = states[0].values.copy() if len(states) == 1 else {}
+            frame.first_turns.append(frame.open_tests)
             states, ends = self._turn(index, states)
+            frame.first_turns.pop()
         for state in states:
             self._loop_of(index, [index]).generalise(self._run, state, starts)
         last, later_ends = self._turn(index, states)

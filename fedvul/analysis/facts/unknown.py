@@ -6,12 +6,25 @@ from fedvul.analysis.facts import memory, places
 from fedvul.analysis.facts.amounts import constant
 from fedvul.analysis.facts.arguments import Argument, Arguments
 from fedvul.analysis.facts.flaws import Cause, Flaw, Operation, is_checked, variable_in
+from fedvul.analysis.facts.library import Entry
 from fedvul.analysis.facts.overruns import overflow_cwe
 from fedvul.analysis.facts.state import State
-from fedvul.analysis.facts.values import HANDED, HIGH, UNKNOWN, Value
+from fedvul.analysis.facts.values import HANDED, HIGH, UNKNOWN, Value, marked, united
+from fedvul.analysis.form import Term
 
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
+
+_NEW = Entry(allocates=("unknown",), never_null=("true",))
+
+
+def call(run: "Run", state: State, call: Arguments) -> Value:
+    """Its result depends on what it was given, so a test of the result counts as a check of that."""
+    if call.term.text == "new":
+        return memory.allocation(run, state, _NEW, call)
+    given = united(*(state.taints(value) for _, value in (*call.all, *filter(None, [call.receiver]))))
+    pass_arguments(run, state, call)
+    return Value(taints=marked(given, traits=["through a call"]))
 
 
 def pass_arguments(run: "Run", state: State, call: Arguments) -> None:
@@ -65,6 +78,15 @@ def forget_shared(run: "Run", state: State, with_locals: bool = False) -> None:
         is_failure = state.values[place].is_null and not state.values[place].origin  # The call may not return.
         if with_locals or is_failure or not is_local:
             state.values[place] = state.values[place].forgotten()
+
+
+def vouch(run: "Run", state: State, call: Term) -> None:
+    """A call that checks its arguments may be a macro that tests whether `data[k]` can be read, and reads nothing."""
+    for part in call.walk():
+        value = state.values.get(places.place_of(run, state, part), UNKNOWN) if part.kind == "name" else UNKNOWN
+        if state.block(value).region == "parameter":
+            state.change(value, size=None)
+        state.bounds = state.bounds.blurred(None if value.is_pointer else value.exact)
 
 
 def end_branch(run: "Run", states: list[State], body: list[int]) -> None:

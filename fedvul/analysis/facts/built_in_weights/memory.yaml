@@ -17,8 +17,8 @@ null:allocation null:constant null:test: 2
 null:constant:on-some-path null:test:on-some-path: -2
 double-release:release:across-else use-after-release:release:across-else null:constant:across-else: -4
 index:constant:across-else copy:constant:across-else division:constant:across-else null:test:across-else: -4
-# A callee's test may rule out just those constants that its caller gives.
-index:constant:under-a-test-in-a-call copy:constant:under-a-test-in-a-call index:loop:under-a-test-in-a-call: -4
-null:constant:under-a-test-in-a-call null:test:under-a-test-in-a-call division:constant:under-a-test-in-a-call: -4
+# A test in a callee or in a loop may rule out just the constants that it is first run with.
+index:constant:perhaps-unreached copy:constant:perhaps-unreached: -4
+null:constant:perhaps-unreached null:test:perhaps-unreached division:constant:perhaps-unreached: -4
 # Whoever runs a program may name any file.
 path:input:local: -4

@@ -91,6 +91,7 @@ c:
   alloc_skb dev_alloc_skb skb_clone dma_alloc_coherent av_frame_alloc: {allocates: unknown}
   kmemdup: {allocates: 1, from: 0, count: 1}
   fopen _wfopen: {allocates: unknown, path: 0}
+  "*malloc *mallocz": {allocates: only, never_null: true} # A project's own may end the program if it fails.
   "*alloca": {allocates: 0, never_null: stack}
   "new[] xmalloc g_malloc g_malloc0 emalloc": {allocates: 0, never_null: true}
   free kfree vfree kvfree kzfree kfree_sensitive g_free efree av_free xmlFree OPENSSL_free: {releases: 0}

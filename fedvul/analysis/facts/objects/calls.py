@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import calls, injection, places
+from fedvul.analysis.facts import following, injection, places
 from fedvul.analysis.facts.arguments import Argument, Arguments
 from fedvul.analysis.facts.library import Entry
 from fedvul.analysis.facts.objects import callbacks, guards, parts, texts
@@ -58,7 +58,7 @@ def _function(run: "Run", term: Term, receiver: Argument | None, label: str) -> 
 
 def _own(run: "Run", state: State, function: Flow, entry: Entry | None, call: Arguments) -> Value:
     """Where its body does not show how a function tests or cleans its arguments, its name may."""
-    result = calls.follow(run, state, function, call)
+    result = following.follow(run, state, function, call)
     if any(taint.source == parts.VERDICT for taint in result.taints):
         return result
     if result.taints:
@@ -212,7 +212,7 @@ def _call_back(run: "Run", state: State, entry: Entry, call: Arguments) -> Value
     if head := callbacks.head_for(run, *callback):
         result = callbacks.apply(run, state, head, [given])
     elif callback.term.kind == "name" and (function := run.file.function(callback.term.text)):
-        result = calls.follow(
+        result = following.follow(
             run, state, function, Arguments(call.term, call.name, None, [Argument(callback.term, given)])
         )
     else:
