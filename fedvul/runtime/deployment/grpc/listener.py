@@ -1,5 +1,6 @@
 """The listener opens the server's port, with threads for each stream. These threads never touch the model."""
 
+import sys
 import tempfile
 import threading
 import time
@@ -12,8 +13,6 @@ from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any, NamedTuple
-
-import psutil
 
 from fedvul.core.errors import FedvulError, InputError, Refused, RunError
 from fedvul.core.progress import log
@@ -216,6 +215,10 @@ class Listener:
 
 def _allow_many_sockets() -> None:
     """Raises the limit on open files, so that idle strangers cannot use up those that a checkpoint needs."""
-    with suppress(AttributeError, OSError, ValueError):  # not every system has such limits
-        _, most = psutil.Process().rlimit(psutil.RLIMIT_NOFILE)
-        psutil.Process().rlimit(psutil.RLIMIT_NOFILE, (most, most))
+    if sys.platform != "win32":
+        import resource
+
+        least, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(OSError, ValueError):  # macOS states no hard limit, and yet may refuse more than 10,240.
+            for wanted in (min(most, 10_240), most):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (max(least, wanted), most))
