@@ -98,5 +98,7 @@ def _check_mode(config: Config, methods: Sequence[Method]) -> None:
             raise InputError(f"{key} needs federate.mode distributed, not {config.federate.mode}.")
     if config.distribute.kit and not config.distribute.role:
         raise InputError("distribute.kit needs distribute.role. Use it with `fedvul server` or `fedvul client`.")
+    if config.distribute.share_length_counts and config.distribute.min_group > 1:
+        raise InputError("distribute.share_length_counts shows single functions, which min_group hides. Unset one.")
     if config.clock.use and deployed:
         raise InputError("clock.use is for simulations, and federate.mode distributed runs in real time. Drop one.")

@@ -48,9 +48,15 @@ class DistributeSettings:
     rejoin: bool = option(False, "This site comes back with other data, or without its state; `--rejoin` sets it.")
     retry_for: float = option(0.0, "Seconds that a client dials an absent server; 0 never gives up.", at_least=0)
     max_message_mb: float = option(0.0, "The largest message accepted; 0 suits the model.", at_least=0)
+    val_counts: Literal["send", "summed", "withhold"] = option(
+        "send", "What a site does with its validation counts; `summed` sends them only inside secure aggregation's sum."
+    )
+    min_group: int = option(
+        1, "A site pools its validation and test scores in groups of so many, and leaves out rarer CWEs.", at_least=1
+    )
     share_test_counts: bool = option(True, "At the end, send the server this site's test histogram.")
     share_length_counts: bool | None = option(
-        None, "Add counts by bands of function length to it. Unset, a site does so unless a privacy method is on."
+        None, "Add counts by bands of function length to it. Unset, it does so without a privacy method or min_group."
     )
     compare: bool = option(True, "At the end, a site trains alone too, and reports to itself whether joining paid.")
     keep_sent: bool = option(False, "Keep the very bytes of everything that this site sends, in `sent/`.")

@@ -12,14 +12,14 @@ import torch
 from fedvul.core.codec import wire_type
 from fedvul.core.errors import InputError, Refused
 from fedvul.core.events import on
-from fedvul.core.fields import client_state, option, scratch, section
+from fedvul.core.fields import client_state, option, scratch, section, server_state
 from fedvul.core.messages import SERVER
 from fedvul.core.progress import log
 from fedvul.core.streams import stream_seed
 from fedvul.core.tensors import Tensors
 from fedvul.handlers.method import Method
 from fedvul.handlers.privacy.ledger import FOLDER, Ledger, Terms
-from fedvul.handlers.protocol.events import Joining, ShouldStop, TaskOffered, TaskPrepared
+from fedvul.handlers.protocol.events import Joining, ModelStepped, ShouldStop, TaskOffered, TaskPrepared
 from fedvul.workers.client import Client
 from fedvul.workers.server import FederationSettings, Server
 from fedvul.workers.worker import Received, Worker
@@ -81,6 +81,8 @@ class Accounted(Method):
     )
     run: Any = section("")
     federate: FederationSettings = section("federate")
+    #: These sites have ended the run early. A restarted server must know, since they may have left with the model.
+    ended_by: list[int] = server_state(list)
 
     is_defence = True
 
@@ -110,10 +112,16 @@ class Accounted(Method):
     def has_spent_all(self, server: Server, client: int) -> bool:
         raise NotImplementedError
 
+    @on(ModelStepped)
+    def note_spent(self, event: ModelStepped) -> None:
+        if not self.seeded and (server := event.server).round < self.federate.total_round_num:
+            self.ended_by = [client for client in server.clients if self.has_spent_all(server, client)]
+
     @on(ShouldStop)
     def stop_within_budget(self, event: ShouldStop) -> bool:
         server = event.server
         spent = [client for client in server.clients if self.has_spent_all(server, client)]
+        spent += [client for client in self.ended_by if client in server.roster and client not in server.members]
         if spent and server.round < self.federate.total_round_num:
             who = server.name_of(spent[0])
             log.warning("Stopping after round %d: %s has spent its privacy budget.", server.round, who)

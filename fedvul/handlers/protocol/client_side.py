@@ -8,6 +8,7 @@ from fedvul.core.tensors import Tensors, non_finite
 from fedvul.handlers.protocol import events
 from fedvul.handlers.protocol.messages import Declined, Join, NextStage, Train, Update, Validate, Validation
 from fedvul.models.host import snapshot
+from fedvul.models.tasks.problem import Counts
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.trainer import Trainer
 from fedvul.workers.client import Client
@@ -16,6 +17,20 @@ from fedvul.workers.worker import Received
 
 def task_seed(client: Client, draw: int = 0) -> int:
     return stream_seed(client.seed, "task", client.round, client.address, draw)
+
+
+def validate_model(client: Client, shared: Tensors) -> Counts:
+    """Returns the exact counts of the model that this client would use, or none if it has no validation data."""
+    model, counts = dict(client.ask(events.OwnModel(client, shared | client.private))), {}
+    client.tell(events.Validating(client, model))
+    if len(client.data.val):
+        client.host.load(model)
+        output = client.host.infer(client.data.val)
+        if not output.logits.isfinite().all():
+            raise RunError(f"Round {client.round}: the model's scores are not finite. Lower train.optimizer.lr.")
+        counts = client.problem.tally(output, client.data.val)
+    client.tell(events.Validated(client, model, counts))
+    return counts
 
 
 class ClientRounds:
@@ -81,17 +96,9 @@ class ClientRounds:
 
     @on(Validate)
     def validate(self, event: Received[Validate, Client]) -> None:
-        client, counts = event.worker, {}
-        model = dict(client.ask(events.OwnModel(client, event.payload.model | client.private)))
-        client.tell(events.Validating(client, model))
-        if len(client.data.val):
-            client.host.load(model)
-            output = client.host.infer(client.data.val)
-            if not output.logits.isfinite().all():
-                raise RunError(f"Round {client.round}: the model's scores are not finite. Lower train.optimizer.lr.")
-            counts = client.problem.tally(output, client.data.val)
-        client.tell(events.Validated(client, model, counts))
-        event.reply(Validation(counts if self._pools_counts else {}))
+        counts = validate_model(event.worker, event.payload.model)
+        event.worker.tell(leaving := events.CountsLeaving(event.worker, dict(counts) if self._pools_counts else {}))
+        event.reply(Validation(leaving.counts))
 
     @on(events.OwnModel)
     def use_as_received(self, event: events.OwnModel) -> Tensors:

@@ -260,6 +260,13 @@ class Validated(ClientEvent):
 
 
 @dataclass(frozen=True)
+class CountsLeaving(ClientEvent):
+    """Validation counts are about to be sent in the clear. Entries of `counts` can be replaced, or all removed."""
+
+    counts: Counts
+
+
+@dataclass(frozen=True)
 class StageEnding(ClientEvent):
     """A stage is ending, and entries of `kept` can be replaced before the next one starts from them."""
 

@@ -15,6 +15,9 @@ from fedvul.models.tasks.problem import Counts
 
 Parts = dict[str, Tensors]
 
+#: A site that joins with this fact has validation data, and sends no counts of it.
+WITHHOLDS_COUNTS = "withholds_counts"
+
 #: The union of all the sites' signatures may take so many bytes once it is decompressed.
 UNION_BYTES = 8 * MOST_BYTES
 

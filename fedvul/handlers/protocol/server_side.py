@@ -12,6 +12,7 @@ from fedvul.core.events import on
 from fedvul.core.fields import scratch, server_state
 from fedvul.core.messages import Lost, Silence
 from fedvul.core.progress import log
+from fedvul.core.tensors import Tensors
 from fedvul.handlers.protocol import events
 from fedvul.handlers.protocol.aggregation import Aggregation
 from fedvul.handlers.protocol.checks import check_update
@@ -113,7 +114,14 @@ class ServerRounds:
 
     def is_over(self, server: Server) -> bool:
         """Returns whether no round is left. A run that is over needs no quorum to be concluded again."""
-        return server.round >= server.settings.total_round_num or self._what_ends(server) == "run"
+        if over := server.round >= server.settings.total_round_num or self._what_ends(server) == "run":
+            self._choose_if_unvalidated(server)
+        return over
+
+    def _choose_if_unvalidated(self, server: Server) -> None:
+        """Takes the latest model if training ends before any validation. That choice is in no checkpoint."""
+        if not self.best.round:
+            self.best.consider(server.round, server.problem.judge({}), server.whole_model, server.settings.early_stop)
 
     def _what_ends(self, server: Server) -> Literal["run", "stage", None]:
         question = events.ShouldStop(server, self.best.out_of_patience(server.settings.early_stop))
@@ -149,9 +157,7 @@ class ServerRounds:
     def _next_round(self, server: Server) -> None:
         if ending := self._what_ends(server):
             self._validation = None
-            if not self.best.round:  # ended before any validation
-                verdict = server.problem.judge({})
-                self.best.consider(server.round, verdict, server.whole_model, server.settings.early_stop)
+            self._choose_if_unvalidated(server)
             if ending == "run":
                 self.finished = True
                 return
@@ -225,13 +231,21 @@ class ServerRounds:
     def _validate(self, server: Server) -> None:
         last = server.round >= server.stages[server.stage].last_round
         due = last or (self.validate_every > 0 and server.round % self.validate_every == 0)
-        if not (validators := set(server.ask(events.Evaluate(server, due)))):
+        if validators := set(server.ask(events.Evaluate(server, due))):
+            self._gather_counts(server, PendingValidation(server.round, server.whole_model, validators))
+        else:
             self._finish(server)
-            return
-        self._validation = PendingValidation(server.round, server.whole_model, validators)
-        for client in sorted(validators):
-            server.send(client, Validate(server.ask(events.ModelToValidate(server, client, self._validation.model))))
+
+    def _gather_counts(self, server: Server, pending: PendingValidation) -> None:
+        self._validation = pending
+        for client in sorted(pending.awaited):
+            model = server.ask(events.ModelToValidate(server, client, pending.model))
+            server.send(client, self._validation_request(server, client, model))
         self._set_deadline(server, Deadline(server.round))
+        self._judge_when_all_in(server)
+
+    def _validation_request(self, server: Server, client: int, model: Tensors) -> Validate:
+        return Validate(model)
 
     def _judge_when_all_in(self, server: Server) -> None:
         if (done := self._validation) and not done.awaited:

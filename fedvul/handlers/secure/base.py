@@ -17,7 +17,8 @@ from fedvul.handlers.protocol.messages import Declined
 from fedvul.handlers.secure.ciphers import agree, new_key, public_key, seal, unseal
 from fedvul.handlers.secure.fixed_point import SUM_BITS, VectorLayout
 from fedvul.handlers.secure.messages import HIDDEN, Boxes, Briefing, Deal, Invite, PublicKeys, Reveal, Revealed
-from fedvul.handlers.secure.rounds import Exchange, Query, SecureRounds
+from fedvul.handlers.secure.phases import Exchange, PhasedRounds, Query
+from fedvul.handlers.secure.rounds import SecureRounds
 from fedvul.workers.client import Client
 from fedvul.workers.worker import Received
 
@@ -95,7 +96,7 @@ class SecureAggregation(Method):
     def add(self, total: Any, hidden: torch.Tensor) -> Any:
         return hidden.numpy().copy() if total is None else np.add(total, hidden.numpy(), out=total)
 
-    def recover_sum(self, rounds: SecureRounds) -> Exchange[np.ndarray]:
+    def recover_sum(self, rounds: PhasedRounds) -> Exchange[np.ndarray]:
         """Runs the server's last phase, and returns the plain sum."""
         raise NotImplementedError
 
@@ -129,20 +130,27 @@ class SecureAggregation(Method):
         if "briefing" not in event.order.parts.get(HIDDEN, {}):
             raise Refused(f"the task asks for a plain update, and {self.label} sends none")
         briefing = decode_untrusted(event.order.parts[HIDDEN]["briefing"].numpy().tobytes(), Briefing)
-        party = self._party(event.order.slot, briefing.attempt, has_sent=False)
+        self.at_work = self.briefed(event.order.slot, briefing), briefing.shares
+
+    def briefed(self, own_slot: int, briefing: Briefing) -> Party:
+        party = self._party(own_slot, briefing.attempt, has_sent=False)
         party.roster = party.roster or briefing.roster
         party.received = {slot: unseal(party.key_of_box(slot, party.slot), box) for slot, box in briefing.boxes.items()}
-        self.at_work = party, briefing.shares
+        return party
 
     @on(UpdateLeaving, order=Outgoing.HIDE)
     def hide(self, event: UpdateLeaving) -> None:
         (party, shares), layout = self.at_work, VectorLayout(event.parts, self.secure.fraction_bits)
         if shares.keys() != event.parts.keys():
             raise Refused(f"its update has the parts {sorted(event.parts)}, and the server expects {sorted(shares)}")
-        hidden = self.conceal(party, layout.encode(event.parts, shares, self.delta_bits), layout)
+        hidden = self.conceal_once(party, layout.encode(event.parts, shares, self.delta_bits), layout)
         event.parts.clear()
         event.parts[HIDDEN] = {"vector": hidden}
+
+    def conceal_once(self, party: Party, vector: np.ndarray, layout: VectorLayout) -> torch.Tensor:
+        hidden = self.conceal(party, vector, layout)
         party.has_sent, party.seeds, party.mask_key = True, {}, b""  # a mask that is used twice hides nothing
+        return hidden
 
     def _help_to_reveal(self, request: Reveal) -> Revealed:
         party = self._party(request.slot, request.attempt, has_sent=True)

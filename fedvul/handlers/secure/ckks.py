@@ -15,7 +15,7 @@ from fedvul.handlers.method import register_method
 from fedvul.handlers.secure.base import Party, SecureAggregation
 from fedvul.handlers.secure.fixed_point import VectorLayout
 from fedvul.handlers.secure.messages import Boxes, Deal, PublicKeys, Reveal, Revealed
-from fedvul.handlers.secure.rounds import Abandoned, Exchange, Query, SecureRounds
+from fedvul.handlers.secure.phases import Abandoned, Exchange, PhasedRounds, Query
 
 #: SEAL accepts these only at 128-bit security or more. Of the first prime's 60 bits, 22 hold noise and 36 the value.
 _DEGREE, _PRIME_BITS, _SCALE_BITS = 4096, [60, 40], 22
@@ -92,7 +92,7 @@ class Ckks(SecureAggregation):
         except (ValueError, RuntimeError) as error:
             raise Refused("its ciphertexts cannot be added to the others") from error
 
-    def recover_sum(self, rounds: SecureRounds) -> Exchange[np.ndarray]:
+    def recover_sum(self, rounds: PhasedRounds) -> Exchange[np.ndarray]:
         survivors, total, layout = sorted(rounds.survivors), _pack(rounds.total), rounds.layout
 
         def is_valid(reply: Revealed) -> bool:

@@ -5,6 +5,7 @@ import torch
 
 from fedvul.core.errors import RunError
 from fedvul.handlers.protocol.messages import Parts
+from fedvul.models.tasks.problem import Counts
 
 #: A sum stays below 2 ** this, and int64 arithmetic wraps around modulo 2 ** 64.
 SUM_BITS = 62
@@ -44,4 +45,31 @@ class VectorLayout:
             values, like = total[place] / ((shares[part] or 1) * 2.0**self._fraction_bits), self._template[part][name]
             values = values if like.is_floating_point() else np.rint(values)
             parts[part][name] = torch.from_numpy(values).to(like.dtype).view(like.shape)
+        return parts
+
+
+class CountLayout(VectorLayout):
+    """Whole counts take the delta's place, and are summed exactly. Others, such as a loss, are rounded to 2 ** -24."""
+
+    _SCALES = {"delta": 1.0, "real": 2.0**24}
+    _LARGEST = 2.0**30
+
+    def __init__(self, blank: Counts) -> None:
+        super().__init__(self._parts(blank), 0)
+
+    def of_counts(self, counts: Counts) -> np.ndarray:
+        return self.encode(self._parts(counts), self._SCALES)
+
+    def counts(self, total: np.ndarray) -> Counts:
+        return {
+            name: tensor.numpy() for part in self.mean(total, self._SCALES).values() for name, tensor in part.items()
+        }
+
+    def _parts(self, counts: Counts) -> Parts:
+        parts: Parts = {"delta": {}, "real": {}}
+        for name, array in counts.items():
+            if array.dtype.kind == "f":  # The loss of a model that has diverged must not wrap the sum around.
+                parts["real"][name] = torch.tensor(array).clamp(-self._LARGEST, self._LARGEST)
+            else:
+                parts["delta"][name] = torch.tensor(array)
         return parts

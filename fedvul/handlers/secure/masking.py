@@ -18,7 +18,7 @@ from fedvul.handlers.secure.base import Party, SecureAggregation
 from fedvul.handlers.secure.ciphers import agree, key_stream, new_key
 from fedvul.handlers.secure.fixed_point import VectorLayout
 from fedvul.handlers.secure.messages import PublicKeys, Reveal, Revealed
-from fedvul.handlers.secure.rounds import Abandoned, Exchange, Query, SecureRounds
+from fedvul.handlers.secure.phases import Abandoned, Exchange, PhasedRounds, Query
 
 
 @register_method("masking")
@@ -54,7 +54,7 @@ class Masking(SecureAggregation):
         of_seed, of_key = slice(shamir.SHARE_BYTES), slice(shamir.SHARE_BYTES, None)
         return {slot: shares[of_seed if slot in survivors else of_key] for slot, shares in party.received.items()}
 
-    def recover_sum(self, rounds: SecureRounds) -> Exchange[np.ndarray]:
+    def recover_sum(self, rounds: PhasedRounds) -> Exchange[np.ndarray]:
         survivors, dealers, total = sorted(rounds.survivors), rounds.boxes.keys(), rounds.total
 
         def is_valid(reply: Revealed) -> bool:

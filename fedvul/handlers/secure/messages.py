@@ -5,9 +5,12 @@ from dataclasses import dataclass
 import torch
 
 from fedvul.core.codec import wire_type
+from fedvul.handlers.protocol.messages import Validate
 
 #: This part of a task holds its `Briefing`, and an update has no other part.
 HIDDEN = "hidden"
+#: Only a site that joins with this fact gets a `ValidateHidden`, since an earlier release would refuse one.
+HIDES_COUNTS = "hides_counts"
 
 
 @wire_type("secure_invite")
@@ -68,3 +71,17 @@ class Reveal:
 class Revealed:
     slot: int
     content: dict[int, bytes]
+
+
+@wire_type("secure_evaluate")
+@dataclass(frozen=True)
+class ValidateHidden(Validate):
+    slot: int
+    briefing: Briefing | None  # With none, there is no sum to hide the counts in, and the site keeps them.
+
+
+@wire_type("secure_metrics")
+@dataclass(frozen=True)
+class HiddenCounts:
+    slot: int
+    vector: torch.Tensor

@@ -11,7 +11,7 @@ from fedvul.handlers.method import register_method
 from fedvul.handlers.secure.base import Party, SecureAggregation
 from fedvul.handlers.secure.ciphers import KEY_BYTES, key_stream, new_key
 from fedvul.handlers.secure.fixed_point import VectorLayout
-from fedvul.handlers.secure.rounds import Abandoned, Exchange, SecureRounds
+from fedvul.handlers.secure.phases import Abandoned, Exchange, PhasedRounds
 
 
 @register_method("secret_sharing")
@@ -35,7 +35,7 @@ class SecretSharing(SecureAggregation):
                 vector += key_stream(seed, len(vector))
         return torch.from_numpy(vector)
 
-    def recover_sum(self, rounds: SecureRounds) -> Exchange[np.ndarray]:
+    def recover_sum(self, rounds: PhasedRounds) -> Exchange[np.ndarray]:
         if missing := len(rounds.boxes) - len(rounds.survivors):
             raise Abandoned(f"the shares that {missing} of {len(rounds.boxes)} clients hold are missing")
         yield from ()

@@ -86,6 +86,13 @@ class Classification(Problem):
     def examples_in(self, counts: Counts) -> int:
         return int(counts["confusion"].sum())
 
+    def coarsened(self, counts: Counts, least: int) -> Counts:
+        """Leaves out each class that has too few examples, and scales the loss so that its mean stays."""
+        confusion = counts["confusion"] * (counts["confusion"].sum(axis=1, keepdims=True) >= least)
+        if not confusion.any():
+            return {}
+        return counts | {"confusion": confusion, "loss": counts["loss"] * (confusion.sum() / self.examples_in(counts))}
+
     def judge(self, counts: Counts) -> Verdict:
         counts = counts or self.blank_tally()
         outcome = Outcome(counts["confusion"], Curve.of_scores(np.zeros(0), np.zeros(0, bool)), macro=True)

@@ -13,7 +13,7 @@ from fedvul.models.tasks.assessment import Assessment, DetectorAssessment
 from fedvul.models.tasks.classification import Classification
 from fedvul.models.tasks.problem import Counts, Verdict, register_problem
 from fedvul.results.metrics.calibration import Calibration
-from fedvul.results.metrics.curves import Curve, histogram
+from fedvul.results.metrics.curves import Curve, histogram, pooled
 from fedvul.results.metrics.figures import Figures, Outcome, confusion_matrix, figures, ratio
 
 #: A row that the task leaves out has this label.
@@ -62,6 +62,17 @@ class Detection(Classification):
 
     def _tally(self, logits: torch.Tensor, labels: np.ndarray) -> Counts:
         return {"scores": histogram(vulnerability_scores(logits), labels > 0)} | super()._tally(logits, labels)
+
+    def coarsened(self, counts: Counts, least: int) -> Counts:
+        """Pools neighbouring scores. A binary confusion matrix is redrawn from the pools, or it would split one."""
+        if self.examples_in(counts) < least:
+            return {}
+        scores = pooled(counts["scores"], least)
+        if not self.thresholded:
+            return (kept := super().coarsened(counts, least)) and kept | {"scores": scores}
+        curve, flagged = Curve.of_histogram(scores), counts["confusion"][:, 1].sum()
+        nearest = np.abs(curve.true_positives + curve.false_positives - flagged).argmin()
+        return counts | {"scores": scores, "confusion": curve.confusion(curve.thresholds[nearest])}
 
     def judge(self, counts: Counts) -> Verdict:
         if not counts:

@@ -87,6 +87,10 @@ class Problem(Plugin):
         """Returns how many examples these validation counts cover."""
         return int(counts["total"].sum())
 
+    def coarsened(self, counts: Counts, least: int) -> Counts:
+        """Returns counts that single out fewer than `least` examples nowhere, or none if there are too few."""
+        return counts if self.examples_in(counts) >= least else {}
+
     def judge(self, counts: Counts) -> Verdict:
         """Returns the score and figures for a sum of validation counts, which is empty when nobody has data."""
         raise NotImplementedError

@@ -20,6 +20,20 @@ def histogram(scores: np.ndarray, vulnerable: np.ndarray) -> np.ndarray:
     return np.bincount(bins + BINS * vulnerable.astype(int), minlength=2 * BINS).reshape(2, BINS).astype(np.int32)
 
 
+def pooled(counts: np.ndarray, least: int) -> np.ndarray:
+    """Joins a histogram's neighbouring bins into groups of `least` functions or more, each put in its mean bin."""
+    sizes, result = counts.sum(axis=0), np.zeros_like(counts)
+    below, start, done = sizes.cumsum(), 0, 0
+    while done < below[-1]:
+        end = int(below.searchsorted(done + least)) + 1
+        if end > len(sizes) or below[-1] - below[end - 1] < least:  # The rest is too small for a group of its own.
+            end = len(sizes)
+        centre = round(np.average(np.arange(start, end), weights=sizes[start:end]))
+        result[:, centre] = counts[:, start:end].sum(axis=1)
+        start, done = end, below[end - 1]
+    return result
+
+
 @dataclass(frozen=True)
 class Curve:
     """A curve counts the functions that score at least each threshold, from "flag nothing" downward."""

@@ -5,9 +5,12 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 from fedvul.config.resolved import Config
 from fedvul.core.errors import FedvulError, RunError
@@ -22,6 +25,7 @@ from fedvul.runtime.deployment.kits.authority import Authority
 from fedvul.runtime.deployment.kits.kit import DEFAULT_PORT, Kit
 from fedvul.runtime.deployment.monitor import Monitor, monitored
 from fedvul.runtime.deployment.server import listening
+from fedvul.runtime.deployment.thin_validation import validation_warnings
 from fedvul.runtime.display import announce_simulation
 from fedvul.runtime.experiment import Experiment
 from fedvul.runtime.training import Training
@@ -46,6 +50,8 @@ def rehearse(config: Config, folder: RunFolder, monitor: Monitor) -> None:
     ):
         start_sites(sites.values(), deployment.port, deployment.communicator)
         server, outcome = deployment.run()
+    for warning in validation_warnings(experiment.federation, outcome.best, server):
+        log.warning("%s", warning)
     records = {client: site.record() for client, site in sites.items() if experiment.federation.personal}
     conclude(experiment, server, outcome.best, records, folder)
 
@@ -100,8 +106,8 @@ class _SiteProcess:
         self._log.parent.mkdir(exist_ok=True)
         with self._log.open("ab") as file:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", __name__, str(self._config), *words],
-                stdin=subprocess.PIPE, stdout=file, stderr=file, start_new_session=True,
+                [sys.executable, "-m", __name__, str(os.getpid()), str(self._config), *words],
+                stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True,
             )  # fmt: skip
 
     def watch(self) -> None:
@@ -121,19 +127,23 @@ class _SiteProcess:
     def stop(self) -> None:
         if self._process:
             self._process.kill()
-            self._process.communicate()
+            self._process.wait()
 
 
 def _play_site() -> None:
     from fedvul.runtime.lifecycle import run
 
     def exit_with_parent() -> None:
-        os.read(0, 1)  # returns only when the parent's end closes
+        """It polls, because on Windows a thread that waits on standard input keeps libraries from loading."""
+        with suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(int(sys.argv[1]))
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.25)
         os._exit(1)
 
     threading.Thread(target=exit_with_parent, daemon=True).start()
     try:
-        run(sys.argv[1], sys.argv[2:])
+        run(sys.argv[2], sys.argv[3:])
     except FedvulError as error:
         sys.exit(str(error))
 

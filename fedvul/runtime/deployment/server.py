@@ -39,6 +39,7 @@ from fedvul.runtime.deployment.server_status import ServerStatus
 from fedvul.runtime.deployment.signature_files import SignatureFiles
 from fedvul.runtime.deployment.starting import StartSender
 from fedvul.runtime.deployment.terms import message_limit, terms_of
+from fedvul.runtime.deployment.thin_validation import validation_warnings, warn_in
 from fedvul.runtime.display import announce_model
 from fedvul.runtime.export import Export, add_signatures, chosen_round, costs_of, outcome_facts, write_summary
 from fedvul.runtime.federation import Federation
@@ -209,8 +210,8 @@ def _conclude(
     for setback in (text for site in summary.attendance for text in site.setbacks()):
         log.warning("During the run, %s", setback)
     if left_out := sorted(trainers.keys() - _contributors(federation, best, handover, folder).keys()):
-        summary.warnings = [left_out_warning(list(map(server.name_of, left_out)), best.round)]
-        log.warning("%s", *summary.warnings)
+        warn_in(summary, [left_out_warning(list(map(server.name_of, left_out)), best.round)])
+    warn_in(summary, validation_warnings(federation, best, server))
     if federation.personal:  # Nobody has validated the server's model, so it serves only to start another run from.
         summary.threshold, summary.val, summary.own_models = None, None, "pooled"
         with replacing(folder.shared_model) as side:

@@ -11,6 +11,7 @@ from fedvul.core.messages import Communicator, Message
 from fedvul.core.progress import log
 from fedvul.core.storage import remove, replacing
 from fedvul.handlers.personal.base import own_model
+from fedvul.handlers.privacy.counts import SharedCounts
 from fedvul.handlers.protocol.events import Joining, UpdateReady
 from fedvul.handlers.protocol.messages import (
     UNION_BYTES,
@@ -37,6 +38,7 @@ from fedvul.runtime.deployment.site_state import open_journal, site_facts
 from fedvul.runtime.deployment.site_status import SiteWatch
 from fedvul.runtime.deployment.starting import StartReceiver
 from fedvul.runtime.deployment.terms import message_limit, terms_of
+from fedvul.runtime.deployment.thin_validation import validation_warnings, warn_in
 from fedvul.runtime.display import announce_data, announce_model
 from fedvul.runtime.experiment import Experiment
 from fedvul.runtime.export import add_signatures, chosen_round, outcome_facts
@@ -108,6 +110,7 @@ class _Site:
     def __init__(self, experiment: Experiment, endpoint: Endpoint, journal: Journal, folder: RunFolder) -> None:
         self._experiment, self._folder, self._name = experiment, folder, endpoint.own_name
         self._start = StartReceiver(experiment.federation, folder)
+        self._counts = SharedCounts(endpoint.settings.val_counts, endpoint.settings.min_group)
         self.concluded = folder.pending_comparison.exists()
         federation = experiment.federation
         terms, limit = terms_of(federation), message_limit(federation)
@@ -138,7 +141,9 @@ class _Site:
 
     def _make_client(self, address: int, communicator: Communicator) -> Client:
         data = self._experiment.data_of(self._experiment.shares[1], address)
-        return self._experiment.federation.make_client(data, address, communicator, self, self._start, self.watch)
+        federation = self._experiment.federation
+        counts = SharedCounts("withhold", 1) if federation.has_own_task(address) else self._counts
+        return federation.make_client(data, address, communicator, self, self._start, self.watch, counts)
 
     @on(Joining)
     def declare_synthetic(self, event: Joining) -> None:
@@ -156,7 +161,7 @@ class _Site:
         if not (settings.share_test_counts and federation.learner.detects):
             return False
         if settings.share_length_counts is None:
-            return not any(method.is_defence for method in federation.methods)
+            return settings.min_group == 1 and not any(method.is_defence for method in federation.methods)
         return settings.share_length_counts
 
     @on(UpdateReady)
@@ -179,8 +184,8 @@ class _Site:
         own = Summary(site=self._name, rounds=event.round, unseen=None, clients=[])
         summary = Summary.of(chosen_round(best, outcome.model_sha256), assessment.overall(), own, fixes)
         if not federation.personal and joined_in(self._folder) >= best.round:
-            summary.warnings = [left_out_warning(["this site"], best.round)]
-            log.warning("%s", *summary.warnings)
+            warn_in(summary, [left_out_warning(["this site"], best.round)])
+        warn_in(summary, validation_warnings(federation, best))
         write_results(experiment, self._folder, summary, assessment.table())
         if experiment.config.distribute.compare and federation.learner.detects and len(assessment.labels):
             PendingComparison(client=client.address).write(self._folder.pending_comparison)
@@ -193,5 +198,5 @@ class _Site:
             # A task may tally the pooled vectors, which a detector's assessment does not keep.
             assessment = replace(assessment, output=client.host.infer(assessment.data))
             counts |= assessment.counts_at_own_threshold() if federation.personal else assessment.counts()
-        event.reply(Scored(counts))
+        event.reply(Scored(self._counts.coarse(client.problem, counts)))
         self.concluded, self.dialer.retry_for = True, SECONDS_TO_LINGER
