@@ -1,4 +1,4 @@
-"""`fedvul data` inspects a data set, audits one, or mines one from a git history or from patches."""
+"""`fedvul data` inspects a data set, audits one, or makes one from a git history, patches or reviewers' verdicts."""
 
 import json
 from collections import Counter
@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from fedvul.cli.arguments import Columns, Format, mapping_of
+from fedvul.cli.triage import triage
 from fedvul.core.errors import InputError
 from fedvul.core.storage import user_path
 
@@ -198,3 +199,6 @@ def mine(
         print(printable(f"  {fate}, changing more than {wide} functions: {len(mined.wide):,} ({examples})"))
     if mined.conflicts:
         print(f"Fixed functions {fate} because another fix shows them to be vulnerable: {mined.conflicts:,}")
+
+
+app.command()(triage)

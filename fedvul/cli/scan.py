@@ -43,6 +43,9 @@ def scan(
     max_size: Annotated[float, typer.Option(help="Leave out files of more megabytes.")] = 10.0,
     diff: Annotated[str | None, typer.Option(metavar="REF", help="Only what is new since one revision.")] = None,
     baseline: Annotated[Path | None, typer.Option(help="Hold back the findings in this JSON or SARIF.")] = None,
+    verdicts: Annotated[
+        list[Path] | None, typer.Option(help="Hold back what these rows of `fedvul data triage` dismiss. Repeatable.")
+    ] = None,
     max_fpr: Annotated[float | None, typer.Option(help="Use the threshold for this false-positive rate.")] = None,
     threshold: Annotated[float | None, typer.Option(help="Report from this score; 0 reports all.")] = None,
     fail_on: Annotated[
@@ -88,7 +91,7 @@ def scan(
     gate = Gate(fail_on)
     output = output and writable("--output", output)
     if output:
-        _refuse_to_overwrite(output, [*(fixes or ()), *(wrappers or ()), *filter(None, [model])])
+        _refuse_to_overwrite(output, [*(fixes or ()), *(wrappers or ()), *(verdicts or ()), *filter(None, [model])])
     if top is None:
         top = {"text": _TOP_ON_A_SCREEN if budget is None else 0, "sarif": MOST_RESULTS}.get(form, 0)
     options = ScanOptions(
@@ -112,6 +115,7 @@ def scan(
         any_language=any_language,
         wrappers=wrappers or (),
         fail_on=fail_on,
+        verdicts=verdicts or (),
     )
     import_plugins(plugins or ())  # They may add a language.
     given = exported(user_path(model), options, pretrained, device, plugins or ()) if model else GivenModel()
@@ -130,7 +134,7 @@ def scan(
 
 
 def _refuse_to_overwrite(output: Path, sources: list[Path]) -> None:
-    """Takes the paths of fixes and wrappers: files, and folders that hold a signature file."""
+    """Takes the paths of fixes, wrappers and verdicts: files, and folders that hold a signature file."""
     from fedvul.core.storage import user_path
     from fedvul.data.fixes import SIGNATURE_FILE
 

@@ -14,6 +14,7 @@ from fedvul.analysis.renaming import rename
 from fedvul.analysis.slices import Slicer, Slices
 from fedvul.core.fields import option
 from fedvul.core.plugins import Plugin, Registry
+from fedvul.data.flow_rows import row_facts
 
 
 @dataclass
@@ -74,6 +75,16 @@ class Neutral(Representation):
     def text(self, function: Flow) -> str:
         tokens = neutral_tokens(function)
         return Code(" ".join(tokens), "c", tokens)
+
+
+@register_representation("facts")
+class Facts(Representation):
+    """The flow facts: for each, its group and then its features, one a line."""
+
+    needs_statements = True
+
+    def render(self, code: str) -> list[str]:
+        return list(dict.fromkeys("\n".join([fact.group, *fact.features]) for fact in row_facts(code)))
 
 
 class SliceTexts(list[str]):

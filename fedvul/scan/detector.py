@@ -24,14 +24,14 @@ from fedvul.data.samples import Samples
 from fedvul.data.tables.cells import parse_language
 from fedvul.models.batch import Examples
 from fedvul.models.config import OTHER_RELEASE, ModelConfig, whole_config
-from fedvul.models.host import choose_device
+from fedvul.models.host import choose_device, snapshot
 from fedvul.models.learner import Learner
 from fedvul.models.lines.locator import Locator
 from fedvul.models.tasks.detection import Detection, vulnerability_scores
 from fedvul.results.metrics.calibration import Calibration
 from fedvul.results.model_folder import ModelFacts, ModelFolder
 from fedvul.scan import scanner
-from fedvul.scan.model import GivenModel
+from fedvul.scan.model import GivenModel, weighing_flows
 from fedvul.scan.options import ScanOptions
 from fedvul.scan.report import Report
 from fedvul.scan.scoring import Scorer
@@ -134,7 +134,9 @@ class Detector(Learner):
     def scan(self, *paths: scanner.Paths, **options: Any) -> Report:
         """Scans files and folders. The keywords are the options of `fedvul scan`, such as `max_fpr`."""
         chosen = ScanOptions(**options)
-        return scanner.scan(paths, chosen, GivenModel(lambda: Scorer(self).model(chosen), self._signature_file))
+        given = GivenModel(lambda: Scorer(self).model(chosen), self._signature_file)
+        given = weighing_flows(given, self.card, lambda: safetensors.torch.save(snapshot(self.host.own)), chosen)
+        return scanner.scan(paths, chosen, given)
 
     def _codes(self, functions: object, language: str) -> Iterator[str]:
         readers: dict[str, str] = {}

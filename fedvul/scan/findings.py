@@ -117,6 +117,7 @@ class Finding:
     lines: list[Line]  # the most suspicious first
     evidence: list[Evidence] = field(default_factory=list)  # the strongest first
     priority: Priority | None = None
+    digest: str | None = None  # of its code, so that a verdict never labels a later version
 
     @property
     def strength(self) -> float:
@@ -172,6 +173,7 @@ class Summary:
     omitted: int = 0  # findings that are not listed
     suppressed: int = 0
     in_baseline: int = 0
+    dismissed: int | None = None  # findings that a reviewer's verdict holds back; None without verdicts
     skipped: dict[str, int] = field(default_factory=dict)  # files and folders, by the reason
     evidence: list[str] = field(default_factory=list)  # the kinds that the scan looked for
     evidence_off: list[str] = field(default_factory=list)  # the other kinds
@@ -185,6 +187,7 @@ class Summary:
     #: Under --diff, this counts the files in which a change was not fully examined, by the reason.
     unread_changes: dict[str, int] = field(default_factory=dict)
     review: Review | None = None
+    flow_weights: str | None = None  # the name of the model whose learned weights chose the flows
 
     @property
     def beyond_top(self) -> int:

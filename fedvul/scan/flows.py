@@ -15,6 +15,7 @@ from fedvul.analysis.facts.weights import Weights
 from fedvul.analysis.form import Function
 from fedvul.core.pool import parallel_map
 from fedvul.core.progress import track
+from fedvul.data.flow_weights import LearnedWeights
 from fedvul.scan.definitions import Located, excerpt
 from fedvul.scan.findings import Evidence, Flow, FlowStep, Trace
 from fedvul.scan.options import FLOW
@@ -29,6 +30,7 @@ class Flows:
 
     def __init__(self, weights: Weights, wrappers: Sequence[Path], use_cache: bool) -> None:
         self._weights, self._library = weights, load_library(wrappers) if wrappers else built_in_library()
+        self._guess = isinstance(weights, LearnedWeights)  # Only those can make evidence of a guess.
         built_in = sorted(Path(str(files("fedvul.analysis"))).rglob("*.yaml"))
         self._cache = CodeCache([path.read_bytes() for path in (*built_in, *wrappers)], use_cache)
 
@@ -40,7 +42,7 @@ class Flows:
             facts = parallel_map(lambda at: self._facts(by_text[id(texts[at])]), range(len(texts)))
             return track(facts, "Following values", len(texts))
 
-        found = self._cache.fetch("facts", [file.source.text for file in parsed], analyse)
+        found = self._cache.fetch(f"facts {self._guess}", [file.source.text for file in parsed], analyse)
         for file, stored in zip(parsed, found, strict=True):
             lines: list[str] = []
             for unit, rows in zip(file.units, stored, strict=True):
@@ -64,7 +66,8 @@ class Flows:
     def _facts(self, file: Parsed) -> list[list[Any]]:
         text = file.source.text
         units = [Function(unit.name, unit.first_line, unit.last_line, unit.code_in(text)) for unit in file.units]
-        return [list(map(astuple, facts)) for facts in file_facts(text, language_in(text).name, units, self._library)]
+        found = file_facts(text, language_in(text).name, units, self._library, self._guess)
+        return [list(map(astuple, facts)) for facts in found]
 
     def _evidence(self, fact: Fact, pattern: str, trace: Trace, texts: list[str]) -> Evidence:
         lines = {number: excerpt(number, texts[number - 1]) for number in (*(s.line for s in fact.steps), fact.line)}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fedvul.analysis.code import language_in
 from fedvul.core.plugins import ENTRY_POINT_GROUP, import_plugins
 from fedvul.core.progress import track
+from fedvul.results.lineage import model_name
 from fedvul.results.model_folder import ModelFolder
 from fedvul.scan.definitions import Located
 from fedvul.scan.findings import Evidence
@@ -21,6 +22,8 @@ from fedvul.scan.statement import Statement
 if TYPE_CHECKING:
     from fedvul.analysis.facts.weights import Weights
     from fedvul.scan.scoring import Scorer
+
+FLOW_WEIGHTS = "flow_weights"  # the `model.type` that learns them
 
 
 class Reading(NamedTuple):
@@ -114,6 +117,23 @@ class GivenModel(NamedTuple):
     signature_file: Callable[[], Path | None] = lambda: None
     #: It gives the weights of flow facts that the model learned, or None, which leaves the built-in ones.
     weights: Callable[[], "Weights | None"] = lambda: None
+    name: str | None = None  # of a model that has such weights
+
+
+def weighing_flows(
+    given: GivenModel, card: dict[str, Any], tensors: Callable[[], bytes], options: ScanOptions
+) -> GivenModel:
+    """Adds the learned weights, if the model is of that type. `card` is the content of its `model.json`."""
+    if card.get("config", {}).get("model.type") != FLOW_WEIGHTS:
+        return given
+
+    def weights() -> "Weights":
+        from fedvul.data.flow_weights import LearnedWeights  # A scan without flows does without the analysis.
+
+        return LearnedWeights.of_export(card["config"], tensors())
+
+    network = given.network if options.asks_for_scores else None
+    return given._replace(network=network, weights=weights, name=model_name(card["weights_sha256"]))
 
 
 def _open_network(
@@ -142,7 +162,9 @@ def exported(
     if ModelFolder.holds_only_signatures(path):
         return GivenModel(None, lambda: path)
     folder = ModelFolder.find(path)
-    return GivenModel(
+    about = folder.description()
+    given = GivenModel(
         lambda: _open_network(path, options, pretrained, device, plugins),
-        lambda: folder.signature_file(folder.description()),
+        lambda: folder.signature_file(about),
     )
+    return weighing_flows(given, about.as_json(), lambda: folder.weights(about.weights_sha256), options)

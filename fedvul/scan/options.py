@@ -40,6 +40,7 @@ class ScanOptions:
     any_language: bool = False  # whether a model also scores the languages that it was not trained on
     wrappers: str | PathLike[str] | Sequence[str | PathLike[str]] = ()  # YAML files that describe a team's functions
     fail_on: str = "never"  # With `flaw`, a scan looks for flow evidence beside a model's.
+    verdicts: str | PathLike[str] | Sequence[str | PathLike[str]] = ()  # tables from `fedvul data triage`
 
     @property
     def fix_files(self) -> list[Path]:
@@ -48,6 +49,17 @@ class ScanOptions:
     @property
     def wrapper_files(self) -> list[Path]:
         return _paths(self.wrappers)
+
+    @property
+    def verdict_files(self) -> list[Path]:
+        return _paths(self.verdicts)
+
+    @property
+    def asks_for_scores(self) -> bool:
+        """A model of flow weights has nothing to add to its flows, and so scores functions only if this is true."""
+        given = (self.threshold, self.max_fpr, self.budget, self.order)
+        is_probability = self.fail_on.lower() not in ("any", "flaw", "never")
+        return bool(self._evidence_words) or is_probability or any(one is not None for one in given)
 
     @property
     def _evidence_words(self) -> list[str]:

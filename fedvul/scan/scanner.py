@@ -11,7 +11,7 @@ from fedvul.core.progress import log, track
 from fedvul.core.storage import user_path
 from fedvul.scan.baseline import Baseline, read_baseline
 from fedvul.scan.changes import Changes
-from fedvul.scan.definitions import Located
+from fedvul.scan.definitions import Located, identity
 from fedvul.scan.findings import Evidence, Finding, Line, Mark, Summary
 from fedvul.scan.flaws import Flaws
 from fedvul.scan.marks import Earlier
@@ -43,6 +43,11 @@ def scan(paths: Sequence[Paths], options: ScanOptions, model: GivenModel) -> Rep
         [path for given in paths for path in ([given] if isinstance(given, str | PathLike) else given)], options
     )
     baseline = Baseline([], set()) if options.baseline is None else read_baseline(user_path(options.baseline))
+    dismissed = None
+    if options.verdict_files:
+        from fedvul.scan.triage.dismissed import dismissed_marks  # A scan without verdicts does without Arrow.
+
+        dismissed = dismissed_marks(options.verdict_files)
     changes = Changes.since(tree.root, options.diff) if options.diff else None
     files = [*options.fix_files, *filter(None, [model.signature_file()])] if options.allows(KNOWN_FIX) else []
     network = model.network if options.allows(MODEL) else None
@@ -64,8 +69,9 @@ def scan(paths: Sequence[Paths], options: ScanOptions, model: GivenModel) -> Rep
         raise InputError("--wrappers counts only for flow evidence, which this scan leaves out. Add --evidence all.")
     kinds = [kind for kind, is_used in zip(KINDS, (fixes, flows, scorer), strict=True) if is_used]
     summary = Summary(evidence=kinds, evidence_off=[kind for kind in KINDS if kind not in kinds])
+    summary.flow_weights = model.name if flows else None
     reading = Reading(tree, changes, options, summary)
-    return _Scan(tree, reading, Flaws(fixes, flows), scorer, options, summary).run(baseline)
+    return _Scan(tree, reading, Flaws(fixes, flows), scorer, options, summary).run(baseline, dismissed)
 
 
 def _refuse_missing_input(options: ScanOptions, has_input: dict[str, bool]) -> None:
@@ -87,10 +93,12 @@ class _Scan:
     #: This holds the lines of each function that was examined, and of each other unit with a flaw, by file and offset.
     lengths: dict[tuple[str, int], int] = field(default_factory=dict)
 
-    def run(self, baseline: Baseline) -> Report:
+    def run(self, baseline: Baseline, dismissed: list[Mark] | None) -> Report:
         summary = self.summary
         suspects, former = self._suspects()
         new, held = self._new(suspects, former, baseline)
+        if dismissed is not None:
+            new = self._not_dismissed(new, suspects, dismissed)
         chosen = self._planned(new) if self.options.plans_review else new
         listed, problems = strongest(chosen, self.options.top), problems_of(new)
         findings = self._findings(listed)
@@ -141,6 +149,13 @@ class _Scan:
         self.lengths |= {(one.place.file, one.place.definition.start): one.lines for one in brought}
         held_marks = [mark for one in live for mark in one.marks if mark.id in held] if held else []
         return by_rank(new), sorted(held_marks, key=lambda mark: mark.id)
+
+    def _not_dismissed(self, new: list[Suspect], suspects: list[Suspect], dismissed: list[Mark]) -> list[Suspect]:
+        """Evidence that is held back already claims its verdict too, so that the verdict cannot hide a new twin."""
+        held = Earlier(dismissed, self.reading.is_gone).claim([mark for one in suspects for mark in one.marks])
+        kept = [rest for one in new if (rest := one.without(held)).ids]
+        self.summary.dismissed = len(new) - len(kept)
+        return by_rank(kept)
 
     def _planned(self, ranked: list[Suspect]) -> list[Suspect]:
         from fedvul.scan.review import planned  # Other scans do without the mining package.
@@ -219,6 +234,7 @@ class _Scan:
             lines=_worst_lines(evidence)[: self.options.lines],
             evidence=evidence,
             priority=suspect.priority,
+            digest=identity(place.code),
         )
 
 

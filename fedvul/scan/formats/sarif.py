@@ -67,7 +67,7 @@ def _run(results: Results, count: int, format_version: int) -> dict[str, Any]:
     rules = {_GENERAL_RULE: _model_rule(None, results.model)} if results.model else {}
     names = cwe_names({evidence.cwe or "" for _, evidence in every if evidence.flow})
     for _, evidence in every:
-        if (rule := _rule_id(evidence)) in rules:
+        if (rule := rule_id(evidence)) in rules:
             continue
         if evidence.flow:
             rules[rule] = _flow_rule(evidence, names)
@@ -97,7 +97,7 @@ def _run(results: Results, count: int, format_version: int) -> dict[str, Any]:
         ],
         "columnKind": "unicodeCodePoints",
         "newlineSequences": ["\r\n", "\n", "\r"],
-        "results": [_result(*both, indices[_rule_id(both[1])], results) for both in every],
+        "results": [_result(*both, indices[rule_id(both[1])], results) for both in every],
         "properties": {
             "format_version": format_version,
             "model": results.model and results.model.as_json(),
@@ -108,7 +108,7 @@ def _run(results: Results, count: int, format_version: int) -> dict[str, Any]:
     }
 
 
-def _rule_id(evidence: Evidence) -> str:
+def rule_id(evidence: Evidence) -> str:
     if evidence.flow:  # A severity belongs to a rule, so this cannot be the rule that a model has for the CWE.
         return f"{FLOW}/{evidence.cwe}"
     return evidence.fix.problem if evidence.fix else evidence.cwe or _GENERAL_RULE
@@ -127,7 +127,7 @@ def _flow_rule(evidence: Evidence, names: dict[str, str | None]) -> dict[str, An
     assert evidence.cwe
     weakness = ": ".join(filter(None, (evidence.cwe, names.get(evidence.cwe))))
     return {
-        "id": _rule_id(evidence),
+        "id": rule_id(evidence),
         "shortDescription": _message(weakness),
         "fullDescription": _message(f"A value reaches an operation unchecked, which is {weakness}."),
         "help": _message(f"Add a check before the operation, or use a safe one. {FLOW_TRUST}"),
@@ -173,7 +173,7 @@ def _weakness(cwe: str | None, model: Statement) -> str:
 def _result(finding: Finding, evidence: Evidence, rule_index: int, results: Results) -> dict[str, Any]:
     """Each piece of evidence is a result, since a result has one rule."""
     model, priority = results.model, finding.priority
-    place = _primary_line(finding, evidence)
+    place = primary_line(finding, evidence)
     others = [line for line in evidence.lines if line != place]
     function = [{"fullyQualifiedName": finding.function, "kind": "function"}]
     facts = ("score", "window_score", "probability", "start_line", "end_line")
@@ -206,7 +206,7 @@ def _result(finding: Finding, evidence: Evidence, rule_index: int, results: Resu
         text += f"\nRank {priority.rank:,}. {priority.reason}"
         properties["priority"] = asdict(priority)
     result = {
-        "ruleId": _rule_id(evidence),
+        "ruleId": rule_id(evidence),
         "ruleIndex": rule_index,
         "level": level,
         "rank": rank,
@@ -223,7 +223,7 @@ def _result(finding: Finding, evidence: Evidence, rule_index: int, results: Resu
     return result | {"codeFlows": [_code_flow(finding.file, evidence.flow)]} if evidence.flow else result
 
 
-def _primary_line(finding: Finding, evidence: Evidence) -> Line:
+def primary_line(finding: Finding, evidence: Evidence) -> Line:
     """GitHub knows an alert by this line, and a model's suspicious lines change whenever it is trained again."""
     if evidence.flow:
         return evidence.flow.line

@@ -42,6 +42,7 @@ def outcome(results: Results) -> Iterator[str]:
         yield f"The strongest {summary.findings - summary.omitted:,} are listed; --top 0 lists all{within}."
     yield from review_plan(summary)
     held = {"suppressed by a comment": summary.suppressed, "in the baseline": summary.in_baseline}
+    held["dismissed by a reviewer"] = summary.dismissed or 0
     if any(held.values()):
         yield f"Not reported: {', '.join(f'{count:,} {why}' for why, count in held.items() if count)}."
     if summary.unchanged_files or summary.unchanged_functions:
@@ -128,7 +129,8 @@ def trust(results: Results) -> Iterator[str]:
             "shows that a fix is missing, and not that the flaw can be reached. Other flaws are not found this way."
         )
     if FLOW in results.summary.evidence:
-        yield FLOW_TRUST
+        learned = results.summary.flow_weights
+        yield f"{FLOW_TRUST} The flows were weighed by the model {learned}." if learned else FLOW_TRUST
     if results.model:
         yield " ".join(results.model.sentences())
 
