@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import fedvul
 from fedvul.config.resolved import Config
@@ -36,6 +36,8 @@ class Monitor:
             total_rounds=config.federate.total_round_num,
             waiting_for="its model and any data to load",
         )
+        with suppress(FedvulError):  # A party that is starting again, or fails to, is still at its last round.
+            self.status.round = Status.read(folder.status).round
         #: This adds what the party is doing. It is called from the monitor's thread.
         self.describe: Callable[[Status], None] = lambda status: None
 
