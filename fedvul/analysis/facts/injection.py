@@ -30,7 +30,10 @@ _STATEMENT = re.compile(
 )
 _NOT_MARKUP = re.compile(r"json|text/(plain|csv)|octet-stream|image/|^(text|txt)$")
 #: Weights are summed, so traits that matter only together have a name together.
-_JOINT = {"stored and quoted": {"stored", "quoted"}}
+_JOINT = {"stored and quoted": {"stored", "quoted"}, "program from user": {"program", "local"}}
+_JOINT |= {"joined in a view": {"joined", "of a view"}, "joined in public": {"joined", "public"}}
+_JOINT |= {"markup in a view": {"in markup", "of a view"}}
+_JOINT |= {"markup in a page": {"in markup", "element"}, "trusted markup": {"in markup", "trusted"}}
 _PLAIN_RESPONSE = "response:plain"  # This place is set once the response has a type that is no page.
 
 

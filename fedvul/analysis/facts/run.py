@@ -129,6 +129,7 @@ class Run:
         )
         line = self.frames[1].call_line if len(self.frames) > 1 else self.line(at)
         fact = Fact(kind, cwe, variable, reason, line, path, operation, source, features)
-        key = (kind, self.line(at), at.start, variable)
+        is_one = len(self.frames) > 1 and not self.file.has_pointers  # A call that misuses a text twice has one flaw.
+        key = (kind, line, -1, variable) if is_one else (kind, self.line(at), at.start, variable)
         if key not in self.facts or self.file.weights.logit(fact) > self.file.weights.logit(self.facts[key]):
             self.facts[key] = fact

@@ -9,12 +9,16 @@ code:input:environment query:input:environment: 4
 # What the program stored may have come from anyone, which is plain only where it is put between quotes.
 stored: -4
 query:input:stored-and-quoted: 4
+# To return to the address that was asked for leads to no other host.
+redirect:input:own-address request:input:own-address: -4
 # The names in an archive matter only as paths.
 archive: -4
 path:input:archive: 4
 
 # A parameter counts only where its function alone makes the flaw plain.
 format:parameter command:parameter command:field code:parameter: 2
-format:parameter:with-values command:parameter:whole command:field:whole: -2
+format:parameter:with-values command:parameter:whole command:field:whole query:parameter:whole path:parameter:whole: -2
 query:parameter:operand query:field:quoted query:attribute:quoted: 2
-deserialiser:parameter:document path:parameter:served: 2
+deserialiser:parameter:document deserialiser:parameter:of-a-view query:parameter:of-a-view: 2
+path:parameter:served path:parameter:joined-in-a-view path:parameter:joined-in-public: 2
+page:parameter:trusted-markup page:parameter:markup-in-a-view: 2

@@ -43,7 +43,8 @@ java:
   .nextInt .nextLong .readInt: {number: self}
   String StringBuilder StringBuffer String.valueOf Objects.toString URLDecoder.decode getDecoder.decode .decodeBase64: {passes: 0}
   InputStreamReader BufferedReader BufferedInputStream DataInputStream ByteArrayInputStream StringReader Scanner: {passes: 0}
-  ObjectInputStream GZIPInputStream XMLDecoder IOUtils.toString Optional.of Optional.ofNullable ArrayList: {passes: 0}
+  ObjectInputStream XMLDecoder: {passes: 0, marks: document}
+  GZIPInputStream IOUtils.toString Optional.of Optional.ofNullable ArrayList: {passes: 0}
   .toString .trim .strip .toLowerCase .toUpperCase .substring .getBytes .toCharArray .toArray .stream .iterator: {passes: self}
   .readLine .nextLine .readUTF .readAllBytes .lines .toPath .toFile .toURL .getAbsolutePath .getAbsoluteFile: {passes: self}
   .values .keySet .entrySet .toList .collect .findFirst .getPath .getInputStream: {passes: self}

@@ -92,13 +92,13 @@ javascript:
   readFile readFileSync writeFile writeFileSync .unlink .unlinkSync .rm .rmSync .rmdir .rmdirSync .readdir .readdirSync: {path: 0}
   fs.open fs.openSync fs.mkdir fs.mkdirSync: {path: 0}
   fs.rename fs.renameSync .copyFile .copyFileSync: {path: 0 1}
-  .sendFile .sendfile res.download: {path: 0, marks: served, unless: root}
+  res.sendFile res.sendfile response.sendFile Response.sendFile status.sendFile res.download: {path: 0, marks: served, unless: root}
   eval window.eval .runInThisContext .runInNewContext .runInContext vm.Script: {code: 0}
   Function: {code: 0..}
   .unserialize unserialize .deepDeserialize: {deserialiser: 0}
   res.send res.write res.end status.send status.end response.send response.write response.end Response.send: {page: 0}
   ctx.body response.body: {page: assigned, only_if: in-markup}
-  .innerHTML .outerHTML .srcdoc: {page: assigned, marks: element}
+  .innerHTML .outerHTML .srcdoc .__html: {page: assigned, marks: element}
   document.write document.writeln .html .bypassSecurityTrustHtml: {page: 0, marks: element}
   .insertAdjacentHTML: {page: 1, marks: element}
   .append .prepend .after .before $ jQuery: {page: 0, only_if: in-markup, marks: element}

@@ -35,7 +35,7 @@ python:
   os.environ environ os.getenv getenv: {input: value result, marks: local environment}
   tarfile.open tarfile.TarFile TarFile .namelist .getnames .getmembers .infolist: {input: result, marks: archive parsed}
   .fetchone .fetchall .fetchmany: {input: result, marks: stored}
-  flask.session request.session: {input: value, marks: stored object}
+  session flask.session request.session: {input: value, marks: stored object}
   "@route": {input: named, page: result}
   "@get @post @put @patch @delete @websocket @api_route":
     {input: parameter, only_with: /, unless: Depends Security Request request Response Session BackgroundTasks WebSocket}

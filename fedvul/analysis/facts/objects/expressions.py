@@ -31,7 +31,7 @@ def evaluate(run: "Run", state: State, term: Term) -> Value | None:
         case "cast":
             return parameters.typed(run.evaluate(state, term.parts[0]), term.type)
         case "format":
-            return texts.built([Value(text=""), *(_piece(run, state, term, part) for part in term.parts)])
+            return texts.built([Value(text=""), *(run.evaluate(state, part) for part in term.parts)])
         case "list":
             return _collection(run, state, term)
         case "other" if term.parts and term.parts[-1].kind == "list":  # Java's array has its type first.
@@ -55,14 +55,6 @@ def evaluate(run: "Run", state: State, term: Term) -> Value | None:
         case "binary":
             return _operation(run, state, term, term.text, run.evaluate(state, term.parts[0]))
     return None
-
-
-def _piece(run: "Run", state: State, whole: Term, term: Term) -> Value:
-    """The constant pieces of an interpolated string have no quotes. Strings that stand side by side have."""
-    is_interpolated = whole.parts[0].start > whole.start
-    if term.kind == "string" and is_interpolated:
-        return Value(text=texts.unescaped(term.text))
-    return run.evaluate(state, term)
 
 
 def _either(run: "Run", state: State, term: Term) -> Value:
@@ -91,6 +83,9 @@ def _operation(run: "Run", state: State, term: Term, operator: str, left: Value)
     right = run.evaluate(state, operand)
     has_text = left.text is not None or right.text is not None
     is_text = has_text or any("number" not in taint.traits for taint in (*left.taints, *right.taints))
+    is_list = "list" in (term.parts[0].kind, operand.kind) or any(map(parts.key_of, (*left.taints, *right.taints)))
+    if operator == "+" and is_list and not has_text:
+        return Value(taints=united(left.taints, parts.contained(parts.elements(right).taints, parts.ANY)))
     if is_text and operator == "+":
         return texts.built([left, right])
     if is_text and family == "python" and not any("number" in taint.traits for taint in right.taints if not has_text):
@@ -115,6 +110,7 @@ def _members(run: "Run", state: State, term: Term) -> list[tuple[str, Value]]:
             ]
         elif member.kind == "keyword" or (is_object and member.kind == "name"):
             found.append((member.text, value))
+            injection.check_assignment(run, state, Argument(member, value), f"_.{member.text}")
         else:
             found.append((parts.ANY if is_spread or is_object else str(number), value))
     return found

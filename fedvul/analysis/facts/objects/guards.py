@@ -8,13 +8,12 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import places
 from fedvul.analysis.facts.arguments import Argument
 from fedvul.analysis.facts.objects import texts
 from fedvul.analysis.facts.objects.parts import VERDICT, flattened
 from fedvul.analysis.facts.objects.texts import SAFE
 from fedvul.analysis.facts.state import State
-from fedvul.analysis.facts.values import UNKNOWN, ZERO, Taint, Value, number, united
+from fedvul.analysis.facts.values import UNKNOWN, Taint, Value, number, united
 from fedvul.analysis.form import NOTHING, Term
 
 if TYPE_CHECKING:
@@ -88,14 +87,16 @@ def compared(run: "Run", state: State, left: Argument, operator: str, right: Arg
             _act(verdict(own.term, parsed, frozenset(("redirect", "request"))), (equal, unequal), is_sided=False)
         if is_equality:
             equal.check(own.value.taints, SAFE)
-            place = places.place_of(run, equal, own.term)
-            if place in equal.values and not other.value.taints and not _is_number(own.value):
-                equal.values[place] = own.value._replace(taints=())
+            _clear(equal, [] if other.value.taints else own.value.taints)
     return sides
 
 
-def _is_number(value: Value) -> bool:
-    return any("number" in taint.traits and ZERO not in taint.checks for taint in value.taints)
+def _clear(state: State, taints: Iterable[Taint]) -> None:
+    """A text that equals a constant is no input, so it takes nothing from the checks of a path that it meets."""
+    ids = {taint.id for taint in taints if "number" not in taint.traits and taint.source != VERDICT}
+    for place, value in state.values.items() if ids else ():
+        if any(taint.id in ids for taint in value.taints):
+            state.values[place] = value._replace(taints=tuple([one for one in value.taints if one.id not in ids]))
 
 
 def _outcome(run: "Run", operand: Argument) -> Value:

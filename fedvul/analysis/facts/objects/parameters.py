@@ -11,6 +11,7 @@ from fedvul.analysis.facts.objects.texts import SAFE
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.values import UNKNOWN, Taint, Value
 from fedvul.analysis.form import Term
+from fedvul.analysis.names import RECEIVERS
 
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
@@ -94,11 +95,22 @@ def _from_outside(run: "Run", term: Term, head: int) -> Value:
     label = called_by.handles[number] if is_handler and number < len(called_by.handles) else ""
     traits = _input_traits(run, term, head)
     source = "parameter" if traits is None else "input"
-    own = set(traits or ())
+    own = set(_exposure(run, term, head) if traits is None else traits)
     if (type_ := _bare(term.type)) and type_[0].isupper() and not _HOLDS_TEXT.search(type_):
         own.add("typed")  # It may be an enumeration, or print as anything.
     step = run.step(term.parts[0], f"`{name}` is {'a parameter' if traits is None else 'input'}.")
     return Value(taints=(Taint(run.fresh(term), source, name, (step,), traits=frozenset(own)),), label=label)
+
+
+def _exposure(run: "Run", term: Term, head: int) -> list[str]:
+    """Says who may give a parameter its value: the address of a view that takes a request, or any other class."""
+    flow = run.frame.flow
+    if head or flow.name.rpartition(".")[2].startswith("_"):
+        return []
+    names = [item.parts[0].text for item in flow.terms[0] if item.parts and item.parts[0].text not in RECEIVERS]
+    if names[:1] == ["request"] and term.parts[0].text != "request":
+        return ["of a view"]
+    return ["public"] if _bare(term.type) == "String" and "public" in callbacks.head_of(flow, 0).split() else []
 
 
 def _input_traits(run: "Run", term: Term, head: int) -> tuple[str, ...] | None:

@@ -1,5 +1,6 @@
 """An object has parts: fields and elements. Input that was put into one is found again only under the same key."""
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,7 @@ VERDICT = "verdict"
 
 _WITHIN = ".@"  # A taint's id ends with this and a key, for each object that it was put into.
 _MAX_ID = 200
+_DECIDING = re.compile(r"(get)?(host|hostname|netloc|origin|authority|name|filename|parents?|parentfile)", re.I)
 
 
 def contained(taints: Iterable[Taint], key: str) -> tuple[Taint, ...]:
@@ -59,16 +61,25 @@ def part(run: "Run", state: State, term: Term, whole: Value, key: str) -> Value:
         elif taint.source == VERDICT:
             own.append(taint)
         else:
-            is_text = "built" in taint.traits or "split" in taint.traits
-            is_field = taint.source == "parameter" and not is_text
-            id_ = taint.id if {"parsed", "resolved"} & taint.traits else f"{taint.id}.{key}"[:_MAX_ID]
-            variable = taint.variable if is_text or (not is_field and key == ANY) else run.quote(term)
-            traits = taint.traits - {"object", "typed"}
-            own.append(Taint(id_, "field" if is_field else taint.source, variable, taint.steps, taint.checks, traits))
+            own.append(_part_of(taint, key, run.quote(term)))
     value = Value(taints=state.recalled(united(own)), label=label)
     if entry and "value" in entry.input:
         value = received(run, state, term, label, entry.marks)._replace(label=label)
     return value.marked(entry.sanitises) if entry and not entry.passes else value
+
+
+def _part_of(taint: Taint, key: str, code: str) -> Taint:
+    """A piece of a text goes by the text's name. A check of an address's host is a check of the address."""
+    is_text = not taint.traits.isdisjoint(("built", "split"))
+    is_field = taint.source == "parameter" and not is_text
+    decides = not taint.traits.isdisjoint(("parsed", "resolved")) and bool(_DECIDING.fullmatch(key))
+    lost = {"object", "typed", *([] if decides else ["parsed"]), *([] if is_text else ["own-address"])}
+    return taint._replace(
+        id=taint.id if decides else f"{taint.id}.{key}"[:_MAX_ID],
+        source="field" if is_field else taint.source,
+        variable=taint.variable if is_text or (not is_field and key == ANY) else code,
+        traits=taint.traits - lost,
+    )
 
 
 def received(run: "Run", state: State, term: Term, id_: str, traits: Iterable[str]) -> Value:

@@ -44,22 +44,20 @@ _LITERAL = re.compile(r"""\w*("{3}|'{3}|["'`/])(.*)\1\w*""", re.DOTALL)
 
 def built(pieces: Sequence[Value]) -> Value:
     """Joins pieces end to end."""
-    if all(piece.text is None for piece in pieces):  # They may be lists.
-        return Value(taints=united(*(piece.taints for piece in pieces)))
     text, groups = "", []
     for piece in pieces:
         if piece.taints:
             groups.append([_placed(taint, text, piece) for taint in flattened(piece.taints)])
         text += HOLE if piece.text is None else piece.text
         text = text if len(text) <= 2 * _KEPT else f"{text[:_KEPT]}{text[-_KEPT:]}"
-    if not groups or not text.strip(HOLE):
-        return Value(text=text, taints=united(*groups))
+    if not groups or text == HOLE:
+        return Value(text=text if text.strip(HOLE) or not text else None, taints=united(*groups))
     traits = ["built", *(["in sql"] if _SQL.search(text) else []), *(["in markup"] if _MARKUP.search(text) else [])]
-    return Value(text=text, taints=marked(unmarked(united(*groups), "object"), traits=traits))
+    return Value(text=text if text.strip(HOLE) else None, taints=marked(unmarked(united(*groups), "object"), traits=traits))
 
 
 def _placed(taint: Taint, before: str, piece: Value) -> Taint:
-    is_first = "built" not in taint.traits or "leading" in taint.traits or (piece.text or "").startswith(HOLE)
+    is_first = "in sql" not in taint.traits and (piece.text or HOLE).startswith(HOLE)
     if not before:
         return taint._replace(traits=taint.traits | {"leading"}) if "built" not in taint.traits else taint
     ending = before[-100:] if is_first else ""
