@@ -1,6 +1,7 @@
 """Large tensors that are seldom read can lie in mapped files, where they take memory only while they are in use."""
 
 import mmap
+import sys
 import tempfile
 import weakref
 from collections.abc import Iterable
@@ -28,8 +29,9 @@ def mapped(file: IO[bytes]) -> mmap.mmap:
 
 def release_pages() -> None:
     """Gives back the memory of every mapping. Nothing is lost: what is read again comes from its file."""
-    for mapping in list(_MAPPINGS):
-        mapping.madvise(mmap.MADV_DONTNEED)
+    if sys.platform != "win32":
+        for mapping in list(_MAPPINGS):
+            mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def set_aside(tensors: Iterable[torch.Tensor], folder: Path) -> None:
