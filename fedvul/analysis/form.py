@@ -75,7 +75,7 @@ TermKind = Literal[
     "call",  # (callee, *arguments), and `new` as text if it constructs
     "keyword",  # (value) of a named argument or of an entry in a mapping, and its name as text
     "assign",  # (target, value), and `=`, an operator such as `+=`, or `in` for a loop's variable
-    "declare",  # (target, value, *dimensions), and `value`, `pointer` or `array`
+    "declare",  # (target, value, *dimensions), and `value`, `pointer`, `array`, `type`, `struct` or `union`
     "binary",  # (left, right), and the operator as C spells it, or `in`
     "unary",  # (operand), and the operator
     "conditional",  # (test, if true, if false)

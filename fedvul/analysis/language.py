@@ -19,6 +19,7 @@ class Language(Plugin):
     title: ClassVar[str]  #: This is its name in a sentence.
     suffixes: ClassVar[tuple[str, ...]]  #: Its files end in these, in any letter case.
     dialect_of: ClassVar[str] = ""  #: A model of that language also reads this one, as one of C reads C++.
+    has_pointers: ClassVar[bool] = False  #: Its programs manage their own memory, and nothing checks their indexes.
 
     #: Stored models rely on the next three sets. A name in them is the same in every project, and is never renamed.
     keywords: ClassVar[frozenset[str]] = frozenset()

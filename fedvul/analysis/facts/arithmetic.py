@@ -1,7 +1,7 @@
-"""Numbers keep their symbols through arithmetic, pointers their block, and texts the input that they are built from."""
+"""Numbers keep their symbols and their input through arithmetic, and pointers keep their block."""
 
 import operator as operators
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -25,9 +25,6 @@ _WORD = 64
 
 
 def combine(run: "Run", state: State, term: Term, operator: str, left: Value, right: Value) -> Value:
-    is_text = left.text is not None or right.text is not None
-    if not run.file.has_pointers and (operator == "+" or (operator in "%/" and is_text)):
-        return built([left, right]) if is_text or left.taints or right.taints else Value()
     if operator in ("/", "%"):
         overflows.check_divisor(Operation(run, state, term, operator), Argument(term.parts[1], right))
     if left.is_pointer or right.is_pointer:
@@ -116,15 +113,3 @@ def moved(pointer: Value, offset: Value, sign: int) -> Value:
     shift = united(pointer.shift, [taint for taint in offset.taints if taint.source != "field" and sign > 0])
     origin = pointer.origin if pointer.block and offset.origin == "constant" else ""
     return Value(exact, origin, pointer.taints, True, pointer.identity, pointer.unit, type=pointer.type, shift=shift)
-
-
-def built(pieces: Sequence[Value]) -> Value:
-    """A text that is built keeps its constant start, which shows what kind of text it is."""
-    start = ""
-    for piece in pieces:
-        start += piece.text or ""
-        if piece.text is None or piece.taints:
-            break
-    taints = united(*(piece.taints for piece in pieces))
-    has_text = any(piece.text for piece in pieces)
-    return Value(taints=marked(taints, traits=["built"] if has_text else []), text=start[:200] if has_text else None)

@@ -3,12 +3,12 @@
 from math import inf
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import strings
+from fedvul.analysis.facts import overruns, strings
+from fedvul.analysis.facts.access import STRING, Access
 from fedvul.analysis.facts.amounts import NOUGHT, ONE, Amount, constant, plus, symbol
 from fedvul.analysis.facts.arguments import Argument, Arguments
 from fedvul.analysis.facts.flaws import Cause, Flaw, Operation, variable_in
 from fedvul.analysis.facts.library import Entry
-from fedvul.analysis.facts.overruns import STRING, Access
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.values import HIGH, LOW, UNKNOWN, ZERO, Taint, Value, marked, number, united
 
@@ -43,7 +43,7 @@ class Copy:
             self._fill(target, received)
 
     def _check(self, pointer: Argument, extent: Argument, writes: bool) -> None:
-        Access(self._operation, pointer, extent, writes, self._unit).check()
+        overruns.check(Access(self._operation, pointer, extent, writes, self._unit))
 
     def _extent(self, target: Argument) -> Argument | None:
         """Returns how many elements are written. A call that appends writes a zero after its count."""
@@ -102,12 +102,12 @@ def check_scan(operation: Operation, call: Arguments, template: Argument, source
     for target, width in strings.scanned_words(call, template):
         unit = target.value.unit or ONE
         if width is not None:
-            Access(operation, target, Argument(target.term, number(width + 1)), True, unit).check()
+            overruns.check(Access(operation, target, Argument(target.term, number(width + 1)), True, unit))
         elif source:
             length = strings.measured(operation.state, source.value)
             if length.taints:
                 whole = Value(plus(length.exact, ONE), taints=length.taints, label=STRING)
-                Access(operation, target, Argument(source.term, whole), True, unit).check()
+                overruns.check(Access(operation, target, Argument(source.term, whole), True, unit))
         elif operation.state.block(target.value).size:
             _report_unlimited(operation, target)
 

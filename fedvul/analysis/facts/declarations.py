@@ -57,7 +57,7 @@ def _dimensions(
     unit = types.size_of(type_)
     for count in counts[1:]:
         unit = times(unit, count)
-    return counts[0], times(unit, counts[0]), unit
+    return counts[0], None if counts[0] == NOUGHT else times(unit, counts[0]), unit
 
 
 def array(run: "Run", state: State, term: Term) -> Value:

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import arithmetic, declarations, memory, places, strings, types
+from fedvul.analysis.facts import arithmetic, declarations, memory, overruns, places, strings, types
+from fedvul.analysis.facts.access import Access
 from fedvul.analysis.facts.amounts import constant
 from fedvul.analysis.facts.arguments import Argument
 from fedvul.analysis.facts.flaws import Operation, direct
-from fedvul.analysis.facts.overruns import Access
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.values import Taint, Value, number
 from fedvul.analysis.form import NOTHING, Term
@@ -40,7 +40,7 @@ def store(run: "Run", state: State, target: Term, value: Value) -> Value:
     access = _access(run, state, target, whole, writes=True)
     if "endless" in (whole.origin, access.extent.value.origin) and constant(access.block.size):
         for taint in direct(value.taints):
-            access.report_endless(taint)
+            overruns.report_endless(access, taint)
     strings.note_store(state, arithmetic.moved(whole, access.extent.value, 1), value)
     if whole.identity and not places.place_of(run, state, target):
         state.forget_parts(whole.identity)
@@ -73,7 +73,7 @@ def _access(run: "Run", state: State, term: Term, whole: Value, writes: bool) ->
     memory.check_pointer(operation, pointer)
     access = Access(operation, pointer, index or Argument(NOTHING, _FIRST), writes)
     if whole.is_pointer or term.kind != "index" or run.file.language.name == "c":  # In C++ it may be a map.
-        access.check()
+        overruns.check(access)
     return access
 
 

@@ -39,7 +39,7 @@ class File:
     def __init__(self, text: str, language: str, functions: Sequence[Function], library: Library, guess: bool) -> None:
         self.language, self.guess, self.weights = language_named(language), guess, built_in_weights()
         self.library = library.get(self.language.family, Entries())
-        self.has_pointers = self.language.family == "c"
+        self.has_pointers = self.language.has_pointers
         self.flows = [Flow(item.code, item.name, item.first_line, self.language.name) for item in functions]
         self._named: defaultdict[str, list[Flow]] = defaultdict(list)
         for flow in self.flows:

@@ -1,9 +1,10 @@
 """A block is allocated, used and released. Each use is set against whether the block is there."""
 
+from math import inf
 from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts import overflows, types
-from fedvul.analysis.facts.amounts import NOUGHT, ONE, Amount, plus, times
+from fedvul.analysis.facts.amounts import LOOSE, NOUGHT, ONE, Amount, plus, symbol, times
 from fedvul.analysis.facts.arguments import Argument, Arguments
 from fedvul.analysis.facts.flaws import Cause, Flaw, Operation, variable_in
 from fedvul.analysis.facts.library import Entry
@@ -45,7 +46,10 @@ def allocation(run: "Run", state: State, entry: Entry, call: Arguments) -> Value
 def lookup(run: "Run", state: State, call: Arguments, found: Value) -> Value:
     """Returns a pointer that is null if the call found nothing."""
     made = run.step(call.term, f"`{call.name}` returns it, or null.")
-    state.blocks[identity := run.fresh(call.term)] = Block(made=made, may_be_null=call.name)
+    whole = length_of(state, call.all[0].value) if call.all else None
+    identity = run.fresh(call.term)
+    length = symbol(f"length {identity}", 0, whole.high if whole else inf, LOOSE)
+    state.blocks[identity] = Block(made=made, length=length, may_be_null=call.name)
     return pointer_to(identity, ONE)._replace(taints=found.taints)
 
 

@@ -1,12 +1,11 @@
 """A place is a variable, or a field or a constant element of one. Values are read from places and bound to them."""
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import declarations, types
+from fedvul.analysis.facts import declarations
 from fedvul.analysis.facts.amounts import FIXED, NOUGHT, symbol
 from fedvul.analysis.facts.state import State
-from fedvul.analysis.facts.values import CONTENT, UNKNOWN, Taint, Value
+from fedvul.analysis.facts.values import UNKNOWN, Taint, Value
 from fedvul.analysis.form import Term
 
 if TYPE_CHECKING:
@@ -97,32 +96,8 @@ def member_label(whole: Value, name: str) -> str:
     return ".".join([*whole.label.split(".")[1 - _MAX_LABEL_PARTS :], name])
 
 
-def part_of(run: "Run", term: Term, whole: Value, name: str, taints: tuple[Taint, ...]) -> Value:
-    """A field of input is input. A field of a parameter is weaker than the parameter, as it may be the program's own."""
-    own = tuple(
-        taint._replace(
-            id=f"{taint.id}.{name}",
-            source="field" if taint.source == "parameter" else taint.source,
-            variable=run.quote(term) if taint.variable else "",
-        )
-        for taint in taints
-    )
-    return labelled(run, term, Value(taints=own, label=member_label(whole, name)))
-
-
 def bind(run: "Run", state: State, target: Term, value: Value) -> None:
-    """Stores a value in a variable, in a field, or in each name of a pattern."""
-    if target.kind in ("list", "other", "keyword", "assign"):
-        for name, part in _pattern(target):
-            bind(
-                run,
-                state,
-                part,
-                part_of(run, part, value, name, value.taints) if value.label or value.taints else UNKNOWN,
-            )
-        return
-    if target.kind == "name" and not run.file.has_pointers and run.frame.prefix:
-        run.frame.types.setdefault(target.text, target)  # Such a language needs no declaration.
+    """Stores a value in a variable or a field."""
     if not (place := place_of(run, state, target)):
         return
     if value.taints or value.origin == "constant":
@@ -134,30 +109,15 @@ def bind(run: "Run", state: State, target: Term, value: Value) -> None:
         state.change(value, name=run.quote(target))
     if target.kind == "name" and (declaration := run.frame.types.get(target.text)):
         value = cast(run, target, value, declaration.type)
-    elif run.file.has_pointers and (type_ := state.values.get(place, UNKNOWN).type):
+    elif type_ := state.values.get(place, UNKNOWN).type:
         value = cast(run, target, value, type_)
     state.store(place, value if value.label else value._replace(label=target.text))
 
 
-def _pattern(target: Term) -> Iterator[tuple[str, Term]]:
-    for part in target.parts if target.kind in ("list", "other") else (target,):
-        inner = part.parts[0] if part.kind in ("keyword", "assign") else part
-        yield (part.text if part.kind == "keyword" else inner.text), inner
-
-
 def cast(run: "Run", term: Term, value: Value, type_: str) -> Value:
-    if run.file.has_pointers and type_ and "auto" not in type_:
-        return declarations.typed(value, run.file.types.resolved(type_), f"{run.fresh(term)}'")
-    return converted(value, type_)
-
-
-def converted(value: Value, type_: str) -> Value:
-    """Returns a value as a variable of this type holds it."""
-    if not type_:
+    if not type_ or "auto" in type_:
         return value
-    if types.is_number(type_):
-        return value.marked([CONTENT])
-    return value._replace(label=types.class_name(type_) or value.label)
+    return declarations.typed(value, run.file.types.resolved(type_), f"{run.fresh(term)}'")
 
 
 def declare(run: "Run", state: State, term: Term) -> Value:
@@ -165,18 +125,16 @@ def declare(run: "Run", state: State, term: Term) -> Value:
     if term.text in ("type", "struct", "union"):
         declarations.define(run, state, term)
         return UNKNOWN
-    if run.file.has_pointers:
-        term = term._replace(type=run.file.types.resolved(term.type))
-        run.frame.types |= {target.text: term} if run.frame.prefix else {}  # Its own value may take its size.
-    value = declarations.array(run, state, term) if term.text == "array" else run.evaluate(state, initial)
-    referred = place_of(run, state, initial) if run.file.has_pointers and term.type.endswith("&") else ""
+    term = term._replace(type=run.file.types.resolved(term.type))
     if run.frame.prefix:
-        run.frame.types |= {name.text: term for name in target.walk() if name.kind == "name"}
+        run.frame.types[target.text] = term
+    value = declarations.array(run, state, term) if term.text == "array" else run.evaluate(state, initial)
+    referred = place_of(run, state, initial) if term.type.endswith("&") else ""
     if referred:
         run.frame.aliases[target.text] = referred
     elif term.text == "array":
         state.store(place_of(run, state, target), value)
-    elif run.file.has_pointers and "static" in term.type and "const" not in term.type.rpartition("*")[2]:
+    elif "static" in term.type and "const" not in term.type.rpartition("*")[2]:
         bind(run, state, target, UNKNOWN)  # A static variable has its first value only in the first call.
     else:
         bind(run, state, target, value if run.frame.prefix else cast(run, term, value, term.type))
@@ -184,32 +142,18 @@ def declare(run: "Run", state: State, term: Term) -> Value:
 
 
 def bind_parameter(run: "Run", state: State, term: Term, given: Value | None, head: int) -> None:
-    """An argument that is None comes from outside, and is input if a decorator or an annotation says so."""
-    target = term.parts[0]
-    type_ = f"{term.type} *" if term.text == "array" else term.type
-    type_ = run.file.types.resolved(type_)
-    names = [name for name in target.walk() if name.kind == "name"]
-    run.frame.types |= {name.text: term._replace(text="value", type=type_) for name in names}
-    for name in names:
-        if given is None:
-            is_input = _is_input(run, term, head)
-            step = run.step(name, f"`{name.text}` is {'input' if is_input else 'a parameter'}.")
-            traits = frozenset(["callback"] if head else ["local"] if is_input and run.file.has_pointers else [])
-            taint = Taint(run.fresh(name), "input" if is_input else "parameter", name.text, (step,), traits=traits)
-            value = labelled(run, name, Value(taints=(taint,), label=name.text))
-        else:
-            step = run.step(name, f"`{run.frame.flow.name}` takes it as `{name.text}`.")
-            value = given._replace(taints=tuple(taint.with_step(step) for taint in given.taints))
-            value = value if value.label and not value.taints else value._replace(label=name.text)
-        state.store(place_of(run, state, name), identified(run, name, cast(run, name, value, type_)))
-
-
-def _is_input(run: "Run", parameter: Term, head: int) -> bool:
-    flow = run.frame.flow
-    is_list = parameter.text == "array" or "*" in parameter.type or "[" in parameter.type
-    if is_list and flow.name.rpartition(".")[2] == "main":
-        return True
-    first = min((term.start for term in flow.terms[head]), default=0)
-    words = [*flow.outline.texts([at for at in flow.statements[head].positions if at < first]), *parameter.type.split()]
-    entries = (run.library.exact.get(f"@{word}") for word in words) if "@" in words else ()
-    return any(entry and "parameter" in entry.input for entry in entries)
+    """An argument that is None comes from outside. Those of `main` are input."""
+    name = term.parts[0]
+    type_ = run.file.types.resolved(f"{term.type} *" if term.text == "array" else term.type)
+    run.frame.types[name.text] = term._replace(text="value", type=type_)
+    if given is not None:
+        step = run.step(name, f"`{run.frame.flow.name}` takes it as `{name.text}`.")
+        value = given._replace(taints=tuple(taint.with_step(step) for taint in given.taints))
+    elif run.frame.flow.name == "main" and "*" in type_:
+        step = run.step(name, f"`{name.text}` is input.")
+        value = Value(taints=(Taint(run.fresh(name), "input", name.text, (step,), traits=frozenset(["local"])),))
+    else:
+        step = run.step(name, f"`{name.text}` is a parameter.")
+        value = Value(taints=(Taint(run.fresh(name), "parameter", name.text, (step,)),))
+    value = value if value.label and not value.taints else value._replace(label=name.text)
+    state.store(place_of(run, state, name), identified(run, name, cast(run, name, value, type_)))

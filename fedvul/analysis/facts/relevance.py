@@ -62,7 +62,9 @@ def _uses_nothing(flow: Flow) -> bool:
     ends = dict(_nulls(tokens))
     for at, token in enumerate(tokens[:-3]) if ends else ():
         is_used = tokens[at + 1] in ("->", "[") or tokens[at - 1] in ("*", "/", "%", "/=", "%=")
-        is_passed = tokens[at - 1] in ("(", ",", "=", "return") and tokens[at + 1] in (")", ",", ";") and tokens[at - 2] != "if"
+        is_passed = (
+            tokens[at - 1] in ("(", ",", "=", "return") and tokens[at + 1] in (")", ",", ";") and tokens[at - 2] != "if"
+        )
         if token in until and at < until.pop(token) and (is_used or is_passed):
             return True
         if at in ends:

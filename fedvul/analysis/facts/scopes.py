@@ -23,8 +23,8 @@ class Scopes:
         while self._hidden and index not in self._hidden[-1].statements:
             _, name, frame.types[name], frame.aliases[name] = self._hidden.pop()
         for term in frame.flow.terms[index]:
-            if term.kind == "declare" and (outer := frame.types.get(name := term.parts[0].text)):
-                if outer.start != term.start:
-                    statements = range(index, outline.scope_ends[outline.statements[index].scope])
-                    self._hidden.append(_Hidden(statements, name, outer, frame.aliases.get(name, "")))
-                    frame.aliases[name] = f"{frame.prefix}{name}'{index}"
+            name = term.parts[0].text if term.kind == "declare" else ""
+            if (outer := frame.types.get(name)) and outer.start != term.start:
+                statements = range(index, outline.scope_ends[outline.statements[index].scope])
+                self._hidden.append(_Hidden(statements, name, outer, frame.aliases.get(name, "")))
+                frame.aliases[name] = f"{frame.prefix}{name}'{index}"

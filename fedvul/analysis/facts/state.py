@@ -110,11 +110,6 @@ class State:
         known = self.checked
         return tuple([one._replace(checks=one.checks | known[one.id]) if one.id in known else one for one in taints])
 
-    def renew(self, taints: Iterable[Taint]) -> None:
-        """Forgets the checks of input that has just been read again."""
-        for taint in taints:
-            self.checked.pop(taint.id, None)
-
 
 def merged(states: Iterable[State]) -> list[State]:
     """Merges the paths that agree on their memory, as ESP does (Das, Lerner and Seigle, 2002)."""

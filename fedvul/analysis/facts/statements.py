@@ -10,7 +10,7 @@ from fedvul.analysis.facts import declarations, injection, places, unknown
 from fedvul.analysis.facts.amounts import constant
 from fedvul.analysis.facts.arguments import Argument
 from fedvul.analysis.facts.loops import Loop
-from fedvul.analysis.facts.objects import parameters
+from fedvul.analysis.facts.objects import parameters, parts
 from fedvul.analysis.facts.scopes import Scopes
 from fedvul.analysis.facts.state import State, merged
 from fedvul.analysis.facts.values import EVERY_CHECK, UNKNOWN, Value
@@ -242,7 +242,8 @@ class Walker:
             entering = merged(state.copy() for state in (*caught, *thrown))
             for state in entering:
                 for term in self._terms[catch]:
-                    places.bind(self._run, state, term.parts[0] if term.parts else term, UNKNOWN)
+                    bind = places.bind if self._run.file.has_pointers else parts.bind
+                    bind(self._run, state, term.parts[0] if term.parts else term, UNKNOWN)
             ends += self._block(self._statements[catch].body, entering)
         return merged(ends)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from math import inf
 from typing import NamedTuple
 
-from fedvul.analysis.facts.amounts import NOUGHT, ONE, Amount, constant, plus, quotient, symbol
+from fedvul.analysis.facts.amounts import LOOSE, NOUGHT, ONE, Amount, constant, plus, quotient, symbol
 from fedvul.analysis.facts.arguments import Argument, Arguments
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.values import LOW, Value, marked, united
@@ -14,6 +14,7 @@ _CONVERSION = re.compile(
     r"%(?P<width>[-+ #0-9*']*+)(?P<precision>\.[0-9*]*+)?[hlLjztq]*+(?P<type>\[[^]]{0,200}]|.)", re.DOTALL
 )
 _MAX_DIGITS = 9
+_MAX_NAME = 200
 
 
 def length_of(state: State, string: Value) -> Amount | None:
@@ -21,10 +22,13 @@ def length_of(state: State, string: Value) -> Amount | None:
     if string.text is not None and not string.taints:
         return Amount(len(string.text))
     block = state.block(string)
-    if string.offset != NOUGHT or not string.identity:
+    if not string.identity:
         return None
     elements = constant(quotient(block.size, string.unit or ONE))
-    return block.length or symbol(f"length {string.identity}", 0, inf if elements is None else elements - 1)
+    longest = inf if elements is None else elements - 1
+    if string.offset != NOUGHT:
+        return symbol(f"length {string.identity} {string.offset}"[:_MAX_NAME], 0, longest, LOOSE)
+    return block.length or symbol(f"length {string.identity}", 0, longest)
 
 
 def measured(state: State, string: Value) -> Value:

@@ -1,5 +1,6 @@
 """A summary says whether a call of a function is worth following with the caller's own values."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -30,6 +31,7 @@ class Summary:
 
 def summarise(run: Run) -> Summary:
     facts = sorted(run.facts.values(), key=lambda fact: (fact.line, fact.kind, fact.variable))
+    facts = list(_once_each(run, facts))
     ends, is_whole = run.frames[0].returned, len(run.frames) == 1 and run.work <= run.budget
     given = [fact for fact in facts if fact.source in ("parameter", "field", "bytes", "length")]
     return Summary(
@@ -53,8 +55,18 @@ def summary_of_tokens(file: "File", flow: Flow) -> Summary:
     return Summary(passes="return" in names, operates=operates, may_stop=any(callee.may_stop for callee in callees))
 
 
+def _once_each(run: Run, facts: list[Fact]) -> Iterator[Fact]:
+    """A pointer that is null or released is one flaw, however many paths use it."""
+    seen = set()
+    for fact in facts:
+        if (origin := (fact.kind, fact.variable, fact.steps[0])) not in seen:
+            yield fact
+        if fact.kind in ("null", "use-after-release") and run.file.weights.is_evidence(fact):
+            seen.add(origin)
+
+
 def _is_exposed(run: Run, fact: Fact) -> bool:
-    is_open_index = fact.kind == "index" and "checked" not in fact.features and "unknown-size" not in fact.features
+    is_open_index = fact.kind == "index" and "checked" not in fact.features and "in-any" not in fact.features
     return is_open_index or run.file.weights.is_evidence(fact) or not run.file.has_pointers
 
 

@@ -7,10 +7,9 @@ from fedvul.analysis.facts.amounts import constant
 from fedvul.analysis.facts.arguments import Argument, Arguments
 from fedvul.analysis.facts.flaws import Cause, Flaw, Operation, is_checked, variable_in
 from fedvul.analysis.facts.library import Entry
-from fedvul.analysis.facts.overruns import overflow_cwe
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.values import HANDED, HIGH, UNKNOWN, Value, marked, united
-from fedvul.analysis.form import Term
+from fedvul.analysis.form import NOTHING, Term
 
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
@@ -50,9 +49,9 @@ def _pass(run: "Run", state: State, argument: Argument, is_macro: bool) -> None:
         _forget_fields(state, identity)
     # A macro may assign its argument, and so may a function that takes a reference.
     is_assignable = (is_macro and not value.block) or value.origin == "constant" or state.block(value).released
-    if is_assignable and (place := places.place_of(run, state, term)) in state.values:
-        if term.kind != "name" or term.text in run.frame.types:
-            state.values[place] = value.forgotten()
+    is_variable = term.kind != "name" or term.text in run.frame.types
+    if is_assignable and is_variable and (place := places.place_of(run, state, term)) in state.values:
+        state.values[place] = value.forgotten()
 
 
 def _forget_fields(state: State, identity: str) -> None:
@@ -90,17 +89,25 @@ def vouch(run: "Run", state: State, call: Term) -> None:
 
 
 def end_branch(run: "Run", states: list[State], body: list[int]) -> None:
-    """A branch that releases, and then ends in a macro or an unknown call, may well never go on."""
+    """Forgets what a branch released, if it cannot be told which later paths come from that branch."""
     flow = run.frame.flow
-    last = flow.terms[body[-1]] if body and flow.statements[body[-1]].kind == "simple" else ()
-    if not last or last[0].kind not in ("call", "name"):
+    if not body or not any(block.released for state in states for block in state.blocks.values()):
         return
-    callee, first_line = (last[0].parts or last)[0], flow.outline.lines[flow.statements[body[0]].positions[0]]
-    if not run.library.find(callee.text) and not run.file.function(callee.text):
+    first = flow.statements[body[0]]
+    is_either = "||" in flow.outline.texts(flow.statements[first.parent].positions)
+    if first.positions and (is_either or _may_not_return(run, body[-1])):
         for state in states:
             for identity, block in state.blocks.items():
-                if block.released and block.released.line >= first_line:
+                if block.released and block.released.line >= flow.outline.lines[first.positions[0]]:
                     state.blocks[identity] = block._replace(released=None)
+
+
+def _may_not_return(run: "Run", statement: int) -> bool:
+    """A macro or an unknown call that ends a branch is often a handler of errors."""
+    flow = run.frame.flow
+    term = next(iter(flow.terms[statement]), NOTHING)
+    name = (term.parts or [term])[0].text
+    return term.kind in ("call", "name") and not run.library.find(name) and not run.file.function(name)
 
 
 def _guess(run: "Run", state: State, call: Arguments) -> None:
@@ -113,4 +120,4 @@ def _guess(run: "Run", state: State, call: Arguments) -> None:
             name = taint.variable or variable_in(run, call.all[-1].term)
             reason = f"`{name}` decides how much `{call.name}` copies into {block.described(name)}, unchecked."
             cause = Cause("guess", [*taint.steps, block.made], checked=is_checked(taint, HIGH))
-            Operation(run, state, call.term, call.name).report(Flaw("copy", overflow_cwe(block), name, reason), cause)
+            Operation(run, state, call.term, call.name).report(Flaw("copy", block.overflow_cwe, name, reason), cause)

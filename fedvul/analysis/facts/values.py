@@ -134,6 +134,10 @@ class Block(NamedTuple):
     released: Step | None = None
     passed_to: tuple[str, Step] | None = None  # the last unknown function that took it, and so may have released it
 
+    @property
+    def overflow_cwe(self) -> int:
+        return {"stack": 121, "heap": 122}.get(self.region, 787)
+
     def described(self, fallback: str) -> str:
         size = constant(self.size)
         return f"`{self.name or fallback}`" + ("" if size is None else f" ({size} byte{'' if size == 1 else 's'})")

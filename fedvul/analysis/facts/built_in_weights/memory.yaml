@@ -4,9 +4,10 @@ index:input index:bytes index:constant index:loop: 3
 copy:parameter:in-stack: 2
 copy:test:off-by-one index:test:off-by-one copy:parameter:off-by-one index:parameter:off-by-one: 3
 copy:field:off-by-one index:field:off-by-one: 3
-copy:length:tested index:length:tested: 2
+copy:length index:length: 2
+copy:length:by-range index:length:by-range: -2
 index:parameter:endless: 2
-unknown-size any-buffer narrow handed-on: -3
+unknown-size narrow handed-on: -3
 index:input:character index:bytes:character: -3
 # Arithmetic.
 size:input:multiplied size:bytes:multiplied overflow:input overflow:constant: 3

@@ -23,6 +23,7 @@ class C(Language):
 
     title = "C"
     suffixes: ClassVar[tuple[str, ...]] = (".c", ".h", ".inc")
+    has_pointers = True
     keywords = vocabulary.KEYWORDS
     library_names = vocabulary.LIBRARY_NAMES
     library_functions = vocabulary.LIBRARY_FUNCTIONS
