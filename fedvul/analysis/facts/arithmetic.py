@@ -110,6 +110,6 @@ def _with_pointer(operator: str, left: Value, right: Value) -> Value:
 def moved(pointer: Value, offset: Value, sign: int) -> Value:
     """Returns a pointer that is so many elements further on."""
     exact: Amount | None = plus(pointer.offset, times(offset.exact, pointer.unit), sign) if pointer.identity else None
-    shift = united(pointer.shift, [taint for taint in offset.taints if taint.source != "field" and sign > 0])
+    shift = united(pointer.shift, [taint for taint in offset.taints if taint.source in ("input", "bytes") and sign > 0])
     origin = pointer.origin if pointer.block and offset.origin == "constant" else ""
     return Value(exact, origin, pointer.taints, True, pointer.identity, pointer.unit, type=pointer.type, shift=shift)

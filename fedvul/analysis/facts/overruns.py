@@ -18,12 +18,13 @@ def check(access: Access) -> None:
         return
     bounds = access.operation.state.bounds
     limit = bounds.most(access.excess if access.room else access.extent.value.exact)
+    is_reached = access.room and access.varies and limit.is_sure and 0 < limit.value < inf
     if access.room and bounds.least(access.excess, 2 if access.varies else 0) > 0:
         _report_certain(access, limit)
-    elif taints:
+    elif taints and not (is_reached and access.extent.value.origin == "loop" and limit.value == 1):
         for taint in taints:
             _check_input(access, taint, limit)
-    elif access.room and access.varies and limit.is_sure and 0 < limit.value < inf:
+    elif is_reached:
         _report_reachable(access, limit)
     elif _ignores_offset(access):
         start = access.operation.run.quote(access.pointer.term)
@@ -142,7 +143,7 @@ def _can_be_negative(access: Access, taint: Taint) -> bool:
         return False
     limit = access.operation.state.bounds.most(-extent.exact)
     is_signed = "signed" in taint.traits and AS_UNSIGNED not in taint.checks
-    return limit.is_sure and limit.value > 0 and (is_signed or limit.value < inf)
+    return limit.is_sure and "subtracted" not in taint.traits and limit.value > 0 and (is_signed or limit.value < inf)
 
 
 def _report_negative(access: Access, taint: Taint, name: str) -> None:

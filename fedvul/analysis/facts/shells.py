@@ -13,7 +13,7 @@ def shell_command(state: State, entry: Entry, call: Arguments) -> Arguments | No
     """Returns the call with only the argument that follows `-c`, if a shell is named before that."""
     words: list[Argument] = []
     for argument in call.select(entry.starts):
-        listed = []
+        listed: list[Argument] = []
         while argument.value.block and (value := state.values.get(f"{argument.value.block}.{len(listed)}")):
             listed.append(Argument(argument.term, value))
         words += listed if "*" in argument.value.type.removesuffix("*") else [argument]

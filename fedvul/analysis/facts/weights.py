@@ -26,7 +26,7 @@ class Weights:
 
 @cache
 def built_in_weights() -> Weights:
-    weights = {}
+    weights: dict[str, float] = {}
     for path in sorted(Path(__file__).with_name("built_in_weights").glob("*.yaml")):
         table = parse_yaml(path.read_text(encoding="utf-8"), path)
         weights |= {feature: float(weight) for features, weight in table.items() for feature in features.split()}
