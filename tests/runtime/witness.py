@@ -7,6 +7,7 @@ from pathlib import Path
 
 import fedvul
 from fedvul import events
+from fedvul.handlers.protocol.messages import Outcome
 
 
 def die_if_told(flag):
@@ -27,6 +28,10 @@ class Witness(fedvul.Method):
         die_if_told("kill-{}-{}".format(*task))
         while Path("hold-{}-{}".format(*task)).exists():
             time.sleep(0.01)
+
+    @fedvul.on(Outcome, order=-1)
+    def die_before_the_model(self, event):
+        die_if_told(f"kill-at-outcome-{event.worker.address}")
 
     @fedvul.on(events.UpdateReceived)
     def die_mid_round(self, event):
