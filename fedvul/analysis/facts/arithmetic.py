@@ -53,7 +53,7 @@ def _type_of(left: Value, right: Value) -> str:
 
 
 def _sum(left: Value, right: Value, sign: int) -> Value:
-    exact, taints = plus(left.exact, right.exact, sign), ()
+    exact, taints = plus(left.exact, right.exact, sign), left.taints
     if left.taints or right.taints:
         is_offset = left.origin == "constant" or right.origin == "constant"
         traits = ["added"] if sign > 0 and not (_is_small(left) and _is_small(right)) else []

@@ -116,8 +116,9 @@ def pair_with_lengths(run: "Run", state: State, parameters: Sequence[Term]) -> N
 
 def size_of(run: "Run", state: State, term: Term) -> Amount | None:
     """Returns the value of `sizeof`, which evaluates nothing."""
-    operand, known = term.parts[0], run.file.globals
-    is_variable = operand.text in run.frame.types or operand.text in known.values
+    operand = term.parts[0]
+    known = run.file.globals.values.get(operand.text, UNKNOWN)
+    is_variable = operand.text in run.frame.types or known.block or known.text is not None
     if term.type and not is_variable:
         return types.size_of(run.file.types.resolved(term.type))
     declared = _declared(run, state, operand)
@@ -166,6 +167,6 @@ def typed(value: Value, type_: str, name: str) -> Value:
     if fits:
         return value._replace(taints=taints, type=type_)
     role = LOOSE if exact and (exact.low > -inf or not taints) else ""
-    ends = (low, high) if high < _NARROW else (-inf if low else 0, inf)
+    least, most = (low, high) if high < _NARROW else (-inf if low else 0, inf)
     operands = [item._replace(operands=()) for item, _ in exact.terms] if exact else []
-    return Value(symbol(name, *ends, role, *operands), taints=taints, type=type_)
+    return Value(symbol(name, least, most, role, *operands), taints=taints, type=type_)

@@ -1,5 +1,6 @@
 """A block is allocated, used and released. Each use is set against whether the block is there."""
 
+from itertools import pairwise
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -73,12 +74,20 @@ def check_pointer(use: Operation, pointer: Argument) -> None:
         use._replace(name=block.may_be_null).report(flaw, Cause(source, [block.made]))
     elif value.is_null:
         flaw = Flaw("null", 476, name, f"`{name}` is null when it is used.")
-        use.report(flaw, Cause("constant" if value.origin else "test", [value.step]))
+        traits = ["perhaps unreached"] if value.origin and _may_be_set_first(run, name) else []
+        use.report(flaw, Cause("constant" if value.origin else "test", [value.step], traits))
     elif block.passed_to:
         callee, step = block.passed_to
         flaw = Flaw("use-after-release", 416, name, f"`{name}` is used after `{callee}` released it.")
         use._replace(name=callee).report(flaw, Cause("guess", [step]))
     state.change(value, released=None, may_be_null="", passed_to=None)
+
+
+def _may_be_set_first(run: "Run", name: str) -> bool:
+    """A test before the use may stand for the same condition as the test before another assignment."""
+    tokens = run.frame.flow.outline.tokens
+    run.spend(len(tokens) // 100)
+    return bool(run.frame.open_tests) and list(pairwise(tokens)).count((name, "=")) > 1
 
 
 def release(operation: Operation, pointer: Argument) -> None:

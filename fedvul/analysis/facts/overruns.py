@@ -128,7 +128,8 @@ def _doubts(access: Access, taint: Taint) -> list[str]:
     size, extent = access.block.size, access.extent.value
     is_told = access.room is not None and size is not None and (size.is_fixed or access.is_given)
     is_indirect = extent.origin == "loop" or taint not in extent.taints
-    is_narrow = extent.exact is not None and extent.exact.high <= _BYTE
+    high = extent.exact.high if extent.exact else inf
+    is_narrow = high <= _BYTE or (high == inf and "element" in taint.traits)  # It may still be one byte.
     doubts = {
         "unknown size": not is_told and (size is not None or is_indirect),
         "handed on": not is_told and HANDED in taint.checks,

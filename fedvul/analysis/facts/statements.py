@@ -235,7 +235,7 @@ class Walker:
     def _try(self, index: int, states: list[State]) -> list[State]:
         statement, outer_thrown = self._statements[index], self._exits.thrown
         caught = [state.copy() for state in states]
-        self._exits.thrown = thrown = []
+        self._exits.thrown = thrown = list[State]()
         ends = self._block(statement.body, states)
         self._exits.thrown = outer_thrown
         for catch in statement.tail:

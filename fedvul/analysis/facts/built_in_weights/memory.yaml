@@ -7,7 +7,7 @@ copy:field:off-by-one index:field:off-by-one: 3
 copy:length index:length: 2
 copy:length:by-range index:length:by-range: -2
 index:parameter:endless: 2
-unknown-size narrow handed-on: -3
+copy:parameter:negative unknown-size narrow handed-on: -3
 index:input:character index:bytes:character: -3
 # Arithmetic.
 size:input:multiplied size:bytes:multiplied overflow:input overflow:constant: 3
