@@ -80,7 +80,11 @@ class File:
     def is_constant(self, name: str) -> bool:
         """A name in capitals is taken for a constant that some header defines."""
         known = self.globals.values.get(name)
-        return not known.block and bool(known.origin or known.text is not None) if known else name.isupper()
+        return (
+            not known.block and bool(known.origin or known.text is not None)
+            if known
+            else name.isupper() and name.isidentifier()
+        )
 
     def defines_macro(self, name: str) -> bool:
         return name in self._macros

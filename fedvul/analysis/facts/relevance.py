@@ -30,6 +30,8 @@ def matters(file: "File", flow: Flow) -> bool:
 
 
 def _name_matters(file: "File", name: str) -> bool:
+    if name in file.types.arrays:
+        return True
     if known := file.globals.values.get(name):
         if known.block or name.endswith("_MAX"):
             return True
@@ -37,7 +39,7 @@ def _name_matters(file: "File", name: str) -> bool:
     if function := file.function(name):
         return file.summary(function).gives or file.summary(function).exposes
     entry = file.library.find(name)
-    return name in file.types.arrays or bool(entry and entry.has_effect)
+    return bool(entry and entry.has_effect)
 
 
 def _declares_array(tokens: list[str]) -> bool:

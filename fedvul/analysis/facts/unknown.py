@@ -67,16 +67,15 @@ def _forget_fields(state: State, identity: str) -> None:
 
 def forget_shared(run: "Run", state: State, with_locals: bool = False) -> None:
     """Forgets the constants and the released pointers that other code can replace."""
+    if not run.frame.prefix:  # A file's macros are being defined.
+        return
     released = {identity for identity, block in state.blocks.items() if block.released}
-
-    def is_stale(value: Value) -> bool:
-        return value.origin == "constant" or value.is_null or (bool(released) and value.identity in released)
-
-    for place in [place for place, value in state.values.items() if is_stale(value)]:
-        is_local = ":" in place and place.partition(".")[0] not in run.escaped and not place.startswith("#")
-        is_failure = state.values[place].is_null and not state.values[place].origin  # The call may not return.
-        if with_locals or is_failure or not is_local:
-            state.values[place] = state.values[place].forgotten()
+    for place, value in state.values.items():
+        if value.origin == "constant" or value.is_null or (released and value.identity in released):
+            is_local = place[0].isdigit() and place.partition(".")[0] not in run.escaped
+            is_failure = value.is_null and not value.origin  # The call may handle that, and never return.
+            if (with_locals or is_failure or not is_local) and not run.file.is_constant(place):
+                state.values[place] = value.forgotten()
 
 
 def vouch(run: "Run", state: State, call: Term) -> None:

@@ -67,6 +67,11 @@ def test_a_flaw_in_a_callee_is_reported_at_the_call_that_brings_it():
     assert (fact.line, fact.steps[-1].line) == (6, 2)
 
 
+def test_a_macro_keeps_its_value_across_calls():
+    code = "#define N 4\n#define M other(1)\nvoid f(void) { char a[N]; work(); a[N] = 0; }"
+    assert flaws(code) == [("index", "a", 193)]
+
+
 def test_delete_releases():
     assert flaws("int f() { T *t = new T; delete t; return t->n; }", "cpp") == [("use-after-release", "t", 416)]
     assert flaws("void f() { int *a = new int[4]; delete[] a; delete[] a; }", "cpp") == [("double-release", "a", 415)]
