@@ -31,7 +31,8 @@ def parties(deployment):
 
 def sent_bands(site):
     assert site.status() == 0, site.log
-    last = json.loads((site.outdir / "sent.jsonl").read_text().splitlines()[-1])
+    lines = map(json.loads, (site.outdir / "sent.jsonl").read_text().splitlines())
+    last = [line for line in lines if "answer" in line][-1]  # A note of progress may follow it.
     return last["content"][0]["message"]["payload"]["test_counts"]["counts"].get("length_bands")
 
 
