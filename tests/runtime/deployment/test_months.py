@@ -115,7 +115,9 @@ def test_month_two_has_new_fixes_and_a_new_member_and_each_site_gets_its_answer(
     assert "joining" not in quiet.summary and not (quiet.outdir / "trained_alone").exists()
 
     # The last that left the site were its counts, before it began to train alone.
-    last = json.loads((member.outdir / "sent.jsonl").read_text().splitlines()[-1])
+    last = json.loads(
+        [line for line in (member.outdir / "sent.jsonl").read_text().splitlines() if '"answer":' in line][-1]
+    )
     (message,) = decode((member.outdir / "sent" / f"{last['sha256']}.safetensors").read_bytes())
     began = (member.outdir / "trained_alone" / "config.yaml").stat().st_mtime
     assert type(message.payload).__name__ == "Scored" and (member.outdir / "sent.jsonl").stat().st_mtime <= began
