@@ -7,7 +7,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts import types
-from fedvul.analysis.facts.amounts import FIXED, LOOSE, NOUGHT, ONE, Amount, constant, symbol, times
+from fedvul.analysis.facts.amounts import FIXED, LOOSE, NOUGHT, ONE, Amount, symbol, times
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.types import Member
 from fedvul.analysis.facts.values import CONTENT, UNKNOWN, Block, Value, marked, unmarked
@@ -35,13 +35,10 @@ def define(run: "Run", state: State, term: Term) -> None:
         own, type_ = field.parts[0].text, known.resolved(field.type)
         if field.text == "array":
             count, size, unit = _dimensions(run, state, type_, field.parts[2:])
-            is_flexible = (
-                field is fields[-1] and (constant(count) or 0) <= _MAX_FLEXIBLE and not (count and count.terms)
-            )
+            is_flexible = field is fields[-1] and not (count and (count.terms or count.constant > _MAX_FLEXIBLE))
             is_sized = not is_flexible and term.text == "struct" and own not in members
-            members[own] = Member(
-                own, f"{type_} *" if unit == types.size_of(type_) else "", True, size if is_sized else None
-            )
+            pointer = f"{type_} *" if unit == types.size_of(type_) else ""
+            members[own] = Member(own, pointer, is_array=True, size=size if is_sized else None)
         else:
             twins = (member for member in members.values() if term.text == "union" and member.type == type_)
             members[own] = next(twins, Member(own, type_))

@@ -60,9 +60,8 @@ class File:
             is_run = self.guess or not self.has_pointers or matters(self, flow)
             self._summaries[flow] = summarise(self._run(Run(self, flow))) if is_run else summary_of_tokens(self, flow)
         found = [self._own_facts(flow) for flow in self.flows]
-        own = {
-            _operation(fact) for facts in found for fact in facts if _is_here(fact) and self.weights.is_evidence(fact)
-        }
+        here = (fact for facts in found for fact in facts if _is_here(fact))
+        own = set(map(_operation, filter(self.weights.is_evidence, here)))
         return [[fact for fact in facts if _is_here(fact) or _operation(fact) not in own] for facts in found]
 
     def function(self, name: str) -> Flow | None:
@@ -79,12 +78,9 @@ class File:
 
     def is_constant(self, name: str) -> bool:
         """A name in capitals is taken for a constant that some header defines."""
-        known = self.globals.values.get(name)
-        return (
-            not known.block and bool(known.origin or known.text is not None)
-            if known
-            else name.isupper() and name.isidentifier()
-        )
+        if known := self.globals.values.get(name):
+            return not known.block and bool(known.origin or known.text is not None)
+        return name.isupper() and name.isidentifier()
 
     def defines_macro(self, name: str) -> bool:
         return name in self._macros

@@ -41,13 +41,11 @@ def _is_affordable(run: "Run", function: Flow) -> bool:
 
 def _matters(run: "Run", state: State, function: Flow, call: Arguments) -> bool:
     summary, given = run.file.summary(function), [value for _, value in call.all]
-    if summary.gives or summary.exposes:
-        return True
-    if (
-        len(function.statements) <= _SHORT
-        if run.file.has_pointers
-        else summary.passes and any(map(state.taints, given))
-    ):
+    if run.file.has_pointers:
+        is_useful = len(function.statements) <= _SHORT
+    else:
+        is_useful = summary.passes and any(map(state.taints, given))
+    if is_useful or summary.gives or summary.exposes:
         return True
     shared = [value for place, value in state.values.items() if _is_shared(place) and value.label]
     return any(_is_notable(state, value, summary) for value in (*given, *shared))

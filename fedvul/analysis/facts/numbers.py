@@ -41,15 +41,13 @@ def decoded(run: "Run", state: State, entry: Entry, call: Arguments) -> Value:
     sources = [argument.value for argument in call.select(entry.decodes)]
     if any(value.origin == "constant" for value in sources):
         return Value()
-    name = run.named(call.name, *(value[:1] + value[4:5] for value in sources)) if sources else run.fresh(call.term)
+    positions = [(value.block, value.exact) for value in sources]
+    name = run.named(call.name, *positions) if sources else run.fresh(call.term)
     wholes = [taint for value in sources for taint in state.taints(value)]
     checks = frozenset([CONTENT, *(check for taint in wholes for check in taint.checks if check.startswith("tested"))])
     step = run.step(call.term, f"`{call.name}` reads a number of {bits} bits.")
-    id_ = (
-        f"{wholes[0].id}.{call.name}{run.named(run.quote(call.term))}"
-        if wholes and sources[0].offset == NOUGHT
-        else name
-    )
+    is_part = wholes and sources[0].offset == NOUGHT  # A check of the whole then covers it.
+    id_ = f"{wholes[0].id}.{call.name}{run.named(run.quote(call.term))}" if is_part else name
     taint = Taint(id_, "bytes", "", (step,), checks, frozenset(["decoded"]))
     return Value(symbol(name, 0, (1 << bits) - 1), taints=state.recalled([taint]))
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts.fact import Fact
 from fedvul.analysis.facts.flaws import direct
+from fedvul.analysis.facts.frame import Frame
 from fedvul.analysis.facts.run import Run
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.values import HIGH, UNKNOWN, Value
@@ -84,17 +85,23 @@ def _gives_memory(run: Run) -> bool:
     if any(term.type.endswith("&") and "const" not in term.type for term in parameters):
         return True
     constants = {value.exact if value.origin == "constant" and value.step else None for _, value in frame.returned}
-    released, is_short = [], len(frame.flow.statements) <= _MAX_WRAPPER
+    released = []
     for state, result in frame.returned:
         given = [state.values.get(f"{frame.prefix}{term.parts[0].text}", UNKNOWN) for term in parameters]
-        targets = [state.values.get(f"{value.identity}.0", UNKNOWN) for value in given]
-        globals_ = [value for place, value in state.values.items() if place.isidentifier()]
-        taints = direct(taint for value in (result, *given, *targets, *globals_) for taint in state.taints(value))
-        if any(taint.source == "input" or ("decoded" in taint.traits and HIGH not in taint.checks) for taint in taints):
-            return True
-        if is_short and any(state.block(value).region in ("heap", "stack") for value in (result, *targets)):
-            return True
-        if len(frame.returned) == 1 and any(value.origin == "constant" for value in targets):
+        if _hands_back(frame, state, result, given):
             return True
         released.append(any(state.block(value).released or value.is_null for value in given))
     return (len(constants) == 1 and None not in constants) or (bool(released) and all(released))
+
+
+def _hands_back(frame: Frame, state: State, result: Value, given: list[Value]) -> bool:
+    """Says whether one path leaves input, a block or a constant where its caller can reach it."""
+    targets = [state.values.get(f"{value.identity}.0", UNKNOWN) for value in given]
+    shared = [value for place, value in state.values.items() if place.isidentifier()]
+    taints = direct(taint for value in (result, *given, *targets, *shared) for taint in state.taints(value))
+    if any(taint.source == "input" or ("decoded" in taint.traits and HIGH not in taint.checks) for taint in taints):
+        return True
+    allocates = any(state.block(value).region in ("heap", "stack") for value in (result, *targets))
+    if allocates and len(frame.flow.statements) <= _MAX_WRAPPER:
+        return True
+    return len(frame.returned) == 1 and any(value.origin == "constant" for value in targets)
