@@ -22,6 +22,17 @@ the body, followed by the body in `D` frames. Every `D` frame but the last holds
 
 The server ends the stream when the run is over.
 
+Resuming, which is optional
+---------------------------
+Each end may put JSON with `features`, `facts` and `heartbeat` in the stream's metadata, under `fedvul-greeting`. If
+both list the feature `resume`:
+
+- Each sends a `B` frame with `{"received": N}` after reading data, and twice in the shorter heartbeat. N counts the
+  content of the stream's `D` frames so far, and a sender waits for it. A site may add a `note`.
+- A header may offer its body as `parts`, a list of `[SHA-256, size]`; an answer has one part. The receiver replies with
+  the header `{"held": [...], "size": 0}`, which says how many leading bytes of each it has. The rest follows in `D`
+  frames of any size up to 256 KiB.
+
 A body
 ------
 A body is one safetensors blob. Its metadata entry `tree` is JSON, in which numbers, text, booleans, null and lists

@@ -1,1 +1,1 @@
-"""This package turns C and C++ into functions, tokens, flow, slices and graphs, without torch."""
+"""This package turns source code into functions, tokens, flow facts, slices and graphs, without torch."""
