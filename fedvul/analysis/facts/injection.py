@@ -30,10 +30,16 @@ _STATEMENT = re.compile(
 )
 _NOT_MARKUP = re.compile(r"json|text/(plain|csv)|octet-stream|image/|^(text|txt)$")
 #: Weights are summed, so traits that matter only together have a name together.
-_JOINT = {"stored and quoted": {"stored", "quoted"}, "program from user": {"program", "local"}}
-_JOINT |= {"joined in a view": {"joined", "of a view"}, "joined in public": {"joined", "public"}}
-_JOINT |= {"markup in a view": {"in markup", "of a view"}}
-_JOINT |= {"markup in a page": {"in markup", "element"}, "trusted markup": {"in markup", "trusted"}}
+_JOINT = {
+    "stored and quoted": {"stored", "quoted"},
+    "program from user": {"program", "local"},
+    "local under a folder": {"local", "built"},
+    "joined in a view": {"joined", "of a view"},
+    "joined in public": {"joined", "public"},
+    "markup in a view": {"in markup", "of a view"},
+    "markup in a page": {"in markup", "element"},
+    "trusted markup": {"in markup", "trusted"},
+}
 _PLAIN_RESPONSE = "response:plain"  # This place is set once the response has a type that is no page.
 
 
@@ -54,6 +60,7 @@ def check_call(run: "Run", state: State, entry: Entry, call: Arguments) -> None:
         for part in inner
         if part.parts and part.parts[0].kind in ("constant", "number", "string")
     )
+    is_on = is_on or any(item.value.text in entry.only_with for item in call.all[:1])
     for kind, words in entry.injections.items():
         values = [argument.value for argument in call.select(words)]
         if run.file.has_pointers:
@@ -77,7 +84,13 @@ def check_return(run: "Run", state: State, returned: Argument) -> None:
     """What a handler returns is its response. Any function that returns markup has made a page."""
     if run.file.has_pointers or len(run.frames) > 1 or not returned.value.taints:
         return
-    operation, taints = Operation(run, state, returned.term, "return"), _held(returned.value, ["0"])
+    term, value = returned
+    if term.kind == "list" and run.frame.flow.outline.tokens[term.start] not in (
+        "[",
+        "{",
+    ):  # A status follows the page.
+        value = parts.elements(Value(taints=tuple(taint for taint in value.taints if parts.key_of(taint) == "0")))
+    operation, taints = Operation(run, state, term, "return"), _held(value, ())
     entries = [*parameters.decorators(run, 0), run.library.exact.get("return", Entry())]
     if entry := next((entry for entry in entries if "page" in entry.injections), None):
         _report(operation, "page", _fitting(entry, taints), ["returned"])
@@ -120,7 +133,9 @@ def _commands(words: list[Value], has_shell: bool, is_optional: bool) -> Iterato
 
 def _held(value: Value, keys: Sequence[str]) -> list[Taint]:
     """What an object holds is data, except under one of these keys."""
-    return [taint for taint in value.taints if (key := parts.key_of(taint)) is None or (key in keys and key != "*")]
+    named = [taint for taint in value.taints if (key := parts.key_of(taint)) and key.isidentifier() and key in keys]
+    inner = parts.elements(Value(taints=tuple(named))).taints
+    return [taint for taint in (*value.taints, *inner) if parts.key_of(taint) is None]
 
 
 def _fitting(entry: Entry, taints: Iterable[Taint]) -> list[Taint]:
@@ -154,4 +169,5 @@ def _report(operation: Operation, kind: str, taints: Iterable[Taint], traits: It
 def _shape(taint: Taint) -> list[str]:
     """A function that passes its parameter on whole leaves the flaw, if there is one, to its caller."""
     is_whole = "leading" in taint.traits or not {"built", "after -c"} & taint.traits
-    return [*(["whole"] if is_whole else []), *(name for name, own in _JOINT.items() if own <= taint.traits)]
+    joint = [name for name, own in _JOINT.items() if own <= taint.traits and not ("built" in own and is_whole)]
+    return [*joint, "whole"] if is_whole else joint

@@ -66,7 +66,7 @@ class Entry:
     checks: Words = ()  # arguments that are valid if it returns
     asserts: Words = ()  # a condition that holds if it returns
     exits: Words = ()  # `true` if it may never return
-    only_with: Words = ()  # It injects only if one of these keywords is true.
+    only_with: Words = ()  # It acts only with one of these: a keyword that is true, or a first argument.
     unless: Words = ()  # It does not inject if its arguments hold one of these words.
     only_if: Words = ()  # It injects only input that has these traits, such as `built`, `in-sql` or `in-markup`.
     content_type: Words = ()  # arguments that may say that the response is no page
@@ -78,7 +78,7 @@ class Entry:
     part: Words = ()  # the key of the part of its object that it returns or stores, or `name` for a getter
     stores: Words = ()  # arguments that it puts into its object
     appends: Words = ()  # arguments that it adds to its object's text
-    lists: Words = ()  # arguments that it makes a list of
+    lists: Words = ()  # arguments that it makes a collection of, with `numbered` if it pairs each with its position
     fills: Words = ()  # a template with its values after it, and `%` if its placeholders may be those of printf
     calls: Words = ()  # a function that it calls with its object's elements or, with `whole`, with its object
     handles: Words = ()  # the usual names of the parameters of a handler that it is given

@@ -4,7 +4,8 @@ format:input command:input query:input path:input page:input deserialiser:input 
 page:input:object query:input:object redirect:input:object request:input:object typed: -4
 # Whoever runs a program chooses its files, addresses and programs, and sets its environment.
 page:input:local redirect:input:local request:input:local deserialiser:input:local: -4
-environment program-from-user: -4
+environment program-from-user path:input:option: -4
+path:input:local-under-a-folder: 4
 code:input:environment query:input:environment: 4
 # What the program stored may have come from anyone, which is plain only where it is put between quotes.
 stored: -4
@@ -21,4 +22,4 @@ format:parameter:with-values command:parameter:whole command:field:whole query:p
 query:parameter:operand query:field:quoted query:attribute:quoted: 2
 deserialiser:parameter:document deserialiser:parameter:of-a-view query:parameter:of-a-view: 2
 path:parameter:served path:parameter:joined-in-a-view path:parameter:joined-in-public: 2
-page:parameter:trusted-markup page:parameter:markup-in-a-view: 2
+page:parameter:markup-in-a-page page:parameter:trusted-markup page:parameter:markup-in-a-view: 2

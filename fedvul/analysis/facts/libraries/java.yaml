@@ -46,7 +46,8 @@ java:
   ObjectInputStream XMLDecoder: {passes: 0, marks: document}
   GZIPInputStream IOUtils.toString Optional.of Optional.ofNullable ArrayList: {passes: 0}
   .toString .trim .strip .toLowerCase .toUpperCase .substring .getBytes .toCharArray .toArray .stream .iterator: {passes: self}
-  .readLine .nextLine .readUTF .readAllBytes .lines .toPath .toFile .toURL .getAbsolutePath .getAbsoluteFile: {passes: self}
+  .readLine .nextLine .readUTF: {part: line}
+  .readAllBytes .lines .toPath .toFile .toURL .getAbsolutePath .getAbsoluteFile: {passes: self}
   .values .keySet .entrySet .toList .collect .findFirst .getPath .getInputStream: {passes: self}
   .orElse: {passes: self 0}
   .split: {passes: self, marks: split}
@@ -108,6 +109,7 @@ java:
   return: {page: result, only_if: in-markup}
   ResponseEntity.ok Response.ok .body .entity: {page: 0, only_if: in-markup}
   .setContentType .contentType: {content_type: 0}
+  .setHeader .addHeader: {content_type: 1, redirect: 1, only_with: Location}
   .sendRedirect RedirectView .seeOther .temporaryRedirect: {redirect: 0}
   .openConnection .openStream: {request: self}
   .getForObject .getForEntity .postForObject .postForEntity HttpGet HttpPost Jsoup.connect: {request: 0}

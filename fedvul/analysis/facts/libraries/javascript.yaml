@@ -11,7 +11,7 @@ javascript:
   "*shell*quote* *quote*shell* *shell*escape* *escape*shell*": {passes: 0.., sanitises: command}
   "*sql*escape* *escape*sql*": {passes: 0.., sanitises: query}
   "*unescape*": {passes: 0}
-  "*exist* *empty *error *exception isString isArray isObject isFunction isUndefined isNil isNull": {}
+  "*exist* *empty *error *exception *isString *isArray *isObject *isFunction *isUndefined *isNil *isNull": {}
   "exec*async exec*promise* *promise*exec asyncexec exec*cmd* exec*command* run*cmd* run*command*": {command: 0, only_if: built}
   process.exit ctx.throw: {exits: true}
   assert assert.ok ctx.assert: {asserts: 0}
@@ -96,14 +96,15 @@ javascript:
   eval window.eval .runInThisContext .runInNewContext .runInContext vm.Script: {code: 0}
   Function: {code: 0..}
   .unserialize unserialize .deepDeserialize: {deserialiser: 0}
-  res.send res.write res.end status.send status.end response.send response.write response.end Response.send: {page: 0}
+  res.send res.write res.end status.send status.end type.send set.send header.send response.send response.write response.end Response.send: {page: 0}
   ctx.body response.body: {page: assigned, only_if: in-markup}
   .innerHTML .outerHTML .srcdoc .__html: {page: assigned, marks: element}
   document.write document.writeln .html .bypassSecurityTrustHtml: {page: 0, marks: element}
   .insertAdjacentHTML: {page: 1, marks: element}
   .append .prepend .after .before $ jQuery: {page: 0, only_if: in-markup, marks: element}
-  res.type res.contentType res.set res.header .setHeader .writeHead: {content_type: 0..}
+  res.type res.contentType .writeHead status.type: {content_type: 0..}
+  res.set res.header .setHeader: {content_type: 0.., redirect: 1, only_with: Location}
   .redirect: {redirect: 0 1}
   location.assign location.replace: {redirect: 0}
-  window.location document.location: {redirect: assigned}
+  window.location document.location .Location: {redirect: assigned}
   fetch axios axios.get axios.post http.get https.get http.request https.request got node-fetch: {request: 0 url}

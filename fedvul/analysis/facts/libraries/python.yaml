@@ -43,9 +43,13 @@ python:
 
   # Texts and collections.
   int float uuid.UUID UUID decimal.Decimal Decimal: {number: 0, checks: 0}
+  .ip_address .ip_network .IPv4Address .inet_aton .strptime .fromisoformat ip_address: {checks: 0}
+  dict: {lists: 0 *}
+  enumerate: {lists: 0 numbered}
+  map: {passes: 1, only_with: str}
   abs round: {passes: 0}
   len: {}
-  str bytes unicode repr list tuple set sorted reversed dict iter vars copy.copy copy.deepcopy any all: {passes: 0}
+  str bytes unicode repr list tuple set sorted reversed iter vars copy.copy copy.deepcopy any all: {passes: 0}
   .dedent force_str force_text smart_str .b64decode .urlsafe_b64decode .unhexlify .decompress .BytesIO .StringIO: {passes: 0}
   .strip .lstrip .rstrip .lower .upper .title .capitalize .casefold .decode .encode .copy .to_dict .dict: {passes: self}
   .read .readline .readlines .values .items .keys .removeprefix .removesuffix .as_posix .model_dump: {passes: self}
@@ -126,7 +130,8 @@ python:
   mark_safe .mark_safe Markup .Markup: {page: 0, marks: trusted}
   self.write self.finish response.write: {page: 0}
   wfile.write: {page: 0, only_if: in-markup}
-  .set_header .send_header: {content_type: 1}
+  .set_header .send_header: {content_type: 1, redirect: 1, only_with: Location}
+  headers.Location response.Location: {redirect: assigned}
   redirect .redirect HttpResponseRedirect .HttpResponseRedirect RedirectResponse .RedirectResponse .HTTPFound .HTTPSeeOther:
     {redirect: 0 url location}
   requests.get requests.post requests.put requests.delete requests.head httpx.get httpx.post urlopen .urlopen .urlretrieve:

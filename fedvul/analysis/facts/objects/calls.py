@@ -120,10 +120,11 @@ def _result(run: "Run", state: State, entry: Entry, call: Arguments) -> Value:
     elif entry.fills:
         value = _filled(entry, call)
     elif entry.lists:
-        listed = injection.in_command_line([item.value for item in call.select(entry.lists)])
-        value = Value(taints=united(*(parts.contained(item.taints, str(at)) for at, item in enumerate(listed))))
+        value = _listed(entry, call)
     elif entry.joins:
         value = _joined(entry, call)
+    elif entry.passes and entry.only_with and not any(item.term.text in entry.only_with for item in call.all[:1]):
+        value = _unknown(call)
     else:
         passed = call.select(entry.passes or entry.number)
         text = passed[0].value.text if len(passed) == 1 and not entry.number else None
@@ -156,6 +157,21 @@ def _part(run: "Run", state: State, entry: Entry, call: Arguments, receiver: Arg
     return Value(taints=parts.part(run, state, call.term, receiver.value, name).taints)
 
 
+def _listed(entry: Entry, call: Arguments) -> Value:
+    given = call.select(entry.lists)
+    if "numbered" in entry.lists:
+        pairs = parts.contained(parts.elements(Value(taints=_taints(call, entry.lists))).taints, "1")
+        return Value(taints=parts.contained(pairs, parts.ANY))
+    if "*" in entry.lists:  # A mapping is copied, and keywords are added to it.
+        named = (
+            parts.contained(value.taints, term.text) if term.kind == "keyword" else value.taints
+            for term, value in given
+        )
+        return Value(taints=united(*named))
+    words = injection.in_command_line([item.value for item in given])
+    return Value(taints=united(*(parts.contained(word.taints, str(at)) for at, word in enumerate(words))))
+
+
 def _filled(entry: Entry, call: Arguments) -> Value:
     candidates = call.select(entry.fills)
     if not (template := next((item for item in candidates if item.value.text), next(iter(candidates), None))):
@@ -183,7 +199,7 @@ def _joined(entry: Entry, call: Arguments) -> Value:
 
 
 def _add(run: "Run", state: State, entry: Entry, call: Arguments, receiver: Argument) -> Value:
-    """A builder's text grows, and a collection holds more. A chain of such calls changes the object that it starts on."""
+    """A builder's text grows, and a collection holds more. A chain of calls changes the object that it starts on."""
     holder = receiver.term
     while holder.kind == "call" and holder.parts[0].kind == "member":
         holder = holder.parts[0].parts[0]
@@ -193,7 +209,11 @@ def _add(run: "Run", state: State, entry: Entry, call: Arguments, receiver: Argu
             state.values[place] = result._replace(label=state.values.get(place, UNKNOWN).label)
         return result._replace(label=receiver.value.label)
     key = parts.key_in(*item) if (item := call.first(entry.part)) else parts.ANY
-    taints = _taints(call, entry.stores)
+    # The last words of a list show whether the next is a command for a shell.
+    last = [f"{back} back:{places.place_of(run, state, holder)}" for back in (2, 1)]
+    words = [*(state.values.get(place, UNKNOWN) for place in last), *(item.value for item in call.select(entry.stores))]
+    state.values |= {place: Value(text=word.text) for place, word in zip(last, words[-2:], strict=True)}
+    taints = united(*(word.taints for word in injection.in_command_line(words)))
     parts.put(run, state, holder, parts.contained(parts.flattened(taints) if key == parts.ANY else taints, key), key)
     return UNKNOWN
 

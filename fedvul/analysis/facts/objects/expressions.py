@@ -78,8 +78,7 @@ def _is_test(term: Term) -> bool:
 def _operation(run: "Run", state: State, term: Term, operator: str, left: Value) -> Value:
     operand, family = term.parts[1], run.file.language.family
     if operator == "%" and left.text is not None and operand.kind == "list":
-        values = {key: value for key, value in _members(run, state, operand)}
-        return texts.filled(left, "%", values)
+        return texts.filled(left, "%", dict(_members(run, state, operand)))
     right = run.evaluate(state, operand)
     has_text = left.text is not None or right.text is not None
     is_text = has_text or any("number" not in taint.traits for taint in (*left.taints, *right.taints))
@@ -154,8 +153,7 @@ def _assign(run: "Run", state: State, term: Term) -> Value:
     elif run.frame.prefix and run.file.language.family == "python":  # It needs no declaration.
         run.frame.types |= {name: term for name in names if name not in run.frame.types}
     if target.kind in ("member", "index"):
-        key = target.text or target.parts[1].text.strip("\"'")
-        label = places.member_label(run.evaluate(state, target.parts[0]), key)
+        label = places.member_label(run.evaluate(state, target.parts[0]), parts.written_key(target))
         injection.check_assignment(run, state, Argument(target, value), label)
     declared = run.frame.types.get(target.text, term) if target.kind == "name" else term
     parts.bind(run, state, target, parameters.typed(value, declared.type))

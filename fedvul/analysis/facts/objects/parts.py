@@ -42,6 +42,13 @@ def key_in(term: Term, value: Value) -> str:
     return term.text if term.kind == "number" else value.text if value.text and "\0" not in value.text else ANY
 
 
+def written_key(term: Term) -> str:
+    """Returns `b` for `a.b` and for `a["b"]`."""
+    if term.kind == "member":
+        return term.text
+    return term.parts[1].text.strip("\"'") if term.parts[1].kind == "string" else ANY
+
+
 def elements(whole: Value) -> Value:
     """Returns each element in turn. A check of every element is a check of the whole."""
     inner = (taint._replace(id=taint.id.rpartition(_WITHIN)[0] or taint.id) for taint in whole.taints)
@@ -137,7 +144,7 @@ def bind(run: "Run", state: State, target: Term, value: Value) -> None:
     if value.taints:
         value = value._replace(taints=tuple([_named(run, target, taint) for taint in value.taints]))
     if target.kind in ("member", "index") and target.parts[0].text not in RECEIVERS:
-        key = target.text or (target.parts[1].text.strip("\"'") if target.parts[1].kind == "string" else ANY)
+        key = written_key(target)
         put(run, state, target.parts[0], contained(value.taints, key), key)
     if place := places.place_of(run, state, target):
         is_constant = value.origin == "constant"

@@ -53,7 +53,9 @@ def built(pieces: Sequence[Value]) -> Value:
     if not groups or text == HOLE:
         return Value(text=text if text.strip(HOLE) or not text else None, taints=united(*groups))
     traits = ["built", *(["in sql"] if _SQL.search(text) else []), *(["in markup"] if _MARKUP.search(text) else [])]
-    return Value(text=text if text.strip(HOLE) else None, taints=marked(unmarked(united(*groups), "object"), traits=traits))
+    return Value(
+        text=text if text.strip(HOLE) else None, taints=marked(unmarked(united(*groups), "object"), traits=traits)
+    )
 
 
 def _placed(taint: Taint, before: str, piece: Value) -> Taint:
