@@ -2,8 +2,8 @@
 
 import argparse
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
 from zlib import crc32
 
@@ -22,8 +22,12 @@ from fedvul.results.model_folder import ModelFolder
 from fedvul.scan.parsing import CodeCache
 
 CONFIG = Path(__file__).parents[1] / "configs" / "flow_weights.yaml"
-METHODS = {"Learned alone": "local", "Learned, federated": "fedavg"}
-GRID = {"train.optimizer.lr": (0.01, 0.1), "pairs.weight": (0, 1)}
+SETTINGS = {
+    "as configured": {},
+    "with pair ranking": {"pairs.weight": 1},
+    "at a low rate": {"train.optimizer.lr": 0.01},
+    "at a low rate with pair ranking": {"train.optimizer.lr": 0.01, "pairs.weight": 1},
+}
 SITES, NO_FACT = 4, -100.0
 
 Facts = dict[str, list[Weighed]]
@@ -36,13 +40,16 @@ def side_of(pair: Pair) -> str:
     return "train" if crc32(f"validation {pair.project.lower()}".encode()) % 4 else "val"
 
 
-def distinct_pairs(data: Path, names: list[str]) -> list[Pair]:
+def distinct_pairs(data: Path, names: list[str], most: int, longest: int) -> list[Pair]:
     """The sets overlap, and forks share code, so a pair is left out if an earlier one has either of its texts."""
     seen: set[bytes] = set()
-    pairs = []
+    pairs, taken = [], Counter[str]()
     for pair in (pair for name in names for pair in pairs_of(data, name)):
+        if taken[pair.project.lower()] >= most or max(len(pair.flawed), len(pair.fixed)) > longest:
+            continue
         if seen.isdisjoint(texts := {stripped(pair.flawed), stripped(pair.fixed)}):
             seen |= texts
+            taken[pair.project.lower()] += 1
             flawed, fixed = (Code(code, pair.language) for code in (pair.flawed, pair.fixed))
             pairs.append(pair._replace(flawed=flawed, fixed=fixed))
     return pairs
@@ -69,7 +76,7 @@ def learn(table: Path, method: str, keys: dict[str, float]) -> list[Weights]:
     with tempfile.TemporaryDirectory() as folder:
         values = {"data.root": table, "data.split_by": "auto", "data.splitter": "project", "federate.client_num": SITES}
         values |= {"federate.method": method, "federate.process_num": 1, "outdir": f"{folder}/run", "verbose": False}
-        run = fedvul.run(CONFIG, values | {"dataloader.batch_size": 256, "federate.total_round_num": 20} | keys)
+        run = fedvul.run(CONFIG, values | keys)
         models = [ModelFolder(path.parent) for path in sorted(run.outdir.glob("model/**/model.json"))]
         both = [(model, model.description()) for model in models]
         return [LearnedWeights.of_export(about.config, model.weights(about.weights_sha256)) for model, about in both]
@@ -91,6 +98,12 @@ def mean_outcomes(models: list[Weights], pairs: list[Pair], facts: Facts) -> np.
     return np.mean([outcomes(scores_of(weights, pairs, facts)) for weights in models], axis=0)
 
 
+def merit(found: np.ndarray) -> tuple[float, float]:
+    """Flaw only less fix only decides, and then the order of pairs."""
+    flaw_only, fix_only, _, in_order = found.sum(0)
+    return flaw_only - fix_only, in_order
+
+
 def show(title: str, found: dict[str, np.ndarray], pairs: list[Pair]) -> None:
     """The gain is in flaw only less fix only, against the built-in weights, with a 95% interval over projects."""
     _, projects = np.unique([pair.project.lower() for pair in pairs], return_inverse=True)
@@ -109,30 +122,26 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds cve/ and sven/")
     parser.add_argument("sets", nargs="*", default=list(SETS))
-    parser.add_argument("--validate", action="store_true", help="stop before the held-out projects are read")
+    parser.add_argument("--most", type=int, default=100, help="pairs of one project")
+    parser.add_argument("--longest", type=int, default=6000, help="characters of a function")
     options = parser.parse_args()
-    pairs = distinct_pairs(options.data, options.sets)
+    pairs = distinct_pairs(options.data, options.sets, options.most, options.longest)
     train, val, test = ([pair for pair in pairs if side_of(pair) == side] for side in ("train", "val", "test"))
     print(f"Training: {len(train):,} pairs of {len({pair.project.lower() for pair in train}):,} projects", flush=True)
     facts = facts_of(train + val)
-    tried, chosen = {"Built-in": mean_outcomes([built_in_weights()], val, facts)}, {}
     with tempfile.TemporaryDirectory() as folder:
         write_table(table := Path(folder) / "pairs.jsonl", list(rows_of(train + val, facts)))
-        for title, method in METHODS.items():
-            grid = [dict(zip(GRID, values, strict=True)) for values in product(*GRID.values())]
-            models = {f"{title} {keys}": learn(table, method, keys) for keys in grid}
-            tried |= {name: mean_outcomes(own, val, facts) for name, own in models.items()}
-            # The gain decides, and then the order of pairs.
-            best = max(models, key=lambda name: ((tried[name] @ [1, -1, 0, 0]).sum(), tried[name][:, 3].sum()))
-            chosen[best] = models[best]
-    show("Validation", tried, val)
-    if options.validate:
-        return
+        models = {"Built-in": [built_in_weights()]}
+        models |= {f"Federated, {name}": learn(table, "fedavg", keys) for name, keys in SETTINGS.items()}
+        tried = {name: mean_outcomes(own, val, facts) for name, own in models.items()}
+        show("Validation", tried, val)
+        best = max(SETTINGS, key=lambda name: merit(tried[f"Federated, {name}"]))
+        kept = ("Built-in", f"Federated, {best}", f"Federated, {next(iter(SETTINGS))}")
+        models = {name: models[name] for name in kept} | {f"Alone, {best}": learn(table, "local", SETTINGS[best])}
     facts, usual = facts_of(test), np.median([len(tokens_of(pair.flawed)) for pair in train])
     lengths = np.array([[len(tokens_of(code)) for code in (pair.flawed, pair.fixed)] for pair in test])
     found = {"Always vulnerable": outcomes(np.ones((len(test), 2))), "Length": outcomes(lengths - usual)}
-    weighed = {"Built-in": [built_in_weights()]} | chosen
-    show("Held out", found | {name: mean_outcomes(own, test, facts) for name, own in weighed.items()}, test)
+    show("Held out", found | {name: mean_outcomes(own, test, facts) for name, own in models.items()}, test)
 
 
 if __name__ == "__main__":

@@ -81,6 +81,7 @@ class FlowWeights(BagModel):
         "train.optimizer.lr": 0.1,
         "train.optimizer.eps": 1e-3,
         "train.optimizer.weight_decay": 0.01,
+        "dataloader.batch_size": 128,
         "federate.total_round_num": 30,
         "eval.freq": 0,  # ROC-AUC stops rising once the order is right, which is before a fact has crossed zero.
     }

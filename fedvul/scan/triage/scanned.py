@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from fedvul.core.errors import InputError, first_line
 from fedvul.core.validation import Stored
@@ -79,10 +79,13 @@ def _read_findings(path: Path) -> list[Finding]:
         if path.stat().st_size > _MOST_MEGABYTES * 1e6:
             raise InputError(f"--scan: {path} has over {_MOST_MEGABYTES} MB, the most that is read. {_REMEDY}")
         content = json.loads(path.read_bytes())
-        Stored.refuse_if_later(path, content["format_version"])
+        Stored.refuse_if_later(path, int(content["format_version"]))
         findings = TypeAdapter(list[Finding]).validate_python(content["findings"])
     except OSError as error:
         raise InputError(f"--scan: cannot read {path}: {error.strerror}. {_REMEDY}") from error
+    except ValidationError as error:
+        name = ".".join(map(str, ["findings", *error.errors()[0]["loc"]]))
+        raise InputError(f"--scan: {path} has no usable {name}. {_REMEDY}") from error
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else first_line(error)
         raise InputError(f"--scan: {path} is not a scan's JSON ({cause}). {_REMEDY}") from error

@@ -85,7 +85,7 @@ def _of_row(cells: dict[str, Any], where: str) -> Verdict:
 
 def _of_sarif(runs: list[dict[str, Any]]) -> Iterator[Verdict]:
     for run in runs:
-        tool = str(run.get("tool", {}).get("driver", {}).get("name", "fedvul"))
+        tool = str(run.get("tool", {}).get("driver", {}).get("name") or "fedvul")
         for result in run.get("results") or ():
             location = (result.get("locations") or [{}])[0].get("physicalLocation", {})
             file = unquote(location.get("artifactLocation", {}).get("uri", ""), errors="backslashreplace")
@@ -112,4 +112,4 @@ def _of_alert(alert: dict[str, Any]) -> Verdict:
     is_dismissed = alert.get("state") == "dismissed" or (reason and alert.get("state") != "open")
     word = (FALSE if verdict_in(reason) == FALSE else TOLERATED) if is_dismissed else UNDECIDED
     name = f"alert {alert.get('number', '')}, {place.rule} at {place.file}:{place.line}"
-    return Verdict(name, word, place=place, tool=str((alert.get("tool") or {}).get("name", "fedvul")))
+    return Verdict(name, word, place=place, tool=str((alert.get("tool") or {}).get("name") or "fedvul"))
