@@ -138,6 +138,7 @@ def _comprehension(run: "Run", state: State, term: Term) -> Value:
 
 def _assign(run: "Run", state: State, term: Term) -> Value:
     target, source = term.parts[:2]
+    run.spend()  # A target may be evaluated twice, and may hold another assignment.
     if term.kind == "declare" or term.text in ("=", "in"):
         value = run.evaluate(state, source)
         value = parts.elements(value) if term.text == "in" else value

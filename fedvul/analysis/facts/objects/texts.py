@@ -15,7 +15,7 @@ SAFE = frozenset((CONTENT, *INJECTIONS))
 _KEPT = 300  # characters at each end of a long text
 _PLACEHOLDERS = {
     "%": re.compile(r"%%|%(?:\((?P<key>\w+)\)|(?P<place>\d{1,3})\$)?[-+#\d.,]*+(?P<type>[a-zA-Z])"),
-    "{": re.compile(r"\{\{|\{(?P<key>\w*+)[^{}]*?(?::[^{}]*?(?P<type>[a-z]))?\}"),
+    "{": re.compile(r"\{\{|\{(?P<key>\w*+)[^{}:]*+(?::[^{}]*?(?P<type>[a-z])?)?\}"),
 }
 _NUMERIC = frozenset("dfioxXeEg")
 _SQL = re.compile(
