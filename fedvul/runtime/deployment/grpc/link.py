@@ -9,7 +9,6 @@ half a heartbeat the server has it in `SiteSession.activity`.
 import json
 import threading
 import time
-import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -88,7 +87,8 @@ class Link:
     def close(self) -> None:
         with self._to_write:
             self._closed, self._end = True, self._end or EOFError()
-            traceback.clear_frames(self._end.__traceback__)  # which may hold on to a model
+            # Its frames hold this link and perhaps a model, in a cycle that would await a rare full collection.
+            self._end.__traceback__ = None
             for waiters in (self._to_write, self._to_read, self._to_use):
                 waiters.notify_all()
 
@@ -168,7 +168,7 @@ class Link:
                     if self._closed:
                         return
         except Exception as error:  # It is raised in the thread that uses the link.
-            end = error
+            end = error.with_traceback(None)
         with self._to_use:
             self._end = self._end or end
             self._to_use.notify()

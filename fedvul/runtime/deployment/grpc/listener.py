@@ -108,7 +108,8 @@ class Listener:
             threading.Thread(target=self._exchange, args=(site, stream, link, outcome), daemon=True).start()
             yield from self._counted(link.outgoing(), "wire_bytes_down")
             outcome.result()
-        except (grpc.RpcError, EOFError):
+        except (grpc.RpcError, EOFError) as error:
+            error.__traceback__ = None  # or this frame and the link would hold each other
             context.cancel()
         except Refused as fault:
             if warning := self._admission.note_refusal(stream, fault):
