@@ -79,6 +79,7 @@ def test_a_team_describes_its_own_sources_operations_and_sanitisers(tmp_path):
         "x.forEach(x => {" * 30 + "x;" + "});" * 30,
         "(" * 40 + "x.a" + " += 1).a" * 40 + ";",
         "x. = 1; `${`.format(x);",
+        "const same = this[x.length] == 1;",
         "const g = y => g(y) + g(y); g(x);",
         "const [{a = [b]}, ...c] = {x, ...x, [x]: `${x}${''}`}; ({} = x); x ||= [];",
     ],

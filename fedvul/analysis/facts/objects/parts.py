@@ -107,7 +107,7 @@ def load(run: "Run", state: State, term: Term) -> Value:
         is_slice = term.kind == "index" and term.parts[1].kind == "other"
         value = part(run, state, term, whole.marked(traits=["split"]) if is_slice else whole, key)
         if owner.text in RECEIVERS and not value.taints:
-            value = _attribute(run, term, place, value)
+            value = _attribute(run, term, place or run.fresh(term), value)
     value = places.identified(run, term, value)
     if place:
         state.values[place] = value
@@ -120,12 +120,12 @@ def _is_own_field(run: "Run", term: Term) -> bool:
     return is_own and run.file.language.family == "java" and term.text not in run.frame.types
 
 
-def _attribute(run: "Run", term: Term, place: str, value: Value) -> Value:
+def _attribute(run: "Run", term: Term, id_: str, value: Value) -> Value:
     """Other methods may have put anything into an object's attribute, unless it is a constant of its class."""
     if run.file.is_constant(term.text):
         return value._replace(text=run.file.globals.values.get(term.text, UNKNOWN).text)
     step = run.step(term, f"`{run.quote(term)}` is an attribute.")
-    return value._replace(taints=(Taint(place, "attribute", run.quote(term), (step,)),))
+    return value._replace(taints=(Taint(id_, "attribute", run.quote(term), (step,)),))
 
 
 def bind(run: "Run", state: State, target: Term, value: Value) -> None:
