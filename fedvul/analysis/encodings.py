@@ -4,6 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import IO, TYPE_CHECKING, Any, TextIO
 
@@ -11,19 +12,17 @@ if TYPE_CHECKING:
     from charset_normalizer import CharsetMatch
 
 _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
-#: All of these agree with ASCII. They include Latin-1, Shift-JIS, GBK, Big5 and EUC-KR.
-_LEGACY = ["cp1252", "cp1251", "cp932", "euc_jp", "gb18030", "cp950", "cp949"]
+#: All of these agree with ASCII, and a tie goes to the first. They include Latin-1, Big5, GBK, Shift-JIS and EUC-KR.
+_LEGACY = ["cp1252", "euc_jp", "cp950", "gb18030", "euc_kr", "cp932", "cp949", "cp1251"]
 #: The library samples a text, so it is shown only the stretches around bytes that are not ASCII.
 _EXCERPT = re.compile(rb"(?:[^\n\x80-\xff]{0,16}+[\x80-\xff]++)++[^\n\x80-\xff]{0,16}")
-_ENOUGH_EXCERPTS = 200
+_ENOUGH = 200  # lines, and excerpts of them
 _BLOCK = 1 << 17
-# The `é\` of a Western `"café\n"` is also a Chinese character, and the library often takes it for one. So it is asked
-# only about more than an accent in a word: a run of such bytes, kana, or one before a backslash that ends a line.
-_MORE_THAN_ACCENTS = re.compile(
-    rb"[\x80-\xff]{3}|(?<![A-Za-z])[^\0-\x7f\xa0]{2}|[\x81-\x83][@-~][\x81-\xff]|[\x81-\xff]\\\r?$", re.MULTILINE
-)
-#: In a short text, the library takes Big5 for Japanese half-width kana, and GBK for Korean with Chinese characters.
-_MISTAKEN = {"cp932": ("[\uff61-\uff9f]", "cp950"), "cp949": ("[\u4e00-\u9fff]", "gb18030")}
+_FIRST_COMMENTS = re.compile(rb"(?:[ \t]*+[#/][^\n]{0,200}+\n){0,2}")
+#: Without two such bytes in a row, or kana, a text is Western. The library would read the `©}` of `{©}` as Chinese.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{2}|[\x81-\x83]")
+#: The group is a backslash that may be a character's second byte, and that joins two lines or leaves a string open.
+_HIDING = re.compile(r""""(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'|([^\0-\x7f]\\["'\r\n])|\\.""")
 _ESCAPED_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(128, 256)}
 
 
@@ -64,16 +63,16 @@ def _decoded(blocks: Iterable[bytes], wide: str) -> Iterator[str]:
     if wide:
         yield from codecs.iterdecode(blocks, wide, "replace")
         return
-    excerpts: list[bytes] = []
-    encoding = ""
+    sample: list[bytes] = []
+    start, encoding = b"", ""
     for number, whole in enumerate(blocks):
         block = whole if number else whole.removeprefix(codecs.BOM_UTF8)
+        start = start or block[:512]
         if (text := _utf_8(block)) is None:
             lines = [(line, _utf_8(line)) for line in block.splitlines(keepends=True)]
-            if wanted := _ENOUGH_EXCERPTS - len(excerpts):
-                found = (match[0].rstrip() for line, own in lines if own is None for match in _EXCERPT.finditer(line))
-                excerpts += islice(found, wanted)
-                encoding = _legacy_encoding(b"\n".join(excerpts))
+            if wanted := _ENOUGH - len(sample):
+                sample += islice((line for line, own in lines if own is None), wanted)
+                encoding = _declared_encoding(start, sample) or _likeliest_encoding(sample)
             text = "".join(own or _in_encoding(line, encoding) for line, own in lines)
         yield text
 
@@ -93,12 +92,29 @@ def wide_encoding(content: bytes) -> str:
     return best.encoding if best and (is_marked or _ascii_characters(best) > len(start) / 8) else ""
 
 
-def _legacy_encoding(excerpts: bytes) -> str:
-    if not _MORE_THAN_ACCENTS.search(excerpts) or not (guesses := _guesses(excerpts, _LEGACY)):
-        return "cp1252"
-    sign, meant = _MISTAKEN.get(guesses[0].encoding, ("", ""))
-    is_mistaken = re.search(sign, str(guesses[0])) and any(guess.encoding == meant for guess in guesses)
-    return meant if is_mistaken else guesses[0].encoding
+def _declared_encoding(start: bytes, lines: list[bytes]) -> str:
+    """Only a comment at the top declares one, since code names encodings for other purposes. It must fit the lines."""
+    from charset_normalizer.utils import any_specified_encoding
+
+    comments = _FIRST_COMMENTS.match(start)
+    with suppress(LookupError, UnicodeError):
+        if comments and (name := any_specified_encoding(comments[0])):
+            return name if b"".join([*lines, b"\n"]).decode(name).endswith("\n") else ""
+    return ""
+
+
+def _likeliest_encoding(lines: list[bytes]) -> str:
+    """Of the readings that the library accepts, takes the least chaotic that hides no code."""
+    excerpts = islice((found[0].rstrip() for line in lines for found in _EXCERPT.finditer(line)), _ENOUGH)
+    guesses = _guesses(b"\n".join(excerpts), _LEGACY)
+    chaos = {name: guess.chaos for guess in guesses for name in guess.could_be_from_charset}
+    if not any(map(_NOT_WESTERN.search, lines)):
+        chaos["cp1252"] = 0
+
+    def hides_code(name: str) -> bool:
+        return any(_HIDING.findall(_in_encoding(b"".join(lines), name)))
+
+    return min(chaos, key=lambda name: (hides_code(name), chaos[name], _LEGACY.index(name)), default="cp1252")
 
 
 def _guesses(sample: bytes, encodings: list[str]) -> list["CharsetMatch"]:

@@ -1,6 +1,7 @@
 """A language is a plug-in that knows its files, functions and tokens, and lowers a function to the one form."""
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +12,8 @@ from fedvul.analysis.form import Form, Function, Token
 from fedvul.analysis.names import is_word
 from fedvul.core.plugins import Plugin, Registry
 
+_SHEBANG = re.compile(r"#![ \t]*+(?:\S*/env[ \t]++(?:(?:-\S*+|\w++=\S*+)[ \t]++)*+)?(?:\S*/)?([A-Za-z][A-Za-z_-]*+)")
+
 
 @dataclass
 class Language(Plugin):
@@ -18,6 +21,7 @@ class Language(Plugin):
 
     title: ClassVar[str]  #: This is its name in a sentence.
     suffixes: ClassVar[tuple[str, ...]]  #: Its files end in these, in any letter case.
+    interpreters: ClassVar[tuple[str, ...]] = ()  #: A script's `#!` line names one of these, less its version.
     dialect_of: ClassVar[str] = ""  #: A model of that language also reads this one, as one of C reads C++.
     has_pointers: ClassVar[bool] = False  #: Its programs manage their own memory, and nothing checks their indexes.
 
@@ -58,7 +62,7 @@ class Language(Plugin):
         return ""
 
     def uncovered(self, text: str) -> list[range]:
-        """Returns the lines of a file's code that would run, but that none of its units holds."""
+        """Returns the lines of a file's code that would run, but that no statement of its units holds."""
         return []
 
     def reason_to_skip(self, path: str, text: str) -> str:
@@ -92,6 +96,22 @@ def language_named(name: str) -> Language:
     return LANGUAGES.get(name.partition("/")[0] or "c")()
 
 
-def language_of(path: str | PurePath) -> str:
-    """Returns the name of a file's language, such as `cpp`, or the empty string if fedvul reads no such file."""
+def language_of(path: str | PurePath, content: str | bytes = "") -> str:
+    """Returns the name of a file's language, such as `cpp`, or the empty string if fedvul reads no such file.
+
+    A script is known by the start of its `content`.
+    """
+    if program := interpreter_of(path, content):
+        return next((name for name, kind in LANGUAGES.entries().items() if program in kind.interpreters), "")
     return LANGUAGES.by_suffix().get(os.path.splitext(path)[1].lower(), "")  # noqa: PTH122
+
+
+def may_be_script(path: str | PurePath) -> bool:
+    """Says whether a file's name leaves its language to its first line."""
+    return os.path.splitext(path)[1].lower() in ("", ".cgi", ".fcgi")  # noqa: PTH122
+
+
+def interpreter_of(path: str | PurePath, content: str | bytes) -> str:
+    """Returns the program on a script's `#!` line, such as `python`, or the empty string."""
+    start = content[:256] if isinstance(content, str) else content[:256].decode("latin-1")
+    return line[1] if (line := _SHEBANG.match(start)) and may_be_script(path) else ""

@@ -8,9 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
-from fedvul.cli.arguments import Columns, Format, mapping_of
+from fedvul.cli.arguments import Columns, Format, Plugins, mapping_of
 from fedvul.cli.triage import triage
 from fedvul.core.errors import InputError
+from fedvul.core.plugins import import_plugins
 from fedvul.core.storage import user_path
 
 app = typer.Typer(help="Mine a data set from a git history, or look at one before training.", no_args_is_help=True)
@@ -23,12 +24,15 @@ SHOWN = 10
 
 
 @app.command()
-def inspect(path: DataPath, as_json: AsJson = False, data_type: Format = "auto", columns: Columns = "") -> None:
+def inspect(
+    path: DataPath, as_json: AsJson = False, data_type: Format = "auto", columns: Columns = "", plugins: Plugins = None
+) -> None:
     """Show the format, rows, labels, rejected rows, CWEs, projects and lengths."""
     from fedvul.data.inspection import inspect_samples
     from fedvul.data.loading import read_samples
     from fedvul.data.settings import DataSettings
 
+    import_plugins(plugins or ())
     settings = DataSettings(type=data_type, root=path, columns=mapping_of("--columns", columns))
     report = inspect_samples(read_samples(settings))
     _print(report, _inspection_lines(report), as_json)
@@ -45,6 +49,7 @@ def audit(
     splitter_args: Annotated[str, typer.Option(help="As `data.splitter_args`: '{alpha: 0.1}'.")] = "",
     clients: Annotated[int, typer.Option(min=0, help="Check across this many clients; 0 lets the data decide.")] = 0,
     seed: Annotated[int, typer.Option(help="The seed of the split and of the partition.")] = 0,
+    plugins: Plugins = None,
 ) -> None:
     """Find copies, leaks across splits and clients, conflicting labels and shortcuts."""
     from typing import get_args, get_type_hints
@@ -55,6 +60,7 @@ def audit(
     from fedvul.data.partitions import make_splitter
     from fedvul.data.settings import DataSettings
 
+    import_plugins(plugins or ())
     if split_by not in (rules := get_args(get_type_hints(DataSettings)["split_by"])):
         raise InputError(f"--split-by cannot be {split_by!r}. {suggest(split_by, rules)}")
     settings = DataSettings(
@@ -159,6 +165,7 @@ def mine(
     project: Annotated[
         str | None, typer.Option(help="The project's name in the table.", show_default="the remote's or the folder's")
     ] = None,
+    plugins: Plugins = None,
 ) -> None:
     """Turn a git repository's fix commits, or a tree's patches, into labelled functions."""
     from fedvul.core.progress import printable
@@ -167,6 +174,7 @@ def mine(
     from fedvul.data.samples import REGION
     from fedvul.data.tables.writing import check_table_name, write_table
 
+    import_plugins(plugins or ())
     check_table_name(out := user_path(out))
     ways = {"--commits": commits, "--osv": osv, "--patches": patches, "--revisions": revisions}
     given = [flag for flag, value in ways.items() if value] + (["--pattern"] if pattern and (commits or osv) else [])

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fedvul.cli.arguments import Cfg, Columns, Words, mapping_of, writable
+from fedvul.cli.arguments import Cfg, Columns, Plugins, Words, mapping_of, writable
 
 app = typer.Typer(help="Turn known fixes into signatures, which hold no source text.", no_args_is_help=True)
 
@@ -17,13 +17,16 @@ def build(
     sources: Sources,
     out: Annotated[Path, typer.Option(help="The signature file to write.")],
     columns: Columns = "",
+    plugins: Plugins = None,
 ) -> None:
     """Write one signature file from tables of fix pairs and from other signature files."""
+    from fedvul.core.plugins import import_plugins
     from fedvul.core.progress import printable
     from fedvul.core.storage import user_path
     from fedvul.data.fixes.sources import build_signatures
     from fedvul.results.wording import counted
 
+    import_plugins(plugins or ())
     out = writable("--out", out)
     built = build_signatures(list(map(user_path, sources)), out, mapping_of("--columns", columns))
     problems = counted(len({signature.problem for signature in built}), "problem")

@@ -6,21 +6,25 @@ from typing import Annotated, Any
 
 import typer
 
+from fedvul.cli.arguments import Plugins
 from fedvul.core.errors import InputError, suggest
 
 
 def show(
-    file: Annotated[Path, typer.Argument(help="A source file. Its ending names its language.")],
+    file: Annotated[Path, typer.Argument(help="A source file. Its ending or `#!` line names its language.")],
     view: Annotated[str, typer.Option("--as", help="gadget, sevc, ast, cfg, cpg or neutral.")],
     overrides: Annotated[
         list[str] | None, typer.Argument(metavar="[KEY VALUE]...", help="Its options, such as cpg.level syntax.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     function: Annotated[str, typer.Option(help="Show only the functions of this name.")] = "",
+    plugins: Plugins = None,
 ) -> None:
     """Show what a model would see: slices with their lines, graphs for Graphviz, or the neutral form."""
+    from fedvul.core.plugins import import_plugins
     from fedvul.data.preview import preview
 
+    import_plugins(plugins or ())  # They may add a language.
     report, text = preview(file, _representation(view.lower(), overrides), function)
     print(json.dumps(report, indent=2) if as_json else text)
 

@@ -17,6 +17,7 @@ from fedvul.core.cache import cached, code_digest
 from fedvul.core.errors import InputError
 from fedvul.core.pool import parallel_map
 from fedvul.core.progress import log, track
+from fedvul.data.evident_languages import refuse_unnamed_language
 from fedvul.data.readers import READERS
 from fedvul.data.representations import Representation
 from fedvul.data.row_languages import read_as
@@ -123,6 +124,8 @@ def cached_features(samples: Samples, representation: Representation, encoder: E
         )
 
     def write(file: IO[bytes]) -> None:
+        if representation.needs_statements:
+            refuse_unnamed_language(samples, representation.name)
         with pa.ipc.new_file(file, _SCHEMA) as writer:
             for batch in _batches(track(samples.codes(), "Computing features", len(samples)), representation, encoder):
                 writer.write_batch(batch)

@@ -55,17 +55,17 @@ def preview(file: Path, representation: Viewable, function: str) -> tuple[dict[s
 
 
 def _source(file: Path) -> Code:
-    """A file is in the language of its ending. One whose ending is no language's, such as `.txt`, is read as C."""
-    if ending := unsupported_ending(file):
-        titles = ", ".join(sorted(language.title for language in LANGUAGES.entries().values()))
-        raise InputError(f"Cannot show {file}: fedvul reads no {ending} files. It reads {titles}.")
+    """A file is in the language of its ending or its `#!` line. Any other, such as a `.txt`, is read as C."""
     try:
         if file.stat().st_size > 10e6:
             raise InputError(f"{file} has over 10 MB, the most that is shown. Give one source file.")
         text = source_text(file.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}. Give one source file.") from error
-    language = language_named(language_of(file))
+    if ending := unsupported_ending(file, text):
+        titles = ", ".join(sorted(language.title for language in LANGUAGES.entries().values()))
+        raise InputError(f"Cannot show {file}: fedvul reads no {ending} files. It reads {titles}.")
+    language = language_named(language_of(file, text))
     if reason := language.reason_to_skip(file.as_posix(), text):
         raise InputError(f"fedvul skips {file} ({reason}), so no model would see it.")
     return Code(text, language.name)

@@ -1,11 +1,12 @@
 """A row's `language` may be empty, may name several, or may name one that fedvul cannot read."""
 
-from fedvul.analysis.language import LANGUAGES, language_named
+from fedvul.analysis.language import LANGUAGES, language_named, language_of
 
 
 def read_as(stated: str) -> str:
     """Returns the registered language that reads such a row. The empty string stands for the tokens of C."""
-    known = [name for name in stated.split("/") if name and LANGUAGES.find(name)]
+    names = (name if LANGUAGES.find(name) else language_of(f"a.{name}") for name in stated.split("/") if name)
+    known = list(filter(None, names))
     return min(known, key=lambda name: language_named(name).family != "c", default="")
 
 

@@ -16,7 +16,7 @@ from fedvul.scan.findings import Line
 from fedvul.scan.ignore_comments import ignored
 from fedvul.scan.tree import Source
 
-#: This names each run of lines that would be executed, but that lies in no function.
+#: This names each run of lines that would be executed, but that no function's statements hold.
 UNCOVERED = "<uncovered>"
 _LONGEST_EXCERPT = 200
 
@@ -89,12 +89,14 @@ def region_definitions(text: str, spans: list[_Span]) -> list[Definition]:
 
 def uncovered_definitions(text: str, functions: Sequence[Definition]) -> list[Definition]:
     """Gives each run of code that no function holds, without the functions that share its first or last line."""
-    runs = language_in(text).uncovered(text)
+    language = language_in(text)
+    runs = language.uncovered(text)
     starts, spans = _line_starts(text) if runs else [], []
     for run in runs:
         start, end = starts[run.start - 1], starts[run.stop - 1] - 1
         for one in functions:
-            start = one.end if one.first_line <= run.start == one.last_line and one.end < end else start
+            if one.first_line <= run.start == one.last_line and language.tokens(text[one.end : end]):
+                start = one.end
             end = min(end, one.start) if one.first_line == run[-1] and one.start > start else end
         code = text[start:end]
         if code.strip():

@@ -3,11 +3,11 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from fedvul.analysis.code import language_in, tokens_of
 from fedvul.analysis.form import TOP_LEVEL
+from fedvul.analysis.language import may_be_script
 from fedvul.scan.changes import Changes
 from fedvul.scan.definitions import Definition, Located
 from fedvul.scan.findings import Summary
@@ -89,7 +89,7 @@ class Reading:
                     if reason not in (IGNORED, EXCLUDED, NOT_SOURCE)
                 }
             )
-        endings = Counter(PurePosixPath(name).suffix.lower() for name in skipped.get(UNSUPPORTED, ()))
+        endings = Counter(map(self._tree.unsupported_ending, skipped.get(UNSUPPORTED, ())))
         summary.unsupported = dict(endings.most_common())
         summary.skipped = {reason: len(names) for reason, names in skipped.items()}
         summary.unread_changes = {reason: len(names) for reason, names in unread.items()}
@@ -100,7 +100,7 @@ class Reading:
         sources = {}
         for name in names:
             old = self._changes and self._changes.former(name, self._largest)
-            if old and (old[0] == name or self._tree.would_scan(old[0])):
+            if old and ((old[0] == name and not may_be_script(name)) or self._tree.would_scan(*old)):
                 sources[name] = Source.of(*old)
         sources = {name: source for name, source in sources.items() if not source.reason_to_skip}
         return dict(zip(sources, parse(list(sources.values()), self._cache), strict=True))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from pathspec import GitIgnoreSpec
 
 from fedvul.analysis.code import Code, language_in
-from fedvul.analysis.language import language_of
+from fedvul.analysis.language import language_of, may_be_script
 from fedvul.analysis.sources import source_text
 from fedvul.analysis.unsupported import unsupported_ending
 from fedvul.core.errors import InputError
@@ -34,7 +34,7 @@ class Source(NamedTuple):
     @classmethod
     def of(cls, name: str, content: bytes) -> "Source":
         """A file whose ending belongs to no language is here because of `--include`, and is read as C."""
-        return cls(name, Code(source_text(content), language_of(name) or "c"))
+        return cls(name, Code(source_text(content), language_of(name, content) or "c"))
 
     @property
     def reason_to_skip(self) -> str:
@@ -84,15 +84,22 @@ class Tree:
             return None
         return source
 
-    def would_scan(self, name: str) -> bool:
-        """Says whether a file that has since been moved or deleted would be scanned, if it were still there."""
+    def unsupported_ending(self, name: str) -> str:
+        return unsupported_ending(name, _script_start(self.root / name))
+
+    def would_scan(self, name: str, content: bytes = b"") -> bool:
+        """Says whether a file that has since been moved or deleted would be scanned, if it were still there.
+
+        Without its content, whatever may be a script would be.
+        """
         path = self.root / name
         folders = [given for given in self._given if path.is_relative_to(given)]
         if not folders and all(map(os.path.isdir, self._given)):
             return False
         given = folders[0] if folders else self.root  # A hook names files, and so has no folder to be outside of.
         names = self._pattern_names(path, False, given)
-        if not self._is_source(path) or any(map(self._exclude.match_file, names)) or not self._includes(names):
+        is_source = self._is_source(path, content) if content else self._is_source(path) or may_be_script(path)
+        if not is_source or any(map(self._exclude.match_file, names)) or not self._includes(names):
             return False
         rules = self._inherited_rules(given)
         for step in reversed([path, *path.parents[: len(path.parts) - len(given.parts) - 1]]) if path != given else ():
@@ -108,10 +115,11 @@ class Tree:
             try:
                 status = path.lstat()
                 is_folder = stat.S_ISDIR(status.st_mode)
-                is_code = self._is_source(path) or unsupported_ending(path)
+                start = _script_start(path)
+                is_code = self._is_source(path, start) or unsupported_ending(path, start)
                 if path != given and not (is_code or os.path.isdir(path)):  # noqa: PTH112  # never raises
                     continue
-                if reason := self._refusal(path, status, given, rules):
+                if reason := self._refusal(path, start, status, given, rules):
                     self.skipped[reason].add(self._name(path) + ("/" if is_folder else ""))
                 elif is_folder:
                     rules = self._rules_within(path, rules)
@@ -121,7 +129,9 @@ class Tree:
             except OSError:
                 self.skipped["unreadable"].add(self._name(path))
 
-    def _refusal(self, path: Path, status: os.stat_result, given: Path, rules: list[_Rules]) -> str | None:
+    def _refusal(
+        self, path: Path, start: bytes, status: os.stat_result, given: Path, rules: list[_Rules]
+    ) -> str | None:
         is_folder = stat.S_ISDIR(status.st_mode)
         names = self._pattern_names(path, is_folder, given)
         if path != given and _is_ignored(path, is_folder, rules):
@@ -132,11 +142,11 @@ class Tree:
             return "quilt's backups" if path != given and path.name == ".pc" else None
         if stat.S_ISLNK(status.st_mode):
             return "symbolic link"
-        if not self._is_source(path) and not unsupported_ending(path):
+        if not self._is_source(path, start) and not unsupported_ending(path, start):
             return NOT_SOURCE
         if not self._includes(names):
             return EXCLUDED
-        if not self._is_source(path):
+        if not self._is_source(path, start):
             return UNSUPPORTED
         if not stat.S_ISREG(status.st_mode):
             return "not a regular file"
@@ -149,8 +159,8 @@ class Tree:
     def _includes(self, names: list[str]) -> bool:
         return not len(self._include) or any(map(self._include.match_file, names))
 
-    def _is_source(self, path: Path) -> bool:
-        return bool(language_of(path)) or path.suffix in self._extra_suffixes
+    def _is_source(self, path: Path, start: bytes = b"") -> bool:
+        return bool(language_of(path, start)) or path.suffix in self._extra_suffixes
 
     def _inherited_rules(self, given: Path) -> list[_Rules]:
         """Returns the rules of the folders above, unless they ignore `given`: whoever names it wants it scanned."""
@@ -175,6 +185,14 @@ class Tree:
 
 def repository_top(path: Path) -> Path | None:
     return next((folder for folder in (path, *path.parents) if os.path.lexists(folder / ".git")), None)
+
+
+def _script_start(path: Path) -> bytes:
+    with suppress(OSError):
+        if may_be_script(path) and stat.S_ISREG(path.lstat().st_mode):
+            with path.open("rb") as file:
+                return file.read(256)
+    return b""
 
 
 def _git_folder(folder: Path) -> Path:

@@ -4,6 +4,8 @@ from itertools import combinations
 
 import pytest
 
+from fedvul.analysis.form import MAX_STATEMENTS
+from fedvul.analysis.language import language_named
 from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.analysis.languages.c.uncovered import uncovered_lines
 
@@ -112,3 +114,22 @@ def test_the_tail_of_a_function_that_was_cut_short(last_kept, first_line):
     (name, start, _), *rest = function_spans(SOURCE)
     cut = (name, start, SOURCE.index(last_kept) + len(last_kept))
     assert lines(SOURCE, [cut, *rest]) == list(range(first_line, 9))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("void f() {\n#if A\n}\n#else\n\n  gets(b);\n}\n#endif", [6, 7]),
+        ("void f() {\n#if A\n  if (a) {\n#elif B\n  if (gets(b)) {\n#endif\n  }\n}", [5]),
+        ("void f() {\n#if A\n  a();\n#else\n  gets(b);\n#endif\n}", []),
+        ("void f() {\n#if A\n}\n#else\n} // the same\n#endif", []),
+        ("void f() {\n#if A\n  if (a) {\n#elif 0\n  if (b) {\n#endif\n  }\n}", []),
+        ("int a;\n#define DEF(n) \\\n  void n##_run(void) { puts(#n); }\nDEF(a)", [2, 3]),
+        ("#define STEP(a) do { a++; } while (0)\n#define EACH(a) each(a) {\n#define ROW(a) { F(a), 0 }", []),
+        ("#if 0\n#define A void f() { g(); }\n#endif\n/*\n#define B void f() { g(); }\n*/", []),
+        ("void f() {\n" + "a();\n" * MAX_STATEMENTS + "}", [MAX_STATEMENTS + 1, MAX_STATEMENTS + 2]),
+    ],
+    ids=range(9),
+)
+def test_code_that_reaches_no_statement_is_uncovered(text, expected):
+    assert [line for run in language_named("c").uncovered(text) for line in run] == expected

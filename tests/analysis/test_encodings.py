@@ -44,6 +44,28 @@ def test_a_second_byte_is_no_backslash(comment, encoding, ending):
     assert [(function.name, function.first_line) for function in functions] == [("copy", 2), ("second", 6)]
 
 
+@pytest.mark.parametrize(("word", "encoding"), [("ソ", "cp932"), ("表", "cp932"), ("功", "big5"), ("錦", "gbk")])
+@pytest.mark.parametrize("form", ['puts("#"); gets(b);', 'puts("#"); gets(b); puts("#");', "a = '#'; gets(b)"])
+def test_a_second_byte_leaves_no_string_open(word, encoding, form):
+    text = decode(form.replace("#", word).encode(encoding))
+    assert "\\" not in text and text.count('"') == form.count('"')
+
+
+@pytest.mark.parametrize(
+    ("top", "word", "encoding"),
+    [
+        ("# coding: shift_jis", "表", "shift_jis"),
+        ("#!/usr/bin/python\n# -*- coding: koi8-r -*-", "привет", "koi8-r"),
+        ("/* vim: fileencoding=iso-8859-2 */", "Łódź", "iso-8859-2"),
+        *((f"# coding: {wrong}", "café", "cp1252") for wrong in ("utf-8", "utf-16-le", "cp037", "hex", "none")),
+        ("open(name, encoding='koi8-r')", "café", "cp1252"),
+    ],
+)
+def test_a_coding_that_a_comment_declares_is_used_if_it_fits(top, word, encoding):
+    text = f"{top}\na = '{word}'\n"
+    assert decode(text.encode(encoding)) == streamed(text.encode(encoding)) == text
+
+
 @pytest.mark.parametrize("form", ['puts("caf#\\n");', "/* M#ller */", 's = "\\"#\\"";', 'f"{#}"', "// #l#ments"])
 def test_a_western_sign_swallows_no_code(form):
     for sign in "éüß©µ°£\u2019\u2013\xa0":
@@ -58,7 +80,7 @@ def test_unicode_with_and_without_a_mark(encoding, text):
 
 
 def test_utf_8_stays_utf_8_beside_other_lines_and_zero_bytes():
-    assert decode("// 长度 é\n".encode() + b"// caf\xe9 \x81\n") == "// 长度 é\n// café \x81\n"
+    assert decode("// 长度 é\n".encode() + b"// caf\xe9 \x8d\n") == "// 长度 é\n// café \x8d\n"
     for text in ("f(\0);", CODE + "\0" * 400, "// coding: cp1251 é\n"):
         assert decode(text.encode()) == text
 

@@ -114,6 +114,27 @@ def test_a_long_chain_of_operators_is_refused():
     assert not reason("a.py", "if a:\n    b = 1\n" * 1001)
 
 
+@pytest.mark.parametrize(
+    ("language", "before", "line", "after"),
+    [
+        ("javascript", "", "// call it (if it's set) :( [\n", ""),
+        ("javascript", "/*\n", "=== <a>x</a> (\n", "*/"),
+        ("javascript", "a = `", "<a href=b>(\n", "`"),
+        ("javascript", "", "x = y\n", ""),
+        ("javascript", "", "x = f(a => 'b')\n", ""),
+        ("javascript", "a = <div>", "<p>(if it's set)</p>\n", "</div>"),
+        ("javascript", "//# sourceMappingURL=", "QUJD" * 25, ""),
+        ("python", "", "# ( ----\n", ""),
+        ("python", 'a = """', "( note:\n", '"""'),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_comments_strings_and_flat_code_pass_no_limit(language, before, line, after):
+    reader, text = language_named(language), f"{before}{line * 1100}{after}\n"
+    assert reader.reason_to_skip("a", text) == ""
+    assert reader.reason_to_skip("a", text + "x = " + "(" * 501) == "nested over 500 deep"
+
+
 def test_a_parse_ends_when_its_time_is_up(monkeypatch):
     clock = iter(range(10**6))
     monkeypatch.setattr(parsing.time, "thread_time", lambda: next(clock) / 4)

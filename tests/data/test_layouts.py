@@ -156,6 +156,8 @@ def with_classes(path, columns, **names):
         (["Vulnerable code", "other"], [1, 0]),
         (["CWE-120", "benign"], [1, 0]),
         (["True", "False"], [1, 0]),
+        (["CWE-120", "none"], [1, 0]),
+        (["exploitable", "ok"], [1, 0]),
         (["LABEL_0", "LABEL_1"], [0, 1]),
     ],
 )
@@ -185,3 +187,65 @@ def test_a_path_gives_a_row_its_language_and_never_takes_it_out_of_a_run(tmp_pat
     rows = [{"code": OTHER, "label": 0, "file_name": path, "lang": stated} for path, stated in paths.items()]
     samples = in_languages(read(save(tmp_path / "a.csv", rows)), ("c", "cpp"))
     assert samples.column("language").tolist() == ["python", "", "", "c"]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"vul_before": 1, "vul_after": 0},
+        {"vul_before": 1, "vul_after": 0, "safe": 0, "vul_fix": None},
+        {"use_after_free_vuln": 1, "vuln_use_after_free": 1, "safe": 0},
+        {"vulnerable": 1, "No-Vul": 0, "Non_vulnerable_functions": 0, "vul_tools": None},
+    ],
+)
+def test_every_folder_gets_its_own_label_or_none(tmp_path, labels):
+    for name in labels:
+        (folder := tmp_path / "vulnerable_code" / name).mkdir(parents=True)
+        (folder / "a.c").write_text(f"int f() {{ return {len(name)} + '{name[-1]}'; }}")
+    samples = read(tmp_path / "vulnerable_code")
+    found = zip(samples.column("file"), samples.column("label").tolist(), strict=True)
+    assert dict(found) == {f"{name}/a.c": label for name, label in labels.items() if label is not None}
+
+
+def test_a_folder_counts_other_source_and_keeps_new_endings_out_of_the_default(tmp_path):
+    files = {"vulnerable/a.c": FLAWED, "safe/b.c": OTHER, "safe/c.cu": FIXED, "safe/d.rs": "fn f() {}"}
+    for name, text in (files | {"safe/tool": "#!/usr/bin/python\ndef f(): pass"}).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    samples = read(tmp_path)
+    assert sorted(samples.column("language")) == ["c", "c", "cu", "python"]
+    assert samples.rejected == {"a whole file in a language that fedvul does not read (.rs)": 1}
+    assert set(in_languages(samples, DataSettings.languages).codes()) == {FLAWED, OTHER}
+
+
+def test_a_config_selects_the_rows_that_it_did_before_more_endings_were_read(tmp_path):
+    stated = ["c", "C++", "hpp", "h", "cu", "inl", "ino", "inc", "cuda"]
+    rows = [{"code": OTHER, "label": 0, "language": name, "id": name} for name in stated]
+    samples = read(save(tmp_path / "a.jsonl", rows))
+    assert in_languages(samples, DataSettings.languages).column("id").tolist() == stated[:4]
+    chosen = in_languages(samples, ("cu",))
+    assert chosen.column("id").tolist() == ["cu"] and chosen.code_at(0).language == "cpp"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "labels"),
+    [
+        (FLAWED, FLAWED.replace(" ", "  ") + " // checked", [0]),
+        ('void f() { puts("a b"); }', 'void f() { puts("a  b"); }', [1, 0]),
+        ("def f(a):\n  if a:\n    g()\n  h()", "def f(a):\n  if a:\n    g()\n    h()", [1, 0]),
+        ("def f(a):\n  if a:\n    g()", "def f(a):\n\tif a:\n\t\tg()", [0]),
+    ],
+)
+def test_a_pair_that_differs_only_in_layout_is_one_safe_function(tmp_path, before, after, labels):
+    samples = read(save(tmp_path / "a.jsonl", [{"func_before": before, "func_after": after}]))
+    assert samples.column("label").tolist() == labels
+
+
+def test_the_names_of_sheets_give_the_label(tmp_path):
+    book = openpyxl.Workbook()
+    for name, code in {"vulnerable": FLAWED, "safe": OTHER, "notes": FIXED}.items():
+        sheet = book.create_sheet(name)
+        sheet.append(["code"])
+        sheet.append([code])
+    book.save(tmp_path / "a.xlsx")
+    assert labelled(read(tmp_path / "a.xlsx")) == [(FLAWED, 1), (OTHER, 0)]

@@ -8,7 +8,7 @@ from fedvul.data.audit import audit
 from fedvul.data.features import cached_features
 from fedvul.data.lines import Listing
 from fedvul.data.pairing import with_fixed_rows
-from fedvul.data.representations import Raw
+from fedvul.data.representations import Neutral, Raw
 from fedvul.data.samples import Sample, Samples
 from fedvul.data.selection import in_languages
 from fedvul.data.settings import DataSettings
@@ -76,3 +76,12 @@ def test_a_comment_that_gives_the_label_away_is_one_of_the_rows_language(ending,
 def test_a_fix_that_only_indents_is_a_fix_in_python(language, labels):
     samples = Samples.of([Sample(OUTSIDE, 1, language=language, split="train", id="a", fixed=INSIDE)])
     assert np.array_equal(with_fixed_rows(samples).column("label"), labels)
+
+
+def test_rows_that_are_plainly_not_c_are_refused_where_statements_are_needed():
+    samples, encoder = table("", INSIDE, OUTSIDE, "int f() { return 1; }"), CountAndRuns(2, 3, 14)
+    with pytest.raises(InputError, match=r"look like Python.*data\.languages to \[python\]"):
+        cached_features(samples, Neutral(), encoder)
+    assert len(cached_features(samples, Raw(), encoder)) == 3
+    assert len(cached_features(in_languages(samples, ("python",)), Neutral(), encoder)) == 3
+    assert len(cached_features(table("", "f(a)", "int f(", "g(b);", INSIDE), Neutral(), encoder)) == 4

@@ -88,6 +88,48 @@ def test_a_comment_suppresses_in_its_own_syntax_and_never_from_a_string(language
     assert [one.name for one in definitions(Code(text, language)) if one.suppressed] == suppressed
 
 
+@pytest.mark.parametrize(
+    ("language", "text", "suppressed"),
+    [
+        ("python", "def f():\n    a()\n    # fedvul: ignore\ndef g():\n    b()\n", ["f"]),
+        ("python", "def f():\n    a()\n\n    # why\n    # fedvul: ignore\n\nb()\n", ["f"]),
+        ("python", "class A:\n  def f():\n    a()\n  # fedvul: ignore\n  def g():\n    b()\n", ["A.g"]),
+        ("python", "run(key=lambda a: a)  # fedvul: ignore\n", ["<module>", "key"]),
+        ("javascript", "go(() => { a(); }, 5); // fedvul: ignore\nfunction g() {}", ["<go>"]),
+        ("javascript", "go(() => { a(); }); b(); // fedvul: ignore\n", ["<module>"]),
+    ],
+)
+def test_a_comment_at_the_end_of_a_function_is_its_own(language, text, suppressed):
+    assert [one.name for one in definitions(Code(text, language)) if one.suppressed] == suppressed
+
+
+def test_scripts_are_read_by_their_first_line_and_templates_are_counted(write):
+    tool = "#!/usr/bin/env -S python3.11 -u\nimport os\ndef f():\n    os.system('ls ' + input())\n"
+    others = {"run": "#!/bin/sh\n", "a.cgi": "#! /usr/bin/perl -w\n", "a.c.in": "", "a.rake": ""}
+    write(others | {"tool": tool, "LICENSE": "Free.", "Makefile.in": "", "notes.txt": tool})
+    git("init")
+    commit()
+    whole = fedvul.scan_tree(".")
+    assert [finding.file for finding in whole.findings] == ["tool"] and whole.summary.files == 1
+    assert whole.summary.unsupported == {"#!sh": 1, "#!perl": 1, ".c.in": 1, ".rake": 1}
+    write({"tool": tool + "def g():\n    os.system(input())\n", "run": "#!/bin/sh\nls\n"})
+    changed = fedvul.scan_tree(".", diff="HEAD")
+    assert [finding.function for finding in changed.findings] == ["g"]
+    assert changed.unread_changes == {"unsupported language": ["run"]}
+
+
+def test_a_change_to_code_that_no_statement_holds_is_named(write):
+    texts = {
+        "branch.c": "void f(void) {\n#ifndef B\n}\n#else\n  char b[8]; CALL; } // the end\n#endif\n",
+        "macro.c": "#define DEF(n) void n(void) { char b[8]; CALL; }\nDEF(a)\n",
+    }
+    write({name: text.replace("CALL", "use(b)") for name, text in texts.items()})
+    git("init")
+    commit()
+    write({name: text.replace("CALL", "gets(b)") for name, text in texts.items()})
+    assert fedvul.scan_tree(".", diff="HEAD").unread_changes == {"code that no function holds": list(texts)}
+
+
 def test_what_is_not_read_is_counted_and_named_when_a_change_touches_it(write):
     unread = {
         "a.min.js": "f();",

@@ -27,9 +27,19 @@ CHARACTERS_A_SECOND = 100_000
 
 _CHUNK = 512
 _HUGE_LINE = re.compile(rf"^[^\n]{{{MAX_LINE + 1}}}", re.MULTILINE)
-_INDENT = re.compile(r"\n(?:[^\S\n]|\\\n)++")
-#: A bracket in a string on one line does not count. This is a rough guess at those, for all languages.
-_BRACKET = re.compile(r"""\\.|"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?|[()\[\]{}]""")
+_INDENT = re.compile(r"\n(?:[^\S\n]|\\\n)++(?!#)")
+#: These are a rough guess at strings and comments, since the limits apply before any parse. The apostrophe in a word
+#: starts no string. What spans lines is matched to the end of the text if it is open, so that it is scanned only once.
+_STRING = r"""(?P<long>"{3}|'{3}) (?:\\.|[^\\])*? (?:(?P=long)|(?P<open>\\?\Z))
+    | "(?:\\.|[^"\\\n])*+" | (?<!\w)[rbfuRBFU]{0,2}'(?:\\.|[^'\\\n])*+' | \\."""
+_HASH_PROSE = re.compile(rf"(?P<comment>\#[^\n]*+) | {_STRING}", re.VERBOSE | re.DOTALL)
+_SLASH_PROSE = re.compile(
+    rf"(?P<comment>(?<!:)//[^\n]*+ | /\*.*?(?:\*/|(?P<unclosed>\Z))) | `(?:\\.|\$(?!\{{)|[^`\\$])*+` | {_STRING}",
+    re.VERBOSE | re.DOTALL,
+)
+#: A statement ends without a semicolon where the next line starts with a word, and so does an element of JSX.
+_UNMARKED_END = re.compile(r"(?:[\w)\]]|(?<=\+)\+|(?<=-)-)(?=[ \t]*+\n\s*+(?!(?:in|instanceof)\b)[\w$])|<(?=/)|/(?=>)")
+_BRACKET = re.compile(r"[()\[\]{}]")
 _STEPS = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
 _RUN_ON = re.compile(rf"(?<![^;{{}},])[^;{{}},]{{{2 * MAX_CHAIN},}}+")
 _LINE_END = re.compile(r"\n++")
@@ -58,7 +68,10 @@ class Tree(NamedTuple):
 def first_excess(grammar: Grammar, text: str) -> tuple[int, str]:
     """Returns where a text first passes a limit, and which one, or else its length and the empty string."""
     end, reason = len(text), ""
-    if end > MAX_LINE and (line := _HUGE_LINE.search(text)):
+    if end <= MAX_NESTING:
+        return end, reason
+    code = (_HASH_PROSE if grammar.indented else _SLASH_PROSE).sub(_blanked, text)
+    if end > MAX_LINE and (line := _HUGE_LINE.search(code)):
         end, reason = line.start(), f"with a line of over {MAX_LINE:,} characters"
     if grammar.indented and text.count("\n") > MAX_INDENTS:
         indents = set()
@@ -68,17 +81,25 @@ def first_excess(grammar: Grammar, text: str) -> tuple[int, str]:
                 end, reason = indent.start(), f"indented in over {MAX_INDENTS} ways"
                 break
     stretches, links = (_UNFINISHED_LINES, _LINE_END) if grammar.indented else (_RUN_ON, _OPERATOR)
-    for stretch in stretches.finditer(text, 0, end):
-        if operator := next(islice(links.finditer(text, *stretch.span()), MAX_CHAIN, None), None):
+    statements = code if grammar.indented else _UNMARKED_END.sub(";", code)
+    for stretch in stretches.finditer(statements, 0, end):
+        if operator := next(islice(links.finditer(code, *stretch.span()), MAX_CHAIN, None), None):
             end, reason = operator.start(), f"with a chain of over {MAX_CHAIN:,} operators"
             break
-    if sum(map(text.count, "([{")) > MAX_NESTING:
-        depths = list(accumulate(_STEPS.get(piece, 0) for piece in _BRACKET.findall(text, 0, end)))
+    if sum(map(code.count, "([{")) > MAX_NESTING:
+        depths = list(accumulate(_STEPS[bracket] for bracket in _BRACKET.findall(code, 0, end)))
         if MAX_NESTING + 1 in depths:
-            matches = zip(depths, _BRACKET.finditer(text), strict=False)
+            matches = zip(depths, _BRACKET.finditer(code), strict=False)
             end = next(match.start() for depth, match in matches if depth > MAX_NESTING)
             reason = f"nested over {MAX_NESTING} deep"
     return end, reason
+
+
+def _blanked(prose: re.Match[str]) -> str:
+    """Turns a comment into line feeds and a string into zeros, so that every offset stays as it is."""
+    if prose["open"] is not None or prose.groupdict().get("unclosed") is not None:
+        return prose[0]
+    return "\n" * len(prose[0]) if prose["comment"] else "\n".join("0" * len(line) for line in prose[0].split("\n"))
 
 
 def parse(grammar: Grammar, text: str, is_file: bool = False) -> Tree:

@@ -26,6 +26,7 @@ class JavaScript(GrammarLanguage):
 
     title = "JavaScript"
     suffixes: ClassVar[tuple[str, ...]] = (".js", ".mjs", ".cjs", ".jsx")
+    interpreters: ClassVar[tuple[str, ...]] = ("node", "nodejs")
     grammars: ClassVar[tuple[str, ...]] = ("tree_sitter_javascript.language", *_TYPESCRIPT)
     frames = (Frame("class A {", "}", rf"(?x)(?=(?s:.*)\}}\s*\Z){_METHOD}"),)
 
@@ -180,6 +181,7 @@ class TypeScript(JavaScript):
 
     title = "TypeScript"
     suffixes = (".ts", ".mts", ".cts", ".tsx")
+    interpreters = ("ts-node", "tsx", "deno", "bun")
     grammars = _TYPESCRIPT
     repairs = (
         (r"(?:(?<=<)|(?<=, )|(?<=\s\s))(in out|in|out)(?= _?[A-Z])", " "),  # the variance of a type parameter

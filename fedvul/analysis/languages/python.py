@@ -19,6 +19,7 @@ class Python(GrammarLanguage):
 
     title = "Python"
     suffixes = (".py", ".pyw", ".wsgi")
+    interpreters = ("python", "pypy", "platform-python")
     grammars = ("tree_sitter_python.language",)
     frames = (Frame("(", ")", r"lambda\b"),)
     null = "None"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 
 from fedvul.analysis.code import Code
-from fedvul.analysis.language import LANGUAGES, language_named, language_of
+from fedvul.analysis.language import language_named, language_of
 from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.analysis.unsupported import unsupported_ending
 from fedvul.core.errors import InputError
@@ -25,6 +25,7 @@ from fedvul.data.readers import Reader, Source
 from fedvul.data.readers.bigvul import BigVul
 from fedvul.data.readers.fix_rows import WHAT_A_PAIR_IS, BeforeAndAfter
 from fedvul.data.readers.table import Table
+from fedvul.data.row_languages import read_as
 from fedvul.data.samples import Rejected, Sample, Samples, stripped
 from fedvul.data.settings import DataSettings
 
@@ -156,7 +157,7 @@ def _couples(rows: list[Sample]) -> list[tuple[Sample, Sample]]:
 def _language_of(row: Sample) -> str | None:
     """Goes by the path if the table names no language, and takes C if neither says. None is one that is not read."""
     names = row.language.split("/") if row.language else [unsupported_ending(row.path) or language_of(row.path) or "c"]
-    known = (name if language_named(name).family != "c" else "" for name in names if name in LANGUAGES.entries())
+    known = (name if language_named(name).family != "c" else "" for name in map(read_as, names) if name)
     return min(known, default=None)
 
 

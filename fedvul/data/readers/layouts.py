@@ -10,7 +10,7 @@ from fedvul.data.readers.table import Table
 from fedvul.data.samples import Rejected, Sample
 from fedvul.data.tables.cells import is_label
 from fedvul.data.tables.columns import candidates, side_roles
-from fedvul.data.tables.named_labels import label_in_name, labelling_names
+from fedvul.data.tables.named_labels import label_in_name, labelling_names, with_siblings
 from fedvul.data.tables.rows import Row
 
 
@@ -59,6 +59,6 @@ def _labels_in_paths(files: list[File]) -> dict[File, int]:
     if len(files) == 1:
         found = label_in_name(files[0].path.stem)
         return {files[0]: found.label} if found and found.is_plain and not found.rest else {}
-    named = labelling_names(name for path in paths.values() for name in path)
+    named = with_siblings(labelling_names(name for path in paths.values() for name in path), paths.values())
     labels = {file: named[name] for file, path in paths.items() for name in path if name in named}
     return labels if set(labels.values()) == {0, 1} else {}

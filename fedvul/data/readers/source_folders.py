@@ -6,12 +6,13 @@ from typing import NamedTuple
 from fedvul.analysis.code import tokens_of
 from fedvul.analysis.functions import Function, extract_functions
 from fedvul.analysis.language import language_named, language_of
+from fedvul.analysis.unsupported import unsupported_ending
 from fedvul.core.errors import InputError
 from fedvul.data.files import File
 from fedvul.data.readers import Reader, Source, register_reader
 from fedvul.data.samples import Rejected, Sample
-from fedvul.data.tables.cells import SPLIT_WORDS, Unclear, parse_label
-from fedvul.data.tables.named_labels import label_in_name, labelling_names
+from fedvul.data.tables.cells import SPLIT_WORDS, Unclear, parse_label, parse_language
+from fedvul.data.tables.named_labels import label_in_name, labelling_names, with_siblings
 
 _CWE = re.compile(r"cwe[-_ ]?0*([1-9]\d{0,4})(?!\d)", re.IGNORECASE)
 _PLAIN = ("vulnerable", "safe")
@@ -45,11 +46,21 @@ class SourceFolders(Reader):
                 "Give the folder that holds those two."
             )
         # Each language is read apart, so that a stray script changes no project or split of the others.
-        families: dict[str, dict[File, Labels]] = defaultdict(dict)
+        families: dict[tuple[str, bool], dict[File, Labels]] = defaultdict(dict)
         for file, own in labels.items():
-            families[language_named(language_of(file.name)).family][file] = own
+            language = language_of(file.name, file.start)
+            families[language_named(language).family, _stated_language(file) == language][file] = own
         for family in families.values():
             yield from _samples(family)
+        for file in source.files:
+            if ending := unsupported_ending(file.name, file.start):
+                yield Rejected(f"a whole file in a language that fedvul does not read ({ending})", file.where)
+
+
+def _stated_language(file: File) -> str:
+    """An ending such as `.cu` is kept as the language, as it is in a table, so that `data.languages` decides."""
+    ending = file.suffix.lstrip(".")
+    return ending if ending and parse_language(ending) == ending else language_of(file.name, file.start)
 
 
 def _samples(labels: dict[File, Labels]) -> Iterator[Sample | Rejected]:
@@ -63,7 +74,7 @@ def _samples(labels: dict[File, Labels]) -> Iterator[Sample | Rejected]:
         if not (place := places.get(file)):
             yield Rejected("a whole file outside the labelled folders", file.where)
             continue
-        language, text = language_named(language_of(file.name)), file.read_text()
+        language, text = language_named(language_of(file.name, file.start)), file.read_text()
         if reason := language.reason_to_skip(file.name, text):
             yield Rejected(f"a whole file that is {reason}", file.where)
             continue
@@ -80,7 +91,7 @@ def _samples(labels: dict[File, Labels]) -> Iterator[Sample | Rejected]:
                 place.label,
                 cwes=place.cwes,
                 project=place.above if projects_are_above else place.below or place.above,
-                language=language.name,
+                language=_stated_language(file),
                 split=place.split if has_splits else "",
                 id=f"{file.name}:{function.first_line}",
                 program=place.unlabelled,
@@ -119,10 +130,10 @@ def _read_folders(file: File, labels: Labels, plainly_named: bool) -> _Folders:
 
 def _labels_by_file(source: Source) -> dict[File, Labels]:
     """Folders named by a bare label come first, if both labels have one. A file's name counts if no folder's does."""
-    files = [file for file in source.files if language_of(file.name)]
+    files = [file for file in source.files if language_of(file.name, file.start)]
     folders = {folder for file in files for folder in file.path.parts[:-1]}
     bare = {folder: label for folder in folders if (label := _label(folder)) is not None}
-    worded = labelling_names(folders)
+    worded = with_siblings(labelling_names(folders), (file.path.parts[:-1] for file in files))
     stems = {} if worded or bare else labelling_names({file.path.stem for file in files}, only_alike=True)
     first, second = (bare, worded) if len(set(bare.values())) == 2 else (worded, bare)
 

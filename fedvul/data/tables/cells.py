@@ -24,7 +24,11 @@ _LABELS = {
     **dict.fromkeys("false f no n safe good fixed patched clean secure benign negative".split(), 0),  # noqa: SIM905
     **dict.fromkeys(["notvulnerable", "nonvulnerable", "nonvul", "nonvuln", "novul"], 0),
 }
-_C_OR_CPP = ("h", "c_cpp")
+#: A config selects these rows by default. Other endings of C and C++, such as `cu`, stay as they are written.
+_C_NAMES = {
+    **dict.fromkeys(["c++", "cc", "cxx", "hpp", "hh", "hxx"], "cpp"),
+    **dict.fromkeys(["h", "c_cpp"], "c/cpp"),
+}
 #: Spreadsheets, pandas, R and databases write an empty cell so.
 _BLANKS = {"", "-", "–", "—", "?", "n/a", "#n/a", "na", "nan", "<na>", "nat", "none", "null", "\\n", "unknown"}  # noqa: RUF001
 _BLANKS |= {"#name?", "#value!", "#ref!", "#error!"}  # all that is left of text that a spreadsheet ran as a formula
@@ -132,10 +136,11 @@ def parse_language(value: Any) -> str:
 @lru_cache(256)
 def _language(text: str, registered_names: tuple[str, ...]) -> str:
     registered = list(map(LANGUAGES.get, registered_names))  # They are an argument since a plug-in may add one.
+    registered = [kind for kind in registered if kind.name not in ("c", "cpp")]
     known = {
         **{word.lstrip("."): kind.name for kind in registered for word in (*kind.suffixes, kind.title.lower())},
         **{kind.name: kind.name for kind in registered},
-        **dict.fromkeys(_C_OR_CPP, "c/cpp"),
+        **_C_NAMES,
     }
     names = (_DIALECT.sub(r"\1", name) for name in _items(text, r"[,;/]"))
     return "/".join(sorted({known.get(name) or known.get(_VERSION.sub("", name), name) for name in names}))

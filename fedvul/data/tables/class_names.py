@@ -1,6 +1,7 @@
 """The Hugging Face library stores a `ClassLabel` in Parquet as a number, and lists the names in the file's metadata."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,10 @@ from fedvul.core.progress import log
 from fedvul.data.files import File
 from fedvul.data.tables.cells import Unclear, parse_label
 from fedvul.data.tables.named_labels import label_in_name
+
+#: These name a class only. In a cell, `none` is no label at all.
+_FLAWED = re.compile(r"(cwe|cve)[\s_-]?\d.*|exploitable|malicious|weakness|flaw|bug|defect|risky|dangerous")
+_SOUND = re.compile(r"none|ok|okay|normal|correct|harmless|(no|non|not)[\s_-]?(cwe|cve|exploitable|flaw|bug|defect)")
 
 
 def class_names(file: File) -> dict[str, list[str]]:
@@ -52,6 +57,9 @@ def with_classes(cells: Mapping[str, Any], classes: Mapping[str, list[Any]]) -> 
 
 
 def _label(name: str) -> int | None:
+    for label, words in enumerate((_SOUND, _FLAWED)):
+        if words.fullmatch(name.strip().lower()):
+            return label
     try:
         return parse_label(name)
     except Unclear:

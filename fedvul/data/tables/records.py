@@ -13,7 +13,8 @@ from fedvul.data.files import MAX_RECORD, File, too_big, too_long, unpacking_all
 from fedvul.data.samples import Rejected
 from fedvul.data.tables.columns import column_key
 from fedvul.data.tables.json_records import IsHeader, Record, json_records
-from fedvul.data.tables.workbooks import MAX_CELL, is_workbook, sheets
+from fedvul.data.tables.named_labels import labelling_names
+from fedvul.data.tables.workbooks import MAX_CELL, Sheet, is_workbook, sheets_by_name
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".pq")
 #: The header of a CSV file is looked for in this many lines.
@@ -65,13 +66,9 @@ def _in_microseconds(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 def _workbook(file: File, is_header: IsHeader) -> Iterator[Record | Rejected]:
     """Reads each sheet that has a header. If none has, the first is read, so that its columns can be reported."""
-    filled = [sheet for sheet in sheets(file) if sheet]
-    tables = [
-        sheet[header:]
-        for sheet in filled
-        if (header := next((n for n, (_, row) in enumerate(sheet[:HEADER_LINES]) if is_header(row)), None)) is not None
-    ]
-    for (_, header_row), *rows in tables or filled[:1]:
+    filled = {name: sheet for name, sheet in sheets_by_name(file).items() if sheet}
+    tables = [table for sheet in filled.values() if (table := _from_header(sheet, is_header))]
+    for (_, header_row), *rows in tables or _labelled_by_name(filled, is_header) or list(filled.values())[:1]:
         names = _distinct([name.strip() for name in header_row])
         keys = [column_key(name) for name in names]
         for where, row in rows:
@@ -79,6 +76,19 @@ def _workbook(file: File, is_header: IsHeader) -> Iterator[Record | Rejected]:
                 yield Rejected("a cell that the spreadsheet cut short", f"{file.where}, {where}")
             elif not _repeats_header(row, keys):
                 yield Record(where, dict(zip(names, row + [""] * len(names), strict=False)))
+
+
+def _from_header(sheet: Sheet, is_header: IsHeader) -> Sheet:
+    return next((sheet[number:] for number, (_, row) in enumerate(sheet[:HEADER_LINES]) if is_header(row)), [])
+
+
+def _labelled_by_name(sheets: dict[str, Sheet], is_header: IsHeader) -> list[Sheet]:
+    """Gives sheets with names such as `vulnerable` and `safe` a first column of that label."""
+    tables = []
+    for name, label in labelling_names(sheets).items():
+        if table := _from_header(sheets[name], lambda names: is_header(["label", *names])):
+            tables.append([(where, [str(label) if n else "label", *row]) for n, (where, row) in enumerate(table)])
+    return tables
 
 
 def _delimited(file: File, head: str, is_header: IsHeader) -> Iterator[Record | Rejected]:

@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from fedvul.analysis.language import language_named, language_of
 from fedvul.core.errors import InputError
+from fedvul.data.evident_languages import evident_language
 from fedvul.data.files import MAX_RECORD, File, too_long
+from fedvul.data.row_languages import read_as
 from fedvul.data.samples import REGION, Rejected, Sample
 from fedvul.data.tables.cells import PARSERS, Unclear, parse_code, parse_text
 from fedvul.data.tables.columns import column_key
@@ -45,7 +48,7 @@ class Row:
         flawed, fixed = parse_code(self.record.cells[self.roles["flawed"]]), found.pop("fixed")
         if max(len(flawed), len(fixed)) > MAX_RECORD:
             raise too_long(self.where)
-        is_changed = flawed.strip() != fixed.strip()
+        is_changed = _differ(flawed, fixed, read_as(found.get("language", "")) or language_of(found.get("path", "")))
         label = found.pop("label", int(is_changed))
         if not flawed and not fixed:
             yield Rejected("no code", self.where)
@@ -73,3 +76,13 @@ class Row:
                 remedy = "{label: NAME}" if role == "label" else f"{{{role}: null}}"
                 message += f" If the column holds something else, set data.columns (or --columns) to {remedy}."
             raise InputError(message) from None
+
+
+def _differ(flawed: str, fixed: str, language: str) -> bool:
+    """Layout and comments are no change. What is layout in C may be a fix in a row that only omits its language."""
+    if flawed.strip() == fixed.strip():
+        return False
+    tokens = language_named(language).tokens
+    if not flawed or not fixed or tokens(flawed) != tokens(fixed):
+        return True
+    return not language and bool(evident := evident_language([flawed])) and _differ(flawed, fixed, evident)

@@ -18,6 +18,10 @@ def is_workbook(file: File) -> bool:
 
 
 def sheets(file: File) -> list[Sheet]:
+    return list(sheets_by_name(file).values())
+
+
+def sheets_by_name(file: File) -> dict[str, Sheet]:
     """Returns the sheets that are not hidden. A formula gives the value that was saved with it."""
     import openpyxl
     from openpyxl.utils.escape import unescape
@@ -27,7 +31,7 @@ def sheets(file: File) -> list[Sheet]:
         if sum(part.file_size for part in zipfile.ZipFile(stream).infolist()) > allowance:
             raise too_big(file.where, allowance)
         try:
-            found = []
+            found = {}
             for sheet in openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # Some programs declare a wrong size.
                 rows = (
@@ -37,7 +41,7 @@ def sheets(file: File) -> list[Sheet]:
                     )
                     for number, row in enumerate(sheet.values if sheet.sheet_state == "visible" else (), 1)
                 )
-                found.append([(where, row) for where, row in rows if any(map(str.strip, row))])
+                found[sheet.title] = [(where, row) for where, row in rows if any(map(str.strip, row))]
         except Exception as error:  # openpyxl lets through whatever its parsers raise.
             raise InputError(f"Cannot read {file.where} as a workbook: {first_line(error)}. Save it as CSV.") from error
     return found

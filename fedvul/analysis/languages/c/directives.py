@@ -1,6 +1,7 @@
 """Preprocessor lines are taken out of a function, so that the rest reads as plain code."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fedvul.analysis.languages.c.lexer import token_spans
@@ -21,10 +22,11 @@ class Conditional:
     was_live: bool
 
 
-def without_directives(text: str) -> str:
+def without_directives(text: str, every_branch: bool = False) -> str:
     """Removes the directives and `#if 0` branches, and keeps the line numbers.
 
     The branches of an `#if` follow one another, until one opens or closes a bracket: the rest would do so again.
+    With `every_branch`, the rest are kept too.
     """
     if "#" not in text:
         return text
@@ -35,7 +37,7 @@ def without_directives(text: str) -> str:
         if offset < resume:
             continue
         if token != "#" or not (directive := DIRECTIVE.match(text, offset)):
-            depth += _NESTING.get(token, 0) if live else 0
+            depth += _NESTING.get(token, 0) if live and not every_branch else 0
             continue
         pieces += [text[resume:offset] if live else "\n" * text.count("\n", resume, offset)]
         pieces += ["\n" * directive[0].count("\n")]
@@ -63,6 +65,18 @@ def bare_code(text: str) -> str:
             live = is_live_after(directive, conditionals, depth, live)
         position = end
     return "".join(pieces) + (text[position:] if live else "")
+
+
+def live_directives(text: str) -> Iterator[re.Match[str]]:
+    """Yields the directives that are in no comment and under no `#if 0`."""
+    conditionals: list[Conditional] = []
+    live, position = True, 0
+    while match := _NOT_CODE.search(text, position):
+        directive = DIRECTIVE.match(text, match.start())
+        position = (directive or match).end()
+        if directive:
+            yield from [directive] if live else []
+            live = is_live_after(directive, conditionals, 0, live)
 
 
 def is_live_after(directive: re.Match[str], conditionals: list[Conditional], depth: int, live: bool) -> bool:

@@ -15,6 +15,7 @@ from fedvul.analysis.languages.c.statements import outline
 from fedvul.analysis.languages.c.syntax import shape_of
 from fedvul.analysis.languages.c.terms import terms_of
 from fedvul.analysis.languages.c.uncovered import uncovered_lines
+from fedvul.analysis.languages.c.unlowered import merged, unlowered_lines
 
 
 @register_language("c")
@@ -53,7 +54,8 @@ class C(Language):
         return constants(text)
 
     def uncovered(self, text: str) -> list[range]:
-        return uncovered_lines(text, function_spans(text))
+        spans = function_spans(text)
+        return merged([*uncovered_lines(text, spans), *unlowered_lines(text, spans)])
 
     def is_name(self, token: str) -> bool:
         return vocabulary.is_name(token)
