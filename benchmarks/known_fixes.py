@@ -8,6 +8,7 @@ import tempfile
 from collections import Counter, defaultdict
 from datetime import date
 from functools import cache
+from itertools import product
 from pathlib import Path
 from zlib import crc32
 
@@ -17,6 +18,7 @@ from fedvul.analysis.language import language_named
 from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.data.fixes.outlines import outline_of
 from fedvul.data.fixes.pairs import FixPair, read_pairs
+from fedvul.data.fixes.sources import read_fixes
 from fedvul.scan.findings import Evidence
 from fedvul.scan.report import Report
 from fedvul.scan.scanner import scan_tree
@@ -100,13 +102,17 @@ def is_held_out(pair: FixPair) -> bool:
 def languages(folder: Path, *tables: Path) -> None:
     """Does what `own` does for tables in other languages, which are named within the folder."""
     for table in map(folder.joinpath, tables):
-        pairs = read_pairs(table)
+        fixes = read_fixes(table)
+        pairs = fixes.pairs
         suffix = language_named(pairs[0].language).suffixes[0]
-        for title, renames in VARIANTS.items():
-            for side in ("flawed", "fixed"):
+        with tempfile.TemporaryDirectory() as scratch:
+            fixes.signatures.write(
+                signatures := Path(scratch, "fixes.parquet")
+            )  # Each scan would read the table again.
+            for (title, renames), side in product(VARIANTS.items(), ("flawed", "fixed")):
                 rng = random.Random(0)
-                found = evidence_in([file_of(one, getattr(one, side), rng, renames) for one in pairs], [table], suffix)
-                hits = list(map(lacks_its_commit, pairs, found))
+                files = [file_of(one, getattr(one, side), rng, renames) for one in pairs]
+                hits = list(map(lacks_its_commit, pairs, evidence_in(files, [signatures], suffix)))
                 held = [hit for pair, hit in zip(pairs, hits, strict=True) if is_held_out(pair)]
                 print(f"{table.name}, {side}, {title}: held out {share(held)}; all {share(hits)}", flush=True)
 

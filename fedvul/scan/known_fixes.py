@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from fedvul.analysis.code import language_in
@@ -19,7 +19,7 @@ from fedvul.data.fixes.signature_set import SignatureSet
 from fedvul.data.fixes.sources import read_fixes
 from fedvul.scan.definitions import Definition, Located, region_definitions
 from fedvul.scan.findings import Evidence, Fix, evidence_id
-from fedvul.scan.inner_functions import inner_definitions
+from fedvul.scan.inner_functions import idle_top_level, inner_definitions
 from fedvul.scan.options import KNOWN_FIX
 from fedvul.scan.sightings import Sighting, flaws_among
 from fedvul.scan.tree import Source
@@ -31,15 +31,19 @@ class KnownFixes:
     def __init__(self, files: Sequence[Path], use_cache: bool) -> None:
         parts = [read_fixes(file, use_cache=use_cache) for file in files]
         self.signatures = SignatureSet.joined([part.signatures for part in parts])
+        self._families = set(self.signatures.table["family"].unique().to_pylist())
         self._pairs: dict[tuple[str, str, str], list[FixPair]] = defaultdict(list)
         for pair in (pair for part in parts for pair in part.pairs):
             self._pairs[pair.project, pair.commit, pair.path].append(pair)
+        self._shapes_of = cache(lambda pair: outlines_of(pair)[0].keys)
         self._cache = CachedValues("scan", [part.signatures.digest for part in parts] if use_cache else None)
 
     def sightings(self, sources: Sequence[Source], parses: Sequence[list[Definition]]) -> Iterator[Sighting]:
         """Takes files, and the functions of each."""
-        keys = [f"{language_in(source.text).name} {source.text}" for source in sources]
-        files = {key: (source.text, parse) for key, source, parse in zip(keys, sources, parses, strict=True)}
+        both = zip(sources, parses, strict=True)
+        wanted = [(source, parse) for source, parse in both if language_in(source.text).family in self._families]
+        keys = [f"{language_in(source.text).name} {source.text}" for source, _ in wanted]
+        files = {key: (source.text, parse) for key, (source, parse) in zip(keys, wanted, strict=True)}
 
         def match_all(new: list[str]) -> Iterator[list[tuple[Definition, int, Match]]]:
             index = self._index  # It is built before the workers are forked, and they share it.
@@ -47,7 +51,7 @@ class KnownFixes:
             return track(matches, "Matching known fixes", len(new))
 
         found = self._cache.fetch("matches", keys, match_all)
-        for source, matches in zip(sources, found, strict=True):
+        for (source, _), matches in zip(wanted, found, strict=True):
             for definition, row, match in matches:
                 yield Sighting(Located.within(source, Definition(*definition)), self.signatures[row], Match(*match))
 
@@ -71,7 +75,7 @@ class KnownFixes:
 
     def _missing_change(self, signature: Signature) -> list[str] | None:
         for pair in self._pairs.get((signature.project, signature.commit, signature.path), ()):
-            if pair.ids[:1] == signature.ids[: len(pair.ids[:1])] and outlines_of(pair)[0].keys == signature.shapes:
+            if pair.ids[:1] == signature.ids[: len(pair.ids[:1])] and self._shapes_of(pair) == signature.shapes:
                 return _change(pair)
         return None
 
@@ -94,7 +98,8 @@ def _change(pair: FixPair) -> list[str]:
 
 def _matches(index: SignatureIndex, text: str, functions: list[Definition]) -> list[tuple[Definition, int, Match]]:
     if language_in(text).family != "c":
-        return _closest_of_nested(index, text, [*functions, *inner_definitions(text, functions)])
+        places = [*functions, *inner_definitions(text, functions), *idle_top_level(text, functions)]
+        return _closest_of_nested(index, text, places)
     spans = region_spans(text, [(one.name, one.start, one.end) for one in functions]) if index.has_regions else []
     wanted = [span for span in spans if index.has_region(span[0])]
     places = [*functions, *(region_definitions(text, wanted) if wanted else ())]

@@ -2,17 +2,21 @@
 
 import json
 import textwrap
+from pathlib import Path
 
 import pytest
 
+from fedvul.data.fixes import matching
 from fedvul.data.fixes.checks import accepted
 from fedvul.data.fixes.packing import pack
 from fedvul.data.fixes.pairs import FixPair, read_pairs
 from fedvul.data.fixes.signature import signatures_of
-from fedvul.data.fixes.signature_set import as_set
+from fedvul.data.fixes.signature_set import SignatureSet, as_set
+from fedvul.data.fixes.sources import read_fixes
 from fedvul.data.fixes.withholding import withheld_among
 from fedvul.scan.scanner import scan_tree
 
+STORED = Path(__file__).parents[1] / "formats" / "signatures-languages-v1"
 CVE = "CVE-2024-12345"
 PYTHON = """def send_report(self, name):
     target = os.path.join(self.report_folder, name)
@@ -142,3 +146,23 @@ def test_a_later_fix_of_a_withheld_function_stays():
     secret = FixPair(PYTHON, PYTHON_FIXED, (CVE,), language="python", time=1)
     follower = FixPair(PYTHON_FIXED, later, ("CVE-2024-54321",), language="python", time=2)
     assert set(withheld_among([secret, follower], [CVE], "")) == {secret, follower}
+
+
+def test_files_of_a_language_without_signatures_are_not_outlined(table, found, monkeypatch):
+    outlined, stock = [], matching.outline_of
+    monkeypatch.setattr(matching, "outline_of", lambda code, *more: outlined.append(code) or stock(code, *more))
+    found(table(JAVA, JAVA_FIXED, path="Feed.java"), A_java=f"class A {{ {JAVA} }}", a_py=PYTHON, a_c=JAVA)
+    assert outlined == [JAVA]
+
+
+def test_a_stored_file_finds_its_flaws_and_is_what_its_table_still_gives():
+    found = scan_tree(STORED, fixes=STORED / "fixes.parquet", evidence="known-fix").findings
+    assert sorted((*Path(one.file).parts[-2:], one.function, one.evidence[0].lines[0].line) for one in found) == [
+        ("flawed", "Feed.java", "Feed.readFeed", 7),
+        ("flawed", "merge.js", "<module>", 1),
+        ("flawed", "merge.js", "merge", 5),
+        ("flawed", "parsing.py", "<module>", 1),
+        ("flawed", "reports.py", "Reports.erase", 8),
+        ("flawed", "reports.py", "Reports.send_report", 3),
+    ]
+    assert list(read_fixes(STORED / "fixes.jsonl").signatures) == list(SignatureSet.read(STORED / "fixes.parquet"))

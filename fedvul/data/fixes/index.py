@@ -1,11 +1,12 @@
 """The index finds the few signatures that a function could match, however many there are."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import numpy as np
 
-from fedvul.data.fixes.matching import OTHER_NAME, Match, Unit, match
+from fedvul.data.fixes.matching import OTHER_NAME, Match, Unit, is_version, match
 from fedvul.data.fixes.signature import name_key
 from fedvul.data.fixes.signature_set import SignatureSet
 
@@ -44,12 +45,18 @@ class SignatureIndex:
 
     def matches(self, units: Sequence[Unit]) -> Iterator[tuple[int, int, Match]]:
         """Takes one file's units. Yields a position, a signature's row and the outcome, for each flaw or fix seen."""
-        names = {unit.name for unit in units}
+        named: dict[int, list[Unit]] = defaultdict(list)
+        for unit in units:
+            named[unit.name].append(unit)
         for position, row in sorted(self._candidates(units)):
             signature = self.signature(row)
             unit = units[position].seen_by(signature)
             # Beside the function itself, one that only resembles it is its sibling, and not a renamed copy.
-            is_sibling = signature.name != unit.name and signature.name in names
+            is_sibling = signature.name != unit.name and any(
+                # Outside C, methods of several classes share a name, so the name alone does not show the function.
+                signature.family == "c" or is_version(signature, other)
+                for other in named.get(signature.name, ())
+            )
             if (not is_sibling or unit.keys(signature.form) == signature.wordings) and (
                 found := match(signature, unit)
             ):
@@ -57,8 +64,9 @@ class SignatureIndex:
 
     def _candidates(self, units: Sequence[Unit]) -> set[tuple[int, int]]:
         """Pairs each unit with the signatures of its name, and with those whose rarer statements it mostly has."""
-        positions, places = _lookup(self._names, np.array([unit.name for unit in units], np.uint32))
-        found = set(zip(positions.tolist(), self._by_name[places].tolist(), strict=True))
+        names = [(position, name) for position, unit in enumerate(units) for name in (unit.name, *unit.anchors)]
+        asked, places = _lookup(self._names, np.array([name for _, name in names], np.uint32))
+        found = {(names[at][0], row) for at, row in zip(asked.tolist(), self._by_name[places].tolist(), strict=True)}
         own = [set(unit.outline.decorated.keys) for unit in units]
         asked, places = _lookup(self._keys, np.array([key for keys in own for key in keys], np.uint32))
         positions = np.repeat(np.arange(len(units)), list(map(len, own)))[asked]

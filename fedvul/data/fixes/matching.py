@@ -5,10 +5,12 @@ elsewhere do not matter. The thresholds were chosen on older and later copies of
 """
 
 from collections import Counter
+from copy import copy
 from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from fedvul.data.fixes.anchors import anchors_of
 from fedvul.data.fixes.conditions import BOUND, conditions_of, is_branch, subjects_of
 from fedvul.data.fixes.outlines import CALL, Outline, key_of, outline_of
 from fedvul.data.fixes.signature import (
@@ -16,11 +18,13 @@ from fedvul.data.fixes.signature import (
     NAMELESS,
     Change,
     Signature,
+    is_pattern,
     name_key,
     runs_of,
     weight_of,
     whole_key,
 )
+from fedvul.data.mining.top_level import is_import
 
 #: A function must hold this share of the flawed one's weight: little under the same name, and most under another.
 SAME_NAME, OTHER_NAME = 0.2, 0.8
@@ -30,6 +34,8 @@ CLOSE = 0.9
 _LEAST_OF_THE_UNIT = 0.3
 #: Less weight in common than this is no sign of kinship. A tiny function needs less, if nearly all of it is there.
 _LEAST_UNDER_SAME_NAME, _LEAST_UNDER_OTHER_NAME, _LEAST_OF_A_WHOLE_COPY = 40, 120, 45
+#: A top level with the anchor must hold this share, or nothing else if the fix changes a literal of this length in it.
+_BESIDE_THE_ANCHOR, _TELLING_LITERAL = 0.5, 24
 #: A change has been made if this share of what it adds is near, and has not if this share of what it removes is there.
 _ADDED, _REMOVED = 0.6, 0.5
 #: In a function that has drifted, it may have been moved if this share of what it adds is anywhere.
@@ -60,10 +66,14 @@ class Unit:
         self.outline = outline_of(code, is_region) if isinstance(code, str) else code
         #: One without a name shares none with the signatures that have none.
         self.name = name_key(name, self.outline) or self.outline.salt
+        self.anchors = anchors_of(self.outline)
         self._keys: dict[str, list[int]] = {}
 
     def seen_by(self, signature: Signature) -> "Unit":
-        """Gives the unit with its decorators and modifiers, if the signature was made with those."""
+        """Gives the unit with its decorators and modifiers, or named by its anchor, if the signature was made so."""
+        if signature.name in self.anchors:
+            (named := copy(self)).name = signature.name
+            return named
         decorated = self.outline.decorated
         is_wanted = decorated is not self.outline and signature.shapes[0] == decorated.keys[0]
         return Unit(self._name, decorated) if is_wanted else self
@@ -88,7 +98,8 @@ def match(signature: Signature, unit: Unit) -> Match | None:
     is_same = unit.keys(signature.form) == signature.wordings
     if not is_same and whole_key(unit.keys(signature.form)) in signature.fixed:
         return Match(False, 1.0, [])
-    if at_most < total * (SAME_NAME if same_name else OTHER_NAME) or len(unit.outline) > 2 * MOST_STATEMENTS:
+    least = 0 if unit.name in unit.anchors else SAME_NAME if same_name else OTHER_NAME
+    if at_most < least * total or len(unit.outline) > 2 * MOST_STATEMENTS:
         return None
     alignment = _Alignment(signature, unit)
     if not (alignment.is_version() if same_name else alignment.is_copy()):
@@ -108,10 +119,18 @@ def match(signature: Signature, unit: Unit) -> Match | None:
     return Match(True, alignment.closeness, lines, not alignment.is_copy())
 
 
+def is_version(signature: Signature, unit: Unit) -> bool:
+    """Says whether a unit of the signature's name is that function, with or without the fix."""
+    return len(unit.outline) <= 2 * MOST_STATEMENTS and _Alignment(signature, unit.seen_by(signature)).is_version()
+
+
 class _Alignment:
     def __init__(self, signature: Signature, unit: Unit) -> None:
         self._signature, self._unit = signature, unit
-        blocks = SequenceMatcher(None, signature.shapes, unit.outline.keys, autojunk=False).get_matching_blocks()
+        keys, anchor = unit.outline.keys, unit.anchors.get(unit.name)
+        if anchor is not None and signature.shapes.count(keys[anchor]) == 1:  # No other statement may take its place.
+            keys = [-1 if key == keys[anchor] and at != anchor else key for at, key in enumerate(keys)]
+        blocks = SequenceMatcher(None, signature.shapes, keys, autojunk=False).get_matching_blocks()
         #: This gives the unit's statement for each flawed statement that it has.
         self._places = {theirs + step: ours + step for theirs, ours, size in blocks for step in range(size)}
         # The weights are the unit's own, so a signature cannot make common statements count for more.
@@ -124,12 +143,26 @@ class _Alignment:
             named = [at for at in named if CALL in unit.outline.shapes[at]]
         #: A vendored copy may have given most of the project's functions a prefix, or renamed its variables.
         self._renamed = len(named) > 2 * len(self._alike.intersection(named))
+        if unit.outline.salt and signature.form == "texts":
+            # Outside C many statements hold no local variable, so one renamed statement beside the fix is sign enough.
+            changed = {at for change in signature.changes for at in range(change.start, change.end)}
+            self._renamed |= any(at not in self._alike for theirs, at in self._places.items() if theirs not in changed)
 
     def is_version(self) -> bool:
         """Says whether a unit of the same name is a version of the flawed function."""
+        if self._unit.name in self._unit.anchors:
+            return self._is_anchored(self._unit.anchors[self._unit.name])
         is_rewrite = self.closeness < CLOSE and self._weight < _LEAST_OF_THE_UNIT * sum(self._unit.weights)
         is_enough = self._weight >= _LEAST_UNDER_SAME_NAME or self.closeness >= 0.6
         return self.closeness >= SAME_NAME and is_enough and not is_rewrite
+
+    def _is_anchored(self, anchor: int) -> bool:
+        """Says whether a top level that has the signature's anchor has enough of what stood around it."""
+        shape, key = self._unit.outline.shapes[anchor], self._unit.outline.keys[anchor]
+        if is_import(shape):  # Unrelated files import the same modules.
+            return self.closeness >= _BESIDE_THE_ANCHOR and self._weight >= _LEAST_OF_THE_UNIT * sum(self._unit.weights)
+        is_changed = any(key in self._signature.shapes[one.start : one.end] for one in self._signature.changes)
+        return self.closeness >= _BESIDE_THE_ANCHOR or (is_changed and _letters(shape) >= _TELLING_LITERAL)
 
     def is_copy(self) -> bool:
         """Says whether the unit is a copy of the flawed function, whatever its name."""
@@ -139,10 +172,9 @@ class _Alignment:
         weight = sum(weights[at] for at in same)
         calls = 0 if self._renamed else sum(shapes[at].count(CALL) for at in same)
         least = _LEAST_OF_A_WHOLE_COPY if len(same) == len(self._signature.shapes) else _LEAST_UNDER_OTHER_NAME
-        is_most = weight >= OTHER_NAME * sum(map(abs, self._signature.weights)) and 2 * weight >= sum(weights)
         # Outside C, a function is often one line, and it is known by the pattern or the address in it.
-        literals = (word for at in same for word in shapes[at] if word[-1] == '"' or word[0] == "/")
-        letters = sum(map(len, literals)) if self._unit.outline.salt else 0
+        letters = sum(_letters(shapes[at]) for at in same) if self._unit.outline.salt else 0
+        is_most = weight >= OTHER_NAME * sum(map(abs, self._signature.weights)) and 2 * weight + letters >= sum(weights)
         return is_most and weight + 8 * calls + letters >= least
 
     def changes(self) -> list[Change]:
@@ -204,6 +236,11 @@ class _Alignment:
 
     def _new_runs(self, form: str, known: set[int]) -> set[int]:
         return runs_of(words for at, words in enumerate(getattr(self._unit.outline, form)) if at not in known)
+
+
+def _letters(shape: list[str]) -> int:
+    """Counts the characters of a statement's strings and patterns."""
+    return sum(len(word) for word in shape if word[-1] == '"' or is_pattern(word))
 
 
 def _share(wanted: list[int], found: set[int]) -> float:

@@ -22,7 +22,12 @@ from fedvul.data.fixes.signature_set import SCHEMA, row_of, signature_of
 
 FORMAT_VERSION = 1
 #: Only these fields leave a site. One that is added to `Signature` stays there until it is listed here.
-SHARED = ("name", "is_region", "shapes", "wordings", "weights", "changes", "fixed", "is_minor", "ids", "cwes")
+SHARED = (
+    *("name", "is_region", "shapes", "wordings", "weights", "changes", "fixed", "is_minor", "ids", "cwes"),
+    "family",
+)
+#: A field is left out where it has this value, since earlier releases refuse a line that has it.
+_DEFAULTS = {"family": "c"}
 
 _LONGEST_LINE, _LONGEST_TEXT, _MOST_SIGNATURES = 2 << 20, 40, 1_000_000
 
@@ -33,7 +38,7 @@ def anonymous(signature: Signature) -> Signature:
 
 def pack(signatures: Iterable[Signature]) -> bytes:
     """Sorts the signatures by their content, so that their order says nothing."""
-    rows = ({name: row[name] for name in SHARED} for row in map(row_of, signatures))
+    rows = ({name: row[name] for name in SHARED if row[name] != _DEFAULTS.get(name)} for row in map(row_of, signatures))
     return zlib.compress("\n".join(sorted(json.dumps(row, separators=(",", ":")) for row in rows)).encode())
 
 
@@ -80,7 +85,9 @@ def _record() -> Any:
 def _annotation(kind: pa.DataType) -> Any:
     """Translates a type of the signature file for pydantic, so that the two cannot drift apart."""
     if pa.types.is_struct(kind):
-        fields: dict[str, Any] = {field.name: (_annotation(field.type), ...) for field in kind}
+        fields: dict[str, Any] = {
+            field.name: (_annotation(field.type), _DEFAULTS.get(field.name, ...)) for field in kind
+        }
         return create_model("Record", __config__=ConfigDict(strict=True, extra="forbid"), **fields)
     if pa.types.is_list(kind):
         return Annotated[list[_annotation(kind.value_type)], FailFast()]  # type: ignore[misc]

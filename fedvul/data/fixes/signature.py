@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
+from fedvul.analysis.language import language_named
 from fedvul.analysis.languages.c.vocabulary import is_macro, is_name
 from fedvul.analysis.names import is_word
 from fedvul.analysis.sources import is_test
 from fedvul.core.pool import parallel_map
 from fedvul.core.progress import track
 from fedvul.data.fixes import short_commit
+from fedvul.data.fixes.anchors import anchor_of
 from fedvul.data.fixes.conditions import conditions_of, is_branch, subjects_of
 from fedvul.data.fixes.outlines import Outline, key_of, outline_of
 from fedvul.data.fixes.pairs import FixPair, function_of
@@ -39,7 +41,7 @@ class Change(NamedTuple):
 
 
 class Signature(NamedTuple):
-    name: int  # the hash of the function's name
+    name: int  # the hash of the function's name, or of the anchor of a top level
     is_region: bool  # whether it is of a macro, a type or a table, and not of a function
     shapes: list[int]  # the hash of each flawed statement, without the names of variables and called functions
     wordings: list[int]  # the same with the names of called functions, or as written if the changes need that
@@ -53,6 +55,7 @@ class Signature(NamedTuple):
     commit: str = ""
     path: str = ""
     time: float | None = None
+    family: str = "c"  # of its language
 
     @property
     def problem(self) -> str:
@@ -88,11 +91,13 @@ def whole_key(keys: Iterable[int]) -> int:
 
 def weight_of(shape: list[str]) -> int:
     """Fields, macros, library names and strings tell one function from another better than punctuation does."""
-    return (
-        1
-        + min(len(shape), 20)
-        + 4 * min(5, sum(word[-1] == '"' or (len(word) > 1 and is_name(word)) for word in shape))
-    )
+    telling = (word[-1] == '"' or (len(word) > 1 and is_name(word)) or is_pattern(word) for word in shape)
+    return 1 + min(len(shape), 20) + 4 * min(5, sum(telling))
+
+
+def is_pattern(word: str) -> bool:
+    """Recognises a regular expression between slashes."""
+    return word[0] == "/" and "/" in word[2:]
 
 
 def runs_of(statements: Iterable[list[str]]) -> set[int]:
@@ -167,13 +172,13 @@ def _alone(pair: FixPair) -> tuple[Signature | None, bool]:
     if not changes:
         return None, False
     changes += _changes(flawed, fixed, NAMELESS[form], edits)
-    name = function_of(pair)
+    name = name_key(function_of(pair), flawed) or anchor_of(flawed, fixed)
     weights = [weight_of(shape) * (-1 if is_branch(shape) else 1) for shape in flawed.shapes]
     conditions = any(one.adds_branch or min(weights[one.start : one.end], default=0) < 0 for one in changes)
     return Signature(
-        name_key(name, flawed), pair.is_region, flawed.keys, flawed.keys_of(form), weights, changes,
+        name, pair.is_region, flawed.keys, flawed.keys_of(form), weights, changes,
         [whole_key(fixed.keys_of(form))], not (conditions or pair.is_region),
-        pair.ids, pair.cwes, pair.project, pair.commit, pair.path, pair.time,
+        pair.ids, pair.cwes, pair.project, pair.commit, pair.path, pair.time, language_named(pair.language).family,
     ), bool(repairs or pair.language) and not is_test(pair.path)  # fmt: skip
 
 

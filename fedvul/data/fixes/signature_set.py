@@ -27,6 +27,7 @@ SCHEMA = pa.schema(
         "changes": pa.list_(pa.struct(_CHANGE | {"adds_branch": pa.bool_(), "subjects": _HASHES})),
         **{"fixed": _HASHES, "is_minor": pa.bool_(), "ids": _TEXTS, "cwes": _TEXTS},
         **{"project": pa.string(), "commit": pa.string(), "path": pa.string(), "time": pa.float64()},
+        "family": pa.string(),
     }
 )
 
@@ -89,7 +90,10 @@ class SignatureSet:
         try:
             with pq.ParquetFile(source, page_checksum_verification=True) as file:
                 Stored.refuse_if_later(Path(str(source)), int((file.schema_arrow.metadata or {})[_VERSION_KEY]))
-                found = cls(file.read(SCHEMA.names, use_threads=False).cast(SCHEMA))
+                table = file.read(SCHEMA.names, use_threads=False)
+            if "family" not in table.column_names:  # The release that wrote it read only C and C++.
+                table = table.append_column("family", pa.repeat("c", table.num_rows))
+            found = cls(table.cast(SCHEMA))
             if fault := "a value is missing" if found._has_nulls() else found.misfit():
                 raise ValueError(fault)
         except (OSError, ValueError, KeyError, pa.ArrowException) as error:

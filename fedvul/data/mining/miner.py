@@ -37,13 +37,13 @@ def mine_edits(edits: Iterable[Edit], project: str, wide: int, drop_flagged: boo
     regions: list[tuple[bytes, Row]] = []
     untouched: dict[bytes, Row] = {}
     seen: Seen = {}
-    for edit in edits:
+    for edit in (one._replace(files=list(one.files)) for one in edits):
         comparison, changed_regions = edit.compared(mined.unread)
         fresh, count = _fresh(comparison.changed, edit, seen)
         fresh_regions, region_count = _fresh(changed_regions, edit, seen)
         if not fresh and not fresh_regions:
             repeats = count or region_count
-            skipped["repeating another fix" if repeats else "changing no existing code beyond its layout"] += 1
+            skipped["repeating another fix" if repeats else edit.why_no_pair()] += 1
             continue
         time = "" if edit.time is None else datetime.fromtimestamp(edit.time, UTC).isoformat()
         shared = {"project": project, "commit": edit.commit, "time": time, "cves": list(edit.ids), "flags": []}

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from fedvul.analysis.form import TOP_LEVEL
@@ -16,6 +17,26 @@ RELEASE_NUMBER = re.compile(
     re.IGNORECASE,
 )
 _IMPORTS = frozenset(("import", "require"))
+
+
+def is_import(words: Sequence[str]) -> bool:
+    return not _IMPORTS.isdisjoint(words)
+
+
+def without_functions(text: str, functions: Iterable[tuple[int, int]]) -> str:
+    """Empties each function's lines, given by the first and the last. It serves where the top level runs no code."""
+    taken = {number for first, last in functions for number in range(first, last + 1)}
+    return "\n".join("" if number in taken else line for number, line in enumerate(text.split("\n"), 1)).rstrip()
+
+
+def replaces_import(old: Definition, new: Definition) -> bool:
+    """Says whether one import gives way to another. Imports that are only added, dropped or sorted repair nothing."""
+    before, after = ({word for words in _statements(one) if is_import(words) for word in words} for one in (old, new))
+    return any(map(_is_named, before - after)) and any(map(_is_named, after - before))
+
+
+def _is_named(word: str) -> bool:
+    return is_word(word) or word[-1] == '"'
 
 
 def without_support(comparison: Comparison) -> Comparison:
@@ -35,7 +56,7 @@ def _only_supports(old: Definition, new: Definition, has_functions: bool) -> boo
     differing = (before - after) + (after - before)
     return bool(differing) and all(
         RELEASE_NUMBER.fullmatch((name := _assigned(words)).strip("_"))
-        or (has_functions and (_IMPORTS.intersection(words) or (name and name not in known)))
+        or (has_functions and (is_import(words) or (name and name not in known)))
         for words in differing
     )
 

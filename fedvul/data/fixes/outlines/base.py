@@ -18,6 +18,7 @@ class Outline:
     #: Every hash of a statement or a name starts from this, which stands for the language's family. C's is 0.
     salt = 0
     name = ""  #: Outside C, this is the name that the text gives its function, if any.
+    is_top_level = False  #: Outside C, this is the code that no function holds.
 
     def __len__(self) -> int:
         return len(self.shapes)

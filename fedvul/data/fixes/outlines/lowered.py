@@ -11,6 +11,7 @@ from fedvul.analysis.names import is_word
 from fedvul.data.fixes.outlines.base import CALL, VARIABLE, Outline, key_of, roles_of
 from fedvul.data.fixes.outlines.heads import Head, head_of
 from fedvul.data.mining.spelling import respelled
+from fedvul.data.mining.top_level import is_import
 
 #: An outline with decorators starts with this statement, by which a signature shows that it was made from one.
 _DECORATED = "decorated"
@@ -45,7 +46,11 @@ class LoweredOutline(Outline):
         words = _words(form, head, language)
         body = _body(form, words, head.end)
         if not head.end:
-            return cls(body, language)
+            outline = cls(
+                [_as_written(words) if is_import([word.text for word in words]) else words for words in body], language
+            )
+            outline.is_top_level = True
+            return outline
         line = words[min(head.parameters.start, head.end - 1)].line
         first = [_fixed(CALL, line), _fixed("(", line), *(words[at] for at in head.parameters if words[at].text)]
         first.append(_fixed(")", first[-1].line))
@@ -90,6 +95,11 @@ def _fixed(text: str, line: int) -> Word:
     return Word(text, text, text, line)
 
 
+def _as_written(words: list[Word]) -> list[Word]:
+    """An import says nothing without its names."""
+    return [_fixed(word.text, word.line) for word in words]
+
+
 def _words(form: Form, head: Head, language: Language) -> list[Word]:
     """Members, keys, types, constants and the library's names are kept, unless the function binds that name itself."""
     terms = [term for own in form.terms() for whole in own for term in whole.walk()]
@@ -109,7 +119,7 @@ def _words(form: Form, head: Head, language: Language) -> list[Word]:
             elif after == "(" and text not in language.library_functions and text not in language.library_names:
                 shape, wording = CALL, CALL if text == head.name else text
             elif not (text[0].isupper() or text in language.library_names or before == "@" or after == "("):
-                shape, wording = VARIABLE, text if after == "." else VARIABLE
+                shape, wording = VARIABLE, text if after == "." and text != head.name else VARIABLE
         words.append(Word("" if text == ";" else text, shape, wording, form.outline.lines[at]))
     return words
 

@@ -1,0 +1,10 @@
+import javax.xml.parsers.DocumentBuilderFactory;
+
+class Feed {
+    Document readFeed(InputStream stream) throws Exception {
+        DocumentBuilderFactory factory = DocumentBuilderFactory.newInstance();
+        factory.setNamespaceAware(true);
+        factory.setFeature(NO_DOCTYPE, true);
+        return factory.newDocumentBuilder().parse(stream);
+    }
+}

@@ -1,0 +1,9 @@
+const KEY = /^[a-z]+$/;
+
+function merge(target, source) {
+  for (const key of Object.keys(source)) {
+    if (key === "constructor") continue;
+    if (KEY.test(key)) target[key] = merge(target[key] || {}, source[key]);
+  }
+  return target;
+}

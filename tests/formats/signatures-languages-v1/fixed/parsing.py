@@ -1,0 +1,5 @@
+from defusedxml.ElementTree import parse
+
+
+def load(path):
+    return parse(path)

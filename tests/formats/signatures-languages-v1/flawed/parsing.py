@@ -1,0 +1,5 @@
+from xml.etree.ElementTree import parse
+
+
+def load(path):
+    return parse(path)
