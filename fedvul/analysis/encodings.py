@@ -20,7 +20,7 @@ _ENOUGH = 200  # lines, and excerpts of them
 _BLOCK = 1 << 17
 _FIRST_COMMENTS = re.compile(rb"(?:[ \t]*+[#/][^\n]{0,200}+\n){0,2}")
 #: Without two such bytes in a row, or kana, a text is Western. The library would read the `©}` of `{©}` as Chinese.
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{2}|[\x81-\x83]")
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{2}|[\x81-\x83][@-~]")
 #: The group is a backslash that may be a character's second byte, and that joins two lines or leaves a string open.
 _HIDING = re.compile(r""""(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'|([^\0-\x7f]\\["'\r\n])|\\.""")
 _ESCAPED_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(128, 256)}

@@ -80,7 +80,7 @@ def test_unicode_with_and_without_a_mark(encoding, text):
 
 
 def test_utf_8_stays_utf_8_beside_other_lines_and_zero_bytes():
-    assert decode("// 长度 é\n".encode() + b"// caf\xe9 \x8d\n") == "// 长度 é\n// café \x8d\n"
+    assert decode("// 长度 é\n".encode() + b"// caf\xe9 \x81\n") == "// 长度 é\n// café \x81\n"
     for text in ("f(\0);", CODE + "\0" * 400, "// coding: cp1251 é\n"):
         assert decode(text.encode()) == text
 

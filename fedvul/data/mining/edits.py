@@ -33,7 +33,7 @@ class Text(NamedTuple):
 
     @property
     def reader(self) -> Language:
-        return language_named(language_of(self.path) if self.language is None else self.language)
+        return language_named(language_of(self.path, self.content) if self.language is None else self.language)
 
 
 class Edit(NamedTuple):
@@ -106,9 +106,9 @@ def warn_of_size(path: str, label: str) -> None:
 
 
 def _reason_to_skip(version: Text, text: str) -> str:
-    if language_of(version.path):
+    if language_of(version.path, text):
         return version.reader.reason_to_skip(version.path, text) if text else ""
-    ending = unsupported_ending(version.path)
+    ending = unsupported_ending(version.path, text)
     return ending and f"in a language that fedvul does not read ({ending})"
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from fedvul.analysis.language import interpreter_of, may_be_script
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log, track
 from fedvul.data.advisory_ids import cves_first
@@ -48,12 +49,13 @@ def commit_edits(repository: Repository, fixes: list[Fix], exclude: list[str], s
     def text(version: Version, commit: Commit) -> Text:
         if is_excluded(version.path, exclude):
             return Text("", b"")
-        if not version.is_file or not is_mined(version.path, []):
+        if not version.is_file or not (is_mined(version.path, []) or may_be_script(version.path)):
             return Text(version.path, b"")
         content = repository.content(version, MAX_FILE)
         if content is None:
             warn_of_size(version.path, commit.id[:12])
-        return Text(version.path, content or b"")
+        is_source = content and (is_mined(version.path, []) or interpreter_of(version.path, content))
+        return Text(version.path, content if content and is_source else b"")
 
     for commit, ids, cwes in track(fixes, "Mining fixes", len(fixes)):
         if commit.parents:

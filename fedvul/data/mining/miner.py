@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from fedvul.analysis.code import language_in
 from fedvul.analysis.language import language_of
 from fedvul.core.errors import InputError
 from fedvul.data.advisory_ids import cves_first
@@ -119,7 +120,7 @@ def _row(edit: Edit, definition: Definition, label: int, known: Row) -> Row:
         "name": function.name,
         "path": definition.path,
         "first_line": function.first_line,
-        "language": language_of(definition.path),
+        "language": language_of(definition.path) or language_in(function.code).name,
         **{"pair": "", "cwes": [], "flaw_lines": [], "fixed_lines": []},
         **known,
     }
