@@ -258,6 +258,9 @@ def _around_test_projects(
             sides[rest] = _for_sites(others, shares, rng)
         else:
             sides[rest] = _within_projects(others, shares, rng, TIES)
+        if VAL not in sides and settings.split_by not in ("stable", "project", "time"):
+            log.info("No project has enough commits to validate on one, so whole projects are set aside for that.")
+            sides[rest] = _stratified(tied_groups(others), others.column("label"), shares, rng)
         _warn_if_far_from(shares, others, sides[rest], settings)
     if tied := ((sides == NOWHERE) & ~unknown).sum():
         log.info("Leaving out %s rows of the other projects that are tied to a row of another split.", f"{tied:,}")

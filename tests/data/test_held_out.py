@@ -54,6 +54,12 @@ def test_validation_can_be_on_whole_projects_too():
     assert [projects_in(rows, split) for split in ("train", "val", "test")] == [{"a"}, {"b"}, {"c"}]
 
 
+def test_projects_of_one_commit_each_are_validated_on_whole():
+    rows = load([row for number in range(19) for row in mined(f"p{number}", 1)], test_projects=("p0",))
+    assert [len(projects_in(rows, split)) for split in ("train", "val", "test")] == [16, 2, 1]
+    assert not leaks(rows)
+
+
 def test_training_loses_copies_of_test_rows_and_rows_of_no_project(caplog):
     given = mined("a", 20) + mined("b", 5) + [Sample("int whose();", 0, id="unknown")]
     given[0] = given[0]._replace(code="int b_0_flawed ( ) ;")
