@@ -14,6 +14,8 @@ from fedvul.analysis.form import Term
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
 
+#: A function of more statements than this is run again only for input or a parameter.
+_SHORT = 5
 _CALLBACK_NAME = re.compile(r"<(?:[\w$.]*\.)?([\w$]+)(?: .(.*).)?>\Z")
 
 
@@ -66,6 +68,10 @@ def head_for(run: "Run", term: Term, value: Value) -> int:
 def apply(run: "Run", state: State, head: int, arguments: Sequence[Value]) -> Value:
     """What it assigns is seen afterwards, except in its own parameters. A recursion is not followed."""
     if (marker := f"{run.frame.prefix}running {head}") in state.values:
+        return UNKNOWN
+    is_short = run.frame.flow.outline.scope_ends[run.frame.flow.statements[head].scope] - head <= _SHORT
+    taints = (taint for value in arguments for taint in value.taints if "through a call" not in taint.traits)
+    if not is_short and not any(taint.source in ("input", "parameter") for taint in taints):
         return UNKNOWN
     names = [part.text for term in run.frame.flow.terms[head] for part in term.walk() if part.kind == "name"]
     hidden = {place: state.values.get(place) for place in (marker, *(run.frame.prefix + name for name in names))}
