@@ -4,6 +4,8 @@ import csv
 import io
 import json
 import subprocess
+import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +16,8 @@ from fedvul.analysis.functions import extract_functions
 from fedvul.analysis.language import language_of
 from fedvul.analysis.sources import source_text
 
-_CPPCHECK_SECONDS = 20  # for each file, since a few would take it many minutes
+_CPPCHECK_SECONDS = 2  # for each file, since a few would take it many minutes
+_FILES_AT_ONCE = 500
 
 
 class Hit(NamedTuple):
@@ -33,20 +36,30 @@ def fedvul(files: Sequence[Path]) -> Iterator[Hit]:
 
 
 def flawfinder(files: Sequence[Path]) -> Iterator[Hit]:
-    """Hits of level 2 or more count, since level 1 is every `strlen`."""
-    for output in _outputs(["flawfinder", "--csv", "--minlevel=2"], files):
-        for row in csv.DictReader(io.StringIO(output)):
-            yield Hit(row["File"], int(row["Line"]), row["Name"], row["Warning"])
+    """Hits of level 2 or more count, since level 1 is every `strlen`. It reads only UTF-8, so it is given copies."""
+    with tempfile.TemporaryDirectory() as folder:
+        originals = {Path(folder, f"{number}{file.suffix}"): file for number, file in enumerate(files)}
+        for copy, file in originals.items():
+            copy.write_text(source_text(file.read_bytes()), encoding="utf-8", errors="replace")
+        for output in _outputs(["env", "PYTHONUTF8=1", "flawfinder", "--csv", "--minlevel=2"], list(originals)):
+            for row in csv.DictReader(io.StringIO(output)):
+                yield Hit(str(originals[Path(row["File"])]), int(row["Line"]), row["Name"], row["Warning"])
 
 
 def cppcheck(files: Sequence[Path]) -> Iterator[Hit]:
-    """Errors and warnings count if they have a CWE. Its complaints about syntax have none."""
-    template = "--template={file}\t{line}\t{cwe}\t{id}\t{message}"
-    command = ["cppcheck", "--quiet", "--enable=warning", "--output-file=/dev/stdout", template]
-    for output in _outputs(["prlimit", f"--cpu={_CPPCHECK_SECONDS}", *command], files, at_once=1):
-        for fields in (line.split("\t") for line in output.splitlines()):
-            if len(fields) == 5 and fields[2] != "0":
-                yield Hit(fields[0], int(fields[1]), fields[3], fields[4])
+    """Errors and warnings count if they have a CWE. A run that is out of time starts again at its unfinished file."""
+    command = ["prlimit", f"--cpu={_CPPCHECK_SECONDS}", "cppcheck", "--enable=warning", "--max-configs=2"]
+    command.append("--template={file}\t{line}\t{cwe}\t{id}\t{message}")
+    names, found, start = list(map(str, files)), set[Hit](), 0
+    while batch := names[start : start + _FILES_AT_ONCE]:
+        done = subprocess.run([*command, *batch], capture_output=True, text=True, errors="replace")
+        rows = (line.split("\t") for line in done.stderr.splitlines())
+        found |= {Hit(row[0], int(row[1]), *row[3:]) for row in rows if len(row) == 5 and row[2] != "0"}
+        finished = len(batch) if done.returncode >= 0 else done.stdout.count(" files checked ")
+        if not finished:
+            print(f"cppcheck gave up on {batch[0]}", file=sys.stderr)
+        start += finished or 1
+    yield from sorted(found)
 
 
 def bandit(files: Sequence[Path]) -> Iterator[Hit]:
@@ -56,9 +69,9 @@ def bandit(files: Sequence[Path]) -> Iterator[Hit]:
             yield Hit(result["filename"], result["line_number"], result["test_id"], result["issue_text"])
 
 
-def _outputs(command: list[str], files: Sequence[Path], at_once: int = 500) -> Iterator[str]:
-    for start in range(0, len(files), at_once):
-        arguments = [*command, *map(str, files[start : start + at_once])]
+def _outputs(command: list[str], files: Sequence[Path]) -> Iterator[str]:
+    for start in range(0, len(files), _FILES_AT_ONCE):
+        arguments = [*command, *map(str, files[start : start + _FILES_AT_ONCE])]
         yield subprocess.run(arguments, capture_output=True, text=True, errors="replace").stdout
 
 
