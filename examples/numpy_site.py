@@ -31,7 +31,7 @@ both list the feature `resume`:
   content of the stream's `D` frames so far, and a sender waits for it. A site may add a `note`.
 - A header may offer its body as `parts`, a list of `[SHA-256, size]`; an answer has one part. The receiver replies with
   the header `{"held": [...], "size": 0}`, which says how many leading bytes of each it has. The rest follows in `D`
-  frames of any size up to 256 KiB.
+  frames of any size up to 1 MiB.
 
 A body
 ------

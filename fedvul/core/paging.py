@@ -4,13 +4,15 @@ import mmap
 import sys
 import tempfile
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import torch
 
 from fedvul.core.storage import writing
+
+T = TypeVar("T")
 
 #: Fewer bytes than this are not worth a file.
 LARGE = 16 << 20
@@ -30,8 +32,19 @@ def mapped(file: IO[bytes]) -> mmap.mmap:
 def release_pages() -> None:
     """Gives back the memory of every mapping. Nothing is lost: what is read again comes from its file."""
     if sys.platform != "win32":
-        for mapping in list(_MAPPINGS):
-            mapping.madvise(mmap.MADV_DONTNEED)
+        for reference in _MAPPINGS.keyrefs():  # a copy, since another thread may add a mapping
+            if mapping := reference():
+                mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def releasing_pages(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[T]:
+    """Yields the items and releases pages on the way, so that a pass over a mapped model never holds all of it."""
+    used = 0
+    for item in items:
+        yield item
+        if (used := used + size_of(item)) >= LARGE:
+            used = 0
+            release_pages()
 
 
 def set_aside(tensors: Iterable[torch.Tensor], folder: Path) -> None:
@@ -47,8 +60,9 @@ def set_aside(tensors: Iterable[torch.Tensor], folder: Path) -> None:
             file.write(bytes(-tensor.nbytes % _ALIGNMENT))
         mapping = mapped(file)
     for tensor, start in zip(moving, starts, strict=True):
-        entries = torch.frombuffer(mapping, dtype=tensor.dtype, count=tensor.numel(), offset=start)
-        tensor.data = entries.view(tensor.shape)
+        with torch.inference_mode(tensor.is_inference()):  # or it would claim a version counter that it lacks
+            entries = torch.frombuffer(mapping, dtype=tensor.dtype, count=tensor.numel(), offset=start)
+            tensor.data = entries.view(tensor.shape)
 
 
 def _is_mapped(tensor: torch.Tensor) -> bool:

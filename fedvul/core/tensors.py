@@ -7,12 +7,15 @@ from dataclasses import dataclass, field
 
 import torch
 
+from fedvul.core.paging import releasing_pages
+
 #: A model, an update or any other part of one is a set of tensors by name.
 Tensors = dict[str, torch.Tensor]
 
 
 def add(left: Tensors, right: Tensors, scale: float = 1.0) -> Tensors:
-    return {name: torch.add(tensor, right[name], alpha=scale) for name, tensor in left.items()}
+    names = releasing_pages(left, lambda name: left[name].nbytes)
+    return {name: torch.add(left[name], right[name], alpha=scale) for name in names}
 
 
 def subtract(left: Tensors, right: Tensors) -> Tensors:

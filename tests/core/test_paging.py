@@ -11,6 +11,7 @@ from fedvul import Refused
 from fedvul.core.codec import content_of, decode, decode_file, decode_untrusted, encode, pieces
 from fedvul.core.paging import release_pages, set_aside
 from fedvul.core.spool import Spool
+from fedvul.core.tensors import add, size_in_bytes
 from tests.runtime.deployment.test_frames import mutated
 
 ODD = {"half": torch.arange(3).bfloat16(), "one": torch.tensor(7), "none": torch.zeros(0, 2)}
@@ -37,6 +38,13 @@ def test_a_tensor_that_is_set_aside_keeps_its_entries_and_its_changes_and_frees_
     assert before - resident() > 0.9 * weight.nbytes and not list(tmp_path.iterdir())
     assert weight.data_ptr() == place and weight.requires_grad and bool((weight == 2).all())
     assert_same(others, ODD)
+
+
+def test_a_tensor_of_inference_mode_stays_one(tmp_path):
+    with torch.inference_mode():
+        tensor = torch.ones(ENTRIES // 2)
+    set_aside([tensor], tmp_path)
+    assert tensor.is_inference() and tensor.sum() == ENTRIES // 2
 
 
 def test_every_way_of_reading_a_large_blob_gives_its_value(tmp_path):
@@ -68,3 +76,12 @@ def test_a_fuzzed_blob_is_viewed_as_the_library_reads_it_or_is_refused():
             assert_same(list(found.values()), [own for _, own in sorted(safetensors.torch.load(changed).items())])
             accepted += 1
     assert 100 < accepted < 400
+
+
+def test_a_pass_over_a_mapped_model_leaves_little_of_it_in_memory(tmp_path):
+    model = {str(number): torch.full([ENTRIES // 10], float(number)) for number in range(20)}
+    set_aside(model.values(), tmp_path)
+    doubled, before = add(model, model), resident()
+    release_pages()
+    assert before - resident() < size_in_bytes(model) / 2
+    assert_same(doubled, {name: torch.full([ENTRIES // 10], 2.0 * int(name)) for name in model})

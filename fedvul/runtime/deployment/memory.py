@@ -1,4 +1,4 @@
-"""A server keeps in memory only its model, the round's sum and one update. What is idle lies in its folder."""
+"""A server's models lie in mapped files in its folder, so that it holds no more than two in memory at a time."""
 
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from fedvul.handlers.protocol.events import RoundFinished, RoundStarted
 from fedvul.handlers.protocol.server_side import ServerRounds
 from fedvul.runtime import machine
 from fedvul.runtime.federation import Federation
+from fedvul.workers.server import Server
 
 
 def set_network_aside(federation: Federation, folder: Path) -> None:
@@ -24,10 +25,13 @@ class IdleMemory:
 
     @on(RoundFinished)
     @on(RoundStarted)
-    def set_best_aside(self, event: RoundFinished | RoundStarted) -> None:
-        """Makes room for the checkpoint and the export, and again once the checkpoint has read the best model."""
-        if size_in_bytes(model := event.server.model) >= LARGE:
-            earlier = (tensor for name, tensor in self._rounds.best.model.items() if tensor is not model.get(name))
-            set_aside(earlier, self._folder)
+    def make_room(self, event: RoundFinished | RoundStarted) -> None:
+        """Makes room for the checkpoint, and again once the checkpoint has read the models."""
+        self.set_models_aside(event.server)
+
+    def set_models_aside(self, server: Server) -> None:
+        if size_in_bytes(server.model) >= LARGE:
+            for model in (server.model, self._rounds.best.model):  # a file each, since one outlives the other
+                set_aside(model.values(), self._folder)
             release_pages()
             machine.return_freed_memory()

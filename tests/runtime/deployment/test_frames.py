@@ -15,7 +15,7 @@ from fedvul import Refused
 from fedvul.core.codec import decode_untrusted, encode, pieces
 from fedvul.core.messages import Message
 from fedvul.handlers.protocol.messages import Join, Update
-from fedvul.runtime.deployment.grpc.frames import CHUNK, MAX_FRAME, Answer, Damaged, read_message, write_message
+from fedvul.runtime.deployment.grpc.frames import CHUNK, Answer, Damaged, read_message, write_message
 
 UPDATE = Update(0, {"delta": {"w": torch.arange(6.0).view(2, 3)}}, 5, 5, 1, 0.5)
 MESSAGES = [Message(1, 0, 3, 0.0, UPDATE), Message(1, 0, 3, 0.0, Join(4, {"classes": np.arange(2)}, {"rank": 2}))]
@@ -34,7 +34,7 @@ def test_a_payload_of_many_frames_survives_and_is_plain_safetensors():
     tensors = {"big": torch.randn(9, CHUNK // 4).T, "half": torch.randn(3).bfloat16(), "one": torch.tensor(7)}
     tensors |= {"none": torch.zeros(0, 2), "flags": torch.tensor([True, False])}
     frames = list(write_message(Answer(7), pieces(tensors)))
-    assert len(frames) == 11 and max(map(len, frames)) == MAX_FRAME
+    assert len(frames) == 11 and max(map(len, frames)) == (256 << 10) + 5
     header, body = receive(frames)
     assert header == Answer(7) and len(safetensors.torch.load(body)) == 5
     torch.testing.assert_close(decode_untrusted(body, dict[str, torch.Tensor]), tensors, rtol=0, atol=0)

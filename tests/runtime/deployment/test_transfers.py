@@ -14,7 +14,7 @@ import torch
 from fedvul import Refused
 from fedvul.core.codec import encode, pieces
 from fedvul.runtime.deployment.grpc import transfer
-from fedvul.runtime.deployment.grpc.frames import Answer, Damaged
+from fedvul.runtime.deployment.grpc.frames import MAX_FRAME, Answer, Damaged, data_frames
 from fedvul.runtime.deployment.grpc.greeting import RESUME, Greeting
 from fedvul.runtime.deployment.grpc.link import Activity, Link
 from fedvul.runtime.deployment.grpc.parts import PartStore
@@ -76,6 +76,12 @@ def test_more_tensors_than_a_header_can_list_arrive(tmp_path):
 def test_a_peer_without_the_feature_gets_every_byte(tmp_path):
     assert Greeting([RESUME]).beat_with(Greeting.among([])) is None
     assert carry(MODEL, PartStore(tmp_path, True), beat=None) == (encode(MODEL), len(encode(MODEL)))
+
+
+def test_frames_grow_to_one_mebibyte_and_no_further():
+    simulate(window := Window(2.5), 1e8, 0.05, 1e8)
+    sizes = [len(own) for own in data_frames([bytes(3 << 20)], lambda: window.frame_size)]
+    assert sizes == [(1 << 20) + 5] * 3 and max(sizes) <= MAX_FRAME
 
 
 def test_a_part_that_was_damaged_on_disk_comes_again(tmp_path):

@@ -1,4 +1,4 @@
-"""On the wire, a message is a frame with a JSON header, and then a safetensors blob in frames of up to 256 KiB.
+"""On the wire, a message is a frame with a JSON header, and then a safetensors blob in frames of 256 KiB.
 
 A frame is one byte for its kind, the CRC-32 of the rest, and the rest.
 """
@@ -15,9 +15,12 @@ from fedvul.core.codec import checked_record, int64
 from fedvul.core.errors import Refused
 
 PROTOCOL = 1
-CHUNK = 1 << 18  # a stream holds several frames at a time, so this sets the memory that a site costs the server
+CHUNK = 1 << 18
+#: The parts of an offered body may come in frames this large, since every frame passes through several threads. A
+#: stream holds a few frames at a time, so this sets the memory that a site costs the server.
+LARGEST_CHUNK = 1 << 20
 PREFIX = 5
-MAX_FRAME = CHUNK + PREFIX
+MAX_FRAME = LARGEST_CHUNK + PREFIX
 HEADER, DATA, BEAT = b"H", b"D", b"B"
 _NAMES = {HEADER: "header", DATA: "data", BEAT: "beat"}
 

@@ -19,7 +19,7 @@ from fedvul.runtime.deployment.grpc.frames import BEAT, DATA, PREFIX, content_of
 from fedvul.runtime.deployment.grpc.window import Window
 
 MOST_NOTE_BYTES = 4096
-_QUEUED_FRAMES = 4
+_QUEUED_FRAMES = 2
 
 
 @dataclass

@@ -1,8 +1,8 @@
 """A transfer moves one message over a link, and leaves out what the other end already has.
 
 If both ends have the feature `resume`, the header of a large body offers its `parts`, each as a SHA-256 and a size. The
-receiver replies with a header that says how many bytes of each it holds, and the rest follows in data frames of any
-size. A part is a tensor, so a model that came for validation does not come again for training, and since parts go by
+receiver replies with a header that says how many bytes of each it holds, and the rest follows in data frames of up to
+1 MiB. A part is a tensor, so a model that came for validation does not come again for training, and since parts go by
 their content, a transfer goes on where it stopped whichever end has restarted.
 """
 
@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import IO, Any, TypeVar
 
 from fedvul.core.errors import Refused
+from fedvul.core.paging import releasing_pages
 from fedvul.core.storage import writing
 from fedvul.runtime.deployment.grpc import frames
 from fedvul.runtime.deployment.grpc.link import Link, Transfer
@@ -38,19 +39,19 @@ def send(link: Link, header: Any, body: Pieces) -> None:
     size, window = sum(map(len, body)), link.window
     if not window or size <= SMALL:
         link.activity.transfer = Transfer(False, size)
-        link.send(frames.write_message(header, body))
+        link.send(releasing_pages(frames.write_message(header, body), len))
         link.activity.transfer = None
         return
     step = math.ceil(len(body) / (MOST_PARTS - 1))
     groups = [body[:1], *(body[start : start + step] for start in range(1, len(body), step))]
-    parts = list(map(_part_of, groups))
+    parts = list(releasing_pages(map(_part_of, groups), lambda part: part.size))
     link.send([frames.json_frame(frames.HEADER, vars(header) | {"size": size, "parts": parts})])
     held = frames.read_message(link, Held).held
     if len(held) != len(parts) or not all(0 <= count <= part.size for count, part in zip(held, parts, strict=True)):
         raise Refused("it is malformed: it claims to hold other parts than were offered")
     link.activity.transfer = Transfer(False, size, sum(held)) if sum(held) < size else None
     rest = [piece for group, count in zip(groups, held, strict=True) for piece in _after(group, count)]
-    link.send(frames.data_frames(rest, lambda: window.frame_size))
+    link.send(releasing_pages(frames.data_frames(rest, lambda: window.frame_size), len))
 
 
 def receive(

@@ -3,7 +3,7 @@
 from collections import deque
 
 from fedvul.core.errors import Refused
-from fedvul.runtime.deployment.grpc.frames import CHUNK
+from fedvul.runtime.deployment.grpc.frames import LARGEST_CHUNK
 
 SMALLEST, FIRST, LARGEST = 16 << 10, 128 << 10, 64 << 20
 #: What is on the way when a link is cut is sent twice, so it is held to this share of what a connection carries.
@@ -27,7 +27,7 @@ class Window:
 
     @property
     def frame_size(self) -> int:
-        return min(CHUNK, self.size // 4)
+        return min(LARGEST_CHUNK, self.size // 4)
 
     @property
     def is_full(self) -> bool:
