@@ -55,6 +55,8 @@ class Trace:
     sample: list[str]  # of some of its statements, likewise
     statement: str  # of a flow's operation, as it is written
     context: str  # of that and its two neighbours
+    operand: str = ""  # of a flow's kind, operation and variable
+    from_input: bool = False  # whether the flow starts at real input, and not at a parameter or a constant
 
 
 @dataclass(frozen=True)
@@ -188,6 +190,8 @@ class Summary:
     unread_changes: dict[str, int] = field(default_factory=dict)
     review: Review | None = None
     flow_weights: str | None = None  # the name of the model whose learned weights chose the flows
+    #: This gives the file and first line of each function in which a limit cut the search for flows.
+    partly_analysed: list[str] = field(default_factory=list)
 
     @property
     def beyond_top(self) -> int:

@@ -28,6 +28,8 @@ _IN_PLACE: tuple[Callable[[Mark], Hashable], ...] = (
     lambda mark: (
         mark.kind == FLOW and mark.trace and (mark.file, mark.trace.body, mark.function, mark.id.split(":")[0])
     ),
+    # The statement was edited, but the same variable still reaches the same operation.
+    lambda mark: mark.trace and mark.trace.operand and (mark.file, mark.function, mark.trace.operand),
 )
 _MOVED: tuple[Callable[[Mark], Hashable], ...] = (
     lambda mark: mark.trace and (mark.function, _subject(mark), mark.trace.body, mark.trace.context),
@@ -44,8 +46,18 @@ class Earlier:
     is_gone: Callable[[str, str], bool]  # It takes a file and the name of a function.
 
     def claim(self, current: Sequence[Mark]) -> set[str]:
-        """Returns the ids of those that were there before, and uses up their marks."""
-        rest = list(current)
+        """Returns the ids of those that were there before, and uses up their marks.
+
+        Input that now reaches an operation is new, even if a parameter reached it before.
+        """
+        weaker = [mark for mark in self.marks if not _may_be_from_input(mark)]
+        self.marks = [mark for mark in self.marks if _may_be_from_input(mark)]
+        claimed = self._claim([mark for mark in current if _may_be_from_input(mark)])
+        self.marks += weaker
+        return claimed | self._claim([mark for mark in current if not _may_be_from_input(mark)])
+
+    def _claim(self, current: list[Mark]) -> set[str]:
+        rest = current
         for key in _IN_PLACE:
             self.marks, rest = _unpaired(self.marks, rest, key)
         stayed, moved = list[Mark](), list[Mark]()
@@ -58,6 +70,10 @@ class Earlier:
             traced, rest = _unlike([one for one in moved if one.trace], rest)
             self.marks = stayed + bare + traced
         return {mark.id for mark in current} - {mark.id for mark in rest}
+
+
+def _may_be_from_input(mark: Mark) -> bool:
+    return not (mark.trace and mark.trace.operand) or mark.trace.from_input
 
 
 def _unpaired(old: list[Mark], new: list[Mark], key: Callable[[Mark], Hashable]) -> tuple[list[Mark], list[Mark]]:

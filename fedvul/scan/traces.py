@@ -41,7 +41,8 @@ def fact_traces(place: Located, facts: Sequence[Fact]) -> Iterator[tuple[str, Tr
         written = identity(*texts[at])[:_SHORT]
         context = identity(*(token for near in texts[max(0, at - 1) : at + 2] for token in near))[:_SHORT]
         shape = identity(*_nameless(texts[at], language))[: 2 * _SHORT]
-        yield f"{fact.kind}:{shape}", Trace(whole.body, whole.sample, written, context)
+        operand = identity(fact.kind, fact.operation, fact.variable)[:_SHORT]
+        yield f"{fact.kind}:{shape}", Trace(whole.body, whole.sample, written, context, operand, fact.source == "input")
 
 
 def likeness(one: Trace, other: Trace) -> float:

@@ -102,6 +102,23 @@ def test_a_team_describes_its_wrappers(write):
         fedvul.scan_tree(".", wrappers="absent.yaml")
 
 
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("{releases: banana}", "releases takes the number of an argument"),
+        ("{command: -1}", "command takes the number or the keyword"),
+        ("{like: strcpy, copies: strng}", "copies takes string, append or fill"),
+        ("{sanitises: comand}", "sanitises takes all, or any of command"),
+        ("{relases: 0}", "Did you mean 'releases'"),
+        ("", "put is not described"),
+    ],
+)
+def test_a_mistyped_wrapper_is_refused(write, entry, message):
+    write({"a.c": FLAWED, "ours.yaml": f"c:\n  put: {entry}\n"})
+    with pytest.raises(InputError, match=message):
+        fedvul.scan_tree(".", wrappers="ours.yaml")
+
+
 def test_a_model_s_weights_replace_the_built_in_ones(write):
     write({"a.c": FLAWED})
     features = fedvul.scan_tree(".").findings[0].evidence[0].flow.features
