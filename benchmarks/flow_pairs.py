@@ -3,6 +3,7 @@
 import argparse
 import json
 import lzma
+import random
 import tempfile
 import textwrap
 from collections import defaultdict
@@ -65,12 +66,14 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder that holds cve/ and sven/")
     parser.add_argument("sets", nargs="*", default=list(SETS))
     parser.add_argument("--half", choices=("development", "held-out"), help="use only this half of the projects")
+    parser.add_argument("--sample", type=int, help="use so many pairs of each set, drawn with seed 0")
     parser.add_argument("--others", action="store_true", help="also run flawfinder, cppcheck and Bandit")
     parser.add_argument("--keep", type=Path, help="write the files and fedvul's hits to this folder")
     options = parser.parse_args()
     print("| Pairs | Half | Count | Tool | Flaw only | Fix only | Both |\n|---|---|--:|---|--:|--:|--:|")
     for name in options.sets:
         pairs = [pair for pair in pairs_of(options.data, name) if options.half in (None, pair.half)]
+        pairs = random.Random(0).sample(pairs, options.sample) if options.sample else pairs
         with tempfile.TemporaryDirectory() as temporary:
             (folder := (options.keep or Path(temporary)) / name).mkdir(parents=True, exist_ok=True)
             files = []
