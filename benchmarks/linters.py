@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fedvul.analysis.facts.file import file_facts
+from fedvul.analysis.facts.habits import in_file
 from fedvul.analysis.facts.weights import built_in_weights
 from fedvul.analysis.functions import extract_functions
 from fedvul.analysis.language import language_of
@@ -31,7 +32,7 @@ def fedvul(files: Sequence[Path]) -> Iterator[Hit]:
     for file in files:
         text, language = source_text(file.read_bytes()), language_of(file)
         for facts in file_facts(text, language, extract_functions(text, language)):
-            for fact in filter(built_in_weights().is_evidence, facts):
+            for fact in filter(built_in_weights().is_evidence, (in_file(fact, file.as_posix()) for fact in facts)):
                 yield Hit(str(file), fact.line, f"{fact.kind}:{fact.source}", fact.reason)
 
 

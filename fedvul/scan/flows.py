@@ -10,6 +10,7 @@ from typing import Any
 from fedvul.analysis.code import language_in
 from fedvul.analysis.facts.fact import Fact, Step
 from fedvul.analysis.facts.file import file_facts
+from fedvul.analysis.facts.habits import in_file
 from fedvul.analysis.facts.library import built_in_library, load_library
 from fedvul.analysis.facts.weights import Weights
 from fedvul.analysis.form import Function
@@ -46,7 +47,8 @@ class Flows:
         for file, stored in zip(parsed, found, strict=True):
             lines: list[str] = []
             for unit, rows in zip(file.units, stored, strict=True):
-                if facts := sorted(filter(self._weights.is_evidence, map(_restored, rows)), key=lambda one: one.line):
+                placed = (in_file(_restored(row), file.source.name) for row in rows)
+                if facts := sorted(filter(self._weights.is_evidence, placed), key=lambda one: one.line):
                     place, lines = Located.within(file.source, unit), lines or file.source.text.split("\n")
                     for fact, (pattern, trace) in zip(facts, fact_traces(place, facts), strict=True):
                         yield place, self._evidence(fact, pattern, trace, lines)

@@ -29,6 +29,8 @@ def call(run: "Run", state: State, term: Term) -> Value:
     entry = run.library.find(label)
     if function and entry and label not in run.library.exact and not entry.bits:
         entry = None  # Its code says more than its name does, unless it only reads a number.
+    if entry and entry.may_release and (callee.kind != "name" or not _is_statement(run, term)):
+        entry = None  # A method or a callback releases what its object holds, and a getter may be named after one.
     if entry and entry.checks:
         unknown.vouch(run, state, term)
     if entry and entry.asserts and len(term.parts) > 1:
@@ -42,11 +44,16 @@ def call(run: "Run", state: State, term: Term) -> Value:
     return follow(run, state, function, arguments) if function else unknown.call(run, state, arguments)
 
 
+def _is_statement(run: "Run", term: Term) -> bool:
+    return run.frame.flow.outline.tokens[term.start - 1] in (";", "{", "}", ")", ":", "else")
+
+
 def _label(run: "Run", state: State, callee: Term) -> str:
     """A variable or a macro may stand for a function."""
     if callee.kind == "unary" and callee.text == "*":
         callee = callee.parts[0]
-    return run.evaluate(state, callee).label or callee.text
+    value = run.evaluate(state, callee)
+    return f"_.{callee.text}" if callee.kind == "member" else value.label or callee.text
 
 
 def _known(run: "Run", state: State, entry: Entry, call: Arguments) -> Value:
@@ -59,6 +66,10 @@ def _known(run: "Run", state: State, entry: Entry, call: Arguments) -> Value:
     _write(operation, entry, call, received)
     for argument in call.select(entry.releases):
         memory.release(operation, argument)
+    for argument in call.select(entry.may_release):
+        memory.release(operation, argument, by_name=True)
+    if entry.may_release:
+        unknown.forget_reached(run, state, call)
     if entry.checks:
         state.check([taint for item in call.select(entry.checks) for taint in state.taints(item.value)], EVERY_CHECK)
         unknown.pass_arguments(run, state, call)
@@ -70,8 +81,12 @@ def _known(run: "Run", state: State, entry: Entry, call: Arguments) -> Value:
 def _check_pointers(operation: Operation, entry: Entry, call: Arguments) -> None:
     """A released pointer may be printed. To release it again is a flaw of its own."""
     used = call.select((*entry.to, *entry.source, *entry.length, *entry.uses, *entry.format))
+    if (
+        count := call.first(entry.count)
+    ) and count.value.is_zero:  # As `snprintf(NULL, 0, ...)` does, it only measures.
+        used = call.select(entry.format)
     template = call.first(entry.format)
-    takes_released = entry.releases or (template and "%p" in (template.value.text or ""))
+    takes_released = entry.releases or entry.may_release or (template and "%p" in (template.value.text or ""))
     for argument in call.all:
         if not takes_released if operation.state.block(argument.value).released else argument in used:
             memory.check_pointer(operation, argument)

@@ -18,7 +18,7 @@ def assume(state: State, left: Value, relation: str, right: Value) -> bool:
             state.bounds = bounds.blurred(left.exact).blurred(right.exact)
         return True
     if relation == "!=":
-        if bounds.most(difference, 1).value == 0 == bounds.least(difference, 1):
+        if bounds.most(difference).value == 0 == bounds.least(difference):
             return False
         is_counting = left.origin == "loop" and left.exact and -left.exact.low < left.exact.high
         return _at_most_zero(state, plus(difference, ONE)) if is_counting else _not_zero(state, difference)

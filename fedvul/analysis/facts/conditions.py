@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import comparisons, places, types
+from fedvul.analysis.facts import comparisons, counts, places, types
 from fedvul.analysis.facts.arguments import Argument
 from fedvul.analysis.facts.objects import guards
 from fedvul.analysis.facts.state import State, merged
@@ -61,7 +61,18 @@ def _compare(run: "Run", state: State, first: Term, operator: str, second: Term 
             _learn(run, path, first, left, relation, right)
             if second:
                 _learn(run, path, second, right, _MIRRORED[relation], left)
+    if run.file.has_pointers and second and (left.up_to or operator == ">"):
+        _note_count(run, sides, first, second if operator == ">" and counts.is_count(second) else None)
     return sides
+
+
+def _note_count(run: "Run", sides: Sides, index: Term, count: Term | None) -> None:
+    """Where `index > count` fails, the two may be equal. Any later test of the index may rule that out."""
+    allowed = count and (run.quote(count), run.step(index, f"`{run.quote(index)}` may equal `{run.quote(count)}`."))
+    for paths, up_to in zip(sides, (None, allowed), strict=True):
+        for path in paths:
+            if value := path.values.get(place := places.place_of(run, path, index)):
+                path.values[place] = value._replace(up_to=up_to)
 
 
 def _inspected(state: State, taints: list[Taint], test: Term) -> Sides:
@@ -109,6 +120,8 @@ def _learn(run: "Run", state: State, term: Term, value: Value, relation: str, ot
     taints = state.values.get(place, value).taints
     if relation == "==" and other.is_zero and (value.is_pointer or other.is_null):
         step = run.step(term, f"`{run.quote(term)}` is null here.")
+        for copy in [name for name, held in state.values.items() if value.block and held.block == value.block]:
+            state.values[copy] = state.values[copy].forgotten()
         state.values[place] = value.forgotten()._replace(exact=other.exact, is_null=True, step=step, label=value.label)
     elif value.origin in ("loop", "endless") and not other.origin and relation in ("<", "<="):
         state.values[place] = value._replace(taints=taints or other.taints, origin="" if not other.taints else "loop")

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import arithmetic, declarations, memory, overruns, places, strings, types
+from fedvul.analysis.facts import arithmetic, counts, declarations, memory, overruns, places, strings, types
 from fedvul.analysis.facts.access import Access
 from fedvul.analysis.facts.amounts import constant
 from fedvul.analysis.facts.arguments import Argument
@@ -34,7 +34,7 @@ def store(run: "Run", state: State, target: Term, value: Value) -> Value:
     whole = run.evaluate(state, target.parts[0])
     if target.kind == "member":
         if target.type == "->":
-            memory.check_pointer(Operation(run, state, target, "->"), Argument(target.parts[0], whole))
+            memory.check_pointer(Operation(run, state, target, "->"), Argument(target.parts[0], whole), writes=True)
         member = run.file.types.member(whole.type, target.text)
         return places.cast(run, target, value, member.type) if member else value
     access = _access(run, state, target, whole, writes=True)
@@ -74,6 +74,7 @@ def _access(run: "Run", state: State, term: Term, whole: Value, writes: bool) ->
     access = Access(operation, pointer, index or Argument(NOTHING, _FIRST), writes)
     if whole.is_pointer or term.kind != "index" or run.file.language.name == "c":  # In C++ it may be a map.
         overruns.check(access)
+        counts.check(access)
     return access
 
 

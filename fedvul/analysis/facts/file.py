@@ -1,11 +1,13 @@
 """The functions of one file are analysed together, and each is summarised for those that call it."""
 
 import re
-from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 
+from fedvul.analysis.facts import habits
+from fedvul.analysis.facts.conditionals import Conditionals
 from fedvul.analysis.facts.fact import Fact
 from fedvul.analysis.facts.library import Entries, Library, built_in_library
 from fedvul.analysis.facts.relevance import matters
@@ -20,7 +22,7 @@ from fedvul.analysis.form import TOP_LEVEL, Function
 from fedvul.analysis.language import language_named
 from fedvul.analysis.names import unqualified
 
-_DIRECTIVE = re.compile(r"[ \t]*#[ \t]*(?:el|define[ \t]+(\w+))")
+_DEFINITION = re.compile(r"[ \t]*#[ \t]*define[ \t]+(\w+)")
 #: These sources depend on what a function is given.
 _GIVEN = ("parameter", "field", "length")
 
@@ -47,9 +49,8 @@ class File:
         self._summaries: dict[Flow, Summary] = {}
         self._followed: set[Flow] = set()
         lines = text.split("\n") if self.has_pointers else []
-        directives = {number: match[1] for number, line in enumerate(lines, 1) if (match := _DIRECTIVE.match(line))}
-        self._else_lines = [number for number, macro in directives.items() if not macro]
-        self._macros = set(directives.values())
+        self.conditionals = Conditionals(lines)
+        self._macros = {match[1] for match in map(_DEFINITION.match, lines) if match}
         self.types, self.globals = Definitions(), State()
         self._define(Flow(self.language.preamble(text), language=self.language.name), keeps_numbers=True)
         for flow in self._named.get(TOP_LEVEL, []):
@@ -62,7 +63,8 @@ class File:
         found = [self._own_facts(flow) for flow in self.flows]
         here = (fact for facts in found for fact in facts if _is_here(fact))
         own = set(map(_operation, filter(self.weights.is_evidence, here)))
-        return [[fact for fact in facts if _is_here(fact) or _operation(fact) not in own] for facts in found]
+        found = [[fact for fact in facts if _is_here(fact) or _operation(fact) not in own] for facts in found]
+        return habits.in_program(found) if "main" in self._named else found
 
     def function(self, name: str) -> Flow | None:
         """Returns the function that a call means, if the file has only one of that name."""
@@ -85,9 +87,9 @@ class File:
     def defines_macro(self, name: str) -> bool:
         return name in self._macros
 
-    def are_alternatives(self, first_line: int, last_line: int) -> bool:
-        """Says whether an `#else` lies between two lines, so that they may never be compiled together."""
-        return bisect_right(self._else_lines, first_line) < bisect_right(self._else_lines, last_line)
+    @cached_property
+    def fallible(self) -> set[str]:
+        return habits.fallible_allocators(self.flows)
 
     def _callees_first(self) -> Iterator[Flow]:
         seen: set[Flow] = set()

@@ -48,6 +48,7 @@ class Entry:
     allocates: Words = ()  # arguments whose product is the size, or `unknown`
     never_null: Words = ()  # `true` if the allocation cannot fail, or `stack`
     releases: Words = ()
+    may_release: Words = ()  # arguments that it releases, or whose fields it does
     length: Words = ()  # the string whose length it returns
     number: Words = ()  # what it makes a number from
     bits: Words = ()  # the width of the number that it reads from data, or `argument` and the one that gives it
@@ -90,7 +91,8 @@ class Entry:
     def has_effect(self) -> bool:
         """Says whether a function that calls it can have a flaw, or end the program, for that reason."""
         sources = self.input or self.bits or self.allocates or self.finds or self.counts
-        return bool(sources or self.releases or self.format or self.starts or self.injections or self.exits)
+        releases = self.releases or self.may_release
+        return bool(sources or releases or self.format or self.starts or self.injections or self.exits)
 
 
 _KEYS = {item.name: item.name for item in fields(Entry) if item.name not in ("source", "injections")}

@@ -34,14 +34,17 @@ def allocation(run: "Run", state: State, entry: Entry, call: Arguments) -> Value
     if size:
         state.check(size.value.taints, [HANDED])
     identity = run.fresh(call.term)
+    is_wrapper = call.name in run.file.fallible and call.name not in run.library.exact
+    never_null = "stack" in entry.never_null or (bool(entry.never_null) and not is_wrapper)
     state.blocks[identity] = Block(
         size=amount,
         region="stack" if "stack" in entry.never_null else "heap",
         made=run.step(call.term, f"`{call.name}` returns it."),
         taints=state.taints(copied.value) if copied else (),
-        may_be_null="" if entry.never_null or _cannot_fail(run, call) else call.name,
+        may_be_null="" if never_null or _cannot_fail(run, call) else call.name,
+        is_size_given=bool(size and size.value.taints),
     )
-    return pointer_to(identity, unit)._replace(nonzero=bool(entry.never_null))
+    return pointer_to(identity, unit)._replace(nonzero=never_null)
 
 
 def lookup(run: "Run", state: State, call: Arguments, found: Value) -> Value:
@@ -58,7 +61,7 @@ def _cannot_fail(run: "Run", call: Arguments) -> bool:
     return any("NOFAIL" in token for token in run.frame.flow.outline.tokens[call.term.start : call.term.end])
 
 
-def check_pointer(use: Operation, pointer: Argument) -> None:
+def check_pointer(use: Operation, pointer: Argument, writes: bool = False) -> None:
     """Reports a pointer that is used after its release, or that is or may be null. Each is reported once."""
     run, state, value = use.run, use.state, pointer.value
     block = state.block(value)
@@ -67,11 +70,16 @@ def check_pointer(use: Operation, pointer: Argument) -> None:
     name = variable_in(run, pointer.term)
     if block.released:
         flaw = Flaw("use-after-release", 416, name, f"`{name}` is used after it was released.")
-        use.report(flaw, Cause("release", [block.released]))
+        if not block.released_by:
+            use.report(flaw, Cause("release", [block.released]))
+        elif use.name == "->" and not writes:  # The function may have released only the fields, which are now reset.
+            use.report(flaw, Cause("name", [block.released]))
     elif block.may_be_null:
         flaw = Flaw("null", 690, name, f"`{name}` is used, and nothing checks whether `{block.may_be_null}` gave null.")
-        source = "allocation" if block.region else "lookup"
-        use._replace(name=block.may_be_null).report(flaw, Cause(source, [block.made]))
+        is_wrapper = block.may_be_null in run.file.fallible and block.may_be_null not in run.library.exact
+        source = "wrapper" if is_wrapper else "allocation" if block.region else "lookup"
+        traits = ["given size"] if block.is_size_given else []
+        use._replace(name=block.may_be_null).report(flaw, Cause(source, [block.made], traits))
     elif value.is_null:
         flaw = Flaw("null", 476, name, f"`{name}` is null when it is used.")
         traits = ["perhaps unreached"] if value.origin and _may_be_set_first(run, name) else []
@@ -90,16 +98,22 @@ def _may_be_set_first(run: "Run", name: str) -> bool:
     return bool(run.frame.open_tests) and list(pairwise(tokens)).count((name, "=")) > 1
 
 
-def release(operation: Operation, pointer: Argument) -> None:
+def release(operation: Operation, pointer: Argument, by_name: bool = False) -> None:
+    """A function that only its name shows to release may release just the fields, so another may follow it."""
     run, state, value = operation.run, operation.state, pointer.value
     block, name = state.block(value), variable_in(run, pointer.term)
     if block.released:
         flaw = Flaw("double-release", 415, name, f"`{name}` is released a second time, by `{operation.name}`.")
-        operation.report(flaw, Cause("release", [block.released]))
+        if not block.released_by:
+            operation.report(flaw, Cause("release", [block.released]))
+        elif block.released_by == operation.name:
+            operation.report(flaw, Cause("name", [block.released]))
     elif block.passed_to:
         callee, step = block.passed_to
         reason = f"`{name}` is released by `{operation.name}` after `{callee}` released it."
         operation._replace(name=callee).report(Flaw("double-release", 415, name, reason), Cause("guess", [step]))
     if not value.is_null and not value.address and block.region not in ("stack", "static", "member"):
         step = run.step(operation.term, f"`{operation.name}` releases `{name}`.")
-        state.change(value, released=step, may_be_null="", passed_to=None)
+        state.change(
+            value, released=step, released_by=operation.name if by_name else "", may_be_null="", passed_to=None
+        )

@@ -3,17 +3,20 @@
 from math import inf
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import declarations, places
-from fedvul.analysis.facts.amounts import FIXED, NOUGHT, Amount, constant, plus, quotient, symbol, times
+from fedvul.analysis.facts import declarations, overruns, places
+from fedvul.analysis.facts.access import Access
+from fedvul.analysis.facts.amounts import FIXED, NOUGHT, ONE, Amount, constant, plus, quotient, symbol, times
 from fedvul.analysis.facts.arguments import Argument, Arguments
+from fedvul.analysis.facts.flaws import Operation
 from fedvul.analysis.facts.library import Entry
 from fedvul.analysis.facts.state import State
-from fedvul.analysis.facts.values import CONTENT, HIGH, LOW, Taint, Value, marked, united
+from fedvul.analysis.facts.values import CONTENT, HIGH, LOW, Taint, Value, marked, number, united
 
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
 
 _WORD = 64
+_KEPT = frozenset(("local", "option"))  # the traits of a text that its number has too
 
 
 def result(run: "Run", state: State, entry: Entry, call: Arguments) -> Value | None:
@@ -38,6 +41,10 @@ def decoded(run: "Run", state: State, entry: Entry, call: Arguments) -> Value:
     bits = constant(given.value.exact) if given else int(width) if width.isdecimal() else None
     if not bits or not 0 < bits <= _WORD:
         return Value()
+    pointer = call.all[0] if len(call.all) == 1 and call.all[0].value.unit == ONE else None
+    if pointer and not given:
+        reading = Operation(run, state, call.term, call.name)
+        overruns.check(Access(reading, pointer, Argument(pointer.term, number(bits // 8)), False, ONE))
     sources = [argument.value for argument in call.select(entry.decodes)]
     if any(value.origin == "constant" for value in sources):
         return Value()
@@ -56,9 +63,7 @@ def parsed(run: "Run", call: Arguments, texts: tuple[Taint, ...]) -> tuple[Taint
     step, name = run.step(call.term, f"`{call.name}` makes a number of it."), run.named(run.quote(call.term))
     checks, traits = frozenset([CONTENT]), frozenset(["parsed"])
     return tuple(
-        Taint(
-            f"{text.id}.{name}", text.source, "", text.with_step(step).steps, checks, traits | text.traits & {"local"}
-        )
+        Taint(f"{text.id}.{name}", text.source, "", text.with_step(step).steps, checks, traits | text.traits & _KEPT)
         for text in texts
     )
 

@@ -49,7 +49,8 @@ def check_result(arithmetic: Operation, operands: tuple[Value, Value], result: V
 
 def check_divisor(division: Operation, divisor: Argument) -> None:
     run, bounds, value = division.run, division.state.bounds, divisor.value
-    if value.is_zero and not value.taints and divisor.term.kind == "name" and value.origin:
+    is_variable = divisor.term.kind == "name" and not run.file.defines_macro(divisor.term.text)
+    if value.is_zero and not value.taints and is_variable and value.origin:
         flaw = Flaw("division", 369, divisor.term.text, f"`{divisor.term.text}` is zero when it is used as a divisor.")
         division.report(flaw, Cause("constant", [value.step]))
     for taint in direct(value.taints):

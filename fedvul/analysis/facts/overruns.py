@@ -3,7 +3,7 @@
 from math import inf
 
 from fedvul.analysis.facts.access import Access
-from fedvul.analysis.facts.amounts import NOUGHT, ONE, constant, plus
+from fedvul.analysis.facts.amounts import COUNTER, NOUGHT, ONE, constant, plus
 from fedvul.analysis.facts.bounds import Limit
 from fedvul.analysis.facts.flaws import Cause, direct, is_checked, is_inspected
 from fedvul.analysis.facts.values import AS_UNSIGNED, HANDED, HIGH, LOW, Taint
@@ -60,7 +60,7 @@ def _starts_before(access: Access) -> bool:
     if not access.block.size or access.is_given or not access.first:
         return False
     bounds = access.operation.state.bounds
-    is_certain, limit = bounds.most(access.first).value < 0, bounds.most(-access.first)
+    is_certain, limit = access.first.high < 0, bounds.most(-access.first)
     is_counted = access.extent.value.origin == "loop" and limit.is_sure and 0 < limit.value < inf
     if is_certain or is_counted:
         name = access.variable(of_pointer=bool(access.unit) or access.pointer.value.exact != NOUGHT)
@@ -85,7 +85,10 @@ def _report_certain(access: Access, limit: Limit) -> None:
         reason = (
             f"`{access.operation.name}` copies `{name}` into {access.buffer}, which has no room for its final zero."
         )
-    cause = Cause("length" if access.is_given else "constant", traits=["certain"])
+    index = access.extent.value  # The data may end a loop before its counter gets so far.
+    is_open = index.origin != "loop" and index.exact and any(item.role == COUNTER for item, _ in index.exact.terms)
+    traits = ["certain", "perhaps unreached"] if is_open else ["certain"]
+    cause = Cause("length" if access.is_given else "constant", traits=traits)
     access.report(193 if is_by_one else access.cwe, name, reason, cause)
 
 
@@ -105,6 +108,7 @@ def _check_input(access: Access, taint: Taint, limit: Limit) -> None:
     name, is_bounded = taint.variable or access.variable(), bool(access.room) and limit.value < inf
     is_too_weak = is_bounded and (limit.value == 1 or (limit.is_tested and not limit.is_ranged))
     is_safe = (is_bounded and limit.value <= 0) or not limit.is_sure or is_inspected(taint)
+    is_safe |= _is_own_length(access, taint)
     is_over = not is_safe and (is_too_weak or HIGH not in taint.checks)
     if not is_over and _can_be_negative(access, taint):
         _report_negative(access, taint, name)
@@ -121,6 +125,12 @@ def _check_input(access: Access, taint: Taint, limit: Limit) -> None:
     cwe = 193 if is_too_weak and limit.value == 1 else access.cwe
     cause = Cause(taint.source, taint.steps, traits, checked=not is_over)
     access.report(cwe, name, f"{access.role_of(name)}, and {fault}.", cause)
+
+
+def _is_own_length(access: Access, taint: Taint) -> bool:
+    """The length of the string in a buffer is an index within that buffer."""
+    is_own = "length" in taint.traits and any(taint.id == held.id for held in access.block.taints)
+    return is_own and not access.unit and not access.writes
 
 
 def _doubts(access: Access, taint: Taint) -> list[str]:

@@ -151,7 +151,9 @@ def bind_parameter(run: "Run", state: State, term: Term, given: Value | None, he
         value = given._replace(taints=tuple(taint.with_step(step) for taint in given.taints))
     elif run.frame.flow.name == "main" and "*" in type_:
         step = run.step(name, f"`{name.text}` is input.")
-        value = Value(taints=(Taint(run.fresh(name), "input", name.text, (step,), traits=frozenset(["local"])),))
+        value = Value(
+            taints=(Taint(run.fresh(name), "input", name.text, (step,), traits=frozenset(["local", "option"])),)
+        )
     else:
         step = run.step(name, f"`{name.text}` is a parameter.")
         value = Value(taints=(Taint(run.fresh(name), "parameter", name.text, (step,)),))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts import types
+from fedvul.analysis.facts.counts import COUNT_NAME
 from fedvul.analysis.facts.declarations import LENGTH_NAME
 from fedvul.analysis.flow import Flow
 from fedvul.analysis.names import is_word, words
@@ -25,6 +26,8 @@ def matters(file: "File", flow: Flow) -> bool:
         or any(_name_matters(file, name) for name in names)
         or ("[" in names and (_declares_array(tokens) or _decodes_bytes(file, flow, names)))
         or _uses_nothing(flow)
+        or not names.isdisjoint(file.fallible)
+        or ("[" in names and _exceeds_count(tokens))
         or (len(flow.statements) <= _SHORT and "&" in flow.outline.texts(flow.statements[0].positions))
     )
 
@@ -46,6 +49,13 @@ def _declares_array(tokens: list[str]) -> bool:
     """Finds `char name[` and `*name[`, the second of which may also be an expression."""
     befores = (tokens[at - 2] for at in range(2, len(tokens)) if tokens[at] == "[")
     return any(token == "*" or (is_word(token) and token not in _BEFORE_EXPRESSION) for token in befores)
+
+
+def _exceeds_count(tokens: list[str]) -> bool:
+    """Finds `index > count` and `index > table->count`, where the same index is also in brackets."""
+    indexes = {tokens[at - 1] for at, token in enumerate(tokens) if token == "]"}
+    tests = (at for at, token in enumerate(tokens) if token == ">" and tokens[at - 1] in indexes)
+    return any(COUNT_NAME.fullmatch(token) for at in tests for token in tokens[at + 1 : at + 10])
 
 
 def _decodes_bytes(file: "File", flow: Flow, names: set[str]) -> bool:

@@ -119,7 +119,7 @@ class Run:
         circumstances = {
             "on some path": self.paths > 1 or self.frame.is_partial,
             "perhaps unreached": self._may_be_unreached(),
-            "across else": self.file.are_alternatives(path[0].line, path[-1].line),
+            "across else": self.file.conditionals.are_alternatives(path[0].line, path[-1].line),
         }
         traits = sorted({*traits, *(trait for trait, holds in circumstances.items() if holds)})
         features = (

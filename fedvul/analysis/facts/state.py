@@ -180,4 +180,5 @@ def _either_block(first: Block | None, second: Block | None) -> Block:
         return first
     common = Block._make([a if a == b else blank for a, b, blank in zip(first, second, NO_BLOCK, strict=True)])
     released = first.released if first.released and second.released else None
-    return common._replace(taints=united(first.taints, second.taints), released=released)
+    taints, released_by = united(first.taints, second.taints), first.released_by or second.released_by
+    return common._replace(taints=taints, released=released, released_by=released_by)

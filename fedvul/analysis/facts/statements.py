@@ -206,7 +206,9 @@ class Walker:
         states = self._block([item for item in statement.tail if item != test], states)
         if self._run.file.has_pointers:
             self._scopes.enter(test)
+        self._run.frame.open_tests += bool(leaving)  # The loop may have ended before this turn.
         again, done = self._test(test, [state.copy() for state in states])
+        self._run.frame.open_tests -= bool(leaving)
         return (again if statement.kind == "do" else states if again else []), [*leaving, *done]
 
     def _loop_of(self, index: int, statements: Sequence[int]) -> Loop:

@@ -1,6 +1,6 @@
 """A summary says whether a call of a function is worth following with the caller's own values."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fedvul.analysis.facts.file import File
 
 _OPERATORS = ("[", "/", "%", "/=", "%=")
+_REPEATED = ("null", "use-after-release", "index", "overflow", "division")
 _MAX_WRAPPER = 20  # statements of a function that only allocates
 
 
@@ -57,13 +58,21 @@ def summary_of_tokens(file: "File", flow: Flow) -> Summary:
 
 
 def _once_each(run: Run, facts: list[Fact]) -> Iterator[Fact]:
-    """A pointer that is null or released is one flaw, however many paths use it."""
+    """A pointer that is null or released is one flaw, however many paths use it. So is a number that is unchecked."""
     seen = set()
     for fact in facts:
-        if (origin := (fact.kind, fact.variable, fact.steps[0])) not in seen:
+        origin = (fact.kind, fact.variable, fact.steps[0], _buffer_of(fact))
+        if origin not in seen:
             yield fact
-        if fact.kind in ("null", "use-after-release") and run.file.weights.is_evidence(fact):
+        if fact.kind in _REPEATED and run.file.weights.is_evidence(fact):
             seen.add(origin)
+
+
+def _buffer_of(fact: Fact) -> Hashable:
+    """The last step before an access declares its buffer. If there is none, the reason names the buffer."""
+    if fact.kind != "index":
+        return None
+    return fact.reason if "in-any" in fact.features else fact.steps[-2:-1]
 
 
 def _is_exposed(run: Run, fact: Fact) -> bool:

@@ -14,6 +14,7 @@ from fedvul.analysis.form import NOTHING, Term
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
 
+_FALLIBLE = Entry(allocates=("unknown",))
 _NEW = Entry(allocates=("unknown",), never_null=("true",))
 
 
@@ -23,6 +24,8 @@ def call(run: "Run", state: State, call: Arguments) -> Value:
         return memory.allocation(run, state, _NEW, call)
     given = united(*(state.taints(value) for _, value in (*call.all, *filter(None, [call.receiver]))))
     pass_arguments(run, state, call)
+    if call.name in run.file.fallible and not call.receiver:
+        return memory.allocation(run, state, _FALLIBLE, call)
     return Value(taints=marked(given, traits=["through a call"]))
 
 
@@ -34,7 +37,16 @@ def pass_arguments(run: "Run", state: State, call: Arguments) -> None:
         _pass(run, state, argument, is_macro)
     if run.file.guess:
         _guess(run, state, call)
-    forget_shared(run, state, with_locals=is_macro and run.file.defines_macro(call.name))
+    forget_shared(run, state, with_locals=is_macro and (run.file.defines_macro(call.name) or not call.all))
+
+
+def forget_reached(run: "Run", state: State, call: Arguments) -> None:
+    """A function that may release its argument may also change its fields, and a macro may assign it."""
+    for term, value in call.all:
+        _forget_fields(state, value.identity or "?")
+        if call.name.isupper() and (place := places.place_of(run, state, term)):
+            state.store(place, value.forgotten())
+    forget_shared(run, state)
 
 
 def _pass(run: "Run", state: State, argument: Argument, is_macro: bool) -> None:

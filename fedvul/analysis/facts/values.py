@@ -46,6 +46,7 @@ class Value(NamedTuple):
     step: Step | None = None  # where a constant or a null was assigned
     type: str = ""
     shift: tuple[Taint, ...] = ()  # the taints of a pointer's offset
+    up_to: tuple[str, Step] | None = None  # a count that it may equal, with the test that allows that
 
     @property
     def identity(self) -> str:
@@ -131,7 +132,9 @@ class Block(NamedTuple):
     length: Amount | None = None  # of the string in it, in elements
     taints: tuple[Taint, ...] = ()  # of its content
     may_be_null: str = ""  # the call that returned it, until that result is tested
+    is_size_given: bool = False  # by a parameter or by input
     released: Step | None = None
+    released_by: str = ""  # the function, if only its name says that it releases
     passed_to: tuple[str, Step] | None = None  # the last unknown function that took it, and so may have released it
 
     @property
