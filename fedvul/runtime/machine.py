@@ -72,14 +72,14 @@ def torch_settings(threads: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def keep_freed_memory(all_of_it: bool = False) -> None:
+def keep_freed_memory(all_of_it: bool = False, largest_block: int = 32 << 20) -> None:
     """Stops glibc from handing each step's activations back to the system, only to fault them in again.
 
     A base-size model's activations need `all_of_it`, which suits only a process that does nothing but train.
     """
     trim_threshold, mmap_threshold, mmap_max = -1, -3, -4
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(mmap_threshold, 32 << 20)
+        mallopt(mmap_threshold, largest_block)
         mallopt(trim_threshold, -1 if all_of_it else 1 << 30)
         if all_of_it:
             mallopt(mmap_max, 0)

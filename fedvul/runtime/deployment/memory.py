@@ -8,6 +8,7 @@ from fedvul.core.tensors import size_in_bytes
 from fedvul.handlers.protocol.events import RoundFinished, RoundStarted
 from fedvul.handlers.protocol.server_side import ServerRounds
 from fedvul.runtime import machine
+from fedvul.runtime.deployment.grpc.frames import LARGEST_CHUNK
 from fedvul.runtime.federation import Federation
 from fedvul.workers.server import Server
 
@@ -34,4 +35,5 @@ class IdleMemory:
             for model in (server.model, self._rounds.best.model):  # a file each, since one outlives the other
                 set_aside(model.values(), self._folder)
             release_pages()
+            machine.keep_freed_memory(largest_block=2 * LARGEST_CHUNK)  # a frame's, but not that of the round's sum
             machine.return_freed_memory()
