@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from fedvul.analysis.facts.amounts import ONE, Amount, plus, quotient
+from fedvul.analysis.facts.amounts import ONE, Amount, constant, plus, quotient
 from fedvul.analysis.facts.arguments import Argument
 from fedvul.analysis.facts.flaws import Cause, Flaw, Operation, variable_in
 
@@ -49,7 +49,10 @@ class Access:
 
     @property
     def buffer(self) -> str:
-        return self.block.described(variable_in(self.operation.run, self.pointer.term))
+        name, unit = variable_in(self.operation.run, self.pointer.term), self.pointer.value.unit
+        if not self.unit and unit != ONE and (count := constant(quotient(self.block.size, unit))):
+            return f"`{self.block.name or name}` ({count} element{'' if count == 1 else 's'})"
+        return self.block.described(name)
 
     @property
     def subject(self) -> str:

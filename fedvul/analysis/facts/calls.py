@@ -3,7 +3,18 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import copies, injection, memory, numbers, places, shells, strings, unknown
+from fedvul.analysis.facts import (
+    containers,
+    copies,
+    injection,
+    memory,
+    numbers,
+    places,
+    shells,
+    streams,
+    strings,
+    unknown,
+)
 from fedvul.analysis.facts.arguments import Argument, Arguments
 from fedvul.analysis.facts.flaws import Operation, variable_in
 from fedvul.analysis.facts.following import follow
@@ -39,6 +50,10 @@ def call(run: "Run", state: State, term: Term) -> Value:
     values = [Argument(part, run.evaluate(state, part)) for part in term.parts[1:]]
     name = callee.text if receiver and receiver.term.kind != "name" else run.quote(callee)
     arguments = Arguments(term, name, receiver, values)
+    if (result := containers.string_method(run, state, arguments)) is not None:
+        return result
+    if streams.read_line(run, state, arguments):
+        return UNKNOWN
     if entry:
         return _known(run, state, entry, arguments)
     return follow(run, state, function, arguments) if function else unknown.call(run, state, arguments)
@@ -132,6 +147,8 @@ def _result(run: "Run", state: State, entry: Entry, call: Arguments, received: t
     if entry.number:
         texts = received or united(*(state.taints(item.value) for item in call.select(entry.number)))
         return Value(taints=state.recalled(numbers.parsed(run, call, texts)))
+    if (template := call.first(entry.format)) and (count := call.first(entry.count)) and count.value.is_zero:
+        return Value(taints=strings.formatted(state, call, template).length.taints)
     if entry.finds:
         return memory.lookup(run, state, call, _result(run, state, replace(entry, finds=()), call, received))
     passed = united(*(state.taints(item.value) for item in call.select(entry.passes)))

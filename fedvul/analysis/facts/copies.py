@@ -3,7 +3,7 @@
 from math import inf
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import overruns, strings
+from fedvul.analysis.facts import declarations, lengths, overruns, strings
 from fedvul.analysis.facts.access import STRING, Access
 from fedvul.analysis.facts.amounts import NOUGHT, ONE, Amount, constant, plus, symbol
 from fedvul.analysis.facts.arguments import Argument, Arguments
@@ -32,18 +32,22 @@ class Copy:
 
     def make(self, received: tuple[Taint, ...]) -> None:
         """`received` is the input that the call itself brings in."""
+        accesses, target = [], self._call.first(self._entry.to)
         if source := self._source:
             nothing = Argument(source.term, number(0))
-            self._check(source, nothing if self._text else self._count or nothing, writes=False)
-        if target := self._call.first(self._entry.to):
-            if extent := self._extent(target):
-                self._check(target, extent, writes=True)
-            elif received:
-                _report_unlimited(self._operation, target)
+            count = nothing if self._text else self._count or nothing
+            accesses.append(Access(self._operation, source, count, False, self._unit))
+        if target and (extent := self._extent(target)):
+            write = Access(self._operation, target, extent, True, self._unit)
+            accesses.insert(0 if write.block.size else 1, write)  # If one count is at fault twice, the first is named.
+            if source:
+                lengths.check(write, source)
+        elif target and received:
+            report_unlimited(self._operation, target)
+        for access in accesses:
+            overruns.check(access)
+        if target:
             self._fill(target, received)
-
-    def _check(self, pointer: Argument, extent: Argument, writes: bool) -> None:
-        overruns.check(Access(self._operation, pointer, extent, writes, self._unit))
 
     def _extent(self, target: Argument) -> Argument | None:
         """Returns how many elements are written. A call that appends writes a zero after its count."""
@@ -70,7 +74,10 @@ class Copy:
             content = tuple(taint._replace(variable=taint.variable or name).with_step(step) for taint in content)
         if place := pointer.address:
             numbers = tuple(self._as_number(taint, name) for taint in content)
-            state.store(place, state.values.get(place, UNKNOWN).forgotten()._replace(taints=numbers))
+            value = state.values.get(place, UNKNOWN).forgotten()._replace(taints=numbers)
+            state.store(
+                place, declarations.typed(value, value.type, self._run.fresh(target.term)) if numbers else value
+            )
         elif pointer.identity:
             kept = state.block(pointer).taints if self._appends or pointer.offset != NOUGHT else ()
             state.forget_parts(pointer.identity)
@@ -109,10 +116,10 @@ def check_scan(operation: Operation, call: Arguments, template: Argument, source
                 whole = Value(plus(length.exact, ONE), taints=length.taints, label=STRING)
                 overruns.check(Access(operation, target, Argument(source.term, whole), True, unit))
         elif operation.state.block(target.value).size:
-            _report_unlimited(operation, target)
+            report_unlimited(operation, target)
 
 
-def _report_unlimited(operation: Operation, target: Argument) -> None:
+def report_unlimited(operation: Operation, target: Argument) -> None:
     block, name = operation.state.block(target.value), variable_in(operation.run, target.term)
     reason = f"`{operation.name}` reads input of any length into {block.described(name)}."
     flaw = Flaw("copy", 242 if operation.name == "gets" else 120, name, reason)

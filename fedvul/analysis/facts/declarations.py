@@ -7,7 +7,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts import types
-from fedvul.analysis.facts.amounts import FIXED, LOOSE, NOUGHT, ONE, Amount, symbol, times
+from fedvul.analysis.facts.amounts import FIXED, LOOSE, NOUGHT, ONE, Amount, constant, symbol, times
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.types import Member
 from fedvul.analysis.facts.values import CONTENT, UNKNOWN, Block, Value, marked, unmarked
@@ -42,6 +42,10 @@ def define(run: "Run", state: State, term: Term) -> None:
         else:
             twins = (member for member in members.values() if term.text == "union" and member.type == type_)
             members[own] = next(twins, Member(own, type_))
+    has_bit_fields = ":" in run.frame.flow.outline.tokens[term.start : term.end]
+    if term.text == "struct" and not has_bit_fields:
+        sizes = (member.size if member.is_array else types.size_of(member.type) for member in members.values())
+        known.least_sizes[f"sizeof {name.text}"] = sum(constant(size) or 0 for size in sizes)
     known.records[name.text] = members
     known.arrays.update(member.name for member in members.values() if member.size)
 

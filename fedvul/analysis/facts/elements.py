@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import arithmetic, counts, declarations, memory, overruns, places, strings, types
+from fedvul.analysis.facts import arithmetic, containers, counts, declarations, memory, overruns, places, strings, types
 from fedvul.analysis.facts.access import Access
 from fedvul.analysis.facts.amounts import constant
 from fedvul.analysis.facts.arguments import Argument
@@ -69,6 +69,7 @@ def address(run: "Run", state: State, term: Term) -> Value:
 
 def _access(run: "Run", state: State, term: Term, whole: Value, writes: bool) -> Access:
     index = Argument(term.parts[1], run.evaluate(state, term.parts[1])) if term.kind == "index" else None
+    whole = (index and containers.first_element(run, state, term.parts[0])) or whole
     operation, pointer = Operation(run, state, term, "[]"), Argument(term.parts[0], whole)
     memory.check_pointer(operation, pointer)
     access = Access(operation, pointer, index or Argument(NOTHING, _FIRST), writes)

@@ -4,7 +4,7 @@ import re
 from ast import literal_eval
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import arithmetic, declarations, elements, memory, places
+from fedvul.analysis.facts import arithmetic, containers, declarations, elements, memory, places, streams
 from fedvul.analysis.facts.arguments import Argument
 from fedvul.analysis.facts.flaws import Operation
 from fedvul.analysis.facts.objects import expressions as objects
@@ -49,7 +49,7 @@ def evaluate(run: "Run", state: State, term: Term) -> Value:
             return _truth(run, state, term)
         case "binary":
             left, right = evaluate(run, state, parts[0]), evaluate(run, state, parts[1])
-            return right if term.text == "," else arithmetic.combine(run, state, term, term.text, left, right)
+            return right if term.text == "," else _combine(run, state, term, term.text, left, right)
         case "conditional":
             sides = zip(run.branch(state, parts[0]), parts[1:], strict=True)
             return state.choose([(path, evaluate(run, path, arm)) for paths, arm in sides for path in paths])
@@ -62,6 +62,16 @@ def evaluate(run: "Run", state: State, term: Term) -> Value:
     for part in parts:
         evaluate(run, state, part)
     return UNKNOWN
+
+
+def _combine(run: "Run", state: State, term: Term, operator: str, left: Value, right: Value) -> Value:
+    """C++ gives some operators another meaning for strings and streams."""
+    if run.file.has_pointers:
+        if operator == "+" and (containers.is_string(left) or containers.is_string(right)):
+            return containers.concatenated(state, left, right)
+        if term.text in ("<<", ">>") and (stream := streams.shift(run, state, term, right)) is not None:
+            return stream
+    return arithmetic.combine(run, state, term, operator, left, right)
 
 
 def _truth(run: "Run", state: State, test: Term) -> Value:
@@ -100,7 +110,7 @@ def _assign(run: "Run", state: State, term: Term) -> Value:
     if term.text == "in":
         value = UNKNOWN
     elif term.text != "=":
-        value = arithmetic.combine(run, state, term, term.text[:-1], evaluate(run, state, target), value)
+        value = _combine(run, state, term, term.text[:-1], evaluate(run, state, target), value)
     _store(run, state, target, value)
     return value
 

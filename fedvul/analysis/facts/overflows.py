@@ -6,7 +6,7 @@ from fedvul.analysis.facts.arguments import Argument
 from fedvul.analysis.facts.flaws import Cause, Flaw, Operation, direct, is_checked, variable_in
 from fedvul.analysis.facts.values import HIGH, ZERO, Value
 
-_LARGEST_INT = (1 << 31) - 1
+_LARGEST_INT, _LARGEST_UNSIGNED = (1 << 31) - 1, (1 << 32) - 1
 _LARGEST_VALUES = frozenset((1 << bits) - 1 for bits in (7, 15, 31, 32, 63, 64))
 
 
@@ -15,11 +15,25 @@ def check_size(allocation: Operation, size: Argument) -> None:
     limit = allocation.state.bounds.most(size.value.exact)
     for taint in direct(size.value.taints):
         traits = taint.traits | ({"multiplied"} if allocation.term.text == "new" else set())
+        if "parsed" not in traits and _wraps(allocation, size):
+            traits |= {"wraps"}
         if traits & {"multiplied", "added"} and "length" not in traits:
             name = taint.variable or variable_in(allocation.run, size.term)
             reason = f"The size that `{allocation.name}` is given can overflow, as nothing limits `{name}`."
             is_limited = is_checked(taint, HIGH) or limit.value <= _LARGEST_INT
             allocation.report(Flaw("size", 190, name, reason), Cause(taint.source, taint.steps, [*traits], is_limited))
+
+
+def _wraps(allocation: Operation, size: Argument) -> bool:
+    """A literal is added to an unsigned number of 32 bits within those bits, before the sum becomes a size."""
+    (term, value), bounds = size, allocation.state.bounds
+    is_sum = (term.kind, term.text) == ("binary", "+") and any(part.text.isdecimal() for part in term.parts)
+    if not is_sum or not value.exact or types.range_of(value.type) != (0, _LARGEST_UNSIGNED):
+        return False
+    limit, symbols = bounds.most(value.exact), dict(value.exact.terms).keys()
+    excluded = bounds.unequal - {value.exact._replace(constant=0)}  # To rule out zero does not help.
+    is_excluded = any(not symbols.isdisjoint(dict(amount.terms)) for amount in excluded)
+    return limit.is_sure and limit.value > _LARGEST_UNSIGNED and not is_excluded
 
 
 def check_result(arithmetic: Operation, operands: tuple[Value, Value], result: Value) -> None:

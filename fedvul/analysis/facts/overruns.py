@@ -19,7 +19,7 @@ def check(access: Access) -> None:
     bounds = access.operation.state.bounds
     limit = bounds.most(access.excess if access.room else access.extent.value.exact)
     is_reached = access.room and access.varies and limit.is_sure and 0 < limit.value < inf
-    if access.room and bounds.least(access.excess, 2 if access.varies else 0) > 0:
+    if access.room and (bounds.least(access.excess, 2 if access.varies else 0) > 0 or _is_smaller_than_struct(access)):
         _report_certain(access, limit)
     elif taints and not (is_reached and access.extent.value.origin == "loop" and limit.value == 1):
         for taint in taints:
@@ -67,6 +67,15 @@ def _starts_before(access: Access) -> bool:
         reason = f"{access.subject} before the start of {access.buffer}, since `{name}` is too small."
         access.report(124 if access.writes else 127, name, reason, Cause("constant" if is_certain else "loop"))
     return is_certain or is_counted
+
+
+def _is_smaller_than_struct(access: Access) -> bool:
+    """The size of a struct is a symbol, but it is at least that of its members."""
+    excess, least = access.excess, access.operation.run.file.types.least_sizes
+    if not access.unit or not excess or not excess.terms:
+        return False
+    is_known = all(factor > 0 and item.name in least for item, factor in excess.terms)
+    return is_known and excess.constant + sum(factor * least[item.name] for item, factor in excess.terms) > 0
 
 
 def _ignores_offset(access: Access) -> bool:

@@ -12,7 +12,7 @@ from fedvul.analysis.names import is_word, words
 if TYPE_CHECKING:
     from fedvul.analysis.facts.file import File
 
-_OPERATIONS = words("new delete main throw")
+_OPERATIONS = words("new delete main throw cin wcin ifstream")
 _SHORT = 5  # So short a function that takes a reference may exist to assign it.
 _NOTHING = words("NULL nullptr 0 0.0 0.0F 0.0f")
 _BEFORE_EXPRESSION = words("return else case sizeof")

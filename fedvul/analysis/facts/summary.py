@@ -60,7 +60,10 @@ def summary_of_tokens(file: "File", flow: Flow) -> Summary:
 def _once_each(run: Run, facts: list[Fact]) -> Iterator[Fact]:
     """A pointer that is null or released is one flaw, however many paths use it. So is a number that is unchecked."""
     seen = set()
+    sizes = {(fact.line, fact.variable) for fact in facts if fact.kind == "size" and run.file.weights.is_evidence(fact)}
     for fact in facts:
+        if fact.kind == "overflow" and (fact.line, fact.variable) in sizes:  # The size is what overflows.
+            continue
         origin = (fact.kind, fact.variable, fact.steps[0], _buffer_of(fact))
         if origin not in seen:
             yield fact

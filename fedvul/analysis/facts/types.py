@@ -88,6 +88,7 @@ class Definitions:
     aliases: dict[str, str] = field(default_factory=dict)
     records: dict[str, dict[str, Member]] = field(default_factory=dict)
     arrays: set[str] = field(default_factory=set)  # the names of members that have a size
+    least_sizes: dict[str, int] = field(default_factory=dict)  # of structs, by the symbol of each size
 
     def resolved(self, type_: str) -> str:
         if not self.aliases or len(type_) > _MAX_TYPE:

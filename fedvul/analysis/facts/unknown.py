@@ -14,6 +14,8 @@ from fedvul.analysis.form import NOTHING, Term
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
 
+#: These methods of a container take a pointer only as a key.
+_BY_KEY = ("erase", "remove", "find", "count", "contains")
 _FALLIBLE = Entry(allocates=("unknown",))
 _NEW = Entry(allocates=("unknown",), never_null=("true",))
 
@@ -31,8 +33,9 @@ def call(run: "Run", state: State, call: Arguments) -> Value:
 
 def pass_arguments(run: "Run", state: State, call: Arguments) -> None:
     is_macro = call.name.isupper()
+    is_key = call.receiver and call.term.parts[0].text in _BY_KEY and run.file.language.name != "c"
     for argument in call.all:
-        if state.block(argument.value).released and not is_macro:
+        if state.block(argument.value).released and not is_macro and not is_key:
             memory.check_pointer(Operation(run, state, call.term, call.name), argument)
         _pass(run, state, argument, is_macro)
     if run.file.guess:

@@ -11,6 +11,7 @@ copy:parameter:negative unknown-size narrow handed-on: -3
 index:input:character index:bytes:character: -3
 # Arithmetic.
 size:input:multiplied size:bytes:multiplied overflow:input overflow:constant: 3
+size:input:wraps size:bytes:wraps: 3
 division:input division:bytes division:constant: 3
 # Whoever runs a program gains nothing by giving it an option that breaks its arithmetic.
 overflow:input:option division:input:option: -3

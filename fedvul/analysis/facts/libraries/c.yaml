@@ -18,6 +18,7 @@ c:
   getchar getc fgetc getc_unlocked: {input: result, number: result, marks: local character}
   gets _getws: {input: 0, to: 0, marks: local}
   fgets: {input: 0, to: 0, count: 1, marks: local}
+  cin.getline: {like: fgets}
   fgetws: {like: fgets, unit: 4}
   fread: {input: 0, to: 0, count: 1 2, at_most: 2, marks: local}
   recv recvfrom SSL_read: {input: 1, to: 1, count: 2, at_most: 2}
@@ -79,7 +80,7 @@ c:
   strtok strtok_r: {passes: 0, finds: true}
   strcmp strncmp strcasecmp strncasecmp memcmp wcscmp: {passes: 0 1, uses: 0 1, marks: compared}
   puts fputs: {uses: 0..}
-  .c_str .data .substr: {passes: self}
+  .c_str .data .substr .str: {passes: self}
 
   # Formats.
   printf wprintf vprintf vwprintf warn warnx printk: {format: 0}
