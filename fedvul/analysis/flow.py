@@ -16,10 +16,13 @@ from fedvul.analysis.sources import source_text
 class Flow:
     """A statement is an index into `statements`, and a mention of a variable is an index into `uses`."""
 
-    def __init__(self, code: str | bytes, name: str = "", first_line: int = 1, language: str = "") -> None:
+    def __init__(
+        self, code: str | bytes, name: str = "", first_line: int = 1, language: str = "", is_long: bool = False
+    ) -> None:
         self.name = name
         self.language = language_named(language) if language else language_in(code)
-        self._form = self.language.lower(source_text(code), first_line)
+        lower = self.language.lower_long if is_long else self.language.lower
+        self._form = lower(source_text(code), first_line)
         self.outline = self._form.outline
         self.statements = self.outline.statements
 

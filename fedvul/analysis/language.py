@@ -57,6 +57,10 @@ class Language(Plugin):
         """Returns any text, however broken, as one function."""
         raise NotImplementedError
 
+    def lower_long(self, code: str, first_line: int = 1) -> Form:
+        """Returns a form that may pass the usual limits, for an analysis that takes linear time."""
+        return self.lower(code, first_line)
+
     def preamble(self, text: str) -> str:
         """Returns what a file's imports, macros and constants tell its functions, as assignments in this language."""
         return ""

@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # A scan imports only the kinds that it uses.
 class Flaws:
     fixes: "KnownFixes | None"
     flows: "Flows | None"
+    partly_analysed: list[Located] = field(default_factory=list, init=False)
     _sightings: list["Sighting"] = field(default_factory=list, init=False)
     _found: list["Found"] = field(default_factory=list, init=False)
 
@@ -30,7 +31,7 @@ class Flaws:
         """Examines more files, and returns the ids of their functions that may have a flaw."""
         sources, functions = [file.source for file in files], [file.functions for file in files]
         sightings = list(self.fixes.sightings(sources, functions)) if self.fixes and files else []
-        found = list(self.flows.evidence(files)) if self.flows and files else []
+        found = list(self.flows.evidence(files, self.partly_analysed)) if self.flows and files else []
         self._sightings += sightings
         self._found += found
         return {one.place.id for one in sightings} | {place.id for place, _ in found}

@@ -9,7 +9,7 @@ from typing import Any
 
 from fedvul.analysis.code import language_in
 from fedvul.analysis.facts.fact import Fact, Step
-from fedvul.analysis.facts.file import file_facts
+from fedvul.analysis.facts.file import File
 from fedvul.analysis.facts.habits import in_file
 from fedvul.analysis.facts.library import built_in_library, load_library
 from fedvul.analysis.facts.weights import Weights
@@ -35,8 +35,8 @@ class Flows:
         built_in = sorted(Path(str(files("fedvul.analysis"))).rglob("*.yaml"))
         self._cache = CodeCache([path.read_bytes() for path in (*built_in, *wrappers)], use_cache)
 
-    def evidence(self, parsed: Sequence[Parsed]) -> Iterator[Found]:
-        """Each id is only a pattern, until `with_ids` has seen the whole scan."""
+    def evidence(self, parsed: Sequence[Parsed], partly_analysed: list[Located]) -> Iterator[Found]:
+        """Adds the functions that a limit cut to the list. An id is only a pattern, until `with_ids` has seen all."""
         by_text = {id(file.source.text): file for file in parsed}
 
         def analyse(texts: list[str]) -> Iterator[list[list[Any]]]:
@@ -46,7 +46,9 @@ class Flows:
         found = self._cache.fetch(f"facts {self._guess}", [file.source.text for file in parsed], analyse)
         for file, stored in zip(parsed, found, strict=True):
             lines: list[str] = []
-            for unit, rows in zip(file.units, stored, strict=True):
+            for unit, (rows, is_cut) in zip(file.units, stored, strict=True):
+                if is_cut:
+                    partly_analysed.append(Located.within(file.source, unit))
                 placed = (in_file(_restored(row), file.source.name) for row in rows)
                 if facts := sorted(filter(self._weights.is_evidence, placed), key=lambda one: one.line):
                     place, lines = Located.within(file.source, unit), lines or file.source.text.split("\n")
@@ -68,8 +70,9 @@ class Flows:
     def _facts(self, file: Parsed) -> list[list[Any]]:
         text = file.source.text
         units = [Function(unit.name, unit.first_line, unit.last_line, unit.code_in(text)) for unit in file.units]
-        found = file_facts(text, language_in(text).name, units, self._library, self._guess)
-        return [list(map(astuple, facts)) for facts in found]
+        analysis = File(text, language_in(text).name, units, self._library, self._guess)
+        found = zip(analysis.facts(), analysis.flows, strict=True)
+        return [[list(map(astuple, facts)), flow in analysis.partly_analysed] for facts, flow in found]
 
     def _evidence(self, fact: Fact, pattern: str, trace: Trace, texts: list[str]) -> Evidence:
         lines = {number: excerpt(number, texts[number - 1]) for number in (*(s.line for s in fact.steps), fact.line)}

@@ -112,6 +112,7 @@ class _Scan:
         summary.omitted, summary.problems = summary.findings - len(findings), len(problems)
         summary.from_windows = sum(not self.model.flags(one.own) for one in flagged) if self.model else 0
         summary.signatures = len(self.flaws.fixes.signatures) if self.flaws.fixes else 0
+        summary.partly_analysed = [f"{one.file}:{one.definition.first_line}" for one in self.flaws.partly_analysed]
         if not summary.files and not summary.unchanged_files:
             log.warning("No source file was scanned.")
         if summary.lacks_signatures:

@@ -20,6 +20,13 @@ SOURCES = {"a.py": PYTHON, "A.java": JAVA, "a.js": SCRIPT}
 LOOSE = "int before(void) { return 0; }\nif (ready) {\n    char line[8];\n    gets(line);\n}\n"
 
 
+def test_the_summary_names_a_function_that_is_too_deep_to_search_for_flows(tmp_path):
+    (tmp_path / "a.js").write_text("function f() {}\nfunction g(a) {" + "if (a) {\n" * 50 + "b();" + "}" * 51)
+    for report in (fedvul.scan_tree(tmp_path), fedvul.scan_tree(tmp_path)):  # The second is from the cache.
+        assert report.summary.partly_analysed == ["a.js:2"]
+        assert all("1 function (a.js:2)" in shown for shown in (report.text(), report.html(), report.sarif()))
+
+
 @pytest.mark.parametrize(
     ("language", "text"),
     [

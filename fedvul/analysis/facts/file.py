@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 
 from fedvul.analysis.facts import habits
@@ -42,7 +41,8 @@ class File:
         self.language, self.guess, self.weights = language_named(language), guess, built_in_weights()
         self.library = library.get(self.language.family, Entries())
         self.has_pointers = self.language.has_pointers
-        self.flows = [Flow(item.code, item.name, item.first_line, self.language.name) for item in functions]
+        self.flows = [Flow(item.code, item.name, item.first_line, self.language.name, True) for item in functions]
+        self.partly_analysed = {flow for flow in self.flows if flow.outline.cut}
         self._named: defaultdict[str, list[Flow]] = defaultdict(list)
         for flow in self.flows:
             self._named[unqualified(flow.name)].append(flow)
@@ -104,8 +104,12 @@ class File:
 
     def _run(self, run: Run) -> Run:
         """Code that is too long or too deep to finish keeps the facts that were found until then."""
-        with suppress(ExhaustedError, RecursionError):
+        try:
             run.execute(State())
+        except (ExhaustedError, RecursionError):
+            run.is_cut = True
+        if run.is_cut:
+            self.partly_analysed.add(run.frames[0].flow)
         return run
 
     def _own_facts(self, flow: Flow) -> list[Fact]:

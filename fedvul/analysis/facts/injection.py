@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from fedvul.analysis.facts.arguments import Argument, Arguments
 from fedvul.analysis.facts.flaws import Cause, Flaw, Operation, is_checked
 from fedvul.analysis.facts.library import INJECTIONS, Entry
-from fedvul.analysis.facts.objects import parameters, parts
+from fedvul.analysis.facts.objects import parameters, parsers, parts, sql
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.values import CONTENT, Taint, Value
 from fedvul.analysis.names import matches
@@ -20,13 +20,15 @@ _ORIGINS = {
     "parameter": "is a parameter",
     "field": "comes from a parameter",
     "attribute": "is an attribute",
+    "result": "is the result of a call",
 }
 _SHELL = re.compile(r"(.*[/\\ ])?((ba|da|k|z)?sh|cmd|powershell|pwsh)(\.exe)?")
 _SHELL_OPTIONS = ("-c", "-lc", "/c", "/C", "-Command")
-_STATEMENT = re.compile(
-    r"\s*(select\s+(distinct\s+)?[^\s,]+(\s+as\s+\w+)?\s*(,[^;]*)?\sfrom\s|(insert|replace)\s+(or\s+\w+\s+)?into\s"
-    r"|update\s+\S+\s+set\s|delete\s+from\s)",
-    re.IGNORECASE,
+_RUNNER = re.compile(r"(run|exec|execute|shell|system|sudo|sh)(_?(cmd|command|shell|sync|async))*", re.IGNORECASE)
+_COMMAND_LINE = re.compile(
+    r"\s*(sudo\s+)?(/[\w/]+/)?(apt|apt-get|cat|cd|chmod|chown|convert|cp|curl|docker|ffmpeg|git|grep|hg|ifconfig|ip"
+    r"|iptables|kill|kubectl|ln|ls|mkdir|mount|mv|npm|nslookup|openssl|ping|pip|ps|rm|rsync|scp|sed|ssh|svn|systemctl"
+    r"|tar|unzip|wget|yum)\s"
 )
 _NOT_MARKUP = re.compile(r"json|text/(plain|csv)|octet-stream|image/|^(text|txt)$")
 #: Weights are summed, so traits that matter only together have a name together.
@@ -81,7 +83,7 @@ def check_assignment(run: "Run", state: State, assigned: Argument, label: str) -
 
 
 def check_return(run: "Run", state: State, returned: Argument) -> None:
-    """What a handler returns is its response. Any function that returns markup has made a page."""
+    """What a handler returns is its response. Any function that returns markup or SQL has made a page or a query."""
     if run.file.has_pointers or len(run.frames) > 1 or not returned.value.taints:
         return
     term, value = returned
@@ -96,13 +98,22 @@ def check_return(run: "Run", state: State, returned: Argument) -> None:
         _report(operation, "page", _fitting(entry, taints), ["returned"])
     if (returned.value.text or "").startswith("redirect:"):
         _report(operation, "redirect", taints)
+    if sql.is_statement(returned.value.text):
+        _report(operation, "query", [taint for taint in taints if "quoted" in taint.traits], ["returned"])
 
 
 def check_statement(run: "Run", state: State, call: Arguments) -> None:
     """A function that the library does not know, and that is given a statement in SQL, is taken to run it."""
     for _, value in call.all:
-        if value.taints and _STATEMENT.match(value.text or ""):
+        if value.taints and sql.is_statement(value.text):
             _report(Operation(run, state, call.term, call.name), "query", _held(value, ()))
+
+
+def check_command_line(run: "Run", state: State, call: Arguments) -> None:
+    """A function with a name such as `run`, that is given a command line as one text, is taken to start a shell."""
+    for _, value in call.all[:1]:
+        if value.taints and _COMMAND_LINE.match(value.text or "") and _RUNNER.fullmatch(call.term.parts[0].text):
+            _report(Operation(run, state, call.term, call.name), "command", _held(value, ()))
 
 
 def in_command_line(words: Sequence[Value]) -> list[Value]:
@@ -152,7 +163,7 @@ def _report(operation: Operation, kind: str, taints: Iterable[Taint], traits: It
     where = f"{what} that is returned" if operation.name == "return" else f"{what} of `{operation.name}`"
     is_plain = kind == "page" and _PLAIN_RESPONSE in operation.state.values
     for taint in taints:
-        if "length" in taint.traits or taint.source == parts.VERDICT:
+        if "length" in taint.traits or taint.source in (parts.VERDICT, parsers.DEFAULT):
             continue
         name = taint.variable or taint.steps[0].note.split("`")[1]
         reason = f"`{name}` {_ORIGINS.get(taint.source, 'comes from outside')} and reaches {where} unchecked."

@@ -84,6 +84,8 @@ class Entry:
     calls: Words = ()  # a function that it calls with its object's elements or, with `whole`, with its object
     handles: Words = ()  # the usual names of the parameters of a handler that it is given
     wraps: Words = ()  # the function that its result stands for
+    opens: Words = ()  # `true` if it makes a parser of XML that loads external entities until it `checks` it
+    parses: Words = ()  # `true` if its object, such a parser, reads the first argument
     gives: Words = ()  # the name by which the methods of its result are listed
     injections: Mapping[str, Words] = field(default_factory=dict)  # arguments, or `assigned`, by the kind
 

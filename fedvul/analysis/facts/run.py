@@ -1,5 +1,6 @@
 """A run follows one function, and the functions of its file that it calls, and collects the facts that it meets."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -37,6 +38,8 @@ class Run:
         self.budget = _FREE_WORK + _WORK_PER_TOKEN * len(flow.outline.tokens)
         self.call_budget = _FREE_CALLS + len(flow.outline.tokens) // 2  # the statements of callees that it may follow
         self.paths = 1  # that reach the current statement
+        self.is_cut = False  # whether a limit left some of the function out
+        self.reruns: Counter[tuple[Flow, int, bool]] = Counter()  # of each long inner function, with input or not
         self.may_stop = False  # whether some path throws or exits
         self.escaped: set[str] = set()  # the places whose address has been taken
         self._names: dict[Hashable, str] = {}

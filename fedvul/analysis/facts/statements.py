@@ -62,6 +62,7 @@ class Walker:
 
     def _block(self, indices: list[int], states: list[State]) -> list[State]:
         if self._depth + 5 * len(self._run.frames) > MAX_NESTING:
+            self._run.is_cut |= bool(states and indices) and len(self._run.frames) == 1
             return [State()] if states else []  # Nothing is known after code that is left out.
         self._depth += 1
         for index in indices:

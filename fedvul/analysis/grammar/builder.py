@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple
 
-from fedvul.analysis.form import MAX_STATEMENTS, NOTHING, Effects, Form, Outline, Statement, Term
+from fedvul.analysis.form import NOTHING, Effects, Form, Outline, Statement, Term
 from fedvul.analysis.grammar.effects import effects_of
 from fedvul.analysis.graph import Parse
 
@@ -18,11 +18,12 @@ class _Place(NamedTuple):
 
 
 class Builder(Form):
-    def __init__(self) -> None:
+    def __init__(self, limit: int) -> None:
+        self._limit = limit  # of statements
         self._statements = [Statement("function", (), (), -1, 0)]
         self._terms: list[tuple[Term, ...]] = [()]
         self._parses: list[Parse] = ["clean"]
-        self._scope_ends = [MAX_STATEMENTS * 2]
+        self._scope_ends = [limit * 2]
         self._place = _Place(0, self._statements[0].body, 0)
         self._function_scope = 0
         self._jumps: list[tuple[int, str]] = []  # those that have no target yet, with their labels
@@ -34,7 +35,7 @@ class Builder(Form):
         return self._terms
 
     def _is_full(self) -> bool:
-        return len(self._statements) >= MAX_STATEMENTS
+        return len(self._statements) >= self._limit
 
     def _add(self, kind: str, positions: Sequence[int], terms: Sequence[Term] = (), parse: Parse = "clean") -> int:
         """The tokens of a closure belong to its own statements, which come just before."""

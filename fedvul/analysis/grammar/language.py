@@ -11,6 +11,8 @@ from fedvul.analysis.grammar.tokens import Tokens
 from fedvul.analysis.grammar.units import units
 from fedvul.analysis.sources import source_text
 
+#: One function may hold a whole module, so the limits of a long form are so many times as high.
+_LONG_SCALE = 10
 #: A file is minified if lines of this length hold most of it, and they have few spaces.
 _LONG_LINE = 500
 #: Only the start of a long docstring counts, since the rest may describe code that the file itself generates.
@@ -53,6 +55,9 @@ class GrammarLanguage(Grammar):
 
     def lower(self, code: str, first_line: int = 1) -> Form:
         return GrammarForm(self, parse(self, source_text(code)), first_line)
+
+    def lower_long(self, code: str, first_line: int = 1) -> Form:
+        return GrammarForm(self, parse(self, source_text(code)), first_line, _LONG_SCALE)
 
     def uncovered(self, text: str) -> list[range]:
         """The top level holds whatever no function does, so only what lies past a limit is left."""

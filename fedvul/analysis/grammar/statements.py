@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from tree_sitter import Node
 
-from fedvul.analysis.form import MAX_DEPTH, MAX_TOKENS, NOTHING, Term
+from fedvul.analysis.form import MAX_DEPTH, MAX_STATEMENTS, MAX_TOKENS, NOTHING, Term
 from fedvul.analysis.grammar.builder import Builder
 from fedvul.analysis.grammar.parsing import Tree
 from fedvul.analysis.grammar.rules import Grammar, Rule
@@ -17,9 +17,9 @@ from fedvul.analysis.graph import Parse
 class GrammarForm(Builder):
     """`finally` and a loop's `else` follow their statement, in the same block."""
 
-    def __init__(self, grammar: Grammar, tree: Tree, first_line: int) -> None:
-        super().__init__()
-        self._grammar, self._tokens = grammar, Tokens(grammar, tree, MAX_TOKENS)
+    def __init__(self, grammar: Grammar, tree: Tree, first_line: int, scale: int = 1) -> None:
+        super().__init__(scale * MAX_STATEMENTS)
+        self._grammar, self._tokens = grammar, Tokens(grammar, tree, scale * MAX_TOKENS)
         self._reader = TermReader(grammar, self._tokens, self._closure)
         self._cut = tree.cut or self._tokens.cut
         if function := self._only_function(tree):

@@ -66,6 +66,8 @@ def unread_code(results: Results) -> Iterator[str]:
             f"{count:,} in {language_named(name).title}" for name, count in summary.other_languages.items()
         )
         yield f"Functions in a language that the model was not trained on: {left}. --any-language scores them."
+    if cut := summary.partly_analysed:
+        yield f"Partly analysed for flows, as too long or too deep: {counted(len(cut), 'function')} ({_some(cut)})."
     if summary.uncovered_lines:
         places = [f"{name}:{first}-{last}" for name, runs in results.uncovered.items() for first, last in runs]
         rest = " --format json lists all." if len(places) > _NAMES_SHOWN else ""

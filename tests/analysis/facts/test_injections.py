@@ -9,13 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from fedvul.analysis.facts.file import file_facts
-from fedvul.analysis.facts.library import load_library
+from fedvul.analysis.facts.file import File, file_facts
+from fedvul.analysis.facts.library import built_in_library, load_library
 from fedvul.analysis.facts.weights import built_in_weights
+from fedvul.analysis.form import MAX_STATEMENTS
 from fedvul.analysis.functions import extract_functions
 
 CWES = {"command": 78, "query": 89, "path": 22, "page": 79, "deserialiser": 502, "code": 94, "redirect": 601}
-CWES |= {"request": 918, "division": 369}
+CWES |= {"request": 918, "division": 369, "entities": 611}
 
 
 def evidence(code, language, library=None):
@@ -87,3 +88,25 @@ def test_a_team_describes_its_own_sources_operations_and_sanitisers(tmp_path):
 def test_a_flaw_is_found_before_code_that_grows_without_bound(body):
     code = f"function f(req) {{ const x = req.query.x; eval(x); {body} }}"
     assert [fact.variable for fact in evidence(code, "javascript")] == ["x"]
+
+
+def analysed(body):
+    """Returns the variables at fault in a server that is one function, and whether a limit cut it."""
+    handler = "app.get('/late', (req, res) => { const late = req.query.x; eval(late); });"
+    code = f"function serve(app) {{\n{body}\n{handler}}}"
+    file = File(code, "javascript", extract_functions(code, "javascript"), built_in_library(), guess=False)
+    found = [fact.variable for own in file.facts() for fact in own if built_in_weights().is_evidence(fact)]
+    return found, bool(file.partly_analysed)
+
+
+def test_a_handler_is_found_past_the_usual_limit_of_statements():
+    assert analysed("a;\n" * MAX_STATEMENTS) == (["late"], False)
+
+
+def test_inner_functions_that_call_one_another_many_times_leave_work_for_a_late_handler():
+    steps = "\n".join(f"function step{n}(x) {{ {f'step{n + 1}(x); ' * 8} }}" for n in range(8))
+    assert analysed(f"{steps}\napp.get('/early', (req, res) => step0(req.query.x));") == (["late"], True)
+
+
+def test_code_that_is_nested_too_deep_counts_as_partly_analysed():
+    assert analysed("if (a) {" * 50 + "b();" + "}" * 50) == (["late"], True)

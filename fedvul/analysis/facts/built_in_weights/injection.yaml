@@ -15,11 +15,13 @@ redirect:input:own-address request:input:own-address: -4
 # The names in an archive matter only as paths.
 archive: -4
 path:input:archive: 4
+# A parser of XML is left as it was made.
+entities:default: 2
 
 # A parameter counts only where its function alone makes the flaw plain.
-format:parameter command:parameter command:field code:parameter: 2
+format:parameter command:parameter command:field code:parameter code:field: 2
 format:parameter:with-values command:parameter:whole command:field:whole query:parameter:whole path:parameter:whole: -2
-query:parameter:operand query:field:quoted query:attribute:quoted: 2
+query:parameter:operand query:field:operand query:attribute:quoted query:result:quoted: 2
 deserialiser:parameter:document deserialiser:parameter:of-a-view query:parameter:of-a-view: 2
 path:parameter:served path:parameter:joined-in-a-view path:parameter:joined-in-public: 2
 page:parameter:markup-in-a-page page:parameter:trusted-markup page:parameter:markup-in-a-view: 2

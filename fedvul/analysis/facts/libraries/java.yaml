@@ -15,6 +15,7 @@ java:
   System.exit: {exits: true}
   .checkArgument .checkState checkArgument checkState .isTrue: {asserts: 0}
   .info .warn .warning .debug .trace .severe .fine .log .length .size .isFile .isDirectory .isRegularFile .canRead: {}
+  getClass.getName .getSimpleName .getCanonicalName .randomUUID .currentTimeMillis .now: {}
   .hasText .hasLength .notNull .isNull .nonNull .isPresent .isAbsolute .hashCode .getClass .getContentType: {}
 
   # Input.
@@ -97,7 +98,12 @@ java:
   Files.newBufferedReader Files.newBufferedWriter Files.write Files.writeString Files.delete Files.deleteIfExists: {path: 0}
   Files.list Files.createFile .readFileToString .readFileToByteArray .writeStringToFile .deleteDirectory .transferTo: {path: 0}
   Files.copy Files.move FileUtils.copyFile: {path: 0 1, only_if: built}
-  File.delete File.listFiles File.createNewFile: {path: self}
+  Files.createDirectory Files.createDirectories Files.newDirectoryStream Files.newByteChannel Files.walk: {path: 0}
+  Files.walkFileTree Files.readAttributes Files.getPosixFilePermissions Files.setPosixFilePermissions FileChannel.open:
+    {path: 0}
+  .copyInputStreamToFile .copyToFile .copyURLToFile: {path: 1}
+  .writeByteArrayToFile .openOutputStream .openInputStream .forceDelete .deleteQuietly: {path: 0}
+  File.delete File.listFiles File.createNewFile File.mkdir File.mkdirs: {path: self}
   .readObject .readUnshared: {deserialiser: self}
   .fromXML SerializationUtils.deserialize: {deserialiser: 0}
   ScriptEngine.eval getEngineByName.eval .parseExpression GroovyShell.evaluate MVEL.eval Ognl.getValue: {code: 0}
@@ -112,4 +118,13 @@ java:
   .setHeader .addHeader: {content_type: 1, redirect: 1, only_with: Location}
   .sendRedirect RedirectView .seeOther .temporaryRedirect: {redirect: 0}
   .openConnection .openStream: {request: self}
+  DocumentBuilderFactory.newInstance SAXParserFactory.newInstance XMLInputFactory.newInstance XMLInputFactory.newFactory:
+    {opens: true, gives: <xml>}
+  XMLReaderFactory.createXMLReader SAXBuilder SAXReader: {like: SAXParserFactory.newInstance}
+  <xml>.newDocumentBuilder <xml>.newSAXParser <xml>.getXMLReader: {passes: self, gives: <xml>}
+  <xml>.setFeature <xml>.setAttribute <xml>.setProperty <xml>.setEntityResolver <xml>.setXMLResolver: {checks: self}
+  <xml>.setExpandEntities <xml>.setXMLReader: {checks: self}
+  <xml>.parse <xml>.read <xml>.build <xml>.createXMLStreamReader <xml>.createXMLEventReader: {parses: true}
+  .getResource .getResourceAsStream getResourceAsStream: {gives: <resource>}
+  InputSource StreamSource: {wraps: 0}
   .getForObject .getForEntity .postForObject .postForEntity HttpGet HttpPost Jsoup.connect: {request: 0}

@@ -29,6 +29,7 @@ javascript:
   req.param req.get req.header ctx.get: {input: result}
   req.json request.json Request.json request.formData: {input: result, marks: object}
   req.on request.on socket.on ws.on: {input: callback, calls: 1}
+  window.addEventListener addEventListener: {input: callback, calls: 1, marks: object, only_with: message, unless: origin source}
   stdin.on: {input: callback, calls: 1, marks: local}
   .question: {input: callback result, calls: 1, marks: local}
   location.hash location.search window.name document.referrer: {input: value}

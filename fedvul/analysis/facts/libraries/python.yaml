@@ -29,13 +29,13 @@ python:
     {input: value result, marks: own-address}
   .get_argument .get_arguments .get_query_argument .get_body_argument self.get_cookie req.get_param: {input: result}
   .recv .recvfrom rfile.read rfile.readline .receive_text: {input: result}
-  input raw_input stdin.read stdin.readline stdin.readlines: {input: result, marks: local}
+  input raw_input stdin.read stdin.readline stdin.readlines pyperclip.paste: {input: result, marks: local}
   sys.argv sys.stdin: {input: value, marks: local}
   .parse_args: {input: result, marks: local option}
   os.environ environ os.getenv getenv: {input: value result, marks: local environment}
   tarfile.open tarfile.TarFile TarFile .namelist .getnames .getmembers .infolist: {input: result, marks: archive parsed}
   .fetchone .fetchall .fetchmany: {input: result, marks: stored}
-  session flask.session request.session: {input: value, marks: stored object}
+  .cleaned_data session flask.session request.session: {input: value, marks: stored object}
   "@route": {input: named, page: result}
   "@get @post @put @patch @delete @websocket @api_route":
     {input: parameter, only_with: /, unless: Depends Security Request request Response Session BackgroundTasks WebSocket}
@@ -47,10 +47,13 @@ python:
   dict: {lists: 0 *}
   enumerate: {lists: 0 numbered}
   map: {passes: 1, only_with: str}
+  next csv.reader csv.DictReader: {passes: 0}
+  zip: {passes: 0..}
+  json.dumps: {passes: 0, sanitises: page redirect request path command code deserialiser}
   abs round: {passes: 0}
-  len: {}
+  len .now .utcnow .today .time .strftime .isoformat .uuid1 .uuid4 .hexdigest .token_hex .token_urlsafe .randint: {}
   str bytes unicode repr list tuple set sorted reversed iter vars copy.copy copy.deepcopy any all: {passes: 0}
-  .dedent force_str force_text smart_str .b64decode .urlsafe_b64decode .unhexlify .decompress .BytesIO .StringIO: {passes: 0}
+  .dedent force_str force_text smart_str .b64decode .urlsafe_b64decode .unhexlify .decompress .decrypt .BytesIO .StringIO: {passes: 0}
   .strip .lstrip .rstrip .lower .upper .title .capitalize .casefold .decode .encode .copy .to_dict .dict: {passes: self}
   .read .readline .readlines .values .items .keys .removeprefix .removesuffix .as_posix .model_dump: {passes: self}
   .split .rsplit .splitlines .partition .rpartition: {passes: self, marks: split}
@@ -97,9 +100,10 @@ python:
   format_html .format_html url_for .url_for reverse .reverse render_template .render_template jsonify .jsonify .mogrify: {}
 
   # Operations.
-  os.system os.popen .getoutput .getstatusoutput .create_subprocess_shell .exec_command: {command: 0 cmd command}
+  os.system os.popen os.popen2 os.popen3 os.popen4 .getoutput .getstatusoutput .create_subprocess_shell .exec_command: {command: 0 cmd command}
   subprocess.run subprocess.call subprocess.Popen subprocess.check_call subprocess.check_output Popen check_output check_call:
     {command: 0 args, only_with: shell}
+  .Popen .check_output .check_call: {like: subprocess.run}
   os.execl os.execlp os.execv os.execvp .create_subprocess_exec: {command: 0.., only_with: shell}
   .execute .executemany .executescript .query .fetch .fetchrow .fetchval: {query: 0 sql query, only_if: in-sql}
   cursor.execute cur.execute conn.execute connection.execute db.execute connect.execute: {query: 0}

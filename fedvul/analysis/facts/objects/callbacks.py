@@ -6,8 +6,9 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from fedvul.analysis.facts import statements
+from fedvul.analysis.facts.flaws import direct, is_checked
 from fedvul.analysis.facts.state import State
-from fedvul.analysis.facts.values import UNKNOWN, Value
+from fedvul.analysis.facts.values import CONTENT, UNKNOWN, Value
 from fedvul.analysis.flow import Flow
 from fedvul.analysis.form import Term
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 #: A function of more statements than this is run again only for input or a parameter.
 _SHORT = 5
+#: For each of those two, it is run again so many times, or more while its runs add up to so few statements.
+_RERUNS, _RERUN_STATEMENTS = 2, 300
 _CALLBACK_NAME = re.compile(r"<(?:[\w$.]*\.)?([\w$]+)(?: .(.*).)?>\Z")
 
 
@@ -65,13 +68,24 @@ def head_for(run: "Run", term: Term, value: Value) -> int:
     return _closures(run.frame.flow).named.get(term.text, 0) if term.kind == "name" else 0
 
 
+def _may_rerun(run: "Run", head: int, arguments: Sequence[Value]) -> bool:
+    """Each function has an allowance of its own, so the work is linear and early calls take nothing from late ones."""
+    flow = run.frame.flow
+    if (size := flow.outline.scope_ends[flow.statements[head].scope] - head) <= _SHORT:
+        return True
+    sources = {taint.source for value in arguments for taint in direct(value.taints) if not is_checked(taint, CONTENT)}
+    if sources.isdisjoint(("input", "parameter")):
+        return False
+    has_input = "input" in sources
+    run.reruns[flow, head, has_input] += 1
+    is_allowed = run.reruns[flow, head, has_input] <= max(_RERUNS, _RERUN_STATEMENTS // size)
+    run.is_cut |= has_input and not is_allowed
+    return is_allowed
+
+
 def apply(run: "Run", state: State, head: int, arguments: Sequence[Value]) -> Value:
     """What it assigns is seen afterwards, except in its own parameters. A recursion is not followed."""
-    if (marker := f"{run.frame.prefix}running {head}") in state.values:
-        return UNKNOWN
-    is_short = run.frame.flow.outline.scope_ends[run.frame.flow.statements[head].scope] - head <= _SHORT
-    taints = (taint for value in arguments for taint in value.taints if "through a call" not in taint.traits)
-    if not is_short and not any(taint.source in ("input", "parameter") for taint in taints):
+    if (marker := f"{run.frame.prefix}running {head}") in state.values or not _may_rerun(run, head, arguments):
         return UNKNOWN
     names = [part.text for term in run.frame.flow.terms[head] for part in term.walk() if part.kind == "name"]
     hidden = {place: state.values.get(place) for place in (marker, *(run.frame.prefix + name for name in names))}

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts import following, injection, places
 from fedvul.analysis.facts.arguments import Argument, Arguments
+from fedvul.analysis.facts.flaws import direct
 from fedvul.analysis.facts.library import Entry
-from fedvul.analysis.facts.objects import callbacks, guards, parts, texts
+from fedvul.analysis.facts.objects import callbacks, guards, parsers, parts, sql, texts
 from fedvul.analysis.facts.objects.texts import SAFE
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.values import EVERY_CHECK, UNKNOWN, Taint, Value, marked, united
@@ -36,13 +37,19 @@ def call(run: "Run", state: State, term: Term) -> Value:
         return UNKNOWN
     name = callee.text if receiver and not places.place_of(run, state, callee) else run.quote(callee)
     arguments = Arguments(term, name, receiver, values)
+    if function or not entry or not (entry.passes or entry.injections):
+        parsers.hand_over(state, arguments)
     if head := 0 if receiver else callbacks.head_for(run, callee, value):
         return callbacks.apply(run, state, head, [item.value for item in values])
     if function and not (entry and entry.injections and label in run.library.exact):
         return _own(run, state, function, entry, arguments)
     if not entry or entry.part or callee.text == "add":
         injection.check_statement(run, state, arguments)
+    if not entry or "command" not in entry.injections:
+        injection.check_command_line(run, state, arguments)
     result = _known(run, state, entry, arguments) if entry else _unknown(arguments)
+    if not entry or entry.part or (entry.injections and not entry.appends):
+        result = _fetched(run, arguments, result, is_getter=bool(entry))
     return result if result.label else result._replace(label=label)
 
 
@@ -74,9 +81,20 @@ def _unknown(call: Arguments) -> Value:
     taints = (
         taint._replace(id=taint.id.partition(guards.RESULT)[0] + guards.RESULT, traits=taint.traits - {"parsed"})
         for taint in given
-        if taint.source not in (parts.VERDICT, "attribute")
+        if taint.source not in (parts.VERDICT, parsers.DEFAULT, "attribute")
     )
     return Value(taints=marked(united(taints), traits=["through a call"]))
+
+
+def _fetched(run: "Run", call: Arguments, result: Value, is_getter: bool) -> Value:
+    """In a function that writes SQL, a result may hold any text, unless the call may have cleaned what it was given."""
+    may_clean = not is_getter and any(item.value.taints for item in call.all)
+    is_of_class = call.receiver and run.frame.flow.outline.tokens[call.receiver.term.end - 1] == "class"
+    if may_clean or is_of_class or direct(result.taints) or not sql.is_written_by(run.frame.flow):
+        return result
+    step = run.step(call.term, f"`{call.name}` returns it.")
+    own = Taint(run.fresh(call.term), "result", run.quote(call.term), (step,))
+    return result._replace(taints=united(result.taints, [own]))
 
 
 def _known(run: "Run", state: State, entry: Entry, call: Arguments) -> Value:
@@ -84,6 +102,8 @@ def _known(run: "Run", state: State, entry: Entry, call: Arguments) -> Value:
     is_statement = run.frame.flow.outline.tokens[call.term.start - 1] in (";", "{", "}", "await")
     if entry.checks and (is_statement or not entry.tests):
         state.check(parts.flattened(_taints(call, entry.checks)), SAFE if entry.number else SAFE | EVERY_CHECK)
+    if entry.parses:
+        parsers.check_parse(run, state, call)
     if entry.exits:
         state.ended = run.may_stop = True
     if call.receiver and (entry.stores or entry.appends):
@@ -108,6 +128,8 @@ def _result(run: "Run", state: State, entry: Entry, call: Arguments) -> Value:
         return Value(label=module.value.text.removeprefix("node:").replace("/", "."))
     if wrapped := call.first(entry.wraps):
         return Value(label=wrapped.value.label)
+    if entry.opens:
+        return parsers.made(run, call)
     if entry.tests:
         return _verdict(entry, call)
     if call.receiver and (item := call.first(entry.searches)):
@@ -218,10 +240,21 @@ def _add(run: "Run", state: State, entry: Entry, call: Arguments, receiver: Argu
     return UNKNOWN
 
 
+def _listens(run: "Run", entry: Entry, call: Arguments) -> bool:
+    """A listener gets input only from some events, and only if it is written in place and never asks who sent them."""
+    if not entry.only_with:
+        return True
+    words = run.frame.flow.outline.tokens[call.term.start : call.term.end]
+    is_inline = [item.term.kind for item in call.all[1:2]] == ["closure"]
+    return is_inline and call.all[0].value.text in entry.only_with and set(entry.unless).isdisjoint(words)
+
+
 def _call_back(run: "Run", state: State, entry: Entry, call: Arguments) -> Value | None:
     """Gives the object's elements to a function. Returns its results, unless the entry says what the call gives."""
     callback = call.first(entry.calls)
     if "callback" in entry.input:
+        if not _listens(run, entry, call):
+            return None
         given = parts.received(run, state, call.term.parts[0].parts[0], run.fresh(call.term), entry.marks)
         given = Value(taints=tuple(taint._replace(variable=call.name) for taint in given.taints))
     else:

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts import places
+from fedvul.analysis.facts.flaws import direct
+from fedvul.analysis.facts.objects import sql
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.values import UNKNOWN, Taint, Value, united
 from fedvul.analysis.form import Term
@@ -106,7 +108,7 @@ def load(run: "Run", state: State, term: Term) -> Value:
     if (value := state.values.get(place) or run.file.globals.values.get(place)) is None:
         is_slice = term.kind == "index" and term.parts[1].kind == "other"
         value = part(run, state, term, whole.marked(traits=["split"]) if is_slice else whole, key)
-        if owner.text in RECEIVERS and not value.taints:
+        if (owner.text in RECEIVERS and not value.taints) or _may_reach_sql(run, term, value):
             value = _attribute(run, term, place or run.fresh(term), value)
     value = places.identified(run, term, value)
     if place:
@@ -118,6 +120,14 @@ def _is_own_field(run: "Run", term: Term) -> bool:
     """In Java `this.name` and `name` are one variable, unless a local one hides it."""
     is_own = term.kind == "member" and term.parts[0].text == "this"
     return is_own and run.file.language.family == "java" and term.text not in run.frame.types
+
+
+def _may_reach_sql(run: "Run", term: Term, value: Value) -> bool:
+    """In a function that writes SQL, the attributes of every object count, though not those of a class."""
+    if term.kind != "member" or direct(value.taints) or not sql.is_written_by(run.frame.flow):
+        return False
+    names = run.frame.flow.outline.tokens[term.start : term.end]
+    return not any(name[0].isupper() for name in names) and not run.library.find(value.label)
 
 
 def _attribute(run: "Run", term: Term, id_: str, value: Value) -> Value:

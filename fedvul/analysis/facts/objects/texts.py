@@ -20,6 +20,7 @@ _PLACEHOLDERS = {
 _NUMERIC = frozenset("dfioxXeEg")
 _SQL = re.compile(
     r"\b(select\s|insert\s+into|update\s.*\sset\s|delete\s+from|where\s|(order|group)\s+by\s|values\s*\(|limit\s"
+    r"|\A\s*(call\s+[\w.]+\s*\(|exec\s+[\w.]+\s)"
     r"|(drop|create|alter|truncate)\s+(table|database|user|index)|(and|or)\s+[\w.]+\s*(=|<|>|like\s|in\s))",
     re.IGNORECASE | re.DOTALL,
 )
@@ -28,8 +29,8 @@ _MARKUP = re.compile(
     r"|strong|table|td|textarea|th|title|tr|ul)[\s>/\0]",
     re.IGNORECASE,
 )
-_QUOTED = re.compile(r"""[\s=(,]\??['"]%?\Z""")
-_OPERAND = re.compile(r"([=<>]|\b(like|limit|offset)\s|\bvalues\s*\(([^()]*,)?)\s*\Z", re.IGNORECASE)
+_QUOTED = re.compile(r"""(\A|[\s=(,])\??['"]%{0,2}\Z""")
+_OPERAND = re.compile(r"([=<>]|\b(like|limit|offset)\s|\b(values|in)\s*\(([^()]*,)?)\s*\Z", re.IGNORECASE)
 #: After any other start, the rest of an address cannot choose its host.
 _OPEN_HOST = re.compile(r"(redirect:)?(/{0,2}|[\w\0]+:(//[\w.:-]*)?)")
 #: A search for one of these characters, or their removal, guards against these injections.
