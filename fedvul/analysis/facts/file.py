@@ -17,7 +17,7 @@ from fedvul.analysis.facts.types import Definitions
 from fedvul.analysis.facts.values import Value
 from fedvul.analysis.facts.weights import built_in_weights
 from fedvul.analysis.flow import Flow
-from fedvul.analysis.form import TOP_LEVEL, Function
+from fedvul.analysis.form import MAX_STATEMENTS, TOP_LEVEL, Function
 from fedvul.analysis.language import language_named
 from fedvul.analysis.names import unqualified
 
@@ -53,8 +53,11 @@ class File:
         self._macros = {match[1] for match in map(_DEFINITION.match, lines) if match}
         self.types, self.globals = Definitions(), State()
         self._define(Flow(self.language.preamble(text), language=self.language.name), keeps_numbers=True)
-        for flow in self._named.get(TOP_LEVEL, []):
-            self._define(flow, keeps_numbers=False)
+        for flow, item in zip(self.flows, functions, strict=True):
+            if flow.name == TOP_LEVEL:  # No definition is forgotten, so only the usual limits bound this work.
+                is_long = len(flow.statements) > MAX_STATEMENTS
+                start = Flow(item.code, item.name, item.first_line, self.language.name) if is_long else flow
+                self._define(start, keeps_numbers=False)
 
     def facts(self) -> list[list[Fact]]:
         for flow in self._callees_first():
