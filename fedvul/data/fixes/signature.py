@@ -70,7 +70,7 @@ class Signature(NamedTuple):
 def name_key(name: str, outline: Outline | None = None) -> int:
     """A macro such as `SYSCALL_DEFINE2(kill, ...)` defines many functions, and its arguments say which this is."""
     if outline and outline.salt:
-        return key_of([own], outline.salt) if (own := _own_name(name)) else 0
+        return key_of([bare], outline.salt) if (bare := _own_name(name)) else 0
     head = outline.texts[0] if outline and not outline.is_region and is_macro(name) else []
     arguments = head[head.index(name) + 2 :] if name in head else []
     own = arguments[:3] if arguments[3:4] == [")"] else arguments[:1]

@@ -136,7 +136,7 @@ def _targets(target: Term) -> Iterator[str]:
 
 def _body(form: Form, words: list[Word], start: int) -> list[list[Word]]:
     """Tokens that no statement of the form holds, such as `else`, are statements too. Braces join the one before."""
-    starts, kinds = {start, len(words)}, {}
+    starts, kinds = {start, len(words)}, dict[int, str | None]()
     for statement in form.outline.statements[1:]:
         if span := statement.span:
             starts.update((span[0], span[-1] + 1))
