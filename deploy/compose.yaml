@@ -1,8 +1,12 @@
 # A server and two sites on one machine. Put federation.yaml, acme.jsonl and brix.jsonl beside this file, and then:
 #
 #   fedvul provision kits --host server --site acme --site brix
-#   sudo chown -R 10001 kits/server kits/sites
+#   mkdir mounted && cp -r kits/server kits/sites mounted && sudo chown -R 10001 mounted
 #   docker compose up
+#
+# The containers get copies, so kits/ stays the organiser's. After adding or revoking a site there, pass the list on:
+#
+#   sudo cp kits/server/sites.json mounted/server/
 #
 # Each party's run folder is `run` in its volume. For sites elsewhere, add a --host and publish the server's port 50051.
 name: fedvul
@@ -19,7 +23,8 @@ x-party: &party
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   healthcheck:
-    test: [CMD, fedvul, status, run]
+    # Status 1 is a warning, from a party that is working.
+    test: [CMD-SHELL, "fedvul status run || [ $$? = 1 ]"]
     interval: 1m
     start_period: 5m
 
@@ -28,7 +33,7 @@ services:
     <<: *party
     command: server --kit /etc/fedvul/kit --cfg /etc/fedvul/federation.yaml outdir run
     volumes:
-      - ./kits/server:/etc/fedvul/kit:ro
+      - ./mounted/server:/etc/fedvul/kit:ro
       - ./federation.yaml:/etc/fedvul/federation.yaml:ro
       - server:/var/lib/fedvul
 
@@ -36,7 +41,7 @@ services:
     <<: *party
     command: &site client --kit /etc/fedvul/kit --cfg /etc/fedvul/federation.yaml data.root /data/functions.jsonl outdir run
     volumes:
-      - ./kits/sites/acme:/etc/fedvul/kit:ro
+      - ./mounted/sites/acme:/etc/fedvul/kit:ro
       - ./federation.yaml:/etc/fedvul/federation.yaml:ro
       - ./acme.jsonl:/data/functions.jsonl:ro
       - acme:/var/lib/fedvul
@@ -45,7 +50,7 @@ services:
     <<: *party
     command: *site
     volumes:
-      - ./kits/sites/brix:/etc/fedvul/kit:ro
+      - ./mounted/sites/brix:/etc/fedvul/kit:ro
       - ./federation.yaml:/etc/fedvul/federation.yaml:ro
       - ./brix.jsonl:/data/functions.jsonl:ro
       - brix:/var/lib/fedvul

@@ -57,8 +57,11 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def append_json_line(path: Path, content: Any) -> None:
-    with writing(path), path.open("a", encoding="utf-8") as file:
-        file.write(json.dumps(content) + "\n")
+    """Half a line that a crash has left is ended first, so that it does not spoil the new one."""
+    with writing(path), path.open("ab+") as file:
+        file.seek(max(0, file.tell() - 1))
+        ending = b"" if file.read(1) in (b"", b"\n") else b"\n"
+        file.write(ending + json.dumps(content).encode() + b"\n")
         file.flush()
         os.fsync(file.fileno())
 

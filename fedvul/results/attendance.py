@@ -4,10 +4,15 @@ from typing import Literal
 
 from fedvul.core.validation import Record, Stored
 
-Change = Literal["joined", "rejoined", "left", "returned", "dropped", "revoked"]
+Change = Literal["joined", "rejoined", "left", "returned", "dropped", "revoked", "restored"]
 #: Only so many of a site's changes are kept, so that a run of months does not grow the file.
 _MOST_CHANGES = 50
-_WORDS = {"rejoined": "joined anew", "dropped": "was dropped", "revoked": "was revoked"}
+_WORDS = {
+    "rejoined": "joined anew",
+    "dropped": "was dropped",
+    "revoked": "was revoked",
+    "restored": "came back with an older state",
+}
 
 
 class AttendanceChange(Record):
@@ -52,3 +57,5 @@ class Attendance(Stored):
     sites: dict[str, SiteAttendance] = {}
     #: For each site that has joined, this is the random mark of its state, or is empty if the site gave none.
     states: dict[str, str] = {}
+    #: For each site, the server had saved this round when it sent the last message that the site has answered.
+    saved_rounds: dict[str, int] = {}

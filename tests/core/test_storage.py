@@ -2,7 +2,7 @@ import pytest
 
 from fedvul import InputError, RunError
 from fedvul.core.progress import printable
-from fedvul.core.storage import replacing, write_json
+from fedvul.core.storage import append_json_line, replacing, write_json
 from fedvul.core.validation import Stored
 
 
@@ -21,6 +21,14 @@ def test_a_folder_is_replaced_whole(tmp_path):
             side.mkdir()
             (side / name).touch()
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["folder", "second"]
+
+
+def test_a_line_that_was_cut_anywhere_spoils_no_other(tmp_path):
+    path, whole = tmp_path / "log", b'{"n": 1}\n{"n": 2}\n'
+    for size in range(len(whole) + 1):
+        path.write_bytes(whole[:size])
+        append_json_line(path, {"n": 3})
+        assert path.read_bytes().splitlines() == [*whole[:size].splitlines(), b'{"n": 3}']
 
 
 def test_a_newer_format_is_refused(tmp_path):

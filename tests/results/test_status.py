@@ -20,6 +20,7 @@ from fedvul.results.run_folder import RunFolder
 from fedvul.results.status.prometheus import as_prometheus
 from fedvul.results.status.reading import read_status
 from fedvul.results.status.stored import Status
+from fedvul.runtime.deployment.contributions import joined_in
 from fedvul.runtime.deployment.site_state import site_facts
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -93,6 +94,13 @@ def test_prometheus_reads_the_same_figures(server):
 def test_a_folder_of_the_last_release_has_a_status(folder, state, round, trained):
     status = read_status(FORMATS / "v1" / "deployment" / folder)
     assert (status.state, status.round, [site.rounds_trained for site in status.sites]) == (state, round, trained)
+
+
+def test_half_a_line_anywhere_in_a_sites_log_is_passed_over(tmp_path):
+    folder = RunFolder(shutil.copytree(FORMATS / "v1" / "deployment" / "killed" / "north", tmp_path / "north"))
+    whole = read_status(folder.path)
+    folder.sent.write_bytes(b"".join(line[:40] + b"\n" + line for line in folder.sent.read_bytes().splitlines(True)))
+    assert read_status(folder.path) == whole and whole.round == 3 and joined_in(folder) == 0
 
 
 def test_a_status_that_an_earlier_release_has_left_behind_is_passed_over(server):

@@ -23,9 +23,9 @@ class Aggregation:
         self._updates: list[Contribution] = []
         self._deltas, self._buffers = RunningMean(), RunningMean()
 
-    def reject(self, server: Server, client: int, fault: object) -> None:
+    def reject(self, server: Server, client: int, fault: object, has_come: bool = True) -> None:
         self.rejections.append(f"{server.name_of(client)}: {fault}")
-        log.warning("Rejected an update from %s.", self.rejections[-1])
+        log.warning("%s update from %s.", "Rejected an" if has_come else "Going on with no", self.rejections[-1])
 
     def fold(self, server: Server, task: Task, update: Update) -> None:
         weight = server.ask(events.Weigh(server, task, update.weight))

@@ -101,7 +101,7 @@ class ServerRounds:
         self._membership.mark(server, event.sender, present=True)
         with suppress(Refused):  # the task has been given up already
             entry = self._open.close(event.sender, event.round, event.payload.slot)
-            self._sums.reject(server, event.sender, event.payload.as_clause())
+            self._sums.reject(server, event.sender, event.payload.as_clause(), has_come=False)
             self._end_task(server, entry.task, None)
 
     @on(Validation)
@@ -151,7 +151,7 @@ class ServerRounds:
             self._judge_when_all_in(server)
         for task in [entry.task for entry in self._open.values() if entry.task.client == client]:
             if self._open.pop((task.round, task.slot), None):
-                self._sums.reject(server, client, reason)
+                self._sums.reject(server, client, reason, has_come=False)
                 self._end_task(server, task, None)
 
     def _next_round(self, server: Server) -> None:

@@ -111,4 +111,4 @@ class SecureRounds(SummedCountRounds):
         if self._summing_counts or self.survivors:  # its update is in the sum, and stays there
             super()._note_loss(server, client, fault)
         else:
-            self._sums.reject(server, client, fault)
+            self._sums.reject(server, client, fault, has_come=False)

@@ -36,6 +36,7 @@ class SummedCountRounds(PhasedRounds):
             pending.counts = yield from self._sum_counts(server, pending, hiding)
         except (Abandoned, Refused) as reason:
             log.warning("Round %d is judged without the hidden validation counts: %s.", server.round, reason)
+            self._record["unsummed_clients"] = hiding
         self._summing_counts = False
         pending.awaited.intersection_update(server.clients)
         super()._gather_counts(server, pending)

@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 
 from fedvul.core.errors import InputError, first_line
 from fedvul.core.yaml_text import parse_yaml
-from fedvul.results.run_folder import RunFolder, read_json_lines
+from fedvul.results.run_folder import RunFolder
+from fedvul.results.status.sent import own_rounds, sent_lines
 from fedvul.results.status.stored import SiteStatus, Status
 from fedvul.results.status.wording import moment
 
@@ -61,13 +62,6 @@ def rounds_trained(history: Sequence[Mapping[str, Any]]) -> Counter[int]:
     return Counter(client for line in history for client in set(line.get("clients", ())))
 
 
-def own_rounds(folder: RunFolder) -> tuple[int, set[int]]:
-    """Returns the last round in which a site has answered, and those in which it has sent an update."""
-    messages = [entry["message"] for line in _sent(folder) for entry in line.get("content") or ()]
-    trained = {message["round"] for message in messages if "update" in message["payload"]}
-    return max((message["round"] for message in messages), default=0), trained
-
-
 def seconds_left(durations: list[float], rounds: int) -> float | None:
     """Estimates the time for so many more rounds from the latest ones. The median passes over one that had to wait."""
     recent = durations[-_RECENT_ROUNDS:]
@@ -86,7 +80,10 @@ def _as_it_stands(status: Status, in_use: bool | None) -> Status:
     if status.is_live and (in_use is False or is_stale):
         status.state, status.seconds_left = "unresponsive" if in_use else "stopped", None
         what = "Its process is there, and has written nothing" if in_use else "Its process has been gone"
-        status.cause = f"{what} since {moment(status.updated)}. What follows is as it stood then."
+        step = "Stop it if it stays so, and repeat" if in_use else "Repeat"
+        status.cause = (
+            f"{what} since {moment(status.updated)}. {step} its command to resume. What follows is as it stood then."
+        )
     return status
 
 
@@ -122,16 +119,11 @@ def _pieced_together(folder: RunFolder, in_use: bool) -> Status:
 
 
 def _add_own_site(status: Status, folder: RunFolder) -> None:
-    lines = _sent(folder)
-    status.name = next((line["hello"]["name"] for line in lines if "hello" in line), "")
-    status.round, trained = own_rounds(folder)
-    answered = [datetime.fromisoformat(line["time"]).timestamp() for line in lines if "answer" in line]
-    last = max(answered, default=None)
+    status.name = next((line["hello"]["name"] for line in sent_lines(folder.sent) if "hello" in line), "")
+    status.round, trained = own_rounds(folder.sent)
+    answered = (line["time"] for line in sent_lines(folder.sent) if "answer" in line)
+    last = max((datetime.fromisoformat(when).timestamp() for when in answered), default=None)
     status.sites = [SiteStatus(name=status.name or "site", rounds_trained=len(trained), last_contact=last)]
-
-
-def _sent(folder: RunFolder) -> list[dict[str, Any]]:
-    return read_json_lines(folder.sent, may_be_cut=True) if folder.sent.exists() else []
 
 
 def _site_names(config: dict[str, Any]) -> dict[int, str]:

@@ -5,7 +5,8 @@ from typing import Any
 
 from fedvul.core.events import on
 from fedvul.handlers.protocol.events import ModelStepped
-from fedvul.results.run_folder import RunFolder, read_json_lines
+from fedvul.results.run_folder import RunFolder
+from fedvul.results.status.sent import sent_messages
 from fedvul.results.wording import listed
 
 _SIZES = "client_samples"
@@ -36,5 +37,4 @@ def left_out_warning(names: Sequence[str], round: int) -> str:
 
 def joined_in(folder: RunFolder) -> int:
     """Returns the round in which a site first joined, from its log of what it sent."""
-    answers = (line["content"] for line in read_json_lines(folder.sent, may_be_cut=True) if line.get("content"))
-    return next((answer[0]["message"]["round"] for answer in answers), 0)
+    return next((message["round"] for message in sent_messages(folder.sent)), 0)

@@ -20,6 +20,9 @@ PROGRESS = "progress"
 #: A hello with this term and feature only asks whether the site would be let in. A server that does not know the term
 #: refuses it as a difference, so no release mistakes a check for the site itself.
 CHECK = "fedvul check"
+WHAT_REJOINING_LOSES = (
+    "The site then loses what its method has kept between rounds, such as personal layers, but no round of the run"
+)
 
 
 class _Facts(BaseModel):
@@ -45,6 +48,11 @@ class SiteFacts(_Facts):
     rejoins: bool = False
     #: The run in the site's folder has ended.
     finished: bool = False
+    #: The last message that the site has answered came from this start of the server, which had saved this round.
+    session: _Word = ""
+    saved_round: _Count | None = None
+    #: The site's method keeps something from one round to the next.
+    has_private_state: bool = False
 
 
 class ServerFacts(_Facts):
@@ -66,7 +74,7 @@ class ProgressNote(_Facts):
 def release_remark(name: str, release: str) -> str | None:
     """Returns a sentence if another party's release is not this one."""
     if not release:
-        return f"{name} runs an earlier release of fedvul, or another program."
+        return f"{name} runs an earlier release of fedvul, or another program. Releases can be mixed in a run."
     if release != fedvul.__version__:
-        return f"{name} runs release {release} of fedvul, and this is {fedvul.__version__}."
+        return f"{name} runs release {release} of fedvul, and this is {fedvul.__version__}. They can be mixed."
     return None

@@ -21,7 +21,7 @@ from fedvul.core import tensors
 from fedvul.core.errors import FedvulError, InputError
 from fedvul.core.progress import quiet
 from fedvul.results.run_folder import RunFolder
-from fedvul.results.status.reading import is_in_use
+from fedvul.results.status.reading import is_in_use, read_status
 from fedvul.results.wording import counted
 from fedvul.runtime.checkpoint import Checkpoint
 from fedvul.runtime.deployment.grpc.admission import SHARING
@@ -81,7 +81,7 @@ def findings(kit: Path, cfg: Path | None, overrides: Overrides, client_cfg: Path
         yield run("route", party.test_port, "config")
     else:
         yield run("route", party.test_route, "dates", "config")
-        yield run("admission", party.test_admission, "route", loaded)
+        yield run("admission", party.test_admission, "route", loaded, "folder")
 
 
 class _Party:
@@ -158,8 +158,10 @@ class _Party:
             has_other_data(self._experiment, folder)
         elif self._federation:
             refuse_changes(Checkpoint(folder.checkpoint).identity, identity_of(self._federation, {}))
-        state = "A process is working in it." if is_in_use(folder) else "A start would resume it."
-        return f"{folder.path.resolve()} holds a run. {state}", warnings
+        if not is_in_use(folder):
+            return f"{folder.path.resolve()} holds a run. A start would resume it.", warnings
+        stalled = [f"{site.name} is stalled." for site in read_status(folder.path).sites if site.state == "stalled"]
+        return f"{folder.path.resolve()} holds a run. A process is working in it.", [*warnings, *stalled]
 
     def test_disk(self) -> _Found:
         path = self._folder.path.resolve()

@@ -57,6 +57,10 @@ class Presence:
             self._note(server, site, "rejoined", f"it has another state, and perhaps other data; {said}")
         elif self.roll.state_of(stream.name) == "":  # It has been upgraded.
             self.roll.keep_state(stream.name, facts.state)
+        if not anew and (own := facts.saved_round) is not None and own < (known := self.roll.round_of(name)):
+            cause = f"its outdir is a copy from round {own + 1}, and it had reached round {known + 1}"
+            self._note(server, site, "restored", f"{cause}, so any privacy ledger omits what it spent since")
+            self.roll.keep_round(name, own)
         self._note_return(server, site)
         if (entry := self.roll.find(name)) and entry.train_samples is not None and entry.release != facts.release:
             earlier = release_remark(name, entry.release)

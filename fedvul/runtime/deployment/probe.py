@@ -33,9 +33,10 @@ def probe(endpoint: Endpoint, folder: RunFolder, terms: dict[str, str]) -> Probe
         folder.path.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as temporary:
         journal = Journal(Path(temporary))
-        journal.run = Journal(folder.checkpoint).run
+        journal.run = (saved := Journal(folder.checkpoint)).run
         dialer = dialer_for(endpoint, folder, terms | {CHECK: "on"}, 0, journal, _take_no_task)
         dialer.features.append(CHECK)
+        dialer.facts |= saved.position()
         dialer.retry_for = sys.float_info.min
         try:
             dialer.run()

@@ -116,5 +116,5 @@ def take_part(config: Config, folder: RunFolder, monitor: Monitor) -> None:
         monitor.describe = watch.describe
         ended = dialer.run()
     if not received:
-        raise unfinished(endpoint, ended)
+        raise unfinished(endpoint, dialer, ended)
     watch.afterwards = "its end"

@@ -16,7 +16,7 @@ class Roll:
     def __init__(self, file: Path) -> None:
         saved = Attendance.read(file) if file.exists() else Attendance()
         self._file, self._sites, self._states = file, saved.sites, saved.states
-        self._is_saved = True
+        self._rounds, self._is_saved = saved.saved_rounds, True
 
     def state_of(self, name: str) -> str | None:
         """Returns the mark of the state with which a site has joined, or None if it has not."""
@@ -25,6 +25,14 @@ class Roll:
     def keep_state(self, name: str, mark: str) -> None:
         self._is_saved &= self._states.get(name) == mark
         self._states[name] = mark
+
+    def round_of(self, name: str) -> int:
+        """Returns the round that had been saved at a site's last answer. A site that knows less has an older state."""
+        return self._rounds.get(name, 0)
+
+    def keep_round(self, name: str, round: int) -> None:
+        self._is_saved &= self.round_of(name) == round
+        self._rounds[name] = round
 
     def find(self, name: str) -> SiteAttendance | None:
         return self._sites.get(name)
@@ -41,7 +49,7 @@ class Roll:
 
     def save(self) -> None:
         if not self._is_saved:
-            Attendance(sites=self._sites, states=self._states).write(self._file)
+            Attendance(sites=self._sites, states=self._states, saved_rounds=self._rounds).write(self._file)
             self._is_saved = True
 
     def summary(self, roster: Mapping[int, str], history: Sequence[Mapping[str, Any]]) -> list[SiteAttendance]:

@@ -24,6 +24,7 @@ from fedvul.results.run_folder import RunFolder
 from fedvul.results.status.reading import rounds_trained
 from fedvul.results.summary import ClientResults, Summary, TestResults
 from fedvul.runtime import machine
+from fedvul.runtime.checkpoint import Checkpoint
 from fedvul.runtime.deployment.contributions import SizeLog, contributors, left_out_warning
 from fedvul.runtime.deployment.facts import PROGRESS, ServerFacts
 from fedvul.runtime.deployment.gate import Gate
@@ -39,7 +40,7 @@ from fedvul.runtime.deployment.server_status import ServerStatus
 from fedvul.runtime.deployment.signature_files import SignatureFiles
 from fedvul.runtime.deployment.starting import StartSender
 from fedvul.runtime.deployment.terms import message_limit, terms_of
-from fedvul.runtime.deployment.thin_validation import validation_warnings, warn_in
+from fedvul.runtime.deployment.thin_validation import hidden_counts_warnings, validation_warnings, warn_in
 from fedvul.runtime.display import announce_model
 from fedvul.runtime.export import Export, add_signatures, chosen_round, costs_of, outcome_facts, write_summary
 from fedvul.runtime.federation import Federation
@@ -158,7 +159,8 @@ def listener_for(
     ends = endpoint.kit.ends() if endpoint.kit else None
     facts = ServerFacts(release=fedvul.__version__, rounds=config.federate.total_round_num, certificate_ends=ends)
     admission.features, admission.facts = [PROGRESS], facts.as_json()
-    admission.guards.append(Gate(admission.roll, endpoint.settings.heartbeat))
+    resumed_from = Checkpoint(folder.checkpoint).round
+    admission.guards.append(Gate(admission.roll, endpoint.settings.heartbeat, admission.session, resumed_from))
     trained = rounds_trained(folder.history_so_far())
     for number, name in admission.roster().items():  # An earlier release kept no roll.
         if trained[number] and admission.roll.state_of(name) is None:
@@ -213,6 +215,7 @@ def _conclude(
     if left_out := sorted(trainers.keys() - _contributors(federation, best, handover, folder).keys()):
         warn_in(summary, [left_out_warning(list(map(server.name_of, left_out)), best.round)])
     warn_in(summary, validation_warnings(federation, best, server))
+    warn_in(summary, hidden_counts_warnings(folder.history(), server.name_of))
     if federation.personal:  # Nobody has validated the server's model, so it serves only to start another run from.
         summary.threshold, summary.val, summary.own_models = None, None, "pooled"
         with replacing(folder.shared_model) as side:

@@ -16,6 +16,7 @@ from fedvul.runtime.deployment.grpc.communicator import GrpcCommunicator
 from fedvul.runtime.deployment.grpc.session import SiteSession
 from fedvul.runtime.deployment.kits.validity import expiry_warning
 from fedvul.runtime.deployment.stalls import with_transfer
+from fedvul.runtime.deployment.thin_validation import UNSUMMED, hidden_counts_warnings
 from fedvul.workers.server import Server
 
 _MOST_NAMES = 10
@@ -32,6 +33,7 @@ class ServerStatus:
         self._trained = rounds_trained(history)
         self._quality = {key: value for line in history for key, value in quality_in(line).items()}
         self._durations = [line["train_seconds"] for line in history if "train_seconds" in line]
+        self._unsummed = [_unsummed_in(line) for line in history if UNSUMMED in line]
         self._began: float | None = None
         self._is_timed = False
         #: This is called after each round.
@@ -48,6 +50,8 @@ class ServerStatus:
         self._durations, self._began, self._is_timed = [*earlier, now - (self._began or now)], now, True
         self._trained.update(set(event.record.get("clients", ())))
         self._quality, self._done = self._quality | quality_in(event.record), event.server.round
+        if UNSUMMED in event.record:
+            self._unsummed.append(_unsummed_in(event.record))
         self.on_round()
 
     def describe(self, status: Status) -> None:
@@ -59,16 +63,23 @@ class ServerStatus:
         if self._began and (left := seconds_left(self._durations, (status.total_rounds or 0) - self._done)):
             status.seconds_left = left - min(time.monotonic() - self._began, seconds_left(self._durations, 1) or 0)
         sessions, ends = self._link.sessions.copy(), self._admission.certificate_ends.copy()
+        patience = 0.0
         for number in sorted(server.names.copy().keys() & sessions.keys()):
             site = self._site(server, number, sessions[number])
             site.certificate_ends = ends.get(site.name)
             status.sites.append(site)
             self._add_remarks(status, server, number, site)
+            if site.state in ("absent", "away"):
+                patience = max(patience, self._link.patience_left(number))
         missing = {site.name for site in status.sites if site.state in _MISSING}
         for name, (when, text) in self._admission.refusals.copy().items():
             if (ago := time.monotonic() - when) < _SECONDS_SHOWN or name in missing:
                 status.warnings.append(f"{text} That was {span(ago)} ago.")
-        status.waiting_for = _waiting_for(status, server)
+        status.notes += hidden_counts_warnings(self._unsummed.copy(), server.name_of)
+        status.waiting_for = _waiting_for(status, server, patience)
+        for site in status.sites:
+            if site.work and site.state in _MISSING:  # It has a task, and nobody knows whether it is at work on it.
+                site.work, status.seconds_left = None, None
 
     def _site(self, server: Server, number: int, session: SiteSession) -> SiteStatus:
         presence, activity = self._link.presence, session.activity
@@ -77,8 +88,6 @@ class ServerStatus:
             site.last_contact = time.time() - (time.monotonic() - activity.heard_at)
         if (workload := presence.workloads.get(number)) and number not in presence.dropped:
             site.work = with_transfer(workload.as_work(), activity.transfer if session.stream else None, "server")
-        if site.work and not session.stream:
-            site.work.moved = None
         site.state = self._state(number, session, bool(site.work))
         site.release = entry.release if (entry := presence.roll.find(site.name)) else ""
         return site
@@ -100,30 +109,41 @@ class ServerStatus:
     def _add_remarks(self, status: Status, server: Server, number: int, site: SiteStatus) -> None:
         presence = self._link.presence
         if entry := presence.roll.find(site.name):
-            status.notes += [*entry.remarks, *entry.setbacks()]
+            status.notes += [*entry.remarks, *(entry.setbacks() if site.state != "dropped" else ())]
+        left = self._link.patience_left(number)
+        wait = f" It is waited for {span(left)} more (distribute.patience)." if left else ""
         match site.state:
             case "absent":
-                status.warnings.append(f"{site.name} has not connected since the server started.")
+                what = "been let in" if site.name in self._admission.refusals else "connected"
+                status.warnings.append(f"{site.name} has not {what} since the server started.{wait}")
             case "away":
-                status.warnings.append(f"{site.name} is not connected, and is dropped after distribute.patience.")
+                status.warnings.append(f"{site.name} is not connected.{wait}")
             case "dropped":
-                status.warnings.append(f"The run goes on without {site.name}: {presence.dropped.get(number)}.")
+                status.warnings.append(
+                    f"The run goes on without {site.name}: {presence.dropped.get(number)}. It is taken back as soon "
+                    "as it answers; if it is down or hangs, repeat its command."
+                )
             case "stalled":
                 status.warnings.append(presence.stall_warning(server, number))
         if site.state != "revoked" and (warning := expiry_warning(site.name, site.certificate_ends)):
             status.warnings.append(warning)
 
 
-def _waiting_for(status: Status, server: Server) -> str:
+def _unsummed_in(record: dict[str, Any]) -> dict[str, Any]:
+    return {key: record[key] for key in ("round", UNSUMMED)}
+
+
+def _waiting_for(status: Status, server: Server, patience: float) -> str:
     tasks = {site.name: site.work.task for site in status.sites if site.work and site.state != "revoked"}
     tasks |= {site.name: "not connected" for site in status.sites if site.work and site.state == "away"}
     awaited = [f"{name} ({task})" for name, task in tasks.items()]
     if status.state == "waiting":
         missing = [site.name for site in status.sites if site.state in _MISSING]
-        quorum = f" to connect. A quorum is {server.settings.quorum_of(len(server.roster))} of {len(server.roster)}"
+        quorum = f"a quorum, {server.settings.quorum_of(len(server.roster))} of {len(server.roster)}"
         if missing:
-            return _some(missing) + quorum
-    return _some(awaited) or "no site: it is at its own work"
+            when = f"After {span(patience)} more, it starts with" if patience else "It starts once it has"
+            return f"{_some(missing)} to connect. {when} {quorum}"
+    return _some(awaited) or "the server's own work to end"
 
 
 def _some(names: list[str]) -> str:

@@ -32,13 +32,13 @@ from fedvul.runtime.deployment.comparison import PendingComparison, compare_mode
 from fedvul.runtime.deployment.contributions import joined_in, left_out_warning
 from fedvul.runtime.deployment.grpc.dialer import Dialer
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
-from fedvul.runtime.deployment.grpc.journal import Journal, SentLog
+from fedvul.runtime.deployment.grpc.journal import Journal, SentLog, StateLost
 from fedvul.runtime.deployment.monitor import Monitor, monitored
-from fedvul.runtime.deployment.site_state import open_journal, site_facts
+from fedvul.runtime.deployment.site_state import give_up_state, open_journal, site_facts
 from fedvul.runtime.deployment.site_status import SiteWatch
 from fedvul.runtime.deployment.starting import StartReceiver
 from fedvul.runtime.deployment.terms import message_limit, terms_of
-from fedvul.runtime.deployment.thin_validation import validation_warnings, warn_in
+from fedvul.runtime.deployment.thin_validation import own_counts_warnings, validation_warnings, warn_in
 from fedvul.runtime.display import announce_data, announce_model
 from fedvul.runtime.experiment import Experiment
 from fedvul.runtime.export import add_signatures, chosen_round, outcome_facts
@@ -76,7 +76,9 @@ def dialer_for(
     return dialer
 
 
-def unfinished(endpoint: Endpoint, ended: bool) -> RunError:
+def unfinished(endpoint: Endpoint, dialer: Dialer, ended: bool) -> RunError:
+    if dialer.is_kept_waiting and not ended:
+        return RunError(f"The server at {endpoint} kept this site waiting for distribute.retry_for: {dialer.trouble}.")
     cause = "ended the run without this site" if ended else "stayed out of reach for distribute.retry_for"
     return RunError(f"The server at {endpoint} {cause}. Start it again, and then this command.")
 
@@ -93,13 +95,23 @@ def take_part(config: Config, folder: RunFolder, monitor: Monitor) -> None:
     save_config(federation.config, folder)
     announce_data(experiment)
     announce_model(federation)
-    site = _Site(experiment, endpoint, journal, folder)
-    monitor.describe = site.watch.describe
     machine.keep_freed_memory()
-    with machine.torch_settings(federation.threads_alone), site.watch.reporting():
-        ended = site.dialer.run()
+
+    def play(journal: Journal) -> tuple[_Site, bool]:
+        site = _Site(experiment, endpoint, journal, folder)
+        monitor.describe = site.watch.describe
+        with machine.torch_settings(federation.threads_alone), site.watch.reporting():
+            return site, site.dialer.run()
+
+    try:
+        site, ended = play(journal)
+    except StateLost as loss:
+        if not config.distribute.rejoin or journal.has_answered:  # --rejoin is not said for losses that come later.
+            raise
+        give_up_state(folder, loss)
+        site, ended = play(open_journal(experiment, folder))
     if not (site.concluded or (ended and folder.summary.exists())):
-        raise unfinished(endpoint, ended)
+        raise unfinished(endpoint, site.dialer, ended)
     site.watch.afterwards = "its own comparison with training alone"
     if config.distribute.compare and folder.pending_comparison.exists():
         compare_models(experiment, folder)
@@ -185,6 +197,8 @@ class _Site:
         summary = Summary.of(chosen_round(best, outcome.model_sha256), assessment.overall(), own, fixes)
         if not federation.personal and joined_in(self._folder) >= best.round:
             warn_in(summary, [left_out_warning(["this site"], best.round)])
+        elif len(client.data.val) and not federation.has_own_task(client.address):
+            warn_in(summary, own_counts_warnings(federation, best, self._folder))
         warn_in(summary, validation_warnings(federation, best))
         write_results(experiment, self._folder, summary, assessment.table())
         if experiment.config.distribute.compare and federation.learner.detects and len(assessment.labels):

@@ -15,8 +15,8 @@ from fedvul.core.validation import Stored
 from fedvul.handlers.privacy.accounted import AccountedBySite
 from fedvul.handlers.privacy.ledger import read_ledgers
 from fedvul.results.run_folder import RunFolder
-from fedvul.runtime.deployment.facts import SiteFacts
-from fedvul.runtime.deployment.grpc.journal import Journal
+from fedvul.runtime.deployment.facts import WHAT_REJOINING_LOSES, SiteFacts
+from fedvul.runtime.deployment.grpc.journal import Journal, StateLost
 from fedvul.runtime.experiment import Experiment
 from fedvul.runtime.identity import identity_of, refuse_changes
 from fedvul.runtime.offers import FINGERPRINT
@@ -39,7 +39,7 @@ def has_other_data(experiment: Experiment, folder: RunFolder) -> bool:
     if changed and not experiment.config.distribute.rejoin:
         raise InputError(
             "Cannot resume: the data has changed since the run began. Restore it, or add --rejoin to go on with the "
-            "new data and without this site's private state."
+            f"new data. {WHAT_REJOINING_LOSES}."
         )
     if not changed:
         unshared = {f"the {FINGERPRINT}": ""}  # Beginning or ceasing to share is a change too.
@@ -49,10 +49,7 @@ def has_other_data(experiment: Experiment, folder: RunFolder) -> bool:
 
 def open_journal(experiment: Experiment, folder: RunFolder) -> Journal:
     if has_other_data(experiment, folder):
-        aside = next(path for n in count(1) if not (path := folder.path / f"earlier_state_{n}").exists())
-        with writing(aside):
-            folder.checkpoint.rename(aside)
-        log.warning("The data has changed, so this site joins anew. Its earlier state is now in %s.", aside)
+        _set_state_aside(folder, "The data has changed")
     journal = Journal(folder.checkpoint)
     if experiment.config.distribute.rejoin and _lacks_ledger(experiment, folder):
         log.warning("This folder has no privacy ledger, so what the site has spent before is not counted.")
@@ -60,6 +57,20 @@ def open_journal(experiment: Experiment, folder: RunFolder) -> Journal:
     if not (journal.run and folder.site.exists()):
         _SiteFile(state=token_hex(8)).write(folder.site)
     return journal
+
+
+def give_up_state(folder: RunFolder, loss: StateLost) -> None:
+    """The privacy ledger lies outside the journal, and so stays in force."""
+    if folder.summary.exists():  # Its model is never overwritten.
+        raise InputError(f"{loss.cause}. The run in this folder has ended, so give --rejoin a new outdir.") from loss
+    _set_state_aside(folder, loss.cause)
+
+
+def _set_state_aside(folder: RunFolder, cause: str) -> None:
+    aside = next(path for n in count(1) if not (path := folder.path / f"earlier_state_{n}").exists())
+    with writing(aside):
+        folder.checkpoint.rename(aside)
+    log.warning("%s, so this site joins anew. Its earlier state is now in %s.", cause, aside)
 
 
 def site_facts(folder: RunFolder, rejoins: bool) -> SiteFacts:

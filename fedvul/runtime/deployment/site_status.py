@@ -15,7 +15,8 @@ from fedvul.handlers.protocol.events import TaskReceived, Validated, Validating
 from fedvul.handlers.protocol.messages import Update
 from fedvul.models.host import WorkMeter
 from fedvul.results.run_folder import RunFolder
-from fedvul.results.status.reading import own_rounds, quality_in, seconds_left
+from fedvul.results.status.reading import quality_in, seconds_left
+from fedvul.results.status.sent import own_rounds
 from fedvul.results.status.stored import SiteStatus, Status, Work
 from fedvul.results.status.wording import span
 from fedvul.runtime.deployment.facts import PROGRESS, ProgressNote, ServerFacts, release_remark
@@ -54,7 +55,7 @@ class TaskMeter:
 class SiteWatch:
     def __init__(self, dialer: Dialer, endpoint: Endpoint, folder: RunFolder) -> None:
         self._dialer, self._endpoint, self._thread = dialer, endpoint, threading.get_ident()
-        self._round, self._trained = own_rounds(folder)
+        self._round, self._trained = own_rounds(folder.sent)
         self._task: TaskMeter | None = None
         self._server, self._server_remarks = ServerFacts(), list[str]()
         self._quality: dict[str, float] = {}
@@ -133,13 +134,20 @@ class SiteWatch:
         if self.afterwards:
             own.state, status.waiting_for, status.seconds_left = "done", self.afterwards, None
             return
-        own.work = with_transfer(task.work if task else None, dialer.activity.transfer, "site")
-        own.state = "stalled" if self._stall_warning else "working" if task else "idle"
+        own.work = with_transfer(
+            task.work if task else None, None if dialer.trouble else dialer.activity.transfer, "site"
+        )
+        own.state = "stalled" if self._stall_warning else "working" if own.work else "idle"
         if trouble := dialer.trouble:
             status.state, status.seconds_left = "running" if task else "waiting", None
             own.state, status.waiting_for = "away", f"a link to the server at {self._endpoint}"
-            status.warnings.append(f"There is no link to the server ({trouble}).")
-        elif not task:
+            lack = (
+                "The server answers, and has not let this site in"
+                if dialer.is_kept_waiting
+                else "There is no link to the server"
+            )
+            status.warnings.append(f"{lack} ({trouble}).")
+        elif not own.work:
             status.waiting_for = "the server's next task"
         expiry = expiry_warning("the server", self._server.certificate_ends)
         status.warnings += filter(None, [self._stall_warning, expiry])
@@ -166,7 +174,8 @@ class SiteWatch:
                 place = ", from ".join(f"{Path(call.filename).name}:{call.lineno}" for call in calls)
                 self._stall_warning = (
                     f"This site has made no progress for {span(still)} while {task.work.task}, and its processor "
-                    f"is {'busy' if note.busy else 'idle'}. It is at {place}."
+                    f"is {'busy' if note.busy else 'idle'}. It is at {place}. The server goes on without it after its "
+                    "distribute.stall, and takes it back once it is restarted."
                 )
             if self._stall_warning and not had_warned:
                 log.warning("%s", self._stall_warning)

@@ -43,6 +43,7 @@ def test_each_fault_is_put_to_its_own_test(check, deployment):
     assert verdicts(check("server")) == {}
     deployment.provision(sites=["site-2"], days=29)
     assert verdicts(found := check("server")) == {"dates": "warning"} and "--renew --site site-2" in found["dates"]
+    assert "--renew --sign site-2.csr` if the site keeps its own key" in found["dates"]
     assert verdicts(check("sites/site-1", {"data.root": "absent.jsonl"}))["data"] == "failed"
     assert verdicts(check("sites/site-1", {"no.such": 1}))["config"] == "failed"
     Path("file").touch()

@@ -5,18 +5,22 @@ import socket
 import socketserver
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 import pytest
 
 from fedvul import InputError
 from fedvul.config.sections import DistributeSettings
+from fedvul.results.run_folder import RunFolder
+from fedvul.results.status.stored import Status
 from fedvul.runtime.deployment.grpc.diagnosis import why_no_link
 from fedvul.runtime.deployment.grpc.dialer import Dialer
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint, grpc
 from fedvul.runtime.deployment.grpc.journal import Journal, SentLog
+from fedvul.runtime.deployment.grpc.link import Transfer
 from fedvul.runtime.deployment.kits.kit import Kit
+from fedvul.runtime.deployment.site_status import SiteWatch
 from tests.runtime.parties import free_port
 
 
@@ -82,9 +86,10 @@ def proxy(deployment, monkeypatch):
         server.shutdown()
 
 
-def cause(endpoint, folder):
-    """Dials once, and returns what the site says."""
-    dialer = Dialer(endpoint, "site-1", {}, 0, Journal(folder), SentLog(folder, False), None)
+def cause(endpoint, folder, run=""):
+    """Dials once, and returns what the site says. A site with a `run` has joined before."""
+    (journal := Journal(folder)).run = run
+    dialer = Dialer(endpoint, "site-1", {}, 0, journal, SentLog(folder, False), None)
     dialer.retry_for = 1e-9
     try:
         assert not dialer.run()
@@ -127,8 +132,41 @@ def test_a_certificate_fault_is_named(fault, is_behind_proxy, endpoint, proxy, l
     assert fault in cause(endpoint(server_host=host, grpc_enable_http_proxy=is_behind_proxy), tmp_path)
 
 
+@pytest.mark.parametrize("fault", ["another authority", "has expired", "not a fedvul server", "TLS"])
+def test_what_stands_in_for_the_server_ends_only_a_site_that_has_never_joined(
+    fault, endpoint, listen, deployment, tmp_path
+):
+    class Forwarder(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.recv(1 << 16)
+            self.request.sendall(b"HTTP/1.1 503 Service Unavailable\r\n\r\n")
+
+    with ExitStack() as stack:
+        if fault == "TLS":
+            server = stack.enter_context(socketserver.TCPServer(("127.0.0.1", deployment.port), Forwarder))
+            threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+            stack.callback(server.shutdown)
+        else:
+            kits = tmp_path / "other" if fault == "another authority" else deployment.kits
+            deployment.provision(kits, hosts=["127.0.0.1"], days=-0.5 if fault == "has expired" else 30)
+            listen(kits)
+        first, later = cause(endpoint(), tmp_path), cause(endpoint(), tmp_path, "a run")
+    assert fault in first and fault in later and "It gives up" in first and "It gives up" not in later
+
+
 @pytest.mark.parametrize("spelling", ["0:0:0:0:0:0:0:1", "[0000::0001]"])
 def test_every_spelling_of_an_address_gets_through_tls(spelling, endpoint, listen, deployment, tmp_path):
     deployment.provision(hosts=["::1"], renew=False)
     listen(host="[::1]")
     assert "is not a fedvul server" in cause(endpoint(server_host=spelling), tmp_path)
+
+
+def test_a_site_is_at_work_on_a_transfer_for_as_long_as_it_has_a_link(endpoint, tmp_path):
+    dialer = Dialer(endpoint(), "site-1", {}, 0, Journal(tmp_path), SentLog(tmp_path, False), None)
+    watch, status = SiteWatch(dialer, endpoint(), RunFolder(tmp_path)), Status(role="site")
+    dialer.trouble, dialer.activity.transfer = "", Transfer(incoming=False, size=1000, moved=490)
+    watch.describe(status)
+    assert (status.sites[0].state, status.sites[0].work.percent, status.waiting_for) == ("working", 49, "")
+    dialer.trouble = "the link was cut"
+    watch.describe(status)
+    assert (status.sites[0].state, status.sites[0].work) == ("away", None)

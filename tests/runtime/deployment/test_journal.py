@@ -34,7 +34,7 @@ def test_a_restarted_server_gets_the_same_answers_or_the_state_that_it_saved(sit
     assert site.work == ["a", "b", "c"]
     assert site("x", 1, 1, "third", 1) == "ax"
     assert site("y", 1, 2, "fourth", 2) == "axy"
-    with pytest.raises(InputError, match="gone back to round 1"):
+    with pytest.raises(InputError, match=r"gone back to round 1.*--rejoin"):
         site("b", 1, 1, "from an old copy", 1)
 
 
@@ -45,5 +45,5 @@ def test_saved_rounds_are_cleared_away_and_damage_is_named(site, tmp_path):
     assert len(files) == 3  # the state before and after the open round, and its answer
     for file in files:
         file.write_bytes(b"rubbish")
-    with pytest.raises(InputError, match="missing or damaged"):
+    with pytest.raises(InputError, match=r"missing or damaged.*--rejoin"):
         site("a", 21, 20)

@@ -84,6 +84,8 @@ def test_a_site_with_no_state_or_other_data_must_say_so(deployment):
     site.kill()
     assert read_status(site.outdir).state == "stopped"
     server.wait_for("site-2 left in round 2")
+    status = status_once(server, lambda found: states(found)["site-2"] == "away")
+    assert "site-2 is not connected. It is waited for" in " ".join(status.warnings)
     for keys, name, said in (
         ({}, "new", "from another folder"),
         ({"demo.functions": 21}, "site-2", "data has changed"),
@@ -102,6 +104,45 @@ def test_a_site_with_no_state_or_other_data_must_say_so(deployment):
     assert site.status() == 0 and (late := deployment.site(2, {"distribute.rejoin": True})).status() == 2
     assert "since this run ended" in late.log
     assert changes(server.summary, "site-2").count("rejoined") == 2 and server.history[-1]["clients"] == [1, 2]
+
+
+def test_a_site_and_then_the_server_are_put_back_from_copies(deployment):
+    def stop_in(round):
+        status_once(server, lambda found: found.round == round and states(found) == AWAITING_1)
+        for party in (server, site):
+            party.kill()
+
+    deployment.recipe |= {"federate.total_round_num": 5}
+    holds = [deployment.hold(1, round) for round in (2, 4)]
+    server, first, site = deployment.server(), deployment.site(1), deployment.site(2)
+    stop_in(2)
+    for party in (server, site):
+        shutil.copytree(party.outdir, party.outdir.with_suffix(".copy"))
+    os.truncate(sent := site.outdir / "sent.jsonl", sent.stat().st_size - 40)
+    server.start(), site.start(), holds[0].unlink()
+    stop_in(4)
+
+    shutil.move(site.outdir, latest := deployment.folder / "latest")
+    shutil.copytree(site.outdir.with_suffix(".copy"), site.outdir)
+    server.start(), site.start()
+    status_once(server, lambda found: "site-2 came back with an older state" in " ".join(found.notes))
+    assert "a copy from round 2, and it had reached round 4" in server.log
+    for party in (server, first, site):
+        party.kill()
+
+    shutil.rmtree(server.outdir)
+    shutil.move(server.outdir.with_suffix(".copy"), server.outdir)
+    shutil.rmtree(site.outdir)
+    shutil.move(latest, site.outdir)
+    holds[1].unlink()
+    server.start(), site.start()
+    assert site.status() == 2 and "gone back to round 1" in site.log and "--rejoin" in site.log
+    assert "Refused site-2: the server has gone back to round 1" in server.log
+    status, found = checked(deployment, deployment.kits / "sites" / "site-2", "site-2", {"distribute.data_idx": 2})
+    assert status == 1 and "gone back to round 1" in found["admission"]
+    sites = [deployment.site(number, {"distribute.rejoin": True}) for number in (1, 2)]
+    assert server.weights == sites[0].weights == sites[1].weights and server.history[-1]["clients"] == [1, 2]
+    assert (site.outdir / "earlier_state_1").is_dir() and "rejoined" in changes(server.summary, "site-2")
 
 
 def test_a_site_that_hangs_is_given_up_and_one_that_is_slow_or_silent_by_release_is_not(deployment):
@@ -146,6 +187,7 @@ def test_sites_wait_for_a_server_that_was_started_in_another_folder(deployment, 
     status = status_once(lost, lambda found: sum("kept waiting" in text for text in found.warnings) == 2)
     assert f"outdir {server.outdir}." in status.warnings[-1] and f"outdir {server.outdir}." in lost.log
     status = status_once(sites[0], lambda found: "wrong folder" in " ".join(found.warnings))
+    assert "The server answers" in " ".join(status.warnings) and "Not yet let in" in sites[0].log
     assert status.state == "waiting" and str(server.outdir) not in sites[0].log
     lost.kill()
     server.start()

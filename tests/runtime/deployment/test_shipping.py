@@ -1,23 +1,29 @@
 """The commands in deploy/ run as plain processes on loopback, with their paths moved into a temporary folder."""
 
 import json
+import os
 import re
 import shlex
 import shutil
 import signal
 import subprocess
 import sys
+import time
 from configparser import ConfigParser
 from pathlib import Path
 
 import pytest
 import yaml
 
+from fedvul.results.run_folder import RunFolder
+from fedvul.results.status.reading import read_status
 from tests.runtime.parties import Party, wait_until
 from tests.runtime.test_against_length import mined, write
 
 DEPLOY = Path(__file__).parents[3] / "deploy"
 UNITS = {"server": "fedvul-server.service", "acme": "fedvul-site@.service", "brix": "fedvul-site@.service"}
+UNITS |= {"metrics": "fedvul-metrics.service", "timer": "fedvul-metrics.timer"}
+STORED = Path(__file__).parents[2] / "formats" / "status-v1"
 
 pytestmark = pytest.mark.integration
 
@@ -72,10 +78,36 @@ def test_the_units_train_a_model_and_restart_after_a_kill_but_not_after_a_refusa
     assert server.weights == acme.weights == brix.weights
 
 
+def shell(script, folder):
+    """Runs a script of a unit or a compose file, in both of which $$ stands for $."""
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    return subprocess.run(["sh", "-c", script.replace("$$", "$")], cwd=folder, env=os.environ | path).returncode
+
+
+def test_the_figures_of_private_folders_reach_one_that_anyone_can_read(tmp_path):
+    unit, state = service("metrics", tmp_path), tmp_path / "state"
+    shutil.copytree(STORED / "south", state / "fedvul" / "sites" / "south")
+    (public := state / unit["StateDirectory"]).mkdir()
+    assert shell(shlex.split(unit["ExecStart"])[2], unit["WorkingDirectory"]) == 0
+    (file,) = public.iterdir()
+    assert file.suffix == ".prom" and 'fedvul_exit_status{role="site",party="south"} 3.0' in file.read_text()
+    assert int(unit["StateDirectoryMode"], 8) & ~int(unit["UMask"], 8) & 0o005 == 0o005
+
+
+def test_a_party_with_a_warning_is_healthy_and_one_that_is_down_is_not(tmp_path):
+    _, script = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["x-party"]["healthcheck"]["test"]
+    run = RunFolder(shutil.copytree(STORED / "server", tmp_path / "run"))
+    assert shell(script, tmp_path) == 1
+    run.status.write_text(json.dumps(json.loads(run.status.read_text()) | {"updated": time.time()}))
+    with run.locked():
+        assert read_status(run.path).exit_status == 1 and shell(script, tmp_path) == 0
+
+
 def test_the_compose_files_commands_train_a_model_that_its_health_check_finds(deployment, folder):
     image = dict(
         line.split(" ", 1) for line in (DEPLOY / "Containerfile").read_text().splitlines() if line[:1].isupper()
     )
+    shutil.copytree(folder / "kits", folder / "mounted")
     assert int(image["USER"].partition(":")[0]) > 0
     services, parties = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"], []
     for name, own in services.items():
@@ -84,8 +116,7 @@ def test_the_compose_files_commands_train_a_model_that_its_health_check_finds(de
         words = [str(mounts[word]) if word.startswith("/") else word for word in shlex.split(own["command"])]
         parties.append(start(deployment, mounts[image["WORKDIR"]], name, [*json.loads(image["ENTRYPOINT"]), *words]))
     assert len({party.weights for party in parties}) == 1 and len(parties) == 3
-    for name, own in services.items():
-        assert Party(folder / name, "health", own["healthcheck"]["test"][2:]).status() == 0
+    assert shell(services["acme"]["healthcheck"]["test"][1], folder / "acme") == 0
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd")
@@ -94,7 +125,7 @@ def test_systemd_accepts_the_units(tmp_path):
     for name in set(UNITS.values()):
         text = (DEPLOY / name).read_text().replace("ExecStart=fedvul", f"ExecStart={sys.executable} -m fedvul")
         (tmp_path / name).write_text(text)
-    units = [tmp_path / "fedvul-server.service", tmp_path / "fedvul-site@acme.service"]
+    units = [tmp_path / "fedvul-server.service", tmp_path / "fedvul-site@acme.service", tmp_path / UNITS["timer"]]
     done = subprocess.run(["systemd-analyze", "verify", *units], capture_output=True, text=True)
     assert done.returncode == 0 and "fedvul" not in done.stdout + done.stderr, done.stderr
 

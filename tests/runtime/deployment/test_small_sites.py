@@ -5,6 +5,7 @@ import json
 import pytest
 from safetensors.numpy import load_file
 
+from fedvul.results.status.reading import read_status
 from tests.runtime.deployment.test_releases import ROOT, earlier  # noqa: F401
 from tests.runtime.elsewhere import FreshParty
 
@@ -52,7 +53,19 @@ def test_under_masking_no_histogram_leaves_and_the_choice_is_the_simulations(dep
         assert server.summary[key] == simulated.summary[key]
     assert server.summary["val"] == pytest.approx(simulated.summary["val"], abs=1e-7)
     for site in sites:
+        assert "without this site's validation" not in site.log
         assert not smallest_groups(site) and sum("secure_metrics" in payload for payload in payloads(site)) == 3
+
+
+@pytest.mark.integration
+def test_counts_with_no_others_to_hide_among_are_missed_in_the_summaries(deployment):
+    deployment.provision(revoked=["site-3"])
+    deployment.recipe |= {"federate.method": "masking", "federate.client_num": 2, "distribute.compare": False}
+    server, alone = deployment.server(), deployment.site(1)
+    deployment.site(2, {"distribute.val_counts": "withhold"})
+    assert "counts of site-1 were left out of 3 rounds" in " ".join(server.summary["warnings"])
+    assert "without this site's validation counts" in " ".join(alone.summary["warnings"])
+    assert "site-1 were left out of 3 rounds" in " ".join(read_status(server.outdir).notes)
 
 
 @pytest.mark.slow

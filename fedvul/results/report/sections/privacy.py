@@ -5,6 +5,7 @@ from collections import defaultdict
 from fedvul.results.leakage_file import AuditedRun, LeakageAudit, Measurement
 from fedvul.results.report.blocks import Block, Notes, PageSection, PageTable
 from fedvul.results.report.runs import Runs
+from fedvul.results.status.sent import sent_lines
 from fedvul.results.wording import UNDEFINED, count, duration, figure, listed, metric_title, scaled
 
 
@@ -36,7 +37,7 @@ def privacy_budget(runs: Runs) -> PageSection | None:
 
 def sent(runs: Runs) -> PageSection | None:
     sizes = defaultdict(list)
-    for message in runs.main.lines(runs.main.folder.path / "sent.jsonl"):
+    for message in runs.main.read(runs.main.folder.sent, lambda path: list(sent_lines(path))) or ():
         sizes[message["to"]].append(message.get("bytes", 0))
     rows = [(receiver, count(len(own)), scaled(sum(own), "B")) for receiver, own in sizes.items()]
     table = PageTable("Messages", ("To", "Messages", "Size"), rows)

@@ -33,8 +33,8 @@ class _OtherRun(Passing):
 
     def __init__(self, advice: str) -> None:
         super().__init__(
-            "the server is serving another run than the one in this site's folder, so it may have been started in "
-            "the wrong folder; if a new run is meant, give the site a new outdir"
+            "the server is serving another run than the one in this site's folder, so the server may have been "
+            "started in the wrong folder; if a new run is meant, give the site a new outdir"
         )
         self.advice = advice
 
@@ -54,6 +54,8 @@ class Admission:
         self._kit, self._clients, self._terms, self._file = kit, clients, terms, file
         saved = _Deployment.read(file) if file.exists() else _Deployment(run=token_hex(8), numbers={}, terms=terms)
         self.run, self._numbers = saved.run, saved.numbers
+        #: This mark is new at each start of the server.
+        self.session = token_hex(8)
         self._numbering = threading.Lock()
         self._listed = b""
         #: The server's greeting has these, beside the transport's own features.
@@ -118,7 +120,7 @@ class Admission:
         if stream.refusal:  # It was let in, and whoever dismissed it has said why.
             return None
         if CHECK in stream.greeting.features:
-            log.info("%s has run `fedvul check`, and was told: %s.", name, fault)
+            log.info("%s has run `fedvul check`, and alone knows if that passed. The server found: %s.", name, fault)
             return None
         if isinstance(fault, _OtherRun):
             text = f"{name} is kept waiting: {fault.advice}"

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from queue import Empty
-from secrets import token_hex
 from typing import IO, Any
 
 from fedvul.config.sections import DistributeSettings
@@ -44,7 +43,7 @@ class GrpcCommunicator:
         #: The status is read from these.
         self.sessions, self.presence = listener.sessions, Presence(admission.roll, settings)
         self.server: Server | None = None
-        self._session = (admission.run, token_hex(8), checkpoint.round)
+        self._session = (admission.run, admission.session, checkpoint.round)
         self._sequence, self._listed = count(1), admission.roster()
         self._joining_ends: float | None = time.monotonic() + patience
         self._timeouts: list[tuple[float, int, Message]] = []
@@ -83,6 +82,11 @@ class GrpcCommunicator:
             else:
                 self._act_on(server, news)
 
+    def patience_left(self, site: int) -> float:
+        """Returns the seconds for which a site that is not connected is still waited for."""
+        since = self.sessions[site].away_since
+        return max(0.0, since + self._patience - time.monotonic()) if since else 0.0
+
     @on(RoundFinished)
     def note_traffic(self, event: RoundFinished) -> None:
         event.record.update(self._listener.take_traffic())
@@ -105,10 +109,11 @@ class GrpcCommunicator:
         match news:
             case Connected(site, afresh):
                 self._welcome(server, site, afresh)
-            case Answered(site, body, resets):
+            case Answered(site, body, resets, committed):
                 with body:
                     if resets == self._listener.sessions[site].resets:
                         self.presence.workloads[site].finish()
+                        self.presence.roll.keep_round(server.name_of(site), committed)
                         self._read_answer(server, site, body)
             case Misbehaved(site):
                 self._lose(server, site, "it sent a message that was refused")
@@ -199,6 +204,7 @@ class GrpcCommunicator:
         if now - self._spoke > QUIET_INTERVAL:
             away = [site for site, session in sessions.items() if not session.stream]
             busy = [site for site, session in sessions.items() if session.stream and session.owes_answer]
+            busy = [site for site in busy if site not in self.presence.dropped]
             at_work = _listed(partial(self.presence.at_work, server), " At work", busy)
             log.info("Waiting.%s%s", _listed(server.name_of, " Not connected", away), at_work)
             self._spoke = now

@@ -13,19 +13,20 @@ _OUT_OF_DATE, _WRONG_NAME = (9, 10), (62, 64)  # OpenSSL's verify codes
 def why_no_link(endpoint: Endpoint, has_had_one: bool) -> str:
     """Tries one TLS handshake with the server. Returns the cause if waiting may help, and raises `InputError` if not.
 
-    A proxy that has let this site through before may do so again.
+    For a site that has had a link, nothing at the other end is final: a proxy, a forwarder or a captive portal may
+    stand aside again, and the server's certificate may be renewed.
     """
     if endpoint.kit:
         endpoint.kit.refuse_if_invalid()
     try:
-        return _handshake(endpoint)
+        return _handshake(endpoint, has_had_one)
     except Unreachable as fault:
         if fault.denied and not has_had_one:
             raise InputError(f"There is no way to the server at {endpoint}, since {fault}.") from fault
         return str(fault)
 
 
-def _handshake(endpoint: Endpoint) -> str:
+def _handshake(endpoint: Endpoint, has_had_one: bool) -> str:
     kit, context = endpoint.kit, ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.set_alpn_protocols(["h2"])
     if kit:
@@ -38,13 +39,18 @@ def _handshake(endpoint: Endpoint) -> str:
             if secure.recv(1):  # A server judges the site's certificate last, and then speaks first.
                 return "the server has only now begun to answer"
     except ssl.SSLCertVerificationError as error:
-        raise InputError(_distrust(endpoint, error.verify_code)) from error
+        distrust = _distrust(endpoint, error.verify_code)
+        if has_had_one:
+            return distrust[0].lower() + distrust[1:].removesuffix(".")
+        raise InputError(distrust) from error
     except TimeoutError:
         return "the connection is made, but nothing answers on it: the server is stopped, or the route loses data"
     except OSError as error:
         if getattr(error, "reason", None) in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
             if not kit:
                 return "what answers there is not yet a fedvul server"
+            if has_had_one:
+                return "something answers without TLS: a forwarder, a captive portal, or the server without its --kit"
             raise InputError(
                 f"The server at {endpoint} speaks plaintext, and this client TLS. Start the server with its --kit."
             ) from error

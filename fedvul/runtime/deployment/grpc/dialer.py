@@ -68,11 +68,13 @@ class Dialer:
         self.activity = Activity()
         #: This says why there is no link, and is empty while there is one.
         self.trouble = "it has not been dialled yet"
+        #: The server itself has given that cause, and so the network is not at fault.
+        self.is_kept_waiting = False
         self._logged: dict[type, Any] = {Note: (Note({}),)}
         self._secrets = b""  # apart from the journal, which rests on disk
         self._downloads = PartStore(journal.downloads, keeps_earlier=True)
         self._tasks: SimpleQueue[tuple[Order, bytes, Future[bytes]] | None] = SimpleQueue()
-        self._stopped, self._was_admitted = threading.Event(), False
+        self._stopped, self._was_admitted = threading.Event(), bool(journal.run)
         self._hang_up: Callable[[], Any] = lambda: None
 
     def run(self) -> bool:
@@ -108,7 +110,8 @@ class Dialer:
             if self.retry_for and time.monotonic() - self._heard > self.retry_for:
                 return False
             if is_news or time.monotonic() - spoke > QUIET_INTERVAL:
-                log.info("No link to the server at %s (%s). Trying again.", self._endpoint, cause)
+                lack = "Not yet let in by" if self.is_kept_waiting else "No link to"
+                log.info("%s the server at %s (%s). Trying again.", lack, self._endpoint, cause)
                 spoke = time.monotonic()
             if self._stopped.wait(self._pause * random.uniform(1, 1.5)):  # or every site would return at once
                 break
@@ -118,7 +121,8 @@ class Dialer:
     def _dial(self) -> str | None:
         """Returns why the link went down, or None at the end of the run."""
         link, admitted = Link(self.activity, lambda: self._log(Note(self.note)).content), False
-        greeting = Greeting([RESUME, *self.features], dict(self.facts), self._endpoint.settings.heartbeat)
+        facts = self.facts | self._journal.position()
+        greeting = Greeting([RESUME, *self.features], facts, self._endpoint.settings.heartbeat)
         with self._channel() as channel:
             outgoing = chain(self._hello(greeting), link.outgoing())
             frames = channel.stream_stream(f"/{SERVICE}/{METHOD}")(outgoing, metadata=greeting.metadata())
@@ -162,7 +166,7 @@ class Dialer:
         return header
 
     def _welcomed(self, server: Greeting) -> None:
-        self.server, self.trouble, self._was_admitted = server, "", True
+        self.server, self.trouble, self._was_admitted, self.is_kept_waiting = server, "", True, False
         log.info("Connected to %s as %s.", self._endpoint, self._name)
         for tell in self.on_welcome:
             tell(server)
@@ -205,9 +209,12 @@ class Dialer:
         return grpc.secure_channel(target, credentials, endpoint.options, endpoint.compression)
 
     def _cause_of(self, error: Any, admitted: bool) -> str:
+        self.is_kept_waiting = error.code() == grpc.StatusCode.ABORTED and not admitted
         if error.code() == grpc.StatusCode.PERMISSION_DENIED:
             raise InputError(f"The server at {self._endpoint} refused this site: {error.details()}.")
         if error.code() == grpc.StatusCode.UNIMPLEMENTED:
+            if self._was_admitted:
+                return "what listens there now is not a fedvul server"
             raise InputError(f"What listens at {self._endpoint} is not a fedvul server. Check distribute.server_port.")
         if error.code() == grpc.StatusCode.ABORTED:
             return error.details()

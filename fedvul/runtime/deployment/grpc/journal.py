@@ -16,8 +16,17 @@ from fedvul.core.codec import describe, encode
 from fedvul.core.errors import InputError
 from fedvul.core.storage import append_json_line, remove, write_bytes
 from fedvul.core.validation import Record, Stored
+from fedvul.runtime.deployment.facts import WHAT_REJOINING_LOSES
 from fedvul.runtime.deployment.grpc.frames import Order
 from fedvul.runtime.jobs import Done
+
+
+class StateLost(InputError):
+    """The journal lacks the state that the server's message builds on."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause}. {remedy}, or add --rejoin to `fedvul client`. {WHAT_REJOINING_LOSES}.")
+        self.cause = cause
 
 
 class _Step(Record):
@@ -52,14 +61,21 @@ class Journal:
         self.run, self._steps, self._answers = saved.run, saved.steps, saved.answers
         #: The site started on this data and these agreed terms.
         self.identity = saved.identity
+        #: This process has answered a message.
+        self.has_answered = False
+
+    def position(self) -> dict[str, Any]:
+        """Returns the facts by which a server can tell that either party has been put back from a copy."""
+        if not (steps := self._steps):
+            return {}
+        last = steps[-1]
+        return {"session": last.session, "saved_round": last.committed, "has_private_state": bool(last.record)}
 
     def answer(self, order: Order, body: bytes, handle: Callable[[bytes], Done]) -> tuple[bytes, Any]:
         """Returns the encoded replies and their description. `handle` gets the record, unless the answer is on file."""
         if any(step.record and step.committed > order.resumed_from for step in self._of_other_sessions(order)):
-            raise InputError(
-                f"The server has gone back to round {order.resumed_from}, and this site no longer has its state from "
-                "then. Restore the server's latest checkpoint, or join again with a new outdir."
-            )
+            cause = f"The server has gone back to round {order.resumed_from}, and this site's state is from a later one"
+            raise StateLost(cause, "Restore the server's latest outdir")
         steps = [step for step in self._steps if _stands(step, order)]
         record = steps[-1].record if steps else ""
         key = _sha256(f"{record} {order.sender} {order.receiver} {order.round} {_sha256(body)}".encode())
@@ -76,7 +92,7 @@ class Journal:
         self._steps = [*steps[max(0, settled - 1) :], taken]
         self._answers = {key: old for key, old in self._answers.items() if old.committed >= order.committed}
         self._answers[key] = entry.model_copy(update={"committed": order.committed})
-        self.run = order.run
+        self.run, self.has_answered = order.run, True
         self._save()
         return blob, entry.content
 
@@ -105,7 +121,7 @@ class Journal:
             return b""
         path = self._folder / f"{Path(name).name}.safetensors"
         if not path.is_file() or _sha256(blob := path.read_bytes()) != name:
-            raise InputError(f"{path} is missing or damaged. Restore it from a copy, or join again with a new outdir.")
+            raise StateLost(f"{path} is missing or damaged", "Restore it from a copy")
         return blob
 
 

@@ -40,6 +40,7 @@ class Answered(NamedTuple):
     site: int
     body: IO[bytes]
     resets: int
+    committed: int  # as in the order that it answers
 
 
 class Misbehaved(NamedTuple):
@@ -183,7 +184,7 @@ class Listener:
                 body.close()
                 with writing(store.folder):
                     body = files[0].path.open("r+b")
-            if session.answered(stream, pending, partial(self._hand_on, site, body)):
+            if session.answered(stream, pending, partial(self._hand_on, site, body, pending.order.committed)):
                 body = None
         except Refused as fault:
             if not isinstance(fault, Passing):
@@ -195,8 +196,8 @@ class Listener:
             if body:
                 body.close()
 
-    def _hand_on(self, site: int, body: IO[bytes], resets: int) -> None:
-        self.news.put(Answered(site, body, resets))
+    def _hand_on(self, site: int, body: IO[bytes], committed: int, resets: int) -> None:
+        self.news.put(Answered(site, body, resets, committed))
 
     def _counted(self, frames: Iterator[bytes], name: str) -> Iterator[bytes]:
         for frame in frames:

@@ -23,5 +23,11 @@ def end_in_words(ends: float) -> str:
 def expiry_warning(name: str, ends: float | None) -> str | None:
     if ends is None or ends - time.time() >= _SECONDS_OF_NOTICE:
         return None
-    flags = "--host HOST" if name == "the server" else f"--renew --site {name}"
-    return f"The certificate of {name} {end_in_words(ends)}. The organiser renews it with `fedvul provision {flags}`."
+    if name == "the server":
+        how = "--host HOST`. Restart the server with its new kit; the sites keep theirs"
+    else:
+        how = (
+            f"--renew --site {name}`, or `--renew --sign {name}.csr` if the site keeps its own key. Stop the site, "
+            "copy sites.json to the running server, and start the site with its new kit"
+        )
+    return f"The certificate of {name} {end_in_words(ends)}. The organiser renews it with `fedvul provision {how}."
