@@ -16,6 +16,7 @@ from tests.docs.pages import ROOT, blocks, read
 
 PAGE = read("docs/extending.md")
 PRINTED = [*blocks("docs/tutorials.md", "python"), *blocks("docs/extending.md", "python")]
+PRINTED = [code for code in PRINTED if "register_language" not in code]  # tests/analysis runs that one.
 FILES = sorted(ROOT.glob("examples/plugins/*.py"))
 #: The first line of each example gives its file's name and the keys that run it.
 EXAMPLES = {

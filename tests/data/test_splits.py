@@ -158,7 +158,7 @@ def test_a_split_with_one_label_is_reported_with_its_cause(caplog):
         (plain(50), {"split_by": "project"}, "50 rows have no project"),
         (plain(50, project=lambda n: "ab"[n % 2]), {"split_by": "project"}, "needs 3 projects"),
         (plain(50, time=lambda n: n or None), {"split_by": "time"}, "such as id 0"),
-        (plain(50, language=lambda n: "python"), {}, "data.languages"),
+        (plain(50, language=lambda n: "rust"), {}, "data.languages"),
     ],
 )
 def test_impossible_splits_are_refused(rows, settings, message):
