@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts import (
+    cgi,
     containers,
     copies,
     injection,
@@ -15,6 +16,7 @@ from fedvul.analysis.facts import (
     strings,
     unknown,
 )
+from fedvul.analysis.facts.amounts import symbol
 from fedvul.analysis.facts.arguments import Argument, Arguments
 from fedvul.analysis.facts.flaws import Operation, variable_in
 from fedvul.analysis.facts.following import follow
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
 
 _COMMAND = Entry(injections={"command": ("0",)})
+_PAGE = Entry(injections={"page": ("0",)})
 
 
 def call(run: "Run", state: State, term: Term) -> Value:
@@ -77,6 +80,8 @@ def _known(run: "Run", state: State, entry: Entry, call: Arguments) -> Value:
     injection.check_call(run, state, entry, call)
     if entry.starts and (command := shells.shell_command(state, entry, call)):
         injection.check_call(run, state, _COMMAND, command)
+    if (template := call.first(entry.format)) and (page := cgi.printed_request(state, call, template)):
+        injection.check_call(run, state, _PAGE, page)
     received = _received(run, entry, call)
     _write(operation, entry, call, received)
     for argument in call.select(entry.releases):
@@ -146,7 +151,8 @@ def _result(run: "Run", state: State, entry: Entry, call: Arguments, received: t
         return value
     if entry.number:
         texts = received or united(*(state.taints(item.value) for item in call.select(entry.number)))
-        return Value(taints=state.recalled(numbers.parsed(run, call, texts)))
+        exact = symbol(run.fresh(call.term), -1, 255) if "character" in entry.marks else None  # It is a byte or EOF.
+        return Value(exact, taints=state.recalled(numbers.parsed(run, call, texts)))
     if (template := call.first(entry.format)) and (count := call.first(entry.count)) and count.value.is_zero:
         return Value(taints=strings.formatted(state, call, template).length.taints)
     if entry.finds:

@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 from fedvul.analysis.facts import declarations
 from fedvul.analysis.facts.amounts import FIXED, NOUGHT, symbol
 from fedvul.analysis.facts.state import State
-from fedvul.analysis.facts.values import UNKNOWN, Taint, Value
+from fedvul.analysis.facts.values import UNKNOWN, Taint, Value, number
 from fedvul.analysis.form import Term
 
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
 
 _MAX_LABEL_PARTS = 4
+_FAILURES = ("EOF", "SOCKET_ERROR")  # Both are -1.
 
 
 def place_of(run: "Run", state: State, term: Term) -> str:
@@ -65,7 +66,8 @@ def read(run: "Run", state: State, term: Term) -> Value:
         known = run.file.globals
         value = known.values.get(place) or labelled(run, term, Value(label=term.text))
         if run.file.has_pointers and not value.exact and value.text is None and run.file.is_constant(place):
-            return value._replace(exact=symbol(place, role=FIXED), origin="constant")
+            unknown = value._replace(exact=symbol(place, role=FIXED), origin="constant")
+            return number(-1) if place in _FAILURES else unknown
         if value.block in known.blocks:
             state.blocks.setdefault(value.block, known.blocks[value.block])
     elif value.exact or value.block:

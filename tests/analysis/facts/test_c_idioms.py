@@ -12,6 +12,20 @@ C_CASES = {
         "if (n < 0) return;",
         "if (n < 0 || n >= (int)sizeof b) return;",
     ),
+    "a table of bytes": (
+        "int f(void) { static int t[@]; int c; while ((c = getchar()) != EOF) t[c]++; return t[0]; }",
+        [("index", "c", 125)],
+        "128",
+        "256",
+    ),
+    "the end of a file as an index": (
+        "int f(FILE *p) { int t[256]; int c = fgetc(p); @ return t[c]; }",
+        [("index", "c", 127)],
+        "",
+        "if (c == EOF) return 0;",
+        "if (-1 == c) return 0;",
+        "if (c < 0) return 0;",
+    ),
     "a check against the source's length": (
         "int f(const uint8_t *p, size_t n) { uint8_t b[64]; size_t len = p[0];"
         " if (@) return 1; memcpy(b, p + 1, len); }",
@@ -68,6 +82,16 @@ C_CASES = {
         "sizeof(p)",
         "sizeof *p",
         "48",
+    ),
+    "the page of a CGI program": (
+        'void f(void) { char *q = getenv("QUERY_STRING"); if (!q) return; @; }',
+        [("page", "q", 79)],
+        'printf("<p>%s</p>", q)',
+        'printf("<p>%s</p>", html_escape(q))',
+        'strip_tags(q); printf("<p>%s</p>", q)',
+        'printf("<p>%d</p>", atoi(q))',
+        'printf("<p>%s</p>", getenv("HOME"))',
+        'fprintf(stderr, "<p>%s</p>", q)',
     ),
     "a size of two factors": (
         'void *f(FILE *p) { int w, h; fscanf(p, "%d %d", &w, &h); @ return malloc(w * h * 4); }',
