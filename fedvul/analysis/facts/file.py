@@ -66,6 +66,7 @@ class File:
         found = [self._own_facts(flow) for flow in self.flows]
         here = (fact for facts in found for fact in facts if _is_here(fact))
         own = set(map(_operation, filter(self.weights.is_evidence, here)))
+        own |= {(kind, line, False) for kind, line, _ in own}  # A caller adds to a flaw only by bringing real input.
         found = [[fact for fact in facts if _is_here(fact) or _operation(fact) not in own] for facts in found]
         return habits.in_program(found) if "main" in self._named else found
 
@@ -138,5 +139,5 @@ def _is_here(fact: Fact) -> bool:
     return fact.line == fact.steps[-1].line
 
 
-def _operation(fact: Fact) -> tuple[str, int]:
-    return fact.kind, fact.steps[-1].line
+def _operation(fact: Fact) -> tuple[str, int, bool]:
+    return fact.kind, fact.steps[-1].line, fact.source == "input"

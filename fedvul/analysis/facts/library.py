@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from difflib import get_close_matches
 from fnmatch import translate
 from functools import cache, cached_property
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 from fedvul.analysis.language import language_named
 from fedvul.analysis.sources import source_text
-from fedvul.core.errors import InputError, suggest
+from fedvul.core.errors import InputError
 from fedvul.core.yaml_text import parse_yaml
 
 FORMAT_VERSION = 1
@@ -99,6 +100,15 @@ class Entry:
 
 _KEYS = {item.name: item.name for item in fields(Entry) if item.name not in ("source", "injections")}
 _KEYS["from"] = "source"
+_NUMBERED = (r"\d+(\.\.)?|self", "the number of an argument, from 0")
+#: A mistyped value would turn a check off in silence. Each key here has a pattern, and words for it.
+_VALUES = {
+    **dict.fromkeys(("to", "from", "count", "format", "scans", "releases"), _NUMBERED),
+    "sink": (r"\d+(\.\.)?|[A-Za-z_*][\w.*]*", "the number or the keyword of an argument"),
+    "unit": (r"\d+", "a number of bytes"),
+    "copies": ("string|append|fill", "string, append or fill"),
+    "sanitises": ("|".join(["all", *INJECTIONS]), f"all, or any of {', '.join(INJECTIONS)}"),
+}
 
 
 @dataclass
@@ -174,20 +184,28 @@ def _add(entries: Entries, names: list[str], entry: Entry) -> None:
 
 
 def _entry(keys: Any, known: Entries, where: str) -> Entry:
-    given = {key: tuple(" ".join(map(str, text) if isinstance(text, list) else [str(text)]).split())
+    given = {key: tuple(" ".join(map(str, text) if isinstance(text, list) else [str(text or "")]).split())
              for key, text in _mapping(keys, where).items()}  # fmt: skip
+    if keys is None:
+        raise InputError(f"{where} is not described. Write `{{}}` for a function that has no effect.")
     like = "".join(given.pop("like", ()))
     if not (entry := known.exact.get(like) if like else Entry()):
-        raise InputError(f"{where} is like {like}, which is not described. {suggest(like, known.exact)}")
-    for key in given:
+        raise InputError(f"{where} is like {like}, which is not described. {_hint(like, known.exact)}")
+    for key, words in given.items():
         if key not in _KEYS and key not in INJECTIONS:
-            raise InputError(f"{where} has the unknown key {key!r}. {suggest(str(key), [*_KEYS, *INJECTIONS, 'like'])}")
-    if not "".join(given.get("unit", "1")).isdecimal():
-        raise InputError(f"{where}: unit must be a number of bytes.")
+            raise InputError(f"{where} has the unknown key {key!r}. {_hint(str(key), [*_KEYS, *INJECTIONS, 'like'])}")
+        pattern, wanted = _VALUES.get("sink" if key in INJECTIONS else key, (r"\S+", "a value"))
+        if not words or not all(re.fullmatch(f"{pattern}|false", word) for word in words):
+            raise InputError(f"{where}: {key} takes {wanted}, not {' '.join(words)!r}.")
     own: dict[str, Any] = {
         _KEYS[key]: () if words == ("false",) else words for key, words in given.items() if key in _KEYS
     }
     return replace(entry, injections={**entry.injections, **{k: v for k, v in given.items() if k in INJECTIONS}}, **own)
+
+
+def _hint(word: str, known: Iterable[str]) -> str:
+    nearest = get_close_matches(word, list(known), n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else "The manual's page on scanning has examples."
 
 
 def _mapping(value: Any, where: str) -> dict[str, Any]:
