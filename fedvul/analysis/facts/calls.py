@@ -132,8 +132,19 @@ def _write(operation: Operation, entry: Entry, call: Arguments, received: tuple[
             _fill(run, state, argument, numbers.parsed(run, call, texts) if argument.value.address else texts)
     elif entry.to or entry.source:
         copies.Copy(run, state, entry, call).make(received if entry.input == entry.to else ())
+    if (target := call.first(entry.makes)) and (template := call.first(entry.format)):
+        _make_text(run, state, call, target, template)
     for argument in call.select(entry.input) if entry.input != entry.to else ():
         _fill(run, state, argument, received)
+
+
+def _make_text(run: "Run", state: State, call: Arguments, target: Argument, template: Argument) -> None:
+    step = run.step(call.term, f"`{call.name}` puts it in `{variable_in(run, target.term)}`.")
+    content = united(*(state.taints(piece.value) for piece in strings.formatted(state, call, template).pieces))
+    built = marked(
+        (taint.with_step(step) for taint in content), traits=[] if template.value.text == "%s" else ["built"]
+    )
+    numbers.fill(run, state, target, built)
 
 
 def _fill(run: "Run", state: State, argument: Argument, received: tuple[Taint, ...]) -> None:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import comparisons, counts, places, types
+from fedvul.analysis.facts import comparisons, counts, memory, places, types
 from fedvul.analysis.facts.arguments import Argument
 from fedvul.analysis.facts.objects import guards
 from fedvul.analysis.facts.state import State, merged
@@ -108,8 +108,13 @@ def _looked_at(run: "Run", state: State, term: Term) -> list[Taint]:
 
 def _learn(run: "Run", state: State, term: Term, value: Value, relation: str, other: Value) -> None:
     """Records on one path that `term`, whose value is `value`, stands in this relation to `other`."""
-    if state.block(value).may_be_null:
+    state.note_test(value)
+    if (block := state.block(value)).may_be_null:
+        if relation == "!=" and other.is_zero:
+            memory.release_replaced(state, block)
         state.change(value, may_be_null="")
+    if relation == "==" and block.released and state.block(other).replaces:  # It was resized where it stood.
+        state.change(value, released=None)
     place = places.place_of(run, state, term)
     if not (run.file.has_pointers and relation == "!=" and value.is_pointer):
         state.check(value.taints, _checks(term, value, relation, other, bool(place)))

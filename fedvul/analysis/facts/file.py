@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 
 from fedvul.analysis.facts import habits
 from fedvul.analysis.facts.conditionals import Conditionals
@@ -102,7 +103,7 @@ class File:
             flow, callees = waiting[-1]
             if callee := next((item for item in callees if item not in seen), None):
                 seen.add(callee)
-                waiting.append((callee, filter(None, map(self.function, dict.fromkeys(callee.outline.tokens)))))
+                waiting.append((callee, filter(None, map(self.function, _outer_names(callee)))))
             elif waiting.pop() and flow:
                 yield flow
 
@@ -133,6 +134,14 @@ class File:
                     self.globals.values[place] = value._replace(step=None) if keeps_numbers else kept
             for name, block in state.blocks.items():
                 self.globals.blocks[name] = block._replace(region="static", length=None, made=None)
+
+
+def _outer_names(flow: Flow) -> list[str]:
+    """A parameter or a variable that has the name of a function is no call of it."""
+    pairs = list(pairwise(flow.outline.tokens))
+    own = {*flow.outline.texts(flow.statements[0].positions), *(name for name, after in pairs if after == "=")}
+    own -= {name for name, after in pairs if after == "("}
+    return [name for name in dict.fromkeys(flow.outline.tokens) if name not in own]
 
 
 def _is_here(fact: Fact) -> bool:

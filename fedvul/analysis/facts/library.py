@@ -50,11 +50,14 @@ class Entry:
     never_null: Words = ()  # `true` if the allocation cannot fail, or `stack`
     releases: Words = ()
     may_release: Words = ()  # arguments that it releases, or whose fields it does
+    resizes: Words = ()  # the pointer that it releases if it returns another
+    makes: Words = ()  # where it stores a pointer to the text that it formats
     length: Words = ()  # the string whose length it returns
     number: Words = ()  # what it makes a number from
     bits: Words = ()  # the width of the number that it reads from data, or `argument` and the one that gives it
     decodes: Words = ()  # the arguments that this number is made of, if it does not read on in a stream
     at_most: Words = ()  # the argument that its result never exceeds
+    fails: Words = ()  # `true` if it returns -1 when it fails
     least: Words = ()  # the arguments whose least it returns
     counts: Words = ()  # the array whose number of elements it returns
     finds: Words = ()  # `true` if it returns null when it finds nothing

@@ -4,7 +4,7 @@ from itertools import pairwise
 from math import inf
 from typing import TYPE_CHECKING
 
-from fedvul.analysis.facts import overflows, types
+from fedvul.analysis.facts import overflows, places, types
 from fedvul.analysis.facts.amounts import LOOSE, NOUGHT, ONE, Amount, plus, symbol, times
 from fedvul.analysis.facts.arguments import Argument, Arguments
 from fedvul.analysis.facts.flaws import Cause, Flaw, Operation, variable_in
@@ -33,7 +33,7 @@ def allocation(run: "Run", state: State, entry: Entry, call: Arguments) -> Value
         overflows.check_size(Operation(run, state, call.term, call.name), size)
     if size:
         state.check(size.value.taints, [HANDED])
-    identity = run.fresh(call.term)
+    identity, old = run.fresh(call.term), call.first(entry.resizes)
     is_wrapper = call.name in run.file.fallible and call.name not in run.library.exact
     never_null = "stack" in entry.never_null or (bool(entry.never_null) and not is_wrapper)
     state.blocks[identity] = Block(
@@ -43,8 +43,21 @@ def allocation(run: "Run", state: State, entry: Entry, call: Arguments) -> Value
         taints=state.taints(copied.value) if copied else (),
         may_be_null="" if never_null or _cannot_fail(run, call) else call.name,
         is_size_given=bool(size and size.value.taints),
+        replaces=(places.place_of(run, state, old.term), old.value.identity) if old and old.value.identity else None,
     )
     return pointer_to(identity, unit)._replace(nonzero=never_null)
+
+
+def release_replaced(state: State, block: Block) -> None:
+    """A block that `realloc` has replaced is released. Other pointers into it are often moved by arithmetic."""
+    place, identity = block.replaces or ("", "")
+    if not (old := state.values.get(place)) or old.identity != identity or old.is_null or not block.made:
+        return
+    for copy, value in state.values.items():
+        if copy != place and value.identity == identity:
+            state.values[copy] = value.forgotten()
+    step = block.made._replace(note=f"`{block.may_be_null}` releases the block that it is given, unless it fails.")
+    state.change(old, released=step, may_be_null="")
 
 
 def lookup(run: "Run", state: State, call: Arguments, found: Value) -> Value:

@@ -24,7 +24,8 @@ def result(run: "Run", state: State, entry: Entry, call: Arguments) -> Value | N
     if entry.bits:
         return decoded(run, state, entry, call)
     if limit := call.first(entry.at_most):
-        return _under(state, symbol(run.fresh(call.term)), [limit.value])
+        failure = run.step(call.term, f"`{call.name}` returns -1 if it fails.") if entry.fails else None
+        return _under(state, symbol(run.fresh(call.term)), [limit.value])._replace(failure=failure)
     if operands := [argument.value for argument in call.select(entry.least)]:
         high = min(value.exact.high if value.exact else inf for value in operands)
         smaller = _under(state, symbol(run.fresh(call.term), high=high), operands)

@@ -14,6 +14,8 @@ _SMALLEST_BUFFER = 8
 
 def check(access: Access) -> None:
     taints = _inputs(access)
+    if access.extent.value.failure and access.block.size and not access.unit and access.pointer.value.offset == NOUGHT:
+        _report_failure(access)
     if not (taints or access.block.size) or _starts_before(access):
         return
     bounds = access.operation.state.bounds
@@ -67,6 +69,12 @@ def _starts_before(access: Access) -> bool:
         reason = f"{access.subject} before the start of {access.buffer}, since `{name}` is too small."
         access.report(124 if access.writes else 127, name, reason, Cause("constant" if is_certain else "loop"))
     return is_certain or is_counted
+
+
+def _report_failure(access: Access) -> None:
+    name = access.variable()
+    reason = f"{access.role_of(name)}, and nothing checks whether it is -1."
+    access.report(124 if access.writes else 127, name, reason, Cause("failure", [access.extent.value.failure]))
 
 
 def _is_smaller_than_struct(access: Access) -> bool:

@@ -105,6 +105,12 @@ class State:
             if block.taints:
                 self.blocks[identity] = block._replace(taints=checked(block.taints))
 
+    def note_test(self, value: Value) -> None:
+        """Records on every copy of a call's result that something has looked at whether the call failed."""
+        for place, held in self.values.items() if value.failure else ():
+            if held.failure == value.failure:
+                self.values[place] = held._replace(failure=None)
+
     def recalled(self, taints: Iterable[Taint]) -> tuple[Taint, ...]:
         """Gives taints that are made again the checks that they had before."""
         known = self.checked

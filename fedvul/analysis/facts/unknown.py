@@ -54,6 +54,7 @@ def forget_reached(run: "Run", state: State, call: Arguments) -> None:
 
 def _pass(run: "Run", state: State, argument: Argument, is_macro: bool) -> None:
     term, value = argument
+    state.note_test(value)
     if taints := [taint for taint in (*state.taints(value), *value.shift) if taint.source in ("input", "bytes")]:
         state.check(taints, [HANDED])
     if value.address:

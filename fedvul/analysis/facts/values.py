@@ -47,6 +47,7 @@ class Value(NamedTuple):
     type: str = ""
     shift: tuple[Taint, ...] = ()  # the taints of a pointer's offset
     up_to: tuple[str, Step] | None = None  # a count that it may equal, with the test that allows that
+    failure: Step | None = None  # the call that gave it and may have given -1, until it is tested
 
     @property
     def identity(self) -> str:
@@ -133,6 +134,7 @@ class Block(NamedTuple):
     taints: tuple[Taint, ...] = ()  # of its content
     may_be_null: str = ""  # the call that returned it, until that result is tested
     is_size_given: bool = False  # by a parameter or by input
+    replaces: tuple[str, str] | None = None  # the place and the block that it releases, unless it is null
     released: Step | None = None
     released_by: str = ""  # the function, if only its name says that it releases
     passed_to: tuple[str, Step] | None = None  # the last unknown function that took it, and so may have released it

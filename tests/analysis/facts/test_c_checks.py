@@ -209,7 +209,7 @@ CASES = {
         "strlen(s) + 1",
     ),
     "a zero after a full read": (
-        "void f(int fd) { char buf[64]; buf[read(fd, buf, @)] = 0; }",
+        "void f(FILE *in) { char buf[64]; buf[fread(buf, 1, @, in)] = 0; }",
         [("index", "buf", 193)],
         "sizeof buf",
         "sizeof buf - 1",

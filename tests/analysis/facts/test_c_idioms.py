@@ -65,6 +65,26 @@ C_CASES = {
         "n < 0 || n >= 8",
         "(unsigned)n >= 8",
     ),
+    "a release after realloc": (
+        "void f(char *p) { char *q = realloc(p, 100); if (!q) { free(p); return; } @ free(q); }",
+        [("double-release", "p", 415)],
+        "free(p);",
+        "p = q; p[0] = 1;",
+        "if (p == q) p[0] = 1;",
+    ),
+    "a use after realloc": (
+        "void f(struct s *s) { char *at = s->data, *q; if ((q = realloc(s->data, 99)) == NULL) return; @ }",
+        [("use-after-release", "s->data", 416)],
+        "s->data[0] = 1;",
+        "s->data = q; s->data[0] = 1;",
+        "at += q - s->data; *at = 1;",
+    ),
+    "asprintf": (
+        "int main(int n, char **argv) { char *c; if (asprintf(&c, @) < 0) return 1; return system(c); }",
+        [("command", "argv", 78)],
+        '"ls %s", argv[1]',
+        '"sleep %d", atoi(argv[1])',
+    ),
     "a sum that wraps": (
         "char *f(int fd) { uint32_t n; read(fd, &n, 4); @; }",
         [("size", "n", 190)],
@@ -74,6 +94,22 @@ C_CASES = {
         "return malloc(sizeof(struct head) + n)",
         "if (n > MOST) return 0; return malloc(n + 1)",
         "if (n == UINT32_MAX) return 0; return malloc(n + 1)",
+    ),
+    "a logger of the file's own": (
+        "static void say(const char *f, ...) { va_list a; va_start(a, f); vfprintf(stderr, f, a); va_end(a); }\n"
+        'void f(void) { char *u = getenv("U"); if (u) say(@); }',
+        [("format", "u", 134)],
+        "u",
+        '"%s", u',
+    ),
+    "a read that failed": (
+        "void f(int fd) { char b[256]; int n = recv(fd, b, 255, 0); @ b[n] = 0; }",
+        [("index", "n", 124)],
+        "",
+        "if (n == -1) return;",
+        'if (n < 0) error("recv");',
+        "stop_unless_positive(n);",
+        "int m = n; if (m <= 0) return;",
     ),
     "the size of a pointer for that of a struct": (
         "struct n { long a, b; char z[32]; };\n"

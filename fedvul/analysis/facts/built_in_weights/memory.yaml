@@ -6,7 +6,7 @@ copy:test:off-by-one index:test:off-by-one copy:parameter:off-by-one index:param
 copy:field:off-by-one index:field:off-by-one: 3
 copy:length index:length index:count: 2
 copy:length:by-range index:length:by-range: -2
-index:parameter:endless: 2
+index:parameter:endless index:failure: 2
 copy:parameter:negative unknown-size narrow handed-on: -3
 index:input:character index:bytes:character: -3
 # Arithmetic.

@@ -21,7 +21,7 @@ c:
   cin.getline: {like: fgets}
   fgetws: {like: fgets, unit: 4}
   fread: {input: 0, to: 0, count: 1 2, at_most: 2, marks: local}
-  recv recvfrom SSL_read: {input: 1, to: 1, count: 2, at_most: 2}
+  recv recvfrom SSL_read: {input: 1, to: 1, count: 2, at_most: 2, fails: true}
   read pread readlink: {like: recv, marks: local}
   ReadFile: {input: 1, to: 1, count: 2, marks: local}
   copy_from_user __copy_from_user _copy_from_user: {input: 0, to: 0, count: 2}
@@ -85,7 +85,8 @@ c:
   # Formats.
   printf wprintf vprintf vwprintf warn warnx printk: {format: 0}
   fprintf fwprintf vfprintf vfwprintf dprintf: {format: 1, uses: 0}
-  syslog vsyslog asprintf vasprintf g_string_printf g_string_append_printf: {format: 1}
+  syslog vsyslog g_string_printf g_string_append_printf: {format: 1}
+  asprintf vasprintf: {format: 1, makes: 0}
   g_print g_printerr g_warning g_message g_critical g_strdup_printf sqlite3_mprintf: {format: 0}
   pr_err pr_warn pr_info pr_notice pr_debug request_module: {format: 0}
   dev_err dev_warn dev_info dev_dbg dev_set_name kobject_set_name seq_printf: {format: 1}
@@ -97,7 +98,8 @@ c:
   # Allocation and release.
   malloc kmalloc kzalloc vmalloc vzalloc kvmalloc kvzalloc av_malloc av_mallocz OPENSSL_malloc OPENSSL_zalloc: {allocates: 0}
   calloc kcalloc kmalloc_array kvcalloc kvmalloc_array av_calloc av_malloc_array av_mallocz_array: {allocates: 0 1}
-  realloc krealloc av_realloc devm_kzalloc devm_kmalloc: {allocates: 1}
+  realloc krealloc av_realloc: {allocates: 1, resizes: 0}
+  devm_kzalloc devm_kmalloc: {allocates: 1}
   devm_kcalloc devm_kmalloc_array: {allocates: 1 2}
   strdup kstrdup av_strdup: {allocates: unknown, passes: 0, uses: 0}
   strndup kstrndup kasprintf devm_kasprintf devm_kstrdup kmem_cache_alloc kmem_cache_zalloc: {allocates: unknown}
@@ -107,7 +109,7 @@ c:
   ioremap ioremap_nocache devm_ioremap pci_iomap alloc_page alloc_pages alloc_percpu alloc_etherdev: {allocates: unknown}
   av_packet_alloc av_buffer_alloc avformat_new_stream avformat_alloc_context avcodec_alloc_context3: {allocates: unknown}
   kmalloc_node kzalloc_node vmalloc_node vzalloc_node g_try_malloc g_try_malloc0 sqlite3_malloc: {allocates: 0}
-  reallocarray krealloc_array av_realloc_array: {allocates: 1 2}
+  reallocarray krealloc_array av_realloc_array: {allocates: 1 2, resizes: 0}
   kmemdup: {allocates: 1, from: 0, count: 1}
   fopen _wfopen: {allocates: unknown, path: 0}
   "*malloc *mallocz": {allocates: only, never_null: true} # A project's own may end the program if it fails.
