@@ -46,7 +46,7 @@ def test_the_demo_tells_its_story_with_no_download(tmp_path):
     assert gains >= 8 and f"{gains} of 10 clients do better federated than alone" in done.stdout
     assert re.search(rf"federated \(fedavgm\) .* {federated:.3f} ", done.stdout)
     assert "synthetic" in done.stdout and "always vulnerable" in done.stdout
-    assert re.search(r"session\.c:20 +greet_user, .*\n.*\n +> 20 \| +sprintf", done.stdout)
+    assert re.search(r"session\.c:20 +greet_user, .*\n +`sprintf` copies `name`(.*\n)+? +> 20 \| +sprintf", done.stdout)
     assert "greet_guest" not in done.stdout
     assert done.stdout.endswith(f"{tmp_path / 'report.html'}\n")
     assert "Federating paid" in (tmp_path / "report.html").read_text("utf-8")

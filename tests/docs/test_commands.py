@@ -150,6 +150,8 @@ class Reader:
         elif found := re.fullmatch(r"pip install '?(?:\.|fedvul)(?:\[(.*)\])?'?", line):
             (setup := configparser.ConfigParser()).read(ROOT / "setup.cfg")
             assert not found[1] or set(found[1].split(",")) <= set(setup["options.extras_require"])
+        elif words[0] == "pytest":
+            assert all((ROOT / word).exists() for word in words if word.startswith("tests/"))
         elif _BENCHMARK.match(line):
             check_benchmark(line)
         elif line.startswith("python examples/"):
