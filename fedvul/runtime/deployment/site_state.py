@@ -34,6 +34,8 @@ def has_other_data(experiment: Experiment, folder: RunFolder) -> bool:
     """Compares the site with what its journal began on. Raises if that is so without `distribute.rejoin`."""
     now, journal = _fixed_identity(experiment), Journal(folder.checkpoint)
     changed = any(journal.identity.get(name, now[name]) != now[name] for name in _OF_THE_DATA)
+    if changed:  # Another seed divides the same rows differently, and no rejoin can mend that.
+        refuse_changes(journal.identity, journal.identity | {"seed": now["seed"]})
     if changed and folder.summary.exists():  # Its model is never overwritten.
         raise InputError("Cannot resume: the data has changed since this run ended. Restore it, or give a new outdir.")
     if changed and not experiment.config.distribute.rejoin:
