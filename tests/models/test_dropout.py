@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from fedvul.models.dropout import dropout
-from fedvul.models.transformer import attention
+from fedvul.models.transformer import dropped_attention
 from fedvul.models.transformer.attention import Spans, attend
 
 
@@ -42,7 +42,7 @@ def test_attention_drops_weights_at_the_rate_and_rescales():
 
 @pytest.mark.parametrize("block", [1, 1 << 17])
 def test_the_hand_written_backward_matches_finite_differences(monkeypatch, block):
-    monkeypatch.setattr(attention, "_BLOCK", block)
+    monkeypatch.setattr(dropped_attention, "_BLOCK", block)
     torch.manual_seed(0)
     spans = Spans(np.array([3, 1, 2]), np.array([4, 2, 3]))
     inputs = [
