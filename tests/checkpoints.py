@@ -18,10 +18,25 @@ _BERT = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "i
 _T5 = {"d_model": 32, "d_kv": 6, "d_ff": 48, "num_layers": 2, "num_heads": 4, "n_positions": POSITIONS}
 _OPT = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "ffn_dim": 48, "init_std": 0.1}
 _WIDE = {"initializer_range": 0.1}  # the usual 0.02 would make attention uniform, and hide mistakes in it
+_GROUPED = {"num_key_value_heads": 2}
+_ENCODER = {"cls_token_id": 0, "sep_token_id": 2, "local_attention": 8, "initializer_cutoff_factor": 4.0}
+_WINDOW_ABOVE = {"use_sliding_window": True, "sliding_window": 6, "max_window_layers": 1}
+_SCALED = {"factor": 4.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 16}
+#: These have rotary positions. Their windows are far shorter than a sequence.
+ROTARY = {
+    "modernbert": _ENCODER | {"classifier_pooling": "mean"},
+    "modernbert-cls": _ENCODER | {"classifier_pooling": "cls", "attention_bias": True},
+    "modernbert-global": _ENCODER | {"classifier_pooling": "cls", "global_attn_every_n_layers": 1},
+    "llama": _GROUPED,
+    "llama-scaled": _GROUPED | {"rope_parameters": {"rope_type": "llama3", "rope_theta": 500.0, **_SCALED}},
+    "llama-padded-by-its-end": _GROUPED | {"pad_token_id": 2},
+    "mistral": _GROUPED | {"sliding_window": 6},
+    "qwen2": _GROUPED | _WINDOW_ABOVE,
+    "qwen3": _GROUPED | {"head_dim": 12},
+}
 _UNFAMILIAR = {
-    "llama": {},
     "mpnet": {},
-    "modernbert": {"cls_token_id": 0, "sep_token_id": 2},
+    "olmo": {},
     "convbert": {"embedding_size": 32},
     "codegen": {"rotary_dim": 4},
     "xlnet": {"d_inner": 48, "d_head": 8, "max_position_embeddings": None},
@@ -56,10 +71,10 @@ def _parts(name):
         return hf.BertModel(hf.BertConfig(**_BERT, **_WIDE, **positions)), tokenizer
     if name == "bert-without-pooler":
         return hf.BertModel(hf.BertConfig(**_BERT, **_WIDE, **positions), add_pooling_layer=False), _parts("bert")[1]
-    if name in _UNFAMILIAR:
+    if name in _UNFAMILIAR | ROTARY:
         shape = _BERT | _WIDE | positions | {"pad_token_id": 1, "bos_token_id": 0, "eos_token_id": 2}
-        shape = {key: value for key, value in (shape | _UNFAMILIAR[name]).items() if value is not None}
-        return hf.AutoModel.from_config(hf.AutoConfig.for_model(name, **shape)), _parts("codebert")[1]
+        shape = {key: value for key, value in (shape | (_UNFAMILIAR | ROTARY)[name]).items() if value is not None}
+        return hf.AutoModel.from_config(hf.AutoConfig.for_model(name.split("-")[0], **shape)), _parts("codebert")[1]
     if name == "codebert":
         config = hf.RobertaConfig(**_BERT, **_WIDE, **size, max_position_embeddings=POSITIONS + 2, type_vocab_size=1)
         return hf.RobertaModel(config), _tokenizer(_ROBERTA_SPECIALS, "<s> $A </s>", **roberta)

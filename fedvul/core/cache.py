@@ -86,7 +86,7 @@ def cached(kind: str, key: object, write: Callable[[IO[bytes]], object], version
     except RunError as error:
         if not isinstance(error.__cause__, OSError):
             raise
-        _warn_once(_UNUSABLE, cache_folder(""), error.__cause__.strerror)
+        warn_unusable(error.__cause__.strerror)
     if (content := _read(path, stamp)) is not None:  # Another process may have replaced or deleted it.
         prune(len(content))
         return content
@@ -97,8 +97,7 @@ def cached(kind: str, key: object, write: Callable[[IO[bytes]], object], version
 
 def prune(written: int = 0) -> None:
     """Deletes the entries that have long gone unused, and then the oldest until the rest fit FEDVUL_CACHE_GB."""
-    root, entries = cache_folder(""), []
-    room = 1e9 * coerce("FEDVUL_CACHE_GB", os.environ.get("FEDVUL_CACHE_GB") or _GIGABYTES, float, Bounds(at_least=0))
+    root, entries, room = cache_folder(""), [], size_limit()
     if written and root in _written and _written[root] + written < room / 1000:  # Listing it would cost more.
         _written[root] += written
         return
@@ -116,6 +115,15 @@ def prune(written: int = 0) -> None:
             remove(path)
         else:
             room -= size
+
+
+def size_limit() -> float:
+    """Returns the bytes that the whole cache may take."""
+    return 1e9 * coerce("FEDVUL_CACHE_GB", os.environ.get("FEDVUL_CACHE_GB") or _GIGABYTES, float, Bounds(at_least=0))
+
+
+def warn_unusable(cause: str | None) -> None:
+    _warn_once(_UNUSABLE, cache_folder(""), cause)
 
 
 def _read(path: Path, stamp: bytes) -> memoryview | None:
@@ -198,7 +206,7 @@ class CachedValues:
                 work(database)
         except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
             if isinstance(error, OSError) or _OUT_OF_REACH.match(getattr(error, "sqlite_errorname", "")):
-                _warn_once(_UNUSABLE, cache_folder(""), getattr(error, "strerror", None) or first_line(error))
+                warn_unusable(getattr(error, "strerror", None) or first_line(error))
                 self._path = None
             else:
                 log.warning("The cache %s was damaged (%s), and starts afresh.", self._path, first_line(error))

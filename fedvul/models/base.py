@@ -83,6 +83,9 @@ class Network(nn.Module):
         """Turns on gradient checkpointing, or refuses it."""
         raise InputError("train.gradient_checkpointing needs a transformer as model.type. Leave it off.")
 
+    def cache_activations(self) -> None:
+        """Keeps what frozen layers compute for a row from now on, since training will meet the row again."""
+
     def export_extras(self, folder: Path) -> None:
         """Writes any further forms of the model into its export folder."""
 
@@ -108,6 +111,8 @@ class Model(Plugin):
                 f"peft.method {scheme.name} needs a pretrained backbone, and model.type {self.name} has none. "
                 "Use peft.method none, or a transformer."
             )
+        if scheme.peft.layers:
+            raise InputError(f"peft.layers is for transformers, and model.type {self.name} is none. Unset it.")
         if self.settings.pretrained:
             raise InputError(f"model.type {self.name} does not use model.pretrained. Use model.type transformer.")
         for key in ("dropout", "attention_dropout"):

@@ -104,7 +104,12 @@ class ModelConfig:
     def defining_values(self) -> dict[str, Any]:
         """Returns the keys that rebuild this model, with their values."""
         plugins = (registry.get(self[key]) for key, registry in _DEFINING.items())
-        names = {*_DEFINING, "train.precision", *(key.name for kind in plugins for key in keys_of(kind, kind.name))}
+        names = {
+            *_DEFINING,
+            "peft.layers",
+            "train.precision",
+            *(key.name for kind in plugins for key in keys_of(kind, kind.name)),
+        }
         sections = ("model.", "lines.") if self.lines.head else "model."
         return {name: value for name, value in self.values.items() if name in names or name.startswith(sections)}
 

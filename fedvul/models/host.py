@@ -45,6 +45,8 @@ class ModelHost:
         if precision == "auto":
             precision = "bfloat16" if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else "float32"
         self.network, self.device, self.precision = network.to(device), device, precision
+        if device.type == "cuda":  # With a mask, cuDNN's attention can give NaN gradients at some lengths.
+            torch.backends.cuda.enable_cudnn_sdp(False)
         self.meter = WorkMeter()  #: counts the examples, for the progress display
         saved = network.state_dict().keys()
         #: The buffers are running statistics, which are exchanged but never optimised.

@@ -58,6 +58,11 @@ class Mixture(Network):
         for network in self._networks:
             network.enable_checkpointing()
 
+    def cache_activations(self) -> None:
+        for network in self._networks:
+            network.cache_activations()
+        self.forward_path = self._networks[0].forward_path
+
 
 def build_network(model: Model, scheme: Scheme, outputs: int) -> Network:
     """Builds the model's network, or a mixture of `model.model_num_per_trainer` that each have their own start."""

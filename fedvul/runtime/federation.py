@@ -54,6 +54,7 @@ class Federation:
         elif config.lines != LineSettings():
             log.warning("lines.bits and lines.gain have no effect without lines.head.")
         self.methods, self.learner = config.make_methods(), Learner(config, classes, device)
+        self.learner.host.network.cache_activations()
         self.config = config.with_values(self.learner.model_config.values)
         self.host, self.problem = self.learner.host, self.learner.problem
         #: A party that has data replaces these two, which a card needs in order to judge its lineage.

@@ -15,7 +15,7 @@ import fedvul
 from fedvul.data.synthetic.corpus import generate
 from fedvul.trainer.hooks import hook
 from fedvul.trainer.trainer import Trainer
-from tests.checkpoints import ARCHITECTURES, FUNCTIONS, POSITIONS, SCHEMES
+from tests.checkpoints import ARCHITECTURES, FUNCTIONS, POSITIONS, ROTARY, SCHEMES
 from tests.conftest import SMALL_RUN, slow_but
 from tests.models.training import MIXED_LENGTHS, batch_of, context, examples, logits_and_gradients, randomize
 
@@ -23,6 +23,8 @@ PAIRS = list(itertools.product(ARCHITECTURES, SCHEMES))
 #: Each architecture and each scheme once.
 DIAGONAL = list(zip(ARCHITECTURES, SCHEMES, strict=True))
 VARIANTS = list(itertools.product(("t5-gated", "opt-post-norm"), ("none", "ia3", "ptuning_v1", "ptuning_v2")))
+MODERN = list(itertools.product(("modernbert", "llama"), SCHEMES))
+VARIANTS += [*MODERN, *itertools.product(sorted(ROTARY.keys() - {"modernbert", "llama"}), ("none", "ptuning_v2"))]
 LIGHT = [("ngram", "none"), ("bilstm", "none"), ("distilbert", "lora")]
 # A key's bias adds the same to every score of a row, and softmax ignores that: its gradient is only rounding error.
 NO_GRADIENT = ("key.bias", "k_proj.bias")
@@ -39,7 +41,13 @@ def test_fast_and_stock_agree_in_logits_and_gradients(detector, model, scheme):
     )
 
 
-@pytest.mark.parametrize(("model", "scheme"), slow_but([("bert", "lora"), ("bert", "loha"), ("opt", "ia3")], PAIRS))
+@pytest.mark.parametrize(
+    ("model", "scheme"),
+    slow_but(
+        [("bert", "lora"), ("bert", "loha"), ("opt", "ia3"), ("modernbert", "lora"), ("llama", "ptuning_v2")],
+        PAIRS + MODERN,
+    ),
+)
 def test_fast_and_stock_agree_in_bfloat16(detector, model, scheme):
     found = []
     for fast in (True, False):
@@ -50,7 +58,7 @@ def test_fast_and_stock_agree_in_bfloat16(detector, model, scheme):
         assert (ours - stock).norm() < 0.1 * stock.norm()
 
 
-@pytest.mark.parametrize(("model", "scheme"), slow_but(DIAGONAL + LIGHT, PAIRS + LIGHT))
+@pytest.mark.parametrize(("model", "scheme"), slow_but(DIAGONAL + LIGHT, PAIRS + MODERN + LIGHT))
 def test_every_tensor_learns_and_the_model_overfits(detector, model, scheme):
     class Watch:
         moved = set()

@@ -13,15 +13,14 @@ from fedvul import InputError
 from fedvul.config.checks import check
 from fedvul.config.loading import load_config
 from fedvul.models.base import ModelSettings
-from fedvul.models.transformer import packed
-from fedvul.models.transformer.attention import attend_padded
+from fedvul.models.transformer import attention
 from fedvul.models.transformer.models import SubwordEncoder
-from tests.checkpoints import ARCHITECTURES, FUNCTIONS, POSITIONS
+from tests.checkpoints import ARCHITECTURES, FUNCTIONS, POSITIONS, ROTARY
 from tests.conftest import FEW_ROWS, integration_but
 from tests.models.training import MIXED_LENGTHS, batch_of, logits_and_gradients, randomize
 
 SHORT = ["int f(void) { return 0; }", "free(p); g(p);"]
-EXPORTED, ADAPTERS = (*ARCHITECTURES, "bert-without-pooler"), ("lora", "ia3")
+EXPORTED, ADAPTERS = (*ARCHITECTURES, "bert-without-pooler", "modernbert", "llama"), ("lora", "ia3")
 
 
 def plain_logits(model, ids):
@@ -30,7 +29,7 @@ def plain_logits(model, ids):
     return logits.mean(1) if logits.dim() == 3 else logits
 
 
-@pytest.mark.parametrize("model", ARCHITECTURES)
+@pytest.mark.parametrize("model", [*ARCHITECTURES, *ROTARY])
 def test_logits_are_those_of_transformers_own_classifier(detector, model):
     built = detector(model)
     randomize(built)
@@ -54,17 +53,22 @@ def test_plain_peft_loads_the_export(small_run, checkpoint, model, scheme):
     np.testing.assert_allclose(ours.logits(SHORT), torch.cat(expected), atol=1e-5)
 
 
-@pytest.mark.parametrize(("model", "scheme"), [("bert", "lora"), ("gpt2", "ptuning_v2"), ("t5", "none")])
+@pytest.mark.parametrize(
+    ("model", "scheme"),
+    [("bert", "lora"), ("gpt2", "ptuning_v2"), ("t5", "none"), ("llama", "lora"), ("mistral", "ia3")],
+)
 def test_the_gpu_form_of_attention_agrees(detector, monkeypatch, model, scheme):
     built = detector(model, scheme)
     randomize(built)
     expected = logits_and_gradients(built, MIXED_LENGTHS)
-    monkeypatch.setattr(packed, "attend", attend_padded)
+    monkeypatch.setattr(attention, "attend_each", attention.attend_padded)
     torch.testing.assert_close(logits_and_gradients(built, MIXED_LENGTHS), expected, atol=2e-5, rtol=1e-4)
 
 
 @pytest.mark.parametrize("fast", [True, False])
-@pytest.mark.parametrize(("model", "scheme"), [("bert", "lora"), ("gpt2", "ptuning_v2"), ("t5", "ptuning_v2")])
+@pytest.mark.parametrize(
+    ("model", "scheme"), [("bert", "lora"), ("gpt2", "ptuning_v2"), ("t5", "ptuning_v2"), ("qwen3", "lora")]
+)
 def test_checkpointing_changes_no_gradient_even_with_dropout(detector, model, scheme, fast):
     def gradients(checkpointing):
         built = detector(model, scheme, {"model.fast_path": fast, "train.gradient_checkpointing": checkpointing})
@@ -124,7 +128,7 @@ def test_another_architecture_runs_on_the_stock_pass_and_says_so(detector):
 
 @pytest.mark.parametrize(
     ("model", "scheme", "minds_padding"),
-    [("llama", "lora", False), ("modernbert", "lora", False), ("convbert", "lora", True), ("xlnet", "none", True)],
+    [("olmo", "lora", False), ("convbert", "lora", True), ("xlnet", "none", True)],
 )
 def test_an_unfamiliar_architectures_score_ignores_its_neighbours(detector, model, scheme, minds_padding):
     built = detector(model, scheme)
@@ -158,7 +162,7 @@ def test_virtual_tokens_that_fill_the_length_are_refused_without_a_download():
 
 
 @pytest.mark.parametrize("fast", [True, False])
-@pytest.mark.parametrize("model", ["bert", "codebert", "gpt2", "opt", "t5"])
+@pytest.mark.parametrize("model", ["bert", "codebert", "gpt2", "opt", "t5", "modernbert"])
 def test_each_dropout_key_governs_its_own_place(detector, model, fast):
     def is_random(outside, inside):
         rates = {"model.dropout": outside, "model.attention_dropout": inside}

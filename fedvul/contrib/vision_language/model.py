@@ -162,6 +162,8 @@ class Vlm(fedvul.Model):
     def check(self, scheme: fedvul.Scheme) -> None:
         if scheme.name not in ("lora", "connector", "none"):
             raise fedvul.InputError(f"model.type vlm takes peft.method lora, connector or none, not {scheme.name}.")
+        if scheme.peft.layers:
+            raise fedvul.InputError("model.type vlm adapts all of its layers. Unset peft.layers.")
 
     def network(self, scheme: fedvul.Scheme, classes: int) -> fedvul.Network:
         source = self.settings.pretrained

@@ -28,11 +28,14 @@ def inject(network: Classifier, config: Any, key: str, affine: Callable[[Any, Te
         if not any(name.endswith(f".{target}") for name in layers):
             endings = {name.rpartition(".")[2] for name in layers}
             raise InputError(f"{key}: the backbone has no dense layer named {target!r}. {suggest(target, endings)}")
+    adaptable = network.adaptable()
+    for new in network.new_modules:
+        adaptable -= set(network.model.get_submodule(new).modules())
     config.exclude_modules = [
         name
-        for new in network.new_modules
-        for name, module in network.model.get_submodule(new).named_modules(prefix=new)
-        if is_dense(module) and any(f".{name}".endswith(f".{target}") for target in config.target_modules or ())
+        for name, module in network.model.named_modules()
+        if is_dense(module) and module not in adaptable
+        if any(f".{name}".endswith(f".{target}") for target in config.target_modules or ())
     ] or None
     try:
         inject_adapter_in_model(config, network.model)

@@ -1,8 +1,9 @@
 """Every training scheme subclasses `Scheme`. The two that add nothing to the model are here too."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from fedvul.core.errors import InputError
 from fedvul.core.fields import option
 from fedvul.core.plugins import Plugin, Registry
 
@@ -10,11 +11,17 @@ from fedvul.core.plugins import Plugin, Registry
 @dataclass(frozen=True)
 class PeftSettings:
     method: str = option("none", "The training scheme; `fedvul list peft` names them.")
+    layers: int = option(
+        0, "Adapt only so many top layers, and keep the activations below them in the cache; 0 is all.", at_least=0
+    )
 
 
 @dataclass
 class Scheme(Plugin):
     """A scheme is the plug-in that `peft.method` names. It decides which tensors are trained and exchanged."""
+
+    #: These are the `peft.*` keys.
+    peft: PeftSettings = field(default=PeftSettings(), kw_only=True, repr=False, metadata={"section": "peft"})
 
     @property
     def extra_positions(self) -> int:
@@ -39,10 +46,13 @@ register_peft = SCHEMES.register
 
 @register_peft("none")
 class FullTuning(Scheme):
-    """Every tensor is trained."""
+    """Every tensor is trained, or under peft.layers those of the top layers and the head."""
 
     def apply(self, network: Any) -> None:
-        network.requires_grad_(True)
+        network.requires_grad_(not self.peft.layers)
+        if self.peft.layers:
+            network.adapted_layers.requires_grad_(True)
+            network.train_new_modules()
 
 
 @register_peft("head")
@@ -52,5 +62,7 @@ class HeadOnly(Scheme):
     defaults = {"train.optimizer.lr": 1e-3}
 
     def apply(self, network: Any) -> None:
+        if self.peft.layers:
+            raise InputError(f"peft.method {self.name} adapts no layer, so it cannot take peft.layers. Unset one.")
         network.requires_grad_(False)
         network.last_linear.requires_grad_(True)

@@ -24,7 +24,7 @@ class Ia3(Scheme):
     def apply(self, network: Classifier) -> None:
         from peft import IA3Config
 
-        usual = network.known_family(self.name).targets
+        usual = network.known_family(f"peft.method {self.name}").targets
         network.adapter_config = IA3Config(
             target_modules=[*usual.key_value, *usual.outputs],
             feedforward_modules=list(usual.outputs),

@@ -41,7 +41,7 @@ class Loha(Scheme):
 
         targets = self.targets
         if not targets:
-            usual = network.known_family(self.name).targets
+            usual = network.known_family(f"peft.method {self.name}").targets
             targets = usual.key_value + usual.outputs
         untranspose(network)
         config = LoHaConfig(r=self.r, alpha=self.alpha, target_modules=list(targets))

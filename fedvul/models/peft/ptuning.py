@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
+from fedvul.core.errors import InputError
 from fedvul.core.fields import option
 from fedvul.models.peft.base import Scheme, register_peft
 from fedvul.models.transformer.classifier import Classifier
@@ -48,7 +49,11 @@ class PromptTuning(PTuning):
     def attach(self, network: Classifier) -> None:
         from peft import PromptEncoder, PromptEncoderConfig
 
-        width = network.known_family(self.name).model.get_input_embeddings().embedding_dim
+        if network.frozen:
+            raise InputError(
+                f"peft.method {self.name} trains tokens below every layer, and peft.layers is set. Use ptuning_v2."
+            )
+        width = network.known_family(f"peft.method {self.name}").model.get_input_embeddings().embedding_dim
         config = PromptEncoderConfig(
             num_virtual_tokens=self.virtual_tokens,
             token_dim=width,
@@ -60,17 +65,19 @@ class PromptTuning(PTuning):
 
 @register_peft("ptuning_v2")
 class PrefixTuning(PTuning):
-    """Virtual keys and values from a small network, in every layer's attention (Liu et al., 2022)."""
+    """Virtual keys and values from a small network, in each adapted layer's attention (Liu et al., 2022)."""
 
     def attach(self, network: Classifier) -> None:
         from peft import PrefixEncoder, PrefixTuningConfig
 
-        family = network.known_family(self.name)
+        if network.frozen and not network.fast:
+            raise InputError(f"peft.method {self.name} takes peft.layers only with model.fast_path true.")
+        family = network.known_family(f"peft.method {self.name}")
         config = PrefixTuningConfig(
             num_virtual_tokens=self.virtual_tokens,
             token_dim=family.key_width,
-            num_layers=len(family.layers),
+            num_layers=len(network.adapted_layers),
             encoder_hidden_size=self.hidden or family.key_width,
             prefix_projection=True,
         )
-        network.prefixes = VirtualTokens(PrefixEncoder(config), self.virtual_tokens, len(family.layers))
+        network.prefixes = VirtualTokens(PrefixEncoder(config), self.virtual_tokens, len(network.adapted_layers))

@@ -16,6 +16,7 @@ from fedvul.models.base import Network, Output
 from fedvul.models.batch import Batch
 from fedvul.models.transformer import packed, padded
 from fedvul.models.transformer.families import Family, family_of
+from fedvul.models.transformer.frozen import FrozenLayers
 
 
 class Classifier(Network):
@@ -30,6 +31,7 @@ class Classifier(Network):
         self.forward_path = "fast" if self.fast else "stock"
         if fast and not family:
             self.forward_path += f" (the fast path does not cover this {model.config.model_type} model)"
+        self.frozen: FrozenLayers | None = None
         self.prompt: nn.Module | None = None  # gives [virtual tokens, width]
         self.prefixes: nn.Module | None = None  # gives [layers, keys and values, virtual tokens, width]
         self.adapter_config: Any = None  # set by schemes that plain peft can load
@@ -43,13 +45,38 @@ class Classifier(Network):
         head = (module for name in self._head_modules() for module in self.model.get_submodule(name).modules())
         return [module for module in head if isinstance(module, nn.Linear)][-1]
 
-    def known_family(self, scheme: str) -> Family:
+    @property
+    def adapted_layers(self) -> Any:
+        """Returns the layers that a scheme may adapt."""
+        return self.known_family("peft.layers").layers[self.frozen.depth if self.frozen else 0 :]
+
+    def known_family(self, setting: str) -> Family:
         if self.family is None:
             raise InputError(
-                f"peft.method {scheme} does not know the layout of model.pretrained's {self.model.config.model_type} "
-                "architecture. Use lora or none, or a BERT, RoBERTa, GPT-2, OPT or T5 model."
+                f"{setting} does not know the layout of model.pretrained's {self.model.config.model_type} "
+                "architecture. Use peft.method lora or none on all layers, or a model of the BERT, ModernBERT, GPT-2, "
+                "OPT, T5 or Llama family."
             )
         return self.family
+
+    def adapt_only_top(self, layers: int) -> None:
+        """Leaves all below so many top layers frozen, whatever the scheme. It comes before the scheme is applied."""
+        family = self.known_family("peft.layers")
+        if layers > len(family.layers):
+            raise InputError(f"peft.layers {layers} is more than the {len(family.layers)} layers of model.pretrained.")
+        self.frozen = FrozenLayers(family, len(family.layers) - layers)
+
+    def adaptable(self) -> set[nn.Module]:
+        """Returns the modules of the backbone that a scheme may adapt."""
+        return set((self.adapted_layers if self.frozen else self.model.base_model).modules())
+
+    def cache_activations(self) -> None:
+        if not (self.fast and self.family and self.frozen and self.frozen.depth):
+            return
+        self.frozen.keep()
+        self.forward_path += f", with the activations of the {self.frozen.depth} frozen layers kept on disk"
+        if any(getattr(self.model.config, rate) for rate in self.family.dropouts + self.family.attention_dropouts):
+            self.forward_path += ". They run without their dropout, which is another recipe than the stock pass's"
 
     def train_new_modules(self) -> None:
         """Unfreezes the head, and any pooler that the checkpoint lacks, which would otherwise stay random."""
@@ -72,10 +99,11 @@ class Classifier(Network):
             return Output(*map(torch.cat, zip(*outputs, strict=True)))
         if self.family is None:
             return self._forward_any_architecture(batch)
+        batch = replace(batch, functions=[[self.family.read(ids)] for ids in batch.sequences])
         prompt = None if self.prompt is None else self.prompt()
         prefixes = None if self.prefixes is None else self.prefixes()
         if self.fast:
-            pooled = packed.pooled_states(self.family, batch, prompt, prefixes, self._checkpointing)
+            pooled = packed.pooled_states(self.family, batch, prompt, prefixes, self._checkpointing, self.frozen)
         else:
             if prefixes is not None:
                 self._slots = self._slots or padded.PrefixSlots(self.family)
@@ -93,6 +121,7 @@ class Classifier(Network):
             getattr(config, name, 1) for name in ("hidden_size", "num_attention_heads", "num_hidden_layers")
         )
         a_token = 80 * width + (5 if self.fast else 12) * heads * length
+        layers -= self.frozen.depth if self.frozen else 0
         return length * a_token * (2 if self._checkpointing else layers)
 
     def enable_checkpointing(self) -> None:

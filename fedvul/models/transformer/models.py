@@ -91,7 +91,11 @@ class Transformer(Model):
         self._refuse_misfits(network.model)
         if network.family is None:
             network.try_padding([item.sequences[0] for item in self.encoder(scheme).encode(["a", "a b " * 8])])
+        if scheme.peft.layers:
+            network.adapt_only_top(scheme.peft.layers)
         scheme.apply(network)
+        if network.frozen and any(tensor.requires_grad for tensor in network.frozen.weights().values()):
+            raise InputError(f"peft.method {scheme.name} trains below the top layers. Unset peft.layers.")
         if network.fast:
             cheapen_dropout(network)
         return network
@@ -143,6 +147,8 @@ class Transformer(Model):
                     f"model.{key}: fedvul does not know a {config.model_type} model's name for that rate. Unset it, "
                     "and change the rate in the config.json of a copy."
                 )
+            if rate and not getattr(family, f"{key}s"):
+                raise InputError(f"model.{key}: a {config.model_type} model has no such dropout. Unset it.")
             config.update(dict.fromkeys(getattr(family, f"{key}s"), rate))
 
 

@@ -27,8 +27,8 @@ class PrefixSlots:
         if self.prefixes is None:
             return output
         count, width = self.prefixes.shape[2:]
-        output = output.clone()
-        output[:, :count, column : column + width] = self.prefixes[depth, kind]
+        output = output.clone(memory_format=torch.contiguous_format)
+        output.flatten(2)[:, :count, column : column + width] = self.prefixes[depth, kind]
         return output
 
 

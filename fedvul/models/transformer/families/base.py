@@ -6,8 +6,12 @@ A layer works with the stock modules, so any adapter that peft wraps around them
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor, nn
+
+from fedvul.models.transformer.reach import CAUSAL, EVERYWHERE, Reach
+from fedvul.models.transformer.rotary import Rotation
 
 
 class LayerAttention(Protocol):
@@ -31,7 +35,7 @@ class Targets:
 
 class Family:
     layers_path: ClassVar[str]  #: where the body keeps its list of layers
-    pooling: ClassVar[Literal["first", "last", "mean"]]
+    pooling: Literal["first", "last", "mean"]
     targets: ClassVar[Targets]
     #: The config has these names for its dropout rates.
     dropouts: ClassVar[tuple[str, ...]]
@@ -60,15 +64,27 @@ class Family:
         """Returns, for keys and for values, the module that computes them and the column where they start."""
         raise NotImplementedError
 
+    def read(self, ids: np.ndarray) -> np.ndarray:
+        """Returns the part of a sequence that the stock classifier's output depends on."""
+        return ids
+
     def embed(self, words: Tensor, positions: Tensor) -> Tensor:
         raise NotImplementedError
 
     def bias(self, length: int, device: torch.device) -> Tensor | None:
-        """Returns the attention bias as [heads, length, length]. Decoders, which pool last, are causal."""
-        if self.pooling != "last":
-            return None
-        future = torch.full((length, length), -torch.inf, device=device).triu(1)
-        return future.expand(self.config.num_attention_heads, -1, -1)
+        """Returns what is added to the attention scores, as [heads, length, length]."""
+        return None
+
+    def kind(self, depth: int) -> str:
+        """Names a layer's kind of attention, which decides its reach and its rotation."""
+        return "full_attention"
+
+    def reach(self, kind: str) -> Reach:
+        """Decoders, which pool last, are causal."""
+        return CAUSAL if self.pooling == "last" else EVERYWHERE
+
+    def rotation(self, kind: str, positions: Tensor) -> Rotation | None:
+        return None
 
     def layer(self, layer: Any, states: Tensor, attention: LayerAttention) -> Tensor:
         raise NotImplementedError
