@@ -107,7 +107,7 @@ def languages(folder: Path, *tables: Path) -> None:
         suffix = language_named(pairs[0].language).suffixes[0]
         with tempfile.TemporaryDirectory() as scratch:
             fixes.signatures.write(
-                signatures := Path(scratch, "fixes.parquet")
+                signatures := Path(scratch, "fixes.safetensors")
             )  # Each scan would read the table again.
             for (title, renames), side in product(VARIANTS.items(), ("flawed", "fixed")):
                 rng = random.Random(0)

@@ -12,6 +12,7 @@ import statistics
 import sys
 import tempfile
 import time
+from itertools import islice
 from pathlib import Path
 
 import pyarrow.csv
@@ -19,7 +20,7 @@ import pyarrow.csv
 from benchmarks.measure import SPARING, peak_memory
 from fedvul.data.fixes.pairs import FixPair
 from fedvul.data.fixes.signature import signatures_of
-from fedvul.data.fixes.signature_set import SignatureSet
+from fedvul.data.fixes.signature_set import SignatureSet, as_set
 
 SIZES = (5_000, 100_000)
 
@@ -42,7 +43,7 @@ def write_signatures(table: Path, folder: Path) -> None:
     every = SignatureSet.of(filter(None, signatures_of(pairs)))
     assert len(every) >= SIZES[-1]
     for size in SIZES:
-        SignatureSet(every.table.slice(0, size)).write(folder / f"{size}.parquet")
+        as_set(islice(every, size)).write(folder / f"{size}.safetensors")
 
 
 def scan(tree: Path, signatures: Path, interval: float) -> tuple[dict, float, int]:
@@ -61,7 +62,7 @@ if __name__ == "__main__":
     parser.add_argument("bigvul", type=Path, help="bigvul_functions.csv.xz")
     parser.add_argument("folder", type=Path, help="where the signature files are kept between runs")
     arguments = parser.parse_args()
-    files = [arguments.folder / f"{size}.parquet" for size in SIZES]
+    files = [arguments.folder / f"{size}.safetensors" for size in SIZES]
     if not files[-1].exists():
         write_signatures(arguments.bigvul, arguments.folder)
     turns = [[scan(arguments.tree, file, SPARING)[1] for file in files] for _ in range(3)]

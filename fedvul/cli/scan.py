@@ -136,10 +136,10 @@ def scan(
 def _refuse_to_overwrite(output: Path, sources: list[Path]) -> None:
     """Takes the paths of fixes, wrappers and verdicts: files, and folders that hold a signature file."""
     from fedvul.core.storage import user_path
-    from fedvul.data.fixes import SIGNATURE_FILE
+    from fedvul.data.fixes import signature_files_at
 
     for source in map(user_path, sources):
-        for file in (source, source / SIGNATURE_FILE, source / "model" / SIGNATURE_FILE):
+        for file in signature_files_at(source):
             with suppress(OSError):  # Either may not exist.
                 if output.samefile(file):
                     raise InputError(f"--output would overwrite {file}, which this scan reads. Choose another name.")

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from fedvul.core.progress import printable
 from fedvul.data.fixes import SIGNATURE_FILE
-from fedvul.data.fixes.pairs import FixPair, function_of
+from fedvul.data.fixes.fix_pair import FixPair, function_of
 from fedvul.handlers.protocol.fixes import Offer
 from fedvul.results.against_length import (
     AgainstLength,

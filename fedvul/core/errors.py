@@ -46,6 +46,19 @@ def memory_explained() -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def needing_full_install(purpose: str, remedy: str = "") -> Iterator[None]:
+    """Turns a failed import into a message, in the small install that only scans."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if all(map(find_spec, ("torch", "pyarrow"))):
+            raise
+        cause = f"{purpose} needs {str(error.name).partition('.')[0]}, which fedvul-scan leaves out."
+        install = "For the full fedvul, run `pip uninstall fedvul-scan`, and then `pip install fedvul`."
+        raise InputError(" ".join(filter(None, (cause, remedy, install)))) from error
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Returns a sentence that offers the nearest known word, or all of them if none is near and they are few."""
     choices = sorted(known)

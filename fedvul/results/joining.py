@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedvul.core.validation import Record
-from fedvul.data.fixes import SIGNATURE_FILE
+from fedvul.data.fixes import SIGNATURE_FILE, in_either_format
 from fedvul.results.against_length import OVERLAP
 from fedvul.results.wording import UNDEFINED, capital, counted, figure, metric_title
 
@@ -100,7 +100,7 @@ class JoiningResults(Record):
     def command(self, site: Path) -> str:
         words = ["fedvul", "scan", "PATH", "--model", str(site / str(self.rankings[self.recommended].folder))]
         if self.recommended != FEDERATED and self.signatures_gained is not None:
-            words += ["--fixes", str(site / str(self.rankings[FEDERATED].folder) / SIGNATURE_FILE)]
+            words += ["--fixes", str(in_either_format(site / str(self.rankings[FEDERATED].folder) / SIGNATURE_FILE))]
         return shlex.join(words)
 
     def table(self) -> tuple[list[str], list[list[str]]]:

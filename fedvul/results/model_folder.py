@@ -8,7 +8,7 @@ from pydantic import ValidationInfo, field_validator
 
 from fedvul.core.errors import InputError
 from fedvul.core.validation import Stored
-from fedvul.data.fixes import SIGNATURE_FILE
+from fedvul.data.fixes import SIGNATURE_FILE, in_either_format
 from fedvul.results.against_length import (
     AgainstLength,
     beside_length,
@@ -99,11 +99,11 @@ class ModelFolder:
         """Recognises what a run exports if it shares fixes and trains nothing."""
         folders = (path, path / "model")
         described = any((folder / _DESCRIPTION).is_file() for folder in folders)
-        return not described and any((folder / SIGNATURE_FILE).is_file() for folder in folders)
+        return not described and any(in_either_format(folder / SIGNATURE_FILE).is_file() for folder in folders)
 
     def signature_file(self, about: ModelFacts) -> Path | None:
         """Returns the file of the model's known fixes, if it has any. A newer file may have replaced the first."""
-        if (path := self.path / SIGNATURE_FILE).is_file():
+        if (path := in_either_format(self.path / SIGNATURE_FILE)).is_file():
             return path
         if about.signatures:
             raise InputError(f"{path} is missing. Restore it from a copy, or scan with --evidence model.")

@@ -11,9 +11,9 @@ from fedvul.analysis.languages.c.regions import region_spans
 from fedvul.core.cache import CachedValues
 from fedvul.core.pool import parallel_map
 from fedvul.core.progress import track
+from fedvul.data.fixes.fix_pair import FixPair
 from fedvul.data.fixes.index import SignatureIndex
 from fedvul.data.fixes.matching import Match, Unit
-from fedvul.data.fixes.pairs import FixPair
 from fedvul.data.fixes.signature import Signature, outlines_of
 from fedvul.data.fixes.signature_set import SignatureSet
 from fedvul.data.fixes.sources import read_fixes
@@ -31,7 +31,7 @@ class KnownFixes:
     def __init__(self, files: Sequence[Path], use_cache: bool) -> None:
         parts = [read_fixes(file, use_cache=use_cache) for file in files]
         self.signatures = SignatureSet.joined([part.signatures for part in parts])
-        self._families = set(self.signatures.table["family"].unique().to_pylist())
+        self._families = self.signatures.families
         self._pairs: dict[tuple[str, str, str], list[FixPair]] = defaultdict(list)
         for pair in (pair for part in parts for pair in part.pairs):
             self._pairs[pair.project, pair.commit, pair.path].append(pair)

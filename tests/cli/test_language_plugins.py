@@ -43,7 +43,7 @@ def test_a_language_in_a_file_is_shown_mined_audited_and_signed(tmp_path, monkey
     assert "does not read (#!sh): 1" in fedvul("data", "mine", ".", "--pattern", ".", "--out", "../rows.jsonl")
     rows = [json.loads(line) for line in Path("../rows.jsonl").read_text().splitlines()]
     assert {(row["path"], row["language"]) for row in rows} == {("safe/a.bzl", "starlark"), ("tool", "starlark")}
-    assert "Wrote 2 signatures" in fedvul("fixes", "build", "../rows.jsonl", "--out", "../fixes.parquet")
+    assert "Wrote 2 signatures" in fedvul("fixes", "build", "../rows.jsonl", "--out", "../fixes.safetensors")
     Path("vulnerable").mkdir()
     for number in range(12):
         Path(f"vulnerable/{number}.bzl").write_text(f"def g(a):\n    return run(a, {number})\n")

@@ -234,7 +234,7 @@ def test_three_companies_get_from_nothing_to_a_model(follow):
     assert len(later) == 4 and len({*later, *models}) == 2
     assert not Path("kits/sites/corv/key.pem").exists()
     assert any("2 brix (revoked)" in output for output in reader.outputs)
-    refreshed = SignatureSet.read(Path("runs/acme/model/fixes.parquet"))
+    refreshed = SignatureSet.read(Path("runs/acme/model/fixes.safetensors"))
     assert sorted(one.problem for one in refreshed) == [f"CVE-2024-{n}" for n in (1001, 1002, 1201, 1202)]
 
 

@@ -50,11 +50,11 @@ def shared(keys, tmp_path_factory):
 
 
 def content(result):
-    return (result.model_dir / "fixes.parquet").read_bytes()
+    return (result.model_dir / "fixes.safetensors").read_bytes()
 
 
 def ids(result):
-    return sorted(" ".join(one.ids) for one in SignatureSet.read(result.model_dir / "fixes.parquet"))
+    return sorted(" ".join(one.ids) for one in SignatureSet.read(result.model_dir / "fixes.safetensors"))
 
 
 def output(*words):
@@ -74,14 +74,14 @@ def test_the_model_alone_finds_each_members_fixes_and_not_the_patched_code(share
     assert found(tree, shared.model_dir) == [("a.c", A), ("b.c", B), ("c.c", C), ("d.c",), ("m.c", MACRO)]
     report = fedvul.load(shared.model_dir).scan(tree)
     assert sum(finding.evidence[0].kind == "known-fix" for finding in report.findings) == 5
-    signatures = SignatureSet.read(shared.model_dir / "fixes.parquet")
+    signatures = SignatureSet.read(shared.model_dir / "fixes.safetensors")
     assert {(one.project, one.path, one.commit, one.time) for one in signatures} == {("", "", "", None)}
     assert shared.summary["signatures"] == 5 and ("CWE-787",) in [one.cwes for one in signatures]
 
 
 def test_sharing_changes_no_weight_and_no_score_though_a_test_row_has_a_signature(shared, run, keys):
     plain = run({})
-    assert C in ids(shared) and not (plain.model_dir / "fixes.parquet").exists()
+    assert C in ids(shared) and not (plain.model_dir / "fixes.safetensors").exists()
     assert "fixes" not in (plain.outdir / "config.yaml").read_text().replace(str(keys["data.root"]), "")
     own = {"signatures", "train_samples_per_s"}
     assert {k: v for k, v in shared.summary.items() if k not in own} == {
@@ -131,7 +131,7 @@ def test_the_union_outlasts_a_stage_and_is_the_same_on_ray(shared, keys, tmp_pat
     staged = {key: value for key, value in keys.items() if key != "ngram.bits"} | {"model.type": "reveal"}
     assert content(fedvul.run(staged | {"fixes.share": "all", "outdir": tmp_path / "staged"})) == content(shared)
     on_ray(tmp_path, "two_nodes", [keys | {"fixes.share": "all", "data.root": str(keys["data.root"])}])
-    assert [path.read_bytes() for path in tmp_path.rglob("model/fixes.parquet")] == [content(shared)] * 2
+    assert [path.read_bytes() for path in tmp_path.rglob("model/fixes.safetensors")] == [content(shared)] * 2
 
 
 def test_a_resumed_run_has_the_same_union_and_refuses_another(shared, run):
@@ -146,7 +146,9 @@ def test_a_resumed_run_has_the_same_union_and_refuses_another(shared, run):
 
 def test_each_personal_model_carries_the_union(shared, run):
     personal = run({"fixes.share": "all", "federate.method": "ditto"})
-    assert [path.read_bytes() for path in personal.model_dir.glob("client_*/fixes.parquet")] == [content(shared)] * 2
+    assert [path.read_bytes() for path in personal.model_dir.glob("client_*/fixes.safetensors")] == [
+        content(shared)
+    ] * 2
 
 
 def test_a_refresh_needs_no_model_and_replaces_a_trained_models_signatures(shared, tmp_path):
@@ -156,7 +158,7 @@ def test_a_refresh_needs_no_model_and_replaces_a_trained_models_signatures(share
     assert "United 1 signature" in output("run", *words, "model.type", "codebert")
     tree = write_tree(tmp_path / "tree", a=flawed("a"), e=flawed("e"))
     model = shutil.copytree(shared.model_dir, tmp_path / "model")
-    shutil.copy(tmp_path / "refresh/model/fixes.parquet", model)
+    shutil.copy(tmp_path / "refresh/model/fixes.safetensors", model)
     assert found(tree, model) == found(tree, tmp_path / "refresh") == [("e.c", "CVE-2025-1005")]
 
 
@@ -184,11 +186,11 @@ def test_a_withheld_fix_leaves_no_hash_in_an_earlier_signature_of_its_function()
 def test_the_preview_lists_what_a_run_shares(keys, run, tmp_path):
     words = ["fixes", "preview", "data.root", keys["data.root"]]
     assert "No signature would leave" in output(*words)
-    printed = output(*words, "fixes.share", "public", "fixes.withhold", B, "--out", tmp_path / "own.parquet")
+    printed = output(*words, "fixes.share", "public", "fixes.withhold", B, "--out", tmp_path / "own.safetensors")
     lines = [line.split()[:2] for line in printed.splitlines()[:-2]]
     assert sorted(lines) == [["leaves", A], ["leaves", C], ["leaves", MACRO], ["stays", "-"], ["stays", B]]
-    united = run({"fixes.share": "public", "fixes.withhold": B} | REFRESH).model_dir / "fixes.parquet"
-    assert sorted(SignatureSet.read(tmp_path / "own.parquet")) == sorted(SignatureSet.read(united))
+    united = run({"fixes.share": "public", "fixes.withhold": B} | REFRESH).model_dir / "fixes.safetensors"
+    assert sorted(SignatureSet.read(tmp_path / "own.safetensors")) == sorted(SignatureSet.read(united))
 
 
 @pytest.mark.parametrize(
@@ -253,7 +255,7 @@ def test_the_columns_of_the_training_table_do_not_hide_another_tables_fixes(keys
 def test_the_preview_of_a_simulation_lists_each_client(keys, run, tmp_path):
     own = {"fixes.share": "all", "client_1.fixes.withhold": B, "client_2.fixes.share": "none"}
     words = [f"{key}={value}" for key, value in (keys | own).items()]
-    first, second = output("fixes", "preview", *words, "--out", tmp_path / "all.parquet").split("client_2:")
+    first, second = output("fixes", "preview", *words, "--out", tmp_path / "all.safetensors").split("client_2:")
     assert f"stays   {B}" in first and "No signature would leave" in second
-    united = run(own | REFRESH).model_dir / "fixes.parquet"
-    assert sorted(SignatureSet.read(tmp_path / "all.parquet")) == sorted(SignatureSet.read(united))
+    united = run(own | REFRESH).model_dir / "fixes.safetensors"
+    assert sorted(SignatureSet.read(tmp_path / "all.safetensors")) == sorted(SignatureSet.read(united))

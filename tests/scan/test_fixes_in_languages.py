@@ -132,7 +132,7 @@ def test_a_pair_of_files_is_cut_into_its_functions(table):
 
 def test_a_shared_signature_finds_the_flaw_at_another_site(found, tmp_path):
     shared = accepted(pack(signatures_of([FixPair(PYTHON, PYTHON_FIXED, (CVE,), language="python")])), "acme")
-    as_set(shared).write(fixes := tmp_path / "shared.parquet")
+    as_set(shared).write(fixes := tmp_path / "shared.safetensors")
     assert [one[0] for one in found(fixes, a_py=PYTHON, b_py=PYTHON_FIXED)] == ["a.py"]
 
 

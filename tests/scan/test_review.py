@@ -178,7 +178,7 @@ def test_bad_options_are_named(options, message):
 def test_an_empty_set_of_signatures_is_named(write, caplog):
     write({"a.c": FLAWED})
     Path("shared").mkdir()
-    SignatureSet.of([]).write(Path("shared/fixes.parquet"))
+    SignatureSet.of([]).write(Path("shared/fixes.safetensors"))
     report = fedvul.scan_tree(".", model="shared", evidence="known-fix")
     assert not names(report) and not Gate("flaw").fails(report)
     assert "--fail-on flaw cannot fail" in caplog.text and "signatures is empty" in caplog.text
@@ -186,10 +186,10 @@ def test_an_empty_set_of_signatures_is_named(write, caplog):
 
 
 def test_output_overwrites_a_baseline_but_not_the_fixes(write):
-    write({"a.c": FLAWED, "shared/fixes.parquet": "signatures"})
+    write({"a.c": FLAWED, "shared/fixes.safetensors": "signatures"})
     before = Path(table("fixes.jsonl", fix())).read_text()
     Path("link").symlink_to("fixes.jsonl")
-    for words in ("--output=fixes.jsonl", "--output=link", "--fixes=shared --output=shared/fixes.parquet"):
+    for words in ("--output=fixes.jsonl", "--output=link", "--fixes=shared --output=shared/fixes.safetensors"):
         with pytest.raises(InputError, match="--output would overwrite"):
             run("--fixes=fixes.jsonl", *words.split())
     assert Path("fixes.jsonl").read_text() == before

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator, Sequence
 from math import inf
 
 from fedvul.analysis.code import Code
+from fedvul.data.fixes.fix_pair import FixPair, names_of
 from fedvul.data.fixes.outlines import outline_of
-from fedvul.data.fixes.pairs import FixPair, names_of
 from fedvul.data.fixes.signature import weight_of
 
 #: Statements in a row that weigh this much seldom recur in unrelated code.

@@ -19,8 +19,8 @@ _LEAST_WEIGHT = 7
 class SignatureIndex:
     def __init__(self, signatures: SignatureSet) -> None:
         self.signature = lru_cache(4096)(signatures.__getitem__)
-        names = signatures.table["name"].to_numpy()
-        self._regions = set(names[signatures.table["is_region"].to_numpy()].tolist())
+        names = signatures.arrays["name"]
+        self._regions = set(names[signatures.arrays["is_region"]].tolist())
         self._by_name = np.argsort(names, kind="stable")
         self._names = names[self._by_name]
         (keys, rows), weights = signatures.flattened("shapes"), np.abs(signatures.flattened("weights")[0])

@@ -1,6 +1,6 @@
 """Signatures travel as compressed JSON Lines, with only the fields that may leave a site.
 
-Parquet is not used here, since a small Parquet file from a peer can expand without limit.
+A reader can stop such a stream at a limit, and can refuse one signature of it and keep the rest.
 """
 
 import json
@@ -11,7 +11,6 @@ from functools import cache
 from typing import Annotated, Any
 
 import numpy as np
-import pyarrow as pa
 from annotated_types import Interval, MaxLen
 from pydantic import ConfigDict, FailFast, ValidationError, create_model
 
@@ -79,19 +78,16 @@ def name_in(line: bytes) -> str:
 
 @cache
 def _record() -> Any:
-    return _annotation(pa.struct(map(SCHEMA.field, SHARED)))
+    return _annotation({name: SCHEMA[name] for name in SHARED})
 
 
-def _annotation(kind: pa.DataType) -> Any:
+def _annotation(kind: Any) -> Any:
     """Translates a type of the signature file for pydantic, so that the two cannot drift apart."""
-    if pa.types.is_struct(kind):
-        fields: dict[str, Any] = {
-            field.name: (_annotation(field.type), _DEFAULTS.get(field.name, ...)) for field in kind
-        }
+    if isinstance(kind, dict):
+        fields: dict[str, Any] = {name: (_annotation(own), _DEFAULTS.get(name, ...)) for name, own in kind.items()}
         return create_model("Record", __config__=ConfigDict(strict=True, extra="forbid"), **fields)
-    if pa.types.is_list(kind):
-        return Annotated[list[_annotation(kind.value_type)], FailFast()]  # type: ignore[misc]
-    if pa.types.is_integer(kind):
-        limits = np.iinfo(kind.to_pandas_dtype())
-        return Annotated[int, Interval(ge=int(limits.min), le=int(limits.max))]
-    return {pa.bool_(): bool, pa.string(): Annotated[str, MaxLen(_LONGEST_TEXT)]}[kind]
+    if isinstance(kind, list):
+        return Annotated[list[_annotation(kind[0])], FailFast()]  # type: ignore[misc]
+    if issubclass(kind, np.integer):
+        return Annotated[int, Interval(ge=int(np.iinfo(kind).min), le=int(np.iinfo(kind).max))]
+    return {np.bool_: bool, str: Annotated[str, MaxLen(_LONGEST_TEXT)]}[kind]

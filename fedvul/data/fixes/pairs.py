@@ -1,4 +1,4 @@
-"""A fix pair is a function, or a region outside any, before and after the fix of a flaw."""
+"""Fix pairs are read from the rows of a table."""
 
 import re
 from collections import Counter, defaultdict
@@ -6,18 +6,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from operator import eq
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from fedvul.analysis.code import Code
 from fedvul.analysis.language import language_named, language_of
 from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.analysis.unsupported import unsupported_ending
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.data.advisory_ids import cves_first
-from fedvul.data.fixes.outlines import outline_of
+from fedvul.data.fixes.fix_pair import FixPair
 from fedvul.data.loading import detect_reader, read_rows
 from fedvul.data.mining.edits import Edit, Text
 from fedvul.data.mining.spelling import plain_tokens
@@ -35,40 +33,9 @@ _HEAD = re.compile(r"(?:\s|//.*|/\*(?s:.*?)\*/)*+[^#;{(]*+\((?:[^#;{]*+\{|[\w\s,
 _CLOSING = re.compile(r"^\}", re.MULTILINE)
 
 
-class FixPair(NamedTuple):
-    """A pair holds the flawed text and the fixed one. All else may stay empty."""
-
-    flawed: str
-    fixed: str
-    ids: tuple[str, ...] = ()  # of public advisories, with the CVEs first
-    cwes: tuple[str, ...] = ()
-    project: str = ""
-    commit: str = ""  # or the name of a patch
-    path: str = ""
-    name: str = ""
-    time: float | None = None  # in seconds since 1970
-    is_region: bool = False  # a macro, a type or a table, and no function
-    language: str = ""  # empty for C and C++
-
-    @property
-    def sides(self) -> tuple[Code, Code]:
-        return Code(self.flawed, self.language), Code(self.fixed, self.language)
-
-
 def contents_of(pair: FixPair) -> tuple[bytes, ...]:
     """Returns the flawed and the fixed text without their comments and layout."""
     return tuple(" ".join(plain_tokens(code)).encode() if pair.language else stripped(code) for code in pair.sides)
-
-
-def function_of(pair: FixPair) -> str:
-    """Returns the name of the flawed function, from its text if the table gives none."""
-    return pair.name or _name_in(pair.sides[0])
-
-
-def names_of(pair: FixPair) -> set[str]:
-    """Returns the function's name before and after the fix. A table may qualify it more fully than its text does."""
-    name, before, after = function_of(pair), *map(_name_in, pair.sides)
-    return {name} if before == after else {name, after, name.removesuffix(before) + after}
 
 
 def read_pairs(path: Path, columns: Mapping[str, str] | None = None) -> list[FixPair]:
@@ -203,13 +170,6 @@ def _is_one_function(pair: FixPair) -> bool:
     if not _HEAD.match(code) or not {";", "#"}.isdisjoint(code.rpartition("}")[2]):
         return False
     return len(_CLOSING.findall(code)) < 2 or len(function_spans(code)) < 2
-
-
-def _name_in(code: Code) -> str:
-    """In C, it parses the body only if the text up to the first brace gives no name."""
-    if code.language:
-        return outline_of(code).name
-    return next((name for text in (code[: code.find("{") + 1], code) for name, _, _ in function_spans(text)), "")
 
 
 def _listed(left_out: Counter[str]) -> str:

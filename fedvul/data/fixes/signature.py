@@ -15,8 +15,8 @@ from fedvul.core.progress import track
 from fedvul.data.fixes import short_commit
 from fedvul.data.fixes.anchors import anchor_of
 from fedvul.data.fixes.conditions import conditions_of, is_branch, subjects_of
+from fedvul.data.fixes.fix_pair import FixPair, function_of
 from fedvul.data.fixes.outlines import Outline, key_of, outline_of
-from fedvul.data.fixes.pairs import FixPair, function_of
 from fedvul.data.fixes.tidying import only_renames, only_tidies
 
 #: A change is described in one of an outline's forms. That is `wordings`, unless only `texts` shows it.

@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
-import pyarrow as pa
-
 from fedvul.core.cache import cached, code_digest, digest
-from fedvul.core.errors import InputError
+from fedvul.core.errors import InputError, needing_full_install
 from fedvul.core.progress import log
-from fedvul.data.fixes import SIGNATURE_FILE
-from fedvul.data.fixes.pairs import FixPair, read_pairs
+from fedvul.data.fixes import signature_files_at
+from fedvul.data.fixes.fix_pair import FixPair
 from fedvul.data.fixes.signature import MOST_STATEMENTS, signatures_of
 from fedvul.data.fixes.signature_set import SignatureSet, is_signature_file, refuse_to_overwrite
 
@@ -24,11 +22,16 @@ class Fixes(NamedTuple):
 
 def read_fixes(path: Path, columns: Mapping[str, str] | None = None, use_cache: bool = True) -> Fixes:
     """Takes a run folder and an exported model too. The signatures of a table are made once, and then cached."""
-    for file in (path, path / SIGNATURE_FILE, path / "model" / SIGNATURE_FILE):
+    for file in signature_files_at(path):
         if is_signature_file(file):
             return Fixes(SignatureSet.read(file))
     if any((folder / "model.json").is_file() for folder in (path, path / "model")):
         raise InputError(f"{path} holds no signatures. A run exports them only if a site sets fixes.share.")
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}. Give a table of fix pairs, or a signature file.")
+    remedy = f"Make one with the full fedvul: `fedvul fixes build {path} --out fixes.safetensors`."
+    with needing_full_install(f"{path} is no signature file, and reading a table", remedy):
+        from fedvul.data.fixes.pairs import read_pairs
     pairs = read_pairs(path, columns)
 
     def make() -> SignatureSet:
@@ -47,7 +50,7 @@ def read_fixes(path: Path, columns: Mapping[str, str] | None = None, use_cache: 
     if not use_cache:
         return Fixes(make(), pairs)
     content = cached("signatures", list(map(digest, pairs)), write, code_digest())
-    return Fixes(SignatureSet.read(pa.BufferReader(content)), pairs)
+    return Fixes(SignatureSet.read(path, bytes(content)), pairs)
 
 
 def build_signatures(sources: Sequence[Path], out: Path, columns: Mapping[str, str]) -> SignatureSet:

@@ -6,8 +6,9 @@ from datetime import UTC, date, datetime, time
 
 from fedvul.core.errors import InputError
 from fedvul.data.advisory_ids import advisory_ids
+from fedvul.data.fixes.fix_pair import FixPair, function_of, names_of
 from fedvul.data.fixes.followers import followers
-from fedvul.data.fixes.pairs import FixPair, contents_of, function_of, names_of
+from fedvul.data.fixes.pairs import contents_of
 
 #: Git abbreviates a commit's hash to no fewer characters than this.
 _SHORTEST_HASH = 7

@@ -9,7 +9,7 @@ from fedvul.core.errors import FedvulError
 from fedvul.core.progress import log, quiet
 from fedvul.core.storage import remove
 from fedvul.core.validation import Stored
-from fedvul.data.fixes import SIGNATURE_FILE
+from fedvul.data.fixes import SIGNATURE_FILE, in_either_format
 from fedvul.data.fixes.signature import Signature
 from fedvul.data.fixes.signature_set import SignatureSet
 from fedvul.data.samples import Samples
@@ -83,7 +83,8 @@ def _count_fixes(found: JoiningResults, experiment: Experiment, folder: RunFolde
     with quiet():
         own = [signature for sent in experiment.fixes.values() for signature in sent.unpacked("this site")]
     known = set(map(_content, own))
-    gained = [one for one in SignatureSet.read(folder.model / SIGNATURE_FILE) if _content(one) not in known]
+    united = SignatureSet.read(in_either_format(folder.model / SIGNATURE_FILE))
+    gained = [one for one in united if _content(one) not in known]
     found.signatures_gained = len(gained)
     found.problems_gained = len({one.problem for one in gained} - {one.problem for one in own})
 

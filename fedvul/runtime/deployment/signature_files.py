@@ -1,9 +1,11 @@
 """A server keeps each site's signatures in a file, so that it has them even while that site is away."""
 
+import re
 from collections.abc import Iterator, MutableMapping
 from pathlib import Path
 
 from fedvul.core.storage import remove
+from fedvul.data.fixes import in_either_format
 from fedvul.data.fixes.signature import Signature
 from fedvul.data.fixes.signature_set import SignatureSet, as_set
 
@@ -18,7 +20,8 @@ class SignatureFiles(MutableMapping[int, list[Signature]]):
         return list(SignatureSet.read(self._path(site)))
 
     def __setitem__(self, site: int, signatures: list[Signature]) -> None:
-        as_set(signatures).write(self._path(site))
+        as_set(signatures).write(path := self._path(site).with_suffix(".safetensors"))
+        remove(path.with_suffix(".parquet"))
 
     def __delitem__(self, site: int) -> None:
         remove(self._path(site))
@@ -27,10 +30,11 @@ class SignatureFiles(MutableMapping[int, list[Signature]]):
         return self._path(site).is_file()
 
     def __iter__(self) -> Iterator[int]:
-        return iter(sorted(int(path.stem.partition("-")[2]) for path in self._folder.glob("site-*[0-9].parquet")))
+        names = (re.fullmatch(r"site-(\d+)\.(safetensors|parquet)", path.name) for path in self._folder.glob("*"))
+        return iter(sorted({int(name[1]) for name in names if name}))
 
     def __len__(self) -> int:
         return len(list(iter(self)))
 
     def _path(self, site: object) -> Path:
-        return self._folder / f"site-{site}.parquet"
+        return in_either_format(self._folder / f"site-{site}.safetensors")

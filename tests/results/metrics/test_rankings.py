@@ -44,7 +44,7 @@ def test_a_models_own_interval_is_hanley_and_mcneils_near_one_half():
 def test_a_scan_with_another_model_keeps_the_federations_fixes():
     found = answer(600, federated=0, alone=2)
     found.signatures_gained = 3
-    assert found.command(Path("site")) == "fedvul scan PATH --model site/alone --fixes site/federated/fixes.parquet"
+    assert found.command(Path("site")) == "fedvul scan PATH --model site/alone --fixes site/federated/fixes.safetensors"
 
 
 def test_a_site_records_that_length_ran_shortest_first():

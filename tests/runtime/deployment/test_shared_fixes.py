@@ -37,7 +37,7 @@ def site(deployment):
 
 def ids(party):
     assert party.status() == 0, party.log
-    return sorted(" ".join(one.ids) for one in SignatureSet.read(party.outdir / "model" / "fixes.parquet"))
+    return sorted(" ".join(one.ids) for one in SignatureSet.read(party.outdir / "model" / "fixes.safetensors"))
 
 
 def joins(party):
@@ -49,7 +49,7 @@ def test_each_sites_own_setting_decides_and_its_log_lists_what_left(deployment, 
     deployment.recipe |= {"fixes.share": "all"}
     server, first, second, silent = deployment.server(), site(1, SHARE), site(2), site(3, {"fixes.share": "none"})
     assert ids(server) == ids(first) == ids(second) == ["", ONE, TWO]
-    assert silent.weights == first.weights and not (silent.outdir / "model" / "fixes.parquet").exists()
+    assert silent.weights == first.weights and not (silent.outdir / "model" / "fixes.safetensors").exists()
     assert [join.facts for join in joins(silent)] == [{"length_bands": True, "reads_starting_model": 1}]
     assert "fixes" not in (silent.outdir / "sent.jsonl").read_text()
     log = (first.outdir / "sent.jsonl").read_text()
@@ -94,7 +94,7 @@ def test_a_refresh_is_repeated_to_add_withdraw_and_remove_fixes(deployment, site
     parties = [deployment.server(), site(1), site(2, {"fixes.share": "none"})]
     assert list(map(ids, parties)) == [[ONE]] * 3 and "withdraws" in parties[2].log
     kept = {path.name: len(SignatureSet.read(path)) for path in parties[0].outdir.glob("fixes/*")}
-    assert kept == {"site-1.parquet": 1, "site-2.parquet": 0}
+    assert kept == {"site-1.safetensors": 1, "site-2.safetensors": 0}
 
 
 @pytest.mark.parametrize(
