@@ -160,17 +160,21 @@ def describe(value: Any) -> Any:
 
 def payload_bytes(value: Any) -> int:
     """Adds up the bytes of every tensor and array inside `value`, which is what sending it costs."""
-    if isinstance(value, _SCALARS):
-        return 0
-    if isinstance(value, _ARRAYS):
-        return value.nbytes
-    if isinstance(value, dict):
-        return sum(map(payload_bytes, value.values()))
-    if isinstance(value, list | tuple):
-        return sum(map(payload_bytes, value))
-    if isinstance(value, bytes):
-        return len(value)
-    return payload_bytes(vars(value)) if is_dataclass(value) else 0
+    total, found = 0, [value]
+    for item in found:  # The list grows on the way, which is quicker than a call for each item.
+        if isinstance(item, _SCALARS):
+            continue
+        if isinstance(item, dict):
+            found += item.values()
+        elif isinstance(item, _ARRAYS):
+            total += item.nbytes
+        elif isinstance(item, list | tuple):
+            found += item
+        elif isinstance(item, bytes):
+            total += len(item)
+        elif is_dataclass(item):
+            found += vars(item).values()
+    return total
 
 
 def _header(blob: bytes | memoryview | mmap.mmap) -> tuple[dict[str, Any], int]:

@@ -11,7 +11,22 @@ from fedvul.models.base import Output
 from fedvul.models.batch import Batch, Examples
 from fedvul.models.host import ModelHost
 from fedvul.models.tasks.problem import Counts, Problem
+from fedvul.trainer.kernels import add_means, backward_of_mean
 from fedvul.trainer.settings import TrainSettings
+
+
+class _LossSum:
+    """Adds the batches' losses up only when their sum is read, which is quicker than adding one in each step."""
+
+    def __get__(self, ctx: "TrainContext | None", owner: type) -> torch.Tensor | float:
+        if ctx is None:
+            return 0.0  # the field's default
+        if ctx._unsummed:
+            self.__set__(ctx, add_means(ctx._summed, ctx._unsummed))
+        return ctx._summed
+
+    def __set__(self, ctx: "TrainContext", total: torch.Tensor | float) -> None:
+        ctx._summed, ctx._unsummed = total, []
 
 
 @dataclass
@@ -34,7 +49,8 @@ class TrainContext:
     epoch: int = 0  #: the current one, from 0
     steps: int = 0  #: optimiser steps taken
     samples: int = 0  #: examples processed
-    loss_sum: torch.Tensor | float = 0.0  #: of the problem's loss alone; stays on the device
+    #: Of the problem's loss alone; stays on the device.
+    loss_sum: torch.Tensor | float = _LossSum()  # type: ignore[assignment]
 
     indices: np.ndarray = field(init=False)  #: this batch's positions in `data`
     share: float = 1.0  #: this batch's part of the step's examples
@@ -42,7 +58,16 @@ class TrainContext:
     batch: Batch = field(init=False)  #: set by the hook `load_batch`
     counted: torch.Tensor | None = None  #: if a hook sets it, each example's factor in this batch's loss
     output: Output = field(init=False)  #: set by the hook `forward`
-    loss: torch.Tensor = field(init=False)  #: the batch's mean; hooks add their own terms
+
+    _losses: torch.Tensor = field(init=False, repr=False)
+    _summed: torch.Tensor | float = field(init=False, repr=False)
+    _unsummed: list[tuple[torch.Tensor, int]] = field(init=False, repr=False)
+
+    @cached_property
+    def loss(self) -> torch.Tensor:
+        """Returns the batch's mean, from the hook `loss` on. Hooks add their own terms to it."""
+        with torch.inference_mode(False), torch.enable_grad():  # The first to read it may only want its value.
+            return self._losses.mean()
 
     @property
     def trainable(self) -> dict[str, torch.nn.Parameter]:
@@ -67,3 +92,21 @@ class TrainContext:
     def on_device(self, tensors: Tensors) -> Tensors:
         """Returns these tensors on the training device."""
         return {name: tensor.to(self.host.device) for name, tensor in tensors.items()}
+
+
+def record_losses(ctx: TrainContext, losses: torch.Tensor) -> None:
+    """Makes these the batch's losses. Their mean is computed only if a hook asks for `ctx.loss`."""
+    vars(ctx).pop("loss", None)
+    ctx._losses, examples = losses, len(ctx.batch)
+    ctx._unsummed.append((losses.detach(), examples))
+    ctx.samples += examples
+
+
+def backpropagate(ctx: TrainContext) -> None:
+    """Adds the gradient of the batch's loss, by its share of the step."""
+    if ctx.share != 1:
+        (ctx.loss * ctx.share).backward()
+    elif "loss" in vars(ctx):
+        ctx.loss.backward()
+    else:
+        backward_of_mean(ctx._losses)

@@ -61,11 +61,14 @@ class Hooks:
     def __init__(self, owners: Sequence[object]) -> None:
         if (kinds := tuple(map(type, owners))) not in _CHAINS:
             _CHAINS[kinds] = _chains(owners)
-        self._owners, self._chains = owners, _CHAINS[kinds]
+        self._chains = {
+            trigger: [getattr(owners[owner], member) for _, owner, member in chain]
+            for trigger, chain in _CHAINS[kinds].items()
+        }
 
     def fire(self, trigger: str, ctx: TrainContext) -> None:
-        for _, owner, member in self._chains[trigger]:
-            getattr(self._owners[owner], member)(ctx)
+        for call in self._chains[trigger]:
+            call(ctx)
 
 
 def _chains(owners: Sequence[object]) -> dict[str, list[_Link]]:

@@ -9,8 +9,9 @@ import torch
 
 from fedvul.core.errors import RunError
 from fedvul.core.streams import stream, stream_seed
-from fedvul.trainer.context import TrainContext
+from fedvul.trainer.context import TrainContext, backpropagate, record_losses
 from fedvul.trainer.hooks import Hooks, hook
+from fedvul.trainer.kernels import take_step
 
 
 class Trainer:
@@ -46,7 +47,8 @@ class MiniBatchDescent:
     @hook("on_fit_start")
     def load_model(self, ctx: TrainContext) -> None:
         ctx.host.load(ctx.start)
-        ctx.host.network.train()
+        if not _is_training(ctx.host.network):
+            ctx.host.network.train()
         _drop_gradients(ctx.trainable.values())
         # torch.manual_seed takes a stack trace for each kind of accelerator, which takes longer than a small task.
         generator = torch.default_generator if ctx.host.device.type == "cpu" else torch
@@ -79,13 +81,11 @@ class MiniBatchDescent:
 
     @hook("on_batch_forward")
     def loss(self, ctx: TrainContext) -> None:
-        ctx.loss = ctx.losses(ctx.output).mean()
-        ctx.loss_sum = ctx.loss_sum + ctx.loss.detach() * len(ctx.batch)
-        ctx.samples += len(ctx.batch)
+        record_losses(ctx, ctx.losses(ctx.output))
 
     @hook("on_batch_backward")
     def backward(self, ctx: TrainContext) -> None:
-        (ctx.loss if ctx.share == 1 else ctx.loss * ctx.share).backward()
+        backpropagate(ctx)
 
     @hook("on_before_step")
     def fill_gradients(self, ctx: TrainContext) -> None:
@@ -101,7 +101,7 @@ class MiniBatchDescent:
     @hook("on_batch_end")
     def step(self, ctx: TrainContext) -> None:
         if ctx.ends_step:
-            ctx.optimizer.step()
+            take_step(ctx.optimizer, ctx.host.device)
             if type(ctx.optimizer).zero_grad is torch.optim.Optimizer.zero_grad:
                 for group in ctx.optimizer.param_groups:
                     _drop_gradients(group["params"])
@@ -127,6 +127,16 @@ def schedule_of(
         schedule.append([batches[start : start + group] for start in range(0, len(batches), group)])
         remaining -= 1 if in_epochs else len(schedule[-1])
     return schedule
+
+
+def _is_training(network: torch.nn.Module) -> bool:
+    """Says whether `train` would change nothing, which is much quicker to find out than to call it."""
+    modules = [network]
+    for module in modules:
+        if not module.training or type(module).train is not torch.nn.Module.train:
+            return False
+        modules += [child for child in module._modules.values() if child is not None]
+    return True
 
 
 def _drop_gradients(tensors: Iterable[torch.Tensor]) -> None:

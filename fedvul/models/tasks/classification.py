@@ -64,6 +64,8 @@ class Classification(Problem):
         loss = torch.nn.functional.cross_entropy(output.logits, batch.labels, reduction="none")
         if self.criterion.type == "FocalLoss":
             loss = loss * (-torch.expm1(-loss)).clamp(min=1e-12) ** self.criterion.gamma
+        if self.criterion.class_weight == "none" and type(self).example_weights is Classification.example_weights:
+            return loss
         weights = self.example_weights(batch.targets, census)
         return loss if (weights == 1).all() else loss * batch.tensor(weights)
 
