@@ -76,6 +76,7 @@ def feature(extra, request, tmp_path):
         "grpc": {"federate.mode": "distributed"},
         "he": {"federate.method": "ckks", "ngram.bits": 10},
         "metis": {"data.type": "cora", "data.root": request.getfixturevalue("data_root"), "data.splitter": "metis"},
+        "quantization": request.getfixturevalue("small_bert") | {"peft.method": "lora", "model.quantization": "nf4"},
         "ray": {"federate.mode": "ray"},
         "secure": {"federate.method": "masking"},
         "tensorboard": {"report.tensorboard": True},

@@ -49,6 +49,8 @@ def restored_values(given: Mapping[str, Any], keys: Mapping[str, Key]) -> dict[s
     skipped = {*_NOT_TAKEN, "plugins"}
     if saved.get(COPIES) == 1:  # A method may still ask for a mixture.
         skipped.add(COPIES)
+    if given.get("model.pretrained") not in (None, saved.get("model.pretrained")):  # Another model has other commits.
+        skipped.add("model.revision")
     if "cwe.min_count" in given:
         skipped.add("cwe.names")
     return {name: keys[name].coerce(value) for name, value in saved.items() if name in keys and name not in skipped}

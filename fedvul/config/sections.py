@@ -12,7 +12,7 @@ class RunSettings:
     expname: str = option("", "The name of a default run folder; empty is the method and the model.")
     seed: int = option(0, "Decides the splits, the partition, the initial model and every later draw.", at_least=0)
     use_gpu: bool | None = option(None, "Unset, a GPU is used when there is one.")
-    device: str = option("auto", "auto, cpu, cuda or a GPU's number.")
+    device: str = option("auto", "auto, cpu, cuda, or the numbers of GPUs, as in 2,3, which processes take in turn.")
     plugins: tuple[str, ...] = option((), "Python files or modules to import first.")
     verbose: bool = option(True, "Show progress, and not only warnings.")
 
@@ -72,7 +72,9 @@ class DistributeSettings:
 class RaySettings:
     address: str = option("", "An existing cluster, as host:port or `auto`; empty starts a private one on loopback.")
     cpus_per_actor: float = option(0.0, "What an actor reserves; 0 is federate.threads_per_client.", at_least=0)
-    gpus_per_actor: float = option(0.0, "Likewise; 0.5 puts two actors on a GPU.", at_least=0, at_most=1)
+    gpus_per_actor: float = option(
+        0.0, "Likewise; 0.5 puts two actors on a GPU. With 0, a study shares the GPUs out.", at_least=0, at_most=1
+    )
     retries: int = option(3, "How often a task is redone when its actor dies.", at_least=0)
 
 

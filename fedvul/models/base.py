@@ -19,6 +19,12 @@ from fedvul.models.peft.base import FullTuning, Scheme
 class ModelSettings:
     type: str = option("ngram", "The model; `fedvul list model` names them.")
     pretrained: str = option("", "A hub name or a folder, for `transformer` or to replace an alias's checkpoint.")
+    revision: str = option(
+        "", "A hub model's branch, tag or commit; a folder has none. The run and its export record the commit."
+    )
+    quantization: Literal["none", "int8", "nf4"] = option(
+        "none", "Keeps a frozen backbone's dense layers in 8 or 4 bits. It needs the `quantization` extra."
+    )
     max_length: int = option(
         0, "Positions in a sequence, special and virtual tokens included; 0 is the model's usual length.", at_least=0
     )
@@ -99,6 +105,8 @@ class Model(Plugin):
     #: It reads the "text" or the "graph" of a function, through its encoder, or else the `form` of a data set.
     reads: ClassVar[str] = "text"
     stages: ClassVar[tuple[Stage, ...]] = (Stage("training", 1.0),)  #: the parts of a run, in order
+    #: If its network cannot run on a GPU, this clause says why, and it runs on the CPU.
+    cpu_only_because: ClassVar[str] = ""
 
     def companions(self) -> tuple[str, ...]:
         """Names the methods whose hooks are part of how this model trains. They join every federate.method."""
@@ -115,8 +123,8 @@ class Model(Plugin):
             raise InputError(f"peft.layers is for transformers, and model.type {self.name} is none. Unset it.")
         if self.settings.pretrained:
             raise InputError(f"model.type {self.name} does not use model.pretrained. Use model.type transformer.")
-        for key in ("dropout", "attention_dropout"):
-            if getattr(self.settings, key) is not None:
+        for key in ("dropout", "attention_dropout", "revision", "quantization"):
+            if getattr(self.settings, key) != getattr(ModelSettings, key):
                 raise InputError(
                     f"model.{key} is for transformers, and model.type {self.name} would ignore it. Unset it; "
                     f"`fedvul config {self.name}` lists this model's options."
@@ -133,6 +141,9 @@ class Model(Plugin):
     def prepare(self, inputs: list[Any], network: Any) -> list[Any]:
         """Does the work on a data set's inputs that is the same in every round, in place of an encoder."""
         return inputs
+
+    def expect_precision(self, precision: str) -> None:
+        """Learns how its networks will run, before any is built, so that it can read its weights in that form."""
 
     def network(self, scheme: Scheme, classes: int) -> Network:
         """Builds the network, with so many outputs and with the scheme applied."""

@@ -1,7 +1,6 @@
 """A process holds one resident model. Each client's model is a set of tensors that is copied in and out of it."""
 
 import ctypes
-import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,13 +8,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from fedvul.core.errors import InputError
 from fedvul.core.fields import option
-from fedvul.core.progress import log
 from fedvul.core.tensors import Tensors
 from fedvul.models.base import Network, Output
 from fedvul.models.batch import Batch, Examples
+from fedvul.models.devices import precision_on
 from fedvul.models.transformer.dense import is_dense
+from fedvul.models.transformer.quantized import QuantizedLinear
 
 
 @dataclass(frozen=True)
@@ -42,8 +41,9 @@ class ModelHost:
     """The host holds a process's one network. Clients take turns to load their tensors into it and run it."""
 
     def __init__(self, network: Network, device: torch.device, precision: str = "float32", stages: int = 1) -> None:
-        if precision == "auto":
-            precision = "bfloat16" if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else "float32"
+        if device.type == "cuda" and device.index is not None:
+            torch.cuda.set_device(device)  # or pinned memory and the optimiser would start CUDA on GPU 0 as well
+        precision = precision_on(device, precision)
         self.network, self.device, self.precision = network.to(device), device, precision
         if device.type == "cuda":  # With a mask, cuDNN's attention can give NaN gradients at some lengths.
             torch.backends.cuda.enable_cudnn_sdp(False)
@@ -73,8 +73,12 @@ class ModelHost:
 
     @property
     def parameter_count(self) -> int:
-        """Returns how many numbers all the parameters hold."""
-        return sum(tensor.numel() for tensor in self.network.parameters())
+        """Returns how many numbers all the parameters hold, or stand for if they are quantised."""
+        sizes = {id(tensor): tensor.numel() for tensor in self.network.parameters()}
+        for layer in self.network.modules():
+            if isinstance(layer, QuantizedLinear):
+                sizes |= {id(layer.codes): layer.in_features * layer.out_features, id(layer.scales): 0}
+        return sum(sizes.values())
 
     def enter_stage(self, stage: int) -> None:
         """Puts the network into a stage, and updates `trainable`."""
@@ -126,28 +130,13 @@ class ModelHost:
         for module in self.network.modules():
             if is_dense(module):
                 for tensor in module.parameters(recurse=False):
-                    if id(tensor) in frozen:
+                    if id(tensor) in frozen and tensor.is_floating_point():
                         tensor.data = tensor.data.bfloat16()
 
 
 def snapshot(tensors: dict[str, Any]) -> Tensors:
     """Returns a copy on the CPU that later training cannot reach."""
     return {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}
-
-
-def choose_device(use_gpu: bool | None, name: str) -> torch.device:
-    """Returns a GPU when there is one. Asking for one that is absent warns and gives the CPU."""
-    match = re.fullmatch(r"auto|cpu|-1|cuda|(?:cuda:)?(\d+)", name.lower())
-    if not match:
-        raise InputError(f"device must be auto, cpu, cuda or a GPU's number, not {name!r}.")
-    if use_gpu is False or match[0] == "cpu":
-        return torch.device("cpu")
-    index = int(match[1] or 0)
-    if torch.cuda.is_available() and index < torch.cuda.device_count():
-        return torch.device("cuda", index)
-    if use_gpu or match[0] not in ("auto", "-1"):
-        log.warning("use_gpu or device asks for GPU %d, which this machine lacks. Using the CPU.", index)
-    return torch.device("cpu")
 
 
 def emulates_bfloat16(device: torch.device) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from fedvul.core import tensors
-from fedvul.core.progress import quiet, track
+from fedvul.core.progress import log, quiet, track
 from fedvul.core.streams import stream_seed
 from fedvul.data.features import Features, cached_features, featurize
 from fedvul.data.pairing import fixed_texts, holds_own_fix
@@ -16,6 +16,7 @@ from fedvul.data.samples import Samples
 from fedvul.models.base import Output
 from fedvul.models.batch import Examples
 from fedvul.models.config import ModelConfig
+from fedvul.models.devices import precision_on
 from fedvul.models.host import ModelHost
 from fedvul.models.lines.head import LineHead
 from fedvul.models.mixture import build_network
@@ -32,6 +33,10 @@ class Learner:
         scheme = config.make_scheme()
         self.model = config.make_model()  #: the plug-in that `model.type` names
         self.model.check(scheme)
+        if self.model.cpu_only_because and device.type != "cpu":
+            log.warning("model.type %s runs on the CPU, since %s.", self.model.name, self.model.cpu_only_because)
+            device = torch.device("cpu")
+        self.model.expect_precision(precision := precision_on(device, config.train.precision))
         self.classes = tuple(classes)  #: the names of the network's outputs, in order
         #: Under a binary task, a function counts as vulnerable from this score.
         self.threshold: float | None = None
@@ -50,7 +55,7 @@ class Learner:
         if config.lines.head:
             network.line_head = LineHead(config.lines.bits, config.lines.gain)
         #: The host holds the network and its tensors.
-        self.host = ModelHost(network, device, config.train.precision, len(self.model.stages))
+        self.host = ModelHost(network, device, precision, len(self.model.stages))
         self.model_config = config.with_values(self.model.resolved())
 
     def features(self, samples: Samples) -> Features:
@@ -99,7 +104,8 @@ class Learner:
     def fingerprints(self) -> dict[str, str]:
         """Identifies the tokenizer and the backbone, which an export relies on and does not contain."""
         # A sample of each tensor, rounded as a GPU would hold it, is quick and the same on every device.
-        flat = {name: tensor.detach().flatten() for name, tensor in self.host.backbone.items()}
+        # A quantised layer is known by its scales, since a library's upgrade could round a code the other way.
+        flat = {name: one.detach().flatten() for name, one in self.host.backbone.items() if one.is_floating_point()}
         sample = {name: values[:: max(1, len(values) // 257)].bfloat16().contiguous() for name, values in flat.items()}
         return {"tokenizer": self.encoder.fingerprint() if self.encoder else "", "backbone": tensors.sha256([sample])}
 

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ from fedvul.data.samples import SPLITS
 from fedvul.handlers.method import methods_in
 from fedvul.handlers.protocol.events import ModelStepped, RoundFinished, RoundStarted, UpdateReceived
 from fedvul.models.host import WorkMeter, emulates_bfloat16
+from fedvul.models.transformer.models import Transformer
 from fedvul.runtime.experiment import Experiment
 from fedvul.runtime.federation import Federation
 from fedvul.runtime.machine import Parallelism
@@ -64,9 +66,24 @@ def announce_model(federation: Federation) -> None:
         log.info("Starting from model %s.", federation.start.lineage[-1].name)
     if host.precision == "bfloat16" and emulates_bfloat16(host.device):
         log.warning("This processor has no bfloat16 instructions, so train.precision float32 can be many times faster.")
+    by_default = config.train.precision == "auto" and isinstance(federation.learner.model, Transformer)
+    if (
+        by_default
+        and config.distribute.role != "server"
+        and host.device.type == "cpu"
+        and not emulates_bfloat16(host.device)
+    ):
+        _suggest_bfloat16()
     if federation.personal and (private := sorted(federation.private_names(host))):
         more = f", and {len(private) - _MOST_NAMES} more" if len(private) > _MOST_NAMES else ""
         log.info("Private to each client: %s%s.", ", ".join(private[:_MOST_NAMES]), more)
+
+
+@cache
+def _suggest_bfloat16() -> None:
+    log.info(
+        "This processor has bfloat16, so `train.precision bfloat16` would train all but the smallest models faster."
+    )
 
 
 def announce_simulation(experiment: Experiment, plan: Parallelism) -> None:

@@ -27,7 +27,7 @@ from fedvul.handlers.method import Method
 from fedvul.handlers.protocol.fixes import sharing_among
 from fedvul.handlers.protocol.messages import Signatures
 from fedvul.models.batch import Examples
-from fedvul.models.host import choose_device
+from fedvul.models.devices import choose_device, chosen_devices, numbered_gpus
 from fedvul.models.learner import Learner
 from fedvul.models.lines.head import flaws_column
 from fedvul.models.tasks.assessment import Assessment
@@ -94,7 +94,12 @@ class Experiment:
     def parallelism(self) -> Parallelism:
         host, config = self.federation.host, self.config
         activations = config.train.dataloader.batch_size * host.network.training_bytes(int(self.features.lengths.max()))
-        return plan_for(host, config.federate, len(self.clients), self.tasks_a_round, activations)
+        settings, run = config.federate, config.run
+        if not settings.process_num and host.device.type == "cuda" and numbered_gpus(run.device):
+            settings = replace(
+                settings, process_num=min(self.tasks_a_round, len(chosen_devices(run.use_gpu, run.device)))
+            )
+        return plan_for(host, settings, len(self.clients), self.tasks_a_round, activations)
 
     def with_values(self, values: Mapping[str, Any]) -> "Experiment":
         """Returns a copy that shares the data and the models, and so suits keys that leave those alone."""

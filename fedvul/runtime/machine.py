@@ -16,8 +16,11 @@ from fedvul.workers.server import FederationSettings
 
 
 def can_fork_with(device: torch.device) -> bool:
-    """Forked workers share the frozen weights, but CUDA does not survive a fork."""
-    return can_fork() and device.type == "cpu"
+    """Forked workers share the frozen weights, but CUDA does not survive a fork.
+
+    Where there is a GPU, torch's optimisers start CUDA even for tensors on the CPU.
+    """
+    return can_fork() and device.type == "cpu" and not torch.cuda.is_available()
 
 
 def import_optimizers() -> None:

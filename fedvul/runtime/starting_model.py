@@ -29,7 +29,7 @@ from fedvul.results.model_folder import ModelDescription, ModelFolder
 #: These keys may differ from the starting model's. They leave the meaning of its weights alone, or `fitted` adapts the
 #: weights to them. The backbone is checked by its content.
 _FREE_KEYS = re.compile(
-    r".*dropout|cwe\..*|train\.precision|model\.(pretrained|fast_path)|lines\.(head|gain)|lora\.aggregation"
+    r".*dropout|cwe\..*|train\.precision|model\.(pretrained|revision|fast_path)|lines\.(head|gain)|lora\.aggregation"
     r"|reveal\.(neighbours|margin|.*_weight)"
 )
 

@@ -24,7 +24,8 @@ from fedvul.data.samples import Samples
 from fedvul.data.tables.cells import parse_language
 from fedvul.models.batch import Examples
 from fedvul.models.config import OTHER_RELEASE, ModelConfig, whole_config
-from fedvul.models.host import choose_device, snapshot
+from fedvul.models.devices import choose_device
+from fedvul.models.host import snapshot
 from fedvul.models.learner import Learner
 from fedvul.models.lines.locator import Locator
 from fedvul.models.tasks.detection import Detection, vulnerability_scores
@@ -189,6 +190,8 @@ def load(model_dir: str | PathLike[str], *, pretrained: str | None = None, devic
     saved = {key: value for key, value in about.config.items() if key != "plugins"}
     if pretrained:
         saved["model.pretrained"] = str(moved.resolve()) if (moved := user_path(pretrained)).is_dir() else pretrained
+        if pretrained != about.config.get("model.pretrained"):  # Another model has other commits.
+            saved.pop("model.revision", None)
     detector = Detector(ModelConfig.restore(saved), about.classes, choose_device(None, device))
     model, host = detector.model_config.model, detector.host
     for part, fingerprint in detector.fingerprints().items():

@@ -164,6 +164,8 @@ class Vlm(fedvul.Model):
             raise fedvul.InputError(f"model.type vlm takes peft.method lora, connector or none, not {scheme.name}.")
         if scheme.peft.layers:
             raise fedvul.InputError("model.type vlm adapts all of its layers. Unset peft.layers.")
+        if self.settings.revision or self.settings.quantization != "none":
+            raise fedvul.InputError("model.type vlm takes neither model.revision nor model.quantization. Unset them.")
 
     def network(self, scheme: fedvul.Scheme, classes: int) -> fedvul.Network:
         source = self.settings.pretrained

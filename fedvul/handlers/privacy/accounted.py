@@ -1,13 +1,8 @@
 """The methods that spend a privacy budget build on these classes."""
 
-import os
-import secrets
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-import torch
 
 from fedvul.core.codec import wire_type
 from fedvul.core.errors import InputError, Refused
@@ -16,52 +11,13 @@ from fedvul.core.fields import client_state, option, scratch, section, server_st
 from fedvul.core.messages import SERVER
 from fedvul.core.progress import log
 from fedvul.core.streams import stream_seed
-from fedvul.core.tensors import Tensors
 from fedvul.handlers.method import Method
 from fedvul.handlers.privacy.ledger import FOLDER, Ledger, Terms
+from fedvul.handlers.privacy.randomness import Randomness
 from fedvul.handlers.protocol.events import Joining, ModelStepped, ShouldStop, TaskOffered, TaskPrepared
 from fedvul.workers.client import Client
 from fedvul.workers.server import FederationSettings, Server
 from fedvul.workers.worker import Received, Worker
-
-
-class Randomness:
-    """The operating system supplies it, since all parties know the run's seed. A simulation passes a `seed`."""
-
-    def __init__(self, seed: int | None) -> None:
-        self._seeded = None if seed is None else torch.Generator().manual_seed(seed)
-
-    def sample(self, size: int, rate: float) -> np.ndarray:
-        """Draws each index below `size`, independently with probability `rate`."""
-        return np.flatnonzero(self._uniform(size).numpy() < rate)
-
-    def noisy(self, tensors: Tensors, deviation: float) -> Tensors:
-        """Returns the tensors with independent Gaussian noise on every entry."""
-        return {
-            name: tensor.add(self._normal(tensor.numel()).view(tensor.shape).to(tensor), alpha=deviation)
-            for name, tensor in tensors.items()
-        }
-
-    def conceal_dropout(self) -> None:
-        """Seeds dropout in secret, since an example's masks depend on its place in the sample.
-
-        If they were known, one more example would change every other's gradient, and move the sum by more than the
-        clip.
-        """
-        if not self._seeded:
-            torch.manual_seed(secrets.randbits(63))
-
-    def _uniform(self, count: int) -> torch.Tensor:
-        if self._seeded:
-            return torch.rand(count, dtype=torch.float64, generator=self._seeded)
-        bits = np.frombuffer(os.urandom(8 * count), np.uint64) >> np.uint64(12)
-        return torch.from_numpy((bits + 0.5) * 2.0**-52)  # never 0 or 1
-
-    def _normal(self, count: int) -> torch.Tensor:
-        if self._seeded:
-            return torch.randn(count, generator=self._seeded)
-        return torch.special.ndtri(self._uniform(count))
-
 
 _LEFT = "releases_left"
 
@@ -91,8 +47,8 @@ class Accounted(Method):
         return self.federate.mode != "distributed"
 
     def randomness(self, worker: Worker, draw: int = 0) -> Randomness:
-        seed = stream_seed(worker.seed, self.name, worker.address, worker.round, draw)
-        return Randomness(seed if self.seeded else None)
+        seed = stream_seed(worker.seed, self.name, worker.address, worker.round, draw) if self.seeded else None
+        return Randomness(seed, worker.host.device) if isinstance(worker, Client) else Randomness(seed)
 
     def open_ledger(self, file: str, client: int, terms: Terms, paid: int) -> Ledger:
         """Opens a ledger, which may be ahead of `paid`, the checkpoint's count of releases, but never behind it."""

@@ -64,7 +64,7 @@ class GraphNetwork(Network):
         self.feature_dropout = CheapDropout(model.dropout)
 
     def graphs(self, batch: Batch) -> "Graphs":
-        """Returns the graphs with `x`, `edge_index`, `edge_type`, `batch`, `ptr` and, on the CPU, their `sizes`."""
+        """Returns the graphs with `x`, `edge_index`, `edge_type`, `batch`, `ptr`, and NumPy's `sizes` and `ends`."""
         from torch_geometric.data import Batch as Graphs
 
         sizes, kinds, word_counts, words, edges = unpack(batch.sequences)
@@ -80,6 +80,7 @@ class GraphNetwork(Network):
             batch=batch.tensor(np.repeat(np.arange(len(sizes)), sizes)),
             ptr=batch.tensor(np.concatenate([[0], sizes.cumsum()])),
             sizes=sizes,
+            ends=edges[:2],
         )
 
 
@@ -90,11 +91,17 @@ def pool(values: torch.Tensor, owners: torch.Tensor, graphs: int, reduce: str) -
     return scatter(values.float(), owners, dim_size=graphs, reduce=reduce)
 
 
-def untyped_edges(graphs: "Graphs") -> torch.Tensor:
-    """Returns each pair of neighbours once in each direction, however many types of edge join them."""
-    from torch_geometric.utils import coalesce
+def untyped_edges(graphs: "Graphs", self_loops: bool = False) -> torch.Tensor:
+    """Returns each pair of neighbours once in each direction, however many types of edge join them.
 
-    return coalesce(graphs.edge_index, num_nodes=len(graphs.x))
+    With `self_loops`, every node has one loop. torch-geometric would wait for a GPU to count the edges that are left.
+    """
+    nodes = len(graphs.x)
+    codes = np.sort(graphs.ends[0] * nodes + graphs.ends[1])
+    pairs = np.stack(np.divmod(codes[np.diff(codes, prepend=-1) > 0], nodes))
+    if self_loops:
+        pairs = np.hstack([pairs[:, pairs[0] != pairs[1]], np.tile(np.arange(nodes), (2, 1))])
+    return to_device(np.ascontiguousarray(pairs), graphs.x.device)
 
 
 def first_of_each(slots: np.ndarray, counts: np.ndarray, device: torch.device) -> torch.Tensor:

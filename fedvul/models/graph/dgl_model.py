@@ -51,6 +51,8 @@ class DglNetwork(GraphNetwork):
 class DglModel(GraphModel):
     """A subclass of this graph model supplies a DGL module as its network."""
 
+    cpu_only_because = "the DGL that pip installs has no GPU kernels"
+
     def check(self, scheme: Scheme) -> None:
         super().check(scheme)
         _dgl()

@@ -1,7 +1,7 @@
 """The standard graph networks are built from torch-geometric's layers. None of them tells edge types apart."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import nn
@@ -17,12 +17,12 @@ from fedvul.models.peft.base import Scheme
 class ReadoutNetwork(GraphNetwork):
     def __init__(self, model: "ReadoutModel", classes: int) -> None:
         super().__init__(model)
-        self.body, self.readout = model.body(), model.readout
+        self.body, self.readout, self.self_loops = model.body(), model.readout, model.self_loops
         self.classifier = nn.Linear(model.hidden, classes)
 
     def forward(self, batch: Batch) -> Output:
         graphs = self.graphs(batch)
-        states = self.body(graphs.x, untyped_edges(graphs)).relu()
+        states = self.body(graphs.x, untyped_edges(graphs, self.self_loops)).relu()
         pooled = pool(states, graphs.batch, graphs.num_graphs, self.readout)
         return Output(self.classifier(pooled), pooled)
 
@@ -32,6 +32,9 @@ class ReadoutModel(GraphModel):
     hidden: int = option(32, "The size of a node's state.", at_least=1)
     layers: int = option(2, "Rounds of message passing.", at_least=1)
     readout: Literal["mean", "sum", "max"] = option("mean", "How the nodes' states become the graph's.")
+
+    #: The body gets edges that include a loop at every node, and so need not add any.
+    self_loops: ClassVar[bool] = False
 
     def body(self) -> nn.Module:
         """Builds a module that takes `x` and `edge_index`, and gives a state for each node."""
@@ -45,10 +48,12 @@ class ReadoutModel(GraphModel):
 class Gcn(ReadoutModel):
     """A graph convolutional network (Kipf and Welling, 2017)."""
 
+    self_loops = True
+
     def body(self) -> nn.Module:
         from torch_geometric.nn import GCN
 
-        return GCN(self.width, self.hidden, self.layers)
+        return GCN(self.width, self.hidden, self.layers, add_self_loops=False)
 
 
 @register_model("gat")
@@ -58,6 +63,8 @@ class Gat(ReadoutModel):
 
     heads: int = option(4, "Attention heads, which share the hidden size equally.", at_least=1)
 
+    self_loops = True
+
     def check(self, scheme: Scheme) -> None:
         super().check(scheme)
         if self.hidden % self.heads:
@@ -66,7 +73,7 @@ class Gat(ReadoutModel):
     def body(self) -> nn.Module:
         from torch_geometric.nn import GAT
 
-        return GAT(self.width, self.hidden, self.layers, heads=self.heads, act="elu")
+        return GAT(self.width, self.hidden, self.layers, heads=self.heads, act="elu", add_self_loops=False)
 
 
 @register_model("gin")
@@ -101,7 +108,7 @@ class GeneralisedPageRank(nn.Module):
     def forward(self, x: torch.Tensor, edge_index: torch.Tensor) -> torch.Tensor:
         from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
-        (source, target), weights = gcn_norm(edge_index, num_nodes=len(x))
+        (source, target), weights = gcn_norm(edge_index, num_nodes=len(x), add_self_loops=False)
         spread = self.mlp(x).float()
         states = self.hop_weights[0] * spread
         for hop_weight in self.hop_weights[1:]:
@@ -117,6 +124,8 @@ class GprGnn(ReadoutModel):
 
     layers: int = option(10, "Rounds of message passing.", at_least=1)
     alpha: float = option(0.1, "The hops' weights start as PageRank's with this restart rate.", at_least=0, at_most=1)
+
+    self_loops = True
 
     def body(self) -> nn.Module:
         return GeneralisedPageRank(self.width, self.hidden, self.layers, self.alpha)

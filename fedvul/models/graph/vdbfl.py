@@ -18,14 +18,14 @@ class VdbflNetwork(GraphNetwork):
 
         super().__init__(model)
         inputs = [model.width] + [model.hidden] * (model.layers - 1)
-        self.layers = nn.ModuleList(GATConv(size, model.hidden) for size in inputs)
+        self.layers = nn.ModuleList(GATConv(size, model.hidden, add_self_loops=False) for size in inputs)
         self.convolution = nn.Conv1d(model.layers * model.hidden, model.channels, 3, padding=1)
         self.dense = nn.Linear(model.channels, model.channels)
         self.classifier = nn.Linear(model.channels, classes)
 
     def forward(self, batch: Batch) -> Output:
         graphs = self.graphs(batch)
-        states, edges = [graphs.x], untyped_edges(graphs)
+        states, edges = [graphs.x], untyped_edges(graphs, self_loops=True)
         for layer in self.layers:
             states.append(nn.functional.elu(layer(states[-1], edges)))
         slots = graphs.sizes + 1  # one row of zeros pads the graphs on both sides of it

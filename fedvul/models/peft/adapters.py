@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from fedvul.core.errors import InputError, first_line, suggest
 from fedvul.models.transformer.classifier import Classifier
 from fedvul.models.transformer.dense import Affine, is_affine, is_dense, is_transposed
+from fedvul.models.transformer.quantized import is_quantized
 
 TARGETS_HELP = "Endings of the names of the layers to adapt; empty is the usual ones for the architecture."
 
@@ -73,6 +74,7 @@ def untranspose(network: Classifier) -> None:
 def merged_adapters(network: nn.Module) -> Iterator[None]:
     """Swaps in merged copies of the adapted layers, since peft's own unmerging would leave rounding errors behind."""
     adapted: dict[str, Any] = {name: layer for name, layer in network.named_modules() if hasattr(layer, "merge")}
+    adapted = {name: layer for name, layer in adapted.items() if not is_quantized(layer)}  # Its codes take no update.
     try:
         for name, layer in adapted.items():
             stand_in = deepcopy(layer)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,15 @@ import torch
 
 from fedvul.core.errors import InputError, first_line
 from fedvul.models.transformer.families import Family, family_of
+from fedvul.models.transformer.quantized import bitsandbytes
 
 
-def read_config(source: str) -> Any:
+def read_config(source: str, revision: str = "") -> Any:
     looks_like_path = source.startswith((".", "/", "~")) or source.count("/") > 1
     if looks_like_path and not Path(source).is_dir():
         raise InputError(f"model.pretrained: there is no folder {source}. Give a model folder or a hub name.")
-    with _reading(source, "config") as transformers:
-        config = _local_first(transformers.AutoConfig.from_pretrained, source)
+    with _reading(source, "config", revision) as transformers:
+        config = _local_first(transformers.AutoConfig.from_pretrained, source, revision)
     if type(config) not in transformers.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING:
         raise InputError(
             f"model.pretrained: {source} is a {config.model_type} model, for which transformers has no text "
@@ -26,7 +28,7 @@ def read_config(source: str) -> Any:
     return config
 
 
-def read_tokenizer(source: str) -> Any:
+def read_tokenizer(source: str, revision: str = "") -> Any:
     def read(source: str, **options: Any) -> Any:
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(source, **options)
@@ -38,17 +40,17 @@ def read_tokenizer(source: str) -> Any:
             raise OSError("it has no vocabulary file")
         return tokenizer
 
-    with _reading(source, "tokenizer") as transformers:
-        return _local_first(read, source)
+    with _reading(source, "tokenizer", revision) as transformers:
+        return _local_first(read, source, revision)
 
 
-def read_model(source: str, config: Any) -> tuple[Any, set[str]]:
+def read_model(source: str, config: Any, revision: str = "") -> tuple[Any, set[str]]:
     """Returns the model with a head for `config.num_labels`, and the names of the tensors that were not stored."""
-    with _reading(source, "weights") as transformers:
+    with _reading(source, "weights", revision) as transformers:
         loader = getattr(transformers, (family_of(config) or Family).loader)
         options = {"dtype": torch.float32, "ignore_mismatched_sizes": True, "output_loading_info": True}
         options["use_kernels"] = False  # or transformers would fetch code from the hub and swap it into the layers
-        model, report = _local_first(loader.from_pretrained, source, config=config, **options)
+        model, report = _local_first(loader.from_pretrained, source, revision, config=config, **options)
     lacking = {*report["missing_keys"], *(name for name, *_ in report["mismatched_keys"])}
     new, body = lacking & dict(model.named_parameters()).keys(), f"{model.base_model_prefix}."
     if absent := sorted(name for name in new if name.startswith(body) and "pooler" not in name):
@@ -59,23 +61,43 @@ def read_model(source: str, config: Any) -> tuple[Any, set[str]]:
     return model, new
 
 
+def empty_model(source: str, config: Any) -> Any:
+    """Returns the model that `read_model` would, with tensors that have a shape and no values."""
+    with _reading(source, "config") as transformers, torch.device("meta"):
+        loader = getattr(transformers, (family_of(config) or Family).loader)
+        return loader.from_config(config, dtype=torch.float32, trust_remote_code=False)
+
+
 def read_pretrained(loader: str, source: str, **options: Any) -> Any:
     """Returns what the transformers class named `loader`, such as AutoTokenizer, reads from a folder or the hub."""
     with _reading(source, "files") as transformers:
         return _local_first(getattr(transformers, loader).from_pretrained, source, **options)
 
 
-def local_files(source: str) -> list[Path]:
-    """Returns the files of a checkpoint that has been read, less its weights in forms that are not used."""
-    from huggingface_hub import try_to_load_from_cache
+def commit_of(source: str, revision: str = "") -> str:
+    """Returns the commit that a revision stands for, on this machine or else at the hub. A folder has none."""
+    if Path(source).is_dir():
+        return ""
+    read_config(source, revision)
+    return _snapshot(source, revision).name
 
-    folder = Path(source) if Path(source).is_dir() else Path(str(try_to_load_from_cache(source, "config.json"))).parent
+
+def local_files(source: str, revision: str = "") -> list[Path]:
+    """Returns the files of a checkpoint that has been read, less its weights in forms that are not used."""
+    folder = Path(source) if Path(source).is_dir() else _snapshot(source, revision)
     unused = {".h5", ".msgpack", ".ot", ".onnx", ".tflite", *([".bin"] if any(folder.glob("*.safetensors")) else [])}
     return [path for path in folder.iterdir() if path.is_file() and path.suffix not in unused]
 
 
-def _local_first(read: Callable[..., Any], source: str, **options: Any) -> Any:
+def _snapshot(source: str, revision: str) -> Path:
+    from huggingface_hub import try_to_load_from_cache
+
+    return Path(str(try_to_load_from_cache(source, "config.json", revision=revision or None))).parent
+
+
+def _local_first(read: Callable[..., Any], source: str, revision: str | None = None, **options: Any) -> Any:
     """Asks the hub only for what is not on this machine, so a run makes no needless call and resumes unchanged."""
+    options |= {"revision": revision} if revision else {}
     try:
         return read(source, trust_remote_code=False, local_files_only=True, **options)
     except (OSError, ValueError):
@@ -85,18 +107,36 @@ def _local_first(read: Callable[..., Any], source: str, **options: Any) -> Any:
 
 
 @contextmanager
-def _reading(source: str, part: str) -> Iterator[Any]:
+def _reading(source: str, part: str, revision: str = "") -> Iterator[Any]:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")  # which would ask the hub to open a pull request
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "true")  # only the parent process tokenizes
     import transformers
 
+    if find_spec("bitsandbytes"):  # or peft would import it, with no care for what that fetches
+        bitsandbytes()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
         yield transformers
     except Exception as error:  # three libraries and the network each fail in their own way
-        raise InputError(
-            f"model.pretrained: cannot load the {part} of {source} ({first_line(error)}). Check the name and the "
-            "connection to the hub, or give a folder that holds the model."
-        ) from error
+        name = f"{source} at model.revision {revision}" if revision and not Path(source).is_dir() else source
+        raise InputError(f"model.pretrained: cannot load the {part} of {name} {_explained(error)}") from error
+
+
+def _explained(error: BaseException) -> str:
+    from huggingface_hub import errors
+
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, errors.HfHubHTTPError):
+        cause = cause.__cause__
+    log_in = "log in with `hf auth login`, or set HF_TOKEN"
+    if isinstance(cause, errors.GatedRepoError):
+        return f"(the model is gated). Accept its terms on its page at the hub, and then {log_in}."
+    if isinstance(cause, errors.RepositoryNotFoundError):
+        return f"(the hub has no such model that you may see). Check the name. If the model is private, {log_in}."
+    if isinstance(cause, errors.RevisionNotFoundError):
+        return "(the hub has no such revision). Give a branch, a tag or a commit of that model, or unset the key."
+    return (
+        f"({first_line(error)}). Check the name and the connection to the hub, or give a folder that holds the model."
+    )

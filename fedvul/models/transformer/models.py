@@ -1,16 +1,20 @@
-"""The model `transformer` takes any hub model or folder, and the six checkpoints of the VulFed study have aliases."""
+"""The model `transformer` takes any hub model or folder, and some well-known checkpoints have aliases."""
 
 import hashlib
+from contextlib import nullcontext
 from copy import deepcopy
 from functools import cached_property
 from typing import Any, ClassVar
 
-from fedvul.core.errors import InputError
+import torch
+
+from fedvul.core.errors import InputError, require
 from fedvul.data.features import Encoded, Encoder
 from fedvul.models.base import Model, ModelSettings, Network, register_model
 from fedvul.models.dropout import cheapen_dropout
 from fedvul.models.peft.base import Scheme
-from fedvul.models.transformer.checkpoint import read_config, read_model, read_tokenizer
+from fedvul.models.transformer import compact
+from fedvul.models.transformer.checkpoint import commit_of, empty_model, read_config, read_model, read_tokenizer
 from fedvul.models.transformer.classifier import Classifier
 from fedvul.models.transformer.families import family_of
 from fedvul.models.windows import Windowing
@@ -66,6 +70,7 @@ class Transformer(Model):
     defaults = _RECIPE
     #: An alias knows its checkpoint's length, and so refuses a longer one without a download.
     known_positions: ClassVar[int | None] = None
+    _precision = "float32"
 
     def check(self, scheme: Scheme) -> None:
         if not self.settings.pretrained:
@@ -73,40 +78,77 @@ class Transformer(Model):
         if self.settings.pretrained == self.defaults.get("model.pretrained"):
             self._refuse_beyond(self.settings.max_length, self.known_positions)
         refuse_without_room(self.settings.max_length or USUAL_LENGTH, scheme.extra_positions)
+        if (kind := self.settings.quantization) != "none":
+            if not compact.freezes_backbone(scheme):
+                raise InputError(
+                    f"model.quantization {kind} needs a frozen backbone, and peft.method {scheme.name} may train it. "
+                    "Use lora, loha, ia3, ptuning_v1, ptuning_v2 or head."
+                )
+            require("quantization", f"model.quantization {kind}", "bitsandbytes")
 
     def resolved(self) -> dict[str, Any]:
-        return {"model.max_length": self._length}
+        return {"model.max_length": self._length, "model.revision": self._commit}
+
+    def expect_precision(self, precision: str) -> None:
+        self._precision = precision
 
     def encoder(self, scheme: Scheme) -> Encoder:
         length = self._length  # first, so that a wrong name is blamed on the config and not on the tokenizer
         return SubwordEncoder(self._tokenizer, self.settings, length, scheme.extra_positions)
 
     def network(self, scheme: Scheme, classes: int) -> Network:
-        config = deepcopy(self._config)
-        config.num_labels, config.use_cache = classes, False
-        if getattr(config, "pad_token_id", None) is None:
-            config.pad_token_id = self._tokenizer.pad_token_id or self._tokenizer.eos_token_id or 0
-        self._replace_dropout(config)
-        network = Classifier(*read_model(self.settings.pretrained, config), fast=self.settings.fast_path)
-        self._refuse_misfits(network.model)
+        quantized = self.settings.quantization != "none"
+        halved = compact.freezes_backbone(scheme) and (quantized or self._precision == "bfloat16")
+        config = self._config_for(classes)
+        with compact.reading_in_bfloat16() if halved else nullcontext():
+            model, new_names = read_model(self.settings.pretrained, config, self._commit)
+        self._refuse_misfits(model)
+        if quantized:
+            compact.quantize(model.base_model, self.settings.quantization)
+        network = Classifier(model, new_names, fast=self.settings.fast_path)
         if network.family is None:
-            network.try_padding([item.sequences[0] for item in self.encoder(scheme).encode(["a", "a b " * 8])])
+            with compact.InFloat32() if halved else nullcontext():
+                network.try_padding([item.sequences[0] for item in self.encoder(scheme).encode(["a", "a b " * 8])])
         if scheme.peft.layers:
             network.adapt_only_top(scheme.peft.layers)
-        scheme.apply(network)
+        with compact.adapters_in_float32(model):
+            scheme.apply(network)
         if network.frozen and any(tensor.requires_grad for tensor in network.frozen.weights().values()):
             raise InputError(f"peft.method {scheme.name} trains below the top layers. Unset peft.layers.")
         if network.fast:
             cheapen_dropout(network)
         return network
 
+    def skeleton(self, scheme: Scheme) -> Classifier:
+        """Builds the network from its config alone, with no values. A plug-in's scheme counts as training it all."""
+        network = Classifier(empty_model(self.settings.pretrained, self._config_for(2)), set(), self.settings.fast_path)
+        if scheme.peft.layers:
+            network.adapt_only_top(scheme.peft.layers)
+        if compact.is_built_in(scheme):
+            with torch.device("meta"):
+                scheme.apply(network)
+        return network
+
+    def _config_for(self, classes: int) -> Any:
+        config = deepcopy(self._config)
+        config.num_labels, config.use_cache = classes, False
+        if getattr(config, "pad_token_id", None) is None:
+            config.pad_token_id = self._tokenizer.pad_token_id or self._tokenizer.eos_token_id or 0
+        self._replace_dropout(config)
+        return config
+
     @cached_property
     def _config(self) -> Any:
-        return read_config(self.settings.pretrained)
+        return read_config(self.settings.pretrained, self._commit)
+
+    @cached_property
+    def _commit(self) -> str:
+        """The config, tokenizer and weights all come from this commit, even if the hub's branch moves meanwhile."""
+        return commit_of(self.settings.pretrained, self.settings.revision)
 
     @cached_property
     def _tokenizer(self) -> Any:
-        return read_tokenizer(self.settings.pretrained)
+        return read_tokenizer(self.settings.pretrained, self._commit)
 
     @cached_property
     def _length(self) -> int:
@@ -152,9 +194,9 @@ class Transformer(Model):
             config.update(dict.fromkeys(getattr(family, f"{key}s"), rate))
 
 
-def _alias(name: str, checkpoint: str, positions: int) -> None:
+def _alias(name: str, checkpoint: str, positions: int, about: str = "as in the VulFed study") -> None:
     attributes = {
-        "__doc__": f"{checkpoint}, as in the VulFed study.",
+        "__doc__": f"{checkpoint}, {about}.",
         "__module__": __name__,
         "defaults": _RECIPE | {"model.pretrained": checkpoint},
         "known_positions": positions,
@@ -168,3 +210,5 @@ _alias("gpt2", "openai-community/gpt2", 1024)
 _alias("opt", "facebook/opt-125m", 2048)
 _alias("t5", "google-t5/t5-small", 512)
 _alias("codet5", "Salesforce/codet5-small", 512)
+_alias("modernbert", "answerdotai/ModernBERT-base", 8192, "an encoder that was pretrained on code too")
+_alias("smollm2", "HuggingFaceTB/SmolLM2-135M", 8192, "a small decoder of the Llama family")

@@ -53,12 +53,15 @@ class SiteFacts(_Facts):
     saved_round: _Count | None = None
     #: The site's method keeps something from one round to the next.
     has_private_state: bool = False
+    #: The backbone comes from the hub, at this commit. It is no term, since a party that has a folder knows none.
+    commit: _Word = ""
 
 
 class ServerFacts(_Facts):
     release: _Word = ""
     rounds: _Count | None = None
     certificate_ends: Moment | None = None
+    commit: _Word = ""
 
 
 class ProgressNote(_Facts):

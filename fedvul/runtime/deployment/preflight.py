@@ -32,7 +32,7 @@ from fedvul.runtime.deployment.probe import Probe, probe
 from fedvul.runtime.deployment.server import refuse_unfit_server
 from fedvul.runtime.deployment.server_folders import unfinished_elsewhere
 from fedvul.runtime.deployment.site_state import has_other_data
-from fedvul.runtime.deployment.terms import REFRESH_TERMS, terms_of
+from fedvul.runtime.deployment.terms import REFRESH_TERMS, commit_in, terms_of
 from fedvul.runtime.experiment import Experiment
 from fedvul.runtime.federation import Federation
 from fedvul.runtime.identity import identity_of, refuse_changes
@@ -194,7 +194,8 @@ class _Party:
 
     def test_route(self) -> _Found:
         with quiet():
-            self._probe: Probe = probe(self._endpoint, self._folder, self._terms)
+            commit = commit_in(self._federation.config) if self._federation else ""
+            self._probe: Probe = probe(self._endpoint, self._folder, self._terms, commit)
         return f"The server answers at {self._endpoint}, over mutual TLS.", [*self._probe.warnings]
 
     def test_admission(self) -> _Found:

@@ -9,7 +9,7 @@ from typing import NamedTuple, NoReturn
 from fedvul.core.errors import InputError, Refused, RunError
 from fedvul.core.storage import writing
 from fedvul.results.run_folder import RunFolder
-from fedvul.runtime.deployment.facts import CHECK, ServerFacts, release_remark
+from fedvul.runtime.deployment.facts import CHECK, ServerFacts, SiteFacts, release_remark
 from fedvul.runtime.deployment.gate import IS_CONNECTED, WOULD_ADMIT
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 from fedvul.runtime.deployment.grpc.journal import Journal
@@ -27,7 +27,7 @@ class Probe(NamedTuple):
     warnings: list[str]
 
 
-def probe(endpoint: Endpoint, folder: RunFolder, terms: dict[str, str]) -> Probe:
+def probe(endpoint: Endpoint, folder: RunFolder, terms: dict[str, str], commit: str = "") -> Probe:
     """Raises if no server answers. What the probe says goes into the folder's `sent.jsonl`, as a site's would."""
     with writing(folder.path):
         folder.path.mkdir(parents=True, exist_ok=True)
@@ -36,7 +36,7 @@ def probe(endpoint: Endpoint, folder: RunFolder, terms: dict[str, str]) -> Probe
         journal.run = (saved := Journal(folder.checkpoint)).run
         dialer = dialer_for(endpoint, folder, terms | {CHECK: "on"}, 0, journal, _take_no_task)
         dialer.features.append(CHECK)
-        dialer.facts |= saved.position()
+        dialer.facts |= saved.position() | SiteFacts(commit=commit).as_json()
         dialer.retry_for = sys.float_info.min
         try:
             dialer.run()

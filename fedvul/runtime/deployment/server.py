@@ -39,7 +39,7 @@ from fedvul.runtime.deployment.server_folders import remember_folder, unfinished
 from fedvul.runtime.deployment.server_status import ServerStatus
 from fedvul.runtime.deployment.signature_files import SignatureFiles
 from fedvul.runtime.deployment.starting import StartSender
-from fedvul.runtime.deployment.terms import message_limit, terms_of
+from fedvul.runtime.deployment.terms import commit_in, message_limit, terms_of
 from fedvul.runtime.deployment.thin_validation import hidden_counts_warnings, validation_warnings, warn_in
 from fedvul.runtime.display import announce_model
 from fedvul.runtime.export import Export, add_signatures, chosen_round, costs_of, outcome_facts, write_summary
@@ -157,7 +157,8 @@ def listener_for(
 ) -> Iterator[tuple[Listener, Admission]]:
     admission = Admission(endpoint.kit, config.federate.client_num, terms, folder.deployment)
     ends = endpoint.kit.ends() if endpoint.kit else None
-    facts = ServerFacts(release=fedvul.__version__, rounds=config.federate.total_round_num, certificate_ends=ends)
+    rounds, commit = config.federate.total_round_num, commit_in(config)
+    facts = ServerFacts(release=fedvul.__version__, rounds=rounds, certificate_ends=ends, commit=commit)
     admission.features, admission.facts = [PROGRESS], facts.as_json()
     resumed_from = Checkpoint(folder.checkpoint).round
     admission.guards.append(Gate(admission.roll, endpoint.settings.heartbeat, admission.session, resumed_from))

@@ -30,6 +30,7 @@ from fedvul.runtime import machine
 from fedvul.runtime.conclusion import export_and_test, write_results
 from fedvul.runtime.deployment.comparison import PendingComparison, compare_models
 from fedvul.runtime.deployment.contributions import joined_in, left_out_warning
+from fedvul.runtime.deployment.facts import SiteFacts
 from fedvul.runtime.deployment.grpc.dialer import Dialer
 from fedvul.runtime.deployment.grpc.endpoint import Endpoint
 from fedvul.runtime.deployment.grpc.journal import Journal, SentLog, StateLost
@@ -37,11 +38,12 @@ from fedvul.runtime.deployment.monitor import Monitor, monitored
 from fedvul.runtime.deployment.site_state import give_up_state, open_journal, site_facts
 from fedvul.runtime.deployment.site_status import SiteWatch
 from fedvul.runtime.deployment.starting import StartReceiver
-from fedvul.runtime.deployment.terms import message_limit, terms_of
+from fedvul.runtime.deployment.terms import commit_in, message_limit, terms_of
 from fedvul.runtime.deployment.thin_validation import own_counts_warnings, validation_warnings, warn_in
 from fedvul.runtime.display import announce_data, announce_model
 from fedvul.runtime.experiment import Experiment
 from fedvul.runtime.export import add_signatures, chosen_round, outcome_facts
+from fedvul.runtime.footprint import announce_footprint
 from fedvul.runtime.identity import save_config
 from fedvul.runtime.jobs import Done, handle
 from fedvul.workers.client import Client
@@ -89,6 +91,7 @@ def take_part(config: Config, folder: RunFolder, monitor: Monitor) -> None:
     monitor.identify(endpoint.own_name, endpoint.kit)
     if config.distribute.data_idx < 1:  # or the classes would come from this site's data, and leave in its hello
         config.make_problem().agreed_classes()
+    announce_footprint(config)
     experiment = Experiment(config)
     federation = experiment.federation
     journal = open_journal(experiment, folder)
@@ -127,6 +130,7 @@ class _Site:
         federation = experiment.federation
         terms, limit = terms_of(federation), message_limit(federation)
         self.dialer = dialer_for(endpoint, folder, terms, limit, journal, self._handle)
+        self.dialer.facts |= SiteFacts(commit=commit_in(federation.config)).as_json()
         self.watch = SiteWatch(self.dialer, endpoint, folder)
         if federation.learner.detects and not experiment.labels[experiment.shares[1].train].any():
             self.watch.remarks.append("This site has no vulnerable training rows.")

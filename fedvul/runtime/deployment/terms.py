@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from typing import Any
 
 from fedvul.config.keys import catalogue
@@ -15,8 +16,10 @@ from fedvul.runtime.federation import Federation
 
 _EACH_SITES_OWN = (
     *("model.pretrained", "model.fast_path", "model.input_shape", "model.out_channels", "train.precision"),
-    *("cwe.min_count", "cwe.names"),
+    *("cwe.min_count", "cwe.names", "model.revision"),
 )
+#: The first release lacks these keys, so they are terms only where they are set.
+_UNSET = {"model.quantization": "none", "peft.layers": 0}
 
 
 #: A site that would send signatures states this, so a server that does not unite them refuses it before any leave.
@@ -53,12 +56,18 @@ def terms_of(federation: Federation) -> dict[str, str]:
     shapes = [{name: list(tensor.shape) for name, tensor in stage.initial.items()} for stage in federation.stages]
     probe = featurize([_PROBE], learner.representation, learner.encoder).sequences(0) if learner.encoder else None
     fingerprints = learner.fingerprints() | {"pre-processing": _digest(probe), "trained part": _digest(shapes)}
-    terms = {key: json.dumps(value).strip('"') for key, value in agreed.items()}
+    terms = {key: json.dumps(value).strip('"') for key, value in agreed.items() if (key, value) not in _UNSET.items()}
     if not config.model.out_channels:  # which can differ from site to site, under a private head
         terms["the label set"] = " ".join(learner.classes)
     if sharing_among(federation.methods):
         terms |= _SHARES_FIXES
     return terms | {f"the {part}'s fingerprint": value[:24] for part, value in fingerprints.items()}
+
+
+def commit_in(config: Config) -> str:
+    """Returns a mark of the backbone's name on the hub, a dot and its commit, or nothing if it is not from the hub."""
+    model = config.model
+    return f"{_digest(model.pretrained)[:8]}.{model.revision}" if re.fullmatch("[0-9a-f]{40}", model.revision) else ""
 
 
 def message_limit(federation: Federation) -> int:

@@ -13,6 +13,7 @@ from fedvul.core.codec import decode, encode
 from fedvul.core.pool import Pool, ProcessPool
 from fedvul.core.progress import log
 from fedvul.core.yaml_text import parse_yaml
+from fedvul.models.devices import chosen_devices, numbered_gpus
 from fedvul.models.host import WorkMeter
 from fedvul.runtime import machine
 from fedvul.runtime.experiment import Experiment
@@ -58,7 +59,7 @@ class PooledClients:
 def client_pool(experiment: Experiment, plan: machine.Parallelism) -> Iterator[InlineClients | PooledClients]:
     config, host = experiment.config, experiment.federation.host
     if config.federate.mode == "ray":
-        with ray_session(config.ray.address) as ray:
+        with ray_session(config.ray.address, numbered_gpus(config.run.device)) as ray:
             prepare = partial(_prepare, ship(ray, experiment), plan.threads)
             asked = min(config.federate.process_num, len(experiment.clients))
             with closing(RayPool(ray, prepare, config.ray, plan.threads, asked, experiment.tasks_a_round)) as actors:
@@ -70,7 +71,8 @@ def client_pool(experiment: Experiment, plan: machine.Parallelism) -> Iterator[I
         return
     host.meter = WorkMeter(multiprocessing.RawValue("q"))
     fork, remedy = machine.can_fork_with(host.device), "Lower federate.process_num."
-    rebuild = partial(_rebuild_clients, config.as_node().dump(), host.device.index, host.meter)
+    devices = chosen_devices(config.run.use_gpu, config.run.device) if host.device.type == "cuda" else [host.device]
+    rebuild = partial(_rebuild_clients, config.as_node().dump(), devices, host.meter)
     prepare = partial(_prepare, (lambda _: experiment.make_client) if fork else rebuild, plan.threads)
     with closing(ProcessPool(plan.processes, prepare, remedy, fork=fork, threaded=plan.threads > 1)) as processes:
         processes.start()  # They are forked before the server takes memory, and before the display has a thread.
@@ -89,11 +91,9 @@ def _do_bundle(make_client: MakeClient, messages: bytes, states: list[tuple[int,
     return encode([one.replies for one in done.values()]), [(key, one.record, one.secrets) for key, one in done.items()]
 
 
-def _rebuild_clients(config_yaml: str, first_gpu: int | None, meter: WorkMeter, worker: int) -> MakeClient:
-    """Runs in a worker that could not be forked. Workers take the GPUs in turn."""
+def _rebuild_clients(config_yaml: str, devices: list[torch.device], meter: WorkMeter, worker: int) -> MakeClient:
+    """Runs in a worker that could not be forked. Workers take the chosen devices in turn."""
     log.setLevel(logging.ERROR)
-    gpu = None if first_gpu is None else (first_gpu + worker) % torch.cuda.device_count()
-    device = torch.device("cpu") if gpu is None else torch.device("cuda", gpu)
-    experiment = Experiment(load_config(parse_yaml(config_yaml, "config")), device)
+    experiment = Experiment(load_config(parse_yaml(config_yaml, "config")), devices[worker % len(devices)])
     experiment.federation.host.meter = meter
     return experiment.make_client

@@ -79,7 +79,7 @@ class _Shipment:
 
 
 def ship(ray: Any, experiment: Experiment) -> Callable[[int], MakeClient]:
-    config = experiment.config
+    config, model = experiment.config, experiment.config.model
     return _Shipment(
         fedvul.__version__,
         ray.get_runtime_context().get_node_id(),
@@ -87,6 +87,6 @@ def ship(ray: Any, experiment: Experiment) -> Callable[[int], MakeClient]:
         experiment.federation.learner.classes,
         ray.put(experiment.clients),
         [_Files.put(ray, [Path(name)]) if name.endswith(".py") else name for name in config.run.plugins],
-        _Files.put(ray, local_files(config.model.pretrained)) if config.model.pretrained else None,
+        _Files.put(ray, local_files(model.pretrained, model.revision)) if model.pretrained else None,
         ray.put(experiment.federation.start),
     )

@@ -12,6 +12,7 @@ from fedvul.runtime import machine
 from fedvul.runtime.conclusion import conclude
 from fedvul.runtime.display import announce_simulation
 from fedvul.runtime.experiment import Experiment
+from fedvul.runtime.footprint import announce_footprint
 from fedvul.runtime.simulation.clock import Clock
 from fedvul.runtime.simulation.communicator import LocalCommunicator
 from fedvul.runtime.simulation.pools import client_pool
@@ -38,6 +39,7 @@ class Pause:
 
 
 def simulate(config: Config, folder: RunFolder) -> None:
+    announce_footprint(config)
     experiment = Experiment(config)
     plan = experiment.parallelism()
     server, training = train(experiment, plan, folder)

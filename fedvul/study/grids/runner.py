@@ -7,14 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
-import torch
-
 from fedvul.config.loading import Overrides, override_pairs
 from fedvul.core.errors import InputError, Interrupted, RunError, suggest
 from fedvul.core.pool import Failure, Pool, usable_cores
 from fedvul.core.progress import console, log, show_logs
 from fedvul.core.storage import remove, user_path, writing
-from fedvul.models.host import choose_device
+from fedvul.models.devices import chosen_devices
 from fedvul.results.report import write_report_or_warn
 from fedvul.results.run_folder import RunFolder
 from fedvul.results.study_folder import CellRecord, StudyFolder, StudyManifest
@@ -121,11 +119,11 @@ class StudyRunner:
         each = max((own.federate.process_num or cores) * (own.federate.threads_per_client or cores) for own in configs)
         if self.options.ray:
             shared = self.folder.manifest if self.folder.manifest.exists() else Path.cwd()
-            return ray_workers(first.ray, jobs, min(each, cores), shared)
+            return ray_workers(first.ray, first.run, jobs, min(each, cores), shared)
         if any(own.federate.mode != "standalone" for own in configs):
             room = 1  # such a run spreads out by itself
-        elif choose_device(first.run.use_gpu, first.run.device).type == "cuda":
-            room = torch.cuda.device_count() if first.run.device == "auto" else 1
+        elif (devices := chosen_devices(first.run.use_gpu, first.run.device))[0].type == "cuda":
+            room = len(devices)
         else:
             room = max(1, cores // each)
         return local_workers(jobs or room, first.run, "Lower --jobs.")

@@ -6,7 +6,7 @@ import torch
 from scipy import optimize, special, stats
 
 from fedvul.handlers.privacy.accountant import epsilon_of, noise_for
-from fedvul.handlers.privacy.accounted import Randomness
+from fedvul.handlers.privacy.randomness import Randomness
 
 
 def exact_gaussian_epsilon(noise, steps, delta):

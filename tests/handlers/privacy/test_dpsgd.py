@@ -8,9 +8,9 @@ import fedvul
 from fedvul.config.loading import load_config
 from fedvul.core.errors import InputError
 from fedvul.core.messages import SERVER, Message
-from fedvul.handlers.privacy.accounted import Randomness
 from fedvul.handlers.privacy.gradients import NgramNorms, OneByOne, ThroughOpacus, _agrees_with_loop
 from fedvul.handlers.privacy.ledger import read_ledgers
+from fedvul.handlers.privacy.randomness import Randomness
 from fedvul.handlers.protocol.messages import Train
 from fedvul.runtime.experiment import Experiment
 from fedvul.runtime.jobs import Outbox

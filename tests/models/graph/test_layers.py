@@ -70,14 +70,14 @@ def test_devigns_readout(nodes, padded):
 
 def test_vdbfls_attention_sums_to_one_at_every_node():
     network, _, graphs = prepared("vdbfl", 9)
-    _, (edges, attention) = network.layers[0](graphs.x, untyped_edges(graphs), return_attention_weights=True)
+    _, (edges, attention) = network.layers[0](graphs.x, untyped_edges(graphs, True), return_attention_weights=True)
     torch.testing.assert_close(torch.zeros(9).index_add(0, edges[1], attention[:, 0]), torch.ones(9))
 
 
 def test_vdbfl_convolves_every_layers_states():
     network, batch, graphs = prepared("vdbfl", 9, {"vdbfl.layers": 2})
-    first = F.elu(network.layers[0](graphs.x, untyped_edges(graphs)))
-    second = F.elu(network.layers[1](first, untyped_edges(graphs)))
+    first = F.elu(network.layers[0](graphs.x, untyped_edges(graphs, True)))
+    second = F.elu(network.layers[1](first, untyped_edges(graphs, True)))
     strongest = network.convolution(torch.cat([first, second], 1).T).relu().amax(1)
     torch.testing.assert_close(network(batch).pooled[0], network.dense(strongest).relu())
 
@@ -86,8 +86,23 @@ def test_gprgnn_starts_as_personalised_pagerank():
     from torch_geometric.nn import APPNP
 
     network, _, graphs = prepared("gprgnn", 9)
-    edges = untyped_edges(graphs)
-    torch.testing.assert_close(network.body(graphs.x, edges), APPNP(10, 0.1)(network.body.mlp(graphs.x), edges))
+    wanted = APPNP(10, 0.1)(network.body.mlp(graphs.x), untyped_edges(graphs))
+    torch.testing.assert_close(network.body(graphs.x, untyped_edges(graphs, True)), wanted)
+
+
+@pytest.mark.parametrize(
+    ("model", "layers", "options"), [("gcn", "GCN", {}), ("gat", "GAT", {"heads": 4, "act": "elu"})]
+)
+def test_edges_made_on_the_cpu_give_what_torch_geometric_gives_by_itself(model, layers, options):
+    import torch_geometric
+
+    network, batch, graphs = prepared(model, 30)
+    stock = getattr(torch_geometric.nn, layers)(32, 32, 2, **options)
+    stock.load_state_dict(network.body.state_dict())
+    edges = torch_geometric.utils.coalesce(graphs.edge_index)
+    assert untyped_edges(graphs).equal(edges)
+    assert network.body(graphs.x, untyped_edges(graphs, True)).equal(stock(graphs.x, edges))
+    torch.testing.assert_close(network(batch).pooled[0], stock(graphs.x, edges).relu().mean(0))
 
 
 @pytest.mark.parametrize(("readout", "reduce"), [("mean", torch.mean), ("sum", torch.sum), ("max", torch.amax)])

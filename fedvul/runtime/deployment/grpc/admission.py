@@ -108,6 +108,8 @@ class Admission:
             raise Refused(f"it would share fixes, and the server's {SHARING} is none; set that, or unset the site's")
         if hello.run not in ("", self.run):
             self._refuse_other_run(hello.run, SiteFacts.stated(stream.greeting.facts))
+        if not hello.run:  # A site that has been let in before goes on with what it has.
+            self._refuse_other_commit(SiteFacts.stated(stream.greeting.facts))
         # A site need not share fixes to train with those that do.
         required = {name: term for name, term in self._terms.items() if name != SHARING or name in hello.terms}
         stated = {name: term for name, term in hello.terms.items() if name != CHECK}
@@ -130,6 +132,14 @@ class Admission:
         if name in self.refusals or len(self.refusals) < _MOST_REFUSALS:
             self.refusals[name] = time.monotonic(), text
         return text
+
+    def _refuse_other_commit(self, facts: SiteFacts) -> None:
+        (model, _, theirs), (own_model, _, own) = (
+            facts.commit.partition("."),
+            self.facts.get("commit", "").partition("."),
+        )
+        if model == own_model and theirs != own:
+            raise Refused(f"its backbone is at commit {theirs}, unlike the server's; give it model.revision {own}")
 
     def _refuse_other_run(self, run: str, facts: SiteFacts) -> None:
         """A site whose run has ended needs a new folder. Otherwise it may be the server that is in the wrong one."""
