@@ -1,5 +1,6 @@
 """One pool of worker processes serves clients' tasks, whole runs, and maps over source code."""
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -27,6 +28,7 @@ Prepare = Callable[[int], Callable[..., Any]]
 
 _MOST_FOR_A_MAP = 16
 _MOST_EARLY = 32  # So many results may wait for a slow one before them.
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # Python's 700 cost an analysis of code a tenth of its time.
 _FEW = 4  # So few items are not worth a fork.
 
 
@@ -202,6 +204,8 @@ def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
 
     def prepare(worker: int) -> Callable[[T], R]:
         os.environ["TOKENIZERS_PARALLELISM"] = "false"  # A tokenizer's threads do not survive a fork.
+        gc.freeze()  # A collection would visit, and so copy, every object of the parent.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         return function
 
     tasks, early, turn, busy = enumerate(chain(first, remaining)), dict[int, R](), 0, 0
