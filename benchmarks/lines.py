@@ -19,7 +19,7 @@ from fedvul.data.lines import Listing, flawed_listings, marked_rows
 from fedvul.data.loading import read_samples
 from fedvul.data.samples import Samples
 from fedvul.data.settings import DataSettings
-from fedvul.models.lines.locator import LineResults, rank_lines
+from fedvul.models.lines.ranking import LineResults, rank_lines
 from fedvul.results.metrics.breakdowns import LINE_FIGURES, ranking_figures
 from fedvul.results.metrics.curves import Curve
 

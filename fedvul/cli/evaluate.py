@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import fedvul
-from fedvul.cli.arguments import Columns, Format, Plugins, mapping_of
+from fedvul.cli.arguments import Columns, Format, Plugins, Precision, mapping_of
 from fedvul.core.errors import InputError
 
 
@@ -33,6 +33,7 @@ def evaluate(
         float | None,
         typer.Option(help="Also judge the model's threshold for this false-positive budget, such as 0.01."),
     ] = None,
+    precision: Precision = "float32",
 ) -> None:
     """Score a saved model on any labelled data."""
     from fedvul.cli.tables import print_evaluation
@@ -44,8 +45,9 @@ def evaluate(
             raise InputError(f"{key} has no effect here: evaluate takes data.type, data.columns and data.languages.")
     given = {"root": path, "type": data_type, "columns": mapping_of("--columns", columns)}
     data = load_config({"data": given, "plugins": plugins}, overrides).data
+    detector = fedvul.load(model, pretrained=pretrained, precision=precision)
     evaluation = fedvul.evaluate(
-        fedvul.load(model, pretrained=pretrained), data.root, split=split, lines=lines, max_fpr=max_fpr,
+        detector, data.root, split=split, lines=lines, max_fpr=max_fpr,
         data_type=data.type, columns=data.columns, languages=data.languages if "data.languages" in keys else None,
     )  # fmt: skip
     if as_json:

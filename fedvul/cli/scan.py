@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedvul.cli.arguments import Plugins, writable
+from fedvul.cli.arguments import Plugins, Precision, writable
 from fedvul.core.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -72,6 +72,7 @@ def scan(
     device: Annotated[str, typer.Option(help="auto, cpu, cuda or a GPU's number.")] = "auto",
     pretrained: Annotated[str | None, typer.Option(help="Where the model's backbone is, if it has moved.")] = None,
     plugins: Plugins = None,
+    precision: Precision = "float32",
 ) -> None:
     """Find missing fixes, unchecked values and suspicious functions in a source tree."""
     from fedvul.core.plugins import import_plugins
@@ -118,7 +119,7 @@ def scan(
         verdicts=verdicts or (),
     )
     import_plugins(plugins or ())  # They may add a language.
-    given = exported(user_path(model), options, pretrained, device, plugins or ()) if model else GivenModel()
+    given = exported(user_path(model), options, pretrained, device, plugins or (), precision) if model else GivenModel()
     report = scanner.scan(paths, options, given)
     color = not output and _wants_color()
     content = report.text(color) if form == "text" else getattr(report, form)()

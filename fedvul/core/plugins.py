@@ -61,6 +61,10 @@ class Registry(Generic[P]):
 
         return add
 
+    def registered(self, name: str) -> type[P] | None:
+        """Returns the plug-in called `name`, if it has been imported."""
+        return self._entries.get(name.lower())
+
     def find(self, name: str) -> type[P] | None:
         """Returns the plug-in called `name`, in any letter case. It imports no more built-in ones than it must."""
         if (name := name.lower()) not in self._entries:
@@ -94,7 +98,7 @@ ENTRY_POINT_GROUP = "fedvul.plugins"
 def import_plugins(names: Iterable[str] = ()) -> tuple[str, ...]:
     """Imports the installed plug-ins and `names`. Returns those with absolute paths, so a run resumes anywhere."""
     resolved = tuple(str(user_path(name).resolve()) if name.endswith(".py") else name for name in names)
-    for name in (*_installed(), *resolved):
+    for name in (*installed_plugins(), *resolved):
         try:
             _import_file(name) if name.endswith(".py") else importlib.import_module(name)
         except FedvulError:
@@ -122,7 +126,7 @@ def _line(error: Exception) -> str:
 
 
 @cache
-def _installed() -> list[str]:
+def installed_plugins() -> list[str]:
     return [point.module for point in entry_points(group=ENTRY_POINT_GROUP)]
 
 

@@ -1,22 +1,18 @@
 """Features are rows as a network reads them. Those of source code are integer ids, mapped from the disk cache."""
 
-import gc
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
-from itertools import islice
-from typing import IO, Any, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from fedvul.analysis.code import Code, language_in
 from fedvul.analysis.language import LANGUAGES
 from fedvul.core.cache import cached, code_digest
 from fedvul.core.errors import InputError
-from fedvul.core.pool import parallel_map
 from fedvul.core.progress import log, track
+from fedvul.data.encoding import Encoded as Encoded
+from fedvul.data.encoding import Encoder, map_rows
 from fedvul.data.evident_languages import refuse_unnamed_language
 from fedvul.data.readers import READERS
 from fedvul.data.representations import Representation
@@ -25,21 +21,6 @@ from fedvul.data.samples import Samples, batch_of
 
 _SCHEMA = pa.schema({"sequences": pa.list_(pa.list_(pa.int32())), "cut": pa.bool_(), "parse": pa.string()})
 _CHUNK = 512
-
-
-class Encoded(NamedTuple):
-    """An encoder returns one of these for each text or graph."""
-
-    sequences: Sequence[Sequence[int] | np.ndarray]  #: The ids form one sequence, or one a window; none is empty.
-    cut: bool = False  #: It is true if part of the function is in no sequence.
-
-
-class Encoder(Protocol):
-    def encode(self, texts: list[Any], /) -> list[Encoded]:
-        """Takes texts, or graphs if that is the form of the representation."""
-
-    def fingerprint(self) -> str:
-        """Returns a text that changes whenever the ids would."""
 
 
 class _Chunk(NamedTuple):
@@ -139,44 +120,7 @@ def cached_features(samples: Samples, representation: Representation, encoder: E
 
 
 def _batches(codes: Iterable[str], representation: Representation, encoder: Encoder) -> Iterator[pa.RecordBatch]:
-    remaining = iter(codes)
-    chunks = iter(lambda: list(islice(remaining, _CHUNK)), [])
-    # A plug-in may hold state, threads or a GPU, none of which survives a fork.
-    built_in = all(type(part).__module__.startswith("fedvul.") for part in (representation, encoder))
-    compute = partial(_batch, representation, encoder)
-    return parallel_map(compute, chunks) if built_in else map(compute, chunks)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Analysis makes millions of small objects, and looking for cycles among them would take a fifth of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
-def _batch(representation: Representation, encoder: Encoder, codes: list[str]) -> pa.RecordBatch:
-    views = [representation.render(code) for code in codes]
-    groups = [(view or [""]) if isinstance(view, list) else [view] for view in views]
-    inputs = [_in_language_of(code, part) for code, group in zip(codes, groups, strict=True) for part in group]
-    encoded = iter(encoder.encode(inputs))
-    rows = []
-    for view, group in zip(views, groups, strict=True):
-        parts = list(islice(encoded, len(group)))
-        sequences = [sequence for part in parts for sequence in part.sequences]
-        cut = any(part.cut for part in parts) or getattr(view, "cut", False)
-        rows.append((sequences, cut, getattr(view, "parse", None)))
-    return batch_of(rows, _SCHEMA)
-
-
-def _in_language_of(code: str, part: Any) -> Any:
-    """An encoder may cut a text into tokens again, and a plug-in's plain string would be cut as C."""
-    return Code(part, language_in(code).name) if type(part) is str and isinstance(code, Code) else part
+    return map_rows(lambda rows: batch_of(rows, _SCHEMA), codes, representation, encoder, _CHUNK)
 
 
 def _report_parsing(parses: pa.ChunkedArray, labels: np.ndarray) -> None:

@@ -12,12 +12,12 @@ from fedvul.data.representations import REPRESENTATIONS, Representation
 from fedvul.data.settings import DataSettings
 from fedvul.models.base import MODELS, Model, ModelSettings
 from fedvul.models.host import HostSettings
-from fedvul.models.lines.head import LineSettings
+from fedvul.models.lines.settings import LineSettings
 from fedvul.models.peft.base import SCHEMES, PeftSettings, Scheme
+from fedvul.models.settings import OTHER_RELEASE
 from fedvul.models.tasks.classification import CriterionSettings, EvalSettings
 from fedvul.models.tasks.problem import PROBLEMS, Problem
 
-OTHER_RELEASE = "Use the releases of fedvul and any plug-ins that exported it."
 _DEFINING: dict[str, Registry[Any]] = {
     "data.task": PROBLEMS,
     "data.representation": REPRESENTATIONS,

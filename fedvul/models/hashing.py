@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from fedvul.data.features import Encoded
+from fedvul.data.encoding import Encoded
 from fedvul.models.windows import Windowing
 
 # Layout other than one space is a word too, so `verbatim` shows it to the model as it does to a transformer.
@@ -22,6 +22,12 @@ def _hash(word: str) -> int:
 def word_hashes(text: str) -> np.ndarray:
     """Returns a 32-bit hash for each word. An empty text counts as one empty word."""
     return np.array([_hash(word) for word in _WORD.findall(text) or [""]], dtype=np.uint64)
+
+
+def distinct(ids: np.ndarray) -> np.ndarray:
+    """Returns what `np.unique` does for at least one id. That is slower here, and imports all of `np.ma` first."""
+    ids = np.sort(ids)
+    return ids[np.append(True, ids[1:] != ids[:-1])]
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,7 @@ class HashedNgrams:
     bits: int
 
     def encode(self, texts: list[str]) -> list[Encoded]:
-        return [Encoded([np.unique(np.concatenate(self.runs(word_hashes(text))))]) for text in texts]
+        return [Encoded([distinct(np.concatenate(self.runs(word_hashes(text))))]) for text in texts]
 
     def fingerprint(self) -> str:
         return repr(self)

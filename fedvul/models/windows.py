@@ -5,7 +5,7 @@ from math import ceil
 
 import numpy as np
 
-from fedvul.data.features import Encoded
+from fedvul.data.encoding import Encoded
 
 
 @dataclass(frozen=True)

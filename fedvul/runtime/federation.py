@@ -20,7 +20,7 @@ from fedvul.handlers.protocol.client_side import ClientRounds
 from fedvul.models.base import Stage
 from fedvul.models.host import ModelHost, snapshot
 from fedvul.models.learner import Learner
-from fedvul.models.lines.head import HEAD_RATE, LineSettings
+from fedvul.models.lines.settings import HEAD_RATE, LineSettings
 from fedvul.models.tasks.problem import Problem
 from fedvul.results.guarantee import SITES
 from fedvul.results.lineage import Ancestor

@@ -21,7 +21,7 @@ from fedvul.core.tensors import Tensors
 from fedvul.models.config import ModelConfig
 from fedvul.models.host import snapshot
 from fedvul.models.learner import Learner
-from fedvul.models.lines.head import HEAD_TENSOR
+from fedvul.models.lines.settings import HEAD_TENSOR
 from fedvul.models.mixture import build_network, nudge
 from fedvul.results.lineage import Ancestor
 from fedvul.results.model_folder import ModelDescription, ModelFolder

@@ -19,13 +19,14 @@ from fedvul.data.readers import READERS
 from fedvul.data.samples import SPLITS, Samples
 from fedvul.data.selection import in_languages, with_assumed_language
 from fedvul.data.settings import DataSettings
-from fedvul.models.lines.locator import rank_lines
+from fedvul.models.lines.ranking import rank_lines
 from fedvul.models.tasks.assessment import DetectorAssessment
 from fedvul.results.metrics.calibration import OperatingPoint, calibration_figures
 from fedvul.results.metrics.figures import Figures, confusion_matrix
 from fedvul.results.model_folder import ModelFacts
 from fedvul.results.summary import DataFacts, StoredFigures
 from fedvul.scan.detector import Detector, load
+from fedvul.scan.options import checked_precision
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +70,7 @@ def evaluate(
     data_type: str = "auto",
     columns: Mapping[str, str | None] | None = None,
     languages: Sequence[str] | None = None,
+    precision: str | None = None,
 ) -> Evaluation:
     """Scores a detector, or the model in a folder, on labelled data. The keywords are those of `fedvul evaluate`.
 
@@ -80,7 +82,9 @@ def evaluate(
     ):
         if value not in known:
             raise InputError(f"{flag} cannot be {value!r}. {suggest(value, known)}")
-    detector = model if isinstance(model, Detector) else load(model)
+    detector = model if isinstance(model, Detector) else load(model, precision=precision or "float32")
+    if precision and checked_precision(precision) != detector.precision:
+        raise InputError(f"This detector scores in {detector.precision}. Give precision={precision!r} to fedvul.load.")
     trained_on = ModelFacts.model_validate(detector.card).trained_on
     threshold = None if max_fpr is None else detector.threshold_for(max_fpr)
     stored = read_samples(DataSettings(type=data_type, root=str(data), columns=dict(columns or {})))

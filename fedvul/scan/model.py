@@ -4,18 +4,18 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fedvul.analysis.code import language_in
-from fedvul.core.plugins import ENTRY_POINT_GROUP, import_plugins
+from fedvul.core.errors import needing_full_install
+from fedvul.core.plugins import import_plugins, installed_plugins
 from fedvul.core.progress import track
 from fedvul.results.lineage import model_name
-from fedvul.results.model_folder import ModelFolder
+from fedvul.results.model_folder import ModelDescription, ModelFolder
 from fedvul.scan.definitions import Located
 from fedvul.scan.findings import Evidence
-from fedvul.scan.options import MODEL, ScanOptions
+from fedvul.scan.options import MODEL, ScanOptions, checked_precision
 from fedvul.scan.parsing import CodeCache
 from fedvul.scan.statement import Statement
 
@@ -136,35 +136,56 @@ def weighing_flows(
     return given._replace(network=network, weights=weights, name=model_name(card["weights_sha256"]))
 
 
-def _open_network(
-    path: Path, options: ScanOptions, pretrained: str | None, device: str, plugins: Sequence[str]
-) -> ScanModel:
-    """Checks the folder at once. Torch and the network take seconds, so they wait for a miss in the cache."""
-    folder = ModelFolder.find(path)
-    about = folder.description()
-    folder.weights(about.weights_sha256)
+class Loading(NamedTuple):
+    """These are the keywords of `fedvul.load`."""
 
-    def load_scorer() -> "Scorer":
+    pretrained: str | None
+    device: str
+    precision: str
+
+
+def _scorer(path: Path, about: ModelDescription, weights: Callable[[], bytes], loading: Loading) -> "Scorer":
+    """A light model scores in NumPy, unless it is asked for something that only torch can give or refuse."""
+    from fedvul.scan.light_detector import LightDetector, is_light
+    from fedvul.scan.scoring import Scorer
+
+    purpose = f"Scoring with the {about.config.get('model.type')} model in {path}"
+    if is_light(about):
+        if not loading.pretrained and loading.device.lower() in ("auto", "cpu") and loading.precision == "float32":
+            return Scorer(LightDetector(path, about, weights()))
+        purpose += " under --device, --precision or --pretrained"
+    with needing_full_install(purpose):
         from fedvul.scan.detector import load
-        from fedvul.scan.scoring import Scorer
-
-        import_plugins(plugins)
-        return Scorer(load(folder.path, pretrained=pretrained, device=device))
-
-    if plugins or entry_points(group=ENTRY_POINT_GROUP):  # Their code decides the scores too.
-        return load_scorer().model(options)
-    return ScanModel(about.as_json(), load_scorer, f"{device} {pretrained}", options)
+        from fedvul.scan.network_scoring import NetworkScorer
+    return NetworkScorer(load(path, **loading._asdict()))
 
 
 def exported(
-    path: Path, options: ScanOptions, pretrained: str | None, device: str, plugins: Sequence[str]
+    path: Path,
+    options: ScanOptions,
+    pretrained: str | None,
+    device: str,
+    plugins: Sequence[str],
+    precision: str = "float32",
 ) -> GivenModel:
+    loading = Loading(pretrained, device, checked_precision(precision))
     if ModelFolder.holds_only_signatures(path):
         return GivenModel(None, lambda: path)
     folder = ModelFolder.find(path)
     about = folder.description()
-    given = GivenModel(
-        lambda: _open_network(path, options, pretrained, device, plugins),
-        lambda: folder.signature_file(about),
-    )
-    return weighing_flows(given, about.as_json(), lambda: folder.weights(about.weights_sha256), options)
+
+    def weights() -> bytes:
+        return folder.weights(about.weights_sha256)
+
+    def load_scorer() -> "Scorer":
+        import_plugins(plugins)
+        return _scorer(folder.path, about, weights, loading)
+
+    def network() -> ScanModel:
+        """Checks the weights at once. A network takes seconds to load, so it waits for a miss in the cache."""
+        weights()
+        if plugins or installed_plugins():  # Their code decides the scores too.
+            return load_scorer().model(options)
+        return ScanModel(about.as_json(), load_scorer, repr(loading), options)
+
+    return weighing_flows(GivenModel(network, lambda: folder.signature_file(about)), about.as_json(), weights, options)

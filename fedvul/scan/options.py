@@ -14,6 +14,8 @@ from fedvul.core.storage import user_path
 KNOWN_FIX, FLOW, MODEL = KINDS = ("known-fix", "flow", "model")
 #: These are the orders of a model's findings.
 SCORE, REVIEW = ORDERS = ("score", "review")
+#: A network can score in these precisions.
+PRECISIONS = ("float32", "bfloat16", "int8")
 _HISTORY_COMMITS = 10_000
 _BUDGET = re.compile(r"(?P<lines>\d{1,15})|(?P<percent>\d{1,3}(\.\d{1,15})?) ?%")
 
@@ -133,6 +135,12 @@ class ScanOptions:
             raise InputError("--diff is empty. Give a git revision, such as HEAD or origin/main.")
         if self.diff and ".." in self.diff:  # git would give the range's last commit, and nothing would differ from it
             raise InputError(f"--diff takes one revision, not the range {self.diff!r}. Give its start: origin/main.")
+
+
+def checked_precision(word: str) -> str:
+    if (precision := str(word).lower()) not in PRECISIONS:
+        raise InputError(f"--precision cannot be {word!r}. {suggest(precision, PRECISIONS)}")
+    return precision
 
 
 def _paths(given: str | PathLike[str] | Sequence[str | PathLike[str]]) -> list[Path]:

@@ -30,10 +30,13 @@ _UNDER_THRESHOLD = "A trained model does not flag this function, but ranks it wi
 _INPUTS = {KNOWN_FIX: "--fixes, or a model that carries signatures", MODEL: "a trained model as --model"}
 
 
-def scan_tree(*paths: Paths, model: str | PathLike[str] | None = None, **options: Any) -> Report:
+def scan_tree(
+    *paths: Paths, model: str | PathLike[str] | None = None, precision: str = "float32", **options: Any
+) -> Report:
     """Scans files and folders. The keywords are the options of `fedvul scan`, such as `fixes` and `max_fpr`."""
     chosen = ScanOptions(**options)
-    return scan(paths, chosen, exported(user_path(model), chosen, None, "auto", ()) if model else GivenModel())
+    given = exported(user_path(model), chosen, None, "auto", (), precision) if model else GivenModel()
+    return scan(paths, chosen, given)
 
 
 def scan(paths: Sequence[Paths], options: ScanOptions, model: GivenModel) -> Report:
@@ -56,7 +59,7 @@ def scan(paths: Sequence[Paths], options: ScanOptions, model: GivenModel) -> Rep
         log.warning("--order and --budget arrange a model's findings, and this scan uses no model.")
     fixes = flows = None
     if files:
-        from fedvul.scan.known_fixes import KnownFixes  # A scan without signatures does without Arrow.
+        from fedvul.scan.known_fixes import KnownFixes  # A scan without signatures does without NumPy.
 
         fixes = KnownFixes(files, options.cache)
     scorer, learned = network() if network else None, model.weights()

@@ -12,7 +12,7 @@ from fedvul.data.representations import Neutral, Raw
 from fedvul.data.samples import Sample, Samples
 from fedvul.data.selection import in_languages
 from fedvul.data.settings import DataSettings
-from fedvul.models.light.offset import CountAndRuns
+from fedvul.models.light.portable.offset import CountAndRuns
 from fedvul.results.metrics.length import sizes_of
 
 DEFAULT = DataSettings.languages

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 import fedvul
 from fedvul.config.loading import load_config
-from fedvul.models.light.names import HashedNames
+from fedvul.models.light.portable.names import HashedNames
 from fedvul.scan.detector import Detector
 from tests.models.training import MIXED_LENGTHS, logits_and_gradients, randomize
 

@@ -5,7 +5,7 @@ import torch
 import fedvul
 from fedvul.analysis.languages.c.lexer import token_texts
 from fedvul.config.loading import load_config
-from fedvul.models.light.offset import CountAndRuns, kind_of
+from fedvul.models.light.portable.offset import CountAndRuns, kind_of
 from fedvul.scan.detector import Detector
 from tests.docs.pages import ROOT
 from tests.models.training import MIXED_LENGTHS, randomize

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from fedvul.core.errors import InputError
 from fedvul.core.plugins import Plugin, Registry
-from fedvul.data.files import File
-from fedvul.data.samples import Rejected, Sample
+
+if TYPE_CHECKING:  # A scan asks `holds_slices`, and does without Arrow.
+    from fedvul.data.files import File
+    from fedvul.data.samples import Rejected, Sample
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,7 @@ class Source:
     """A source is what a reader is given."""
 
     root: Path | None = None
-    files: Sequence[File] = ()  # all under the root, by name, with archives opened
+    files: Sequence["File"] = ()  # all under the root, by name, with archives opened
     columns: Mapping[str, str] = field(default_factory=dict)  # `data.columns`
     seed: int = 0  # only for a reader that generates its samples; what is read from files is cached across seeds
 
@@ -38,7 +40,7 @@ class Reader(Plugin):
         """Says whether the files are in this format, from a quick look at their content."""
         return False
 
-    def read(self, source: Source) -> Iterator[Sample | Rejected]:
+    def read(self, source: Source) -> Iterator["Sample | Rejected"]:
         """Streams the rows in a fixed order. Raises `InputError` for what is ambiguous."""
         raise NotImplementedError
 
@@ -49,3 +51,8 @@ class Reader(Plugin):
 
 READERS = Registry[Reader]("data format", __name__)
 register_reader = READERS.register  #: It makes a `Reader` or a `DataSet` available as a `data.type`.
+
+
+def holds_slices(name: str) -> bool:
+    """Says whether a format's rows are slices, without importing the built-in readers."""
+    return reader.sliced if (reader := READERS.registered(name)) else name in ("sysevr", "vuldeepecker")

@@ -7,7 +7,7 @@ from fedvul.handlers.algorithms.fedprox import pull_toward
 from fedvul.handlers.method import Needs, register_method
 from fedvul.handlers.personal.base import OwnTraining, train_own_model, with_rate
 from fedvul.handlers.protocol.events import TaskReceived
-from fedvul.models.lines.head import HEAD_TENSOR
+from fedvul.models.lines.settings import HEAD_TENSOR
 from fedvul.trainer.context import TrainContext
 from fedvul.trainer.hooks import hook
 

@@ -6,7 +6,7 @@ from torch import nn
 
 from fedvul.core.errors import InputError
 from fedvul.models.host import ModelHost
-from fedvul.models.lines.head import HEAD_TENSOR
+from fedvul.models.lines.settings import HEAD_TENSOR
 
 #: FederatedScope's files select normalisation layers by these words, whatever a model calls them.
 _NORM_WORDS = ("bn", "norms")

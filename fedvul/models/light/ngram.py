@@ -7,11 +7,9 @@ import torch
 from torch import nn
 
 from fedvul.core.errors import InputError
-from fedvul.core.fields import option
-from fedvul.data.features import Encoder
 from fedvul.models.base import Model, Network, Output, register_model
 from fedvul.models.batch import Batch
-from fedvul.models.hashing import HashedNgrams
+from fedvul.models.light.portable.ngram import PortableNgram
 from fedvul.models.peft.base import Scheme
 
 
@@ -47,11 +45,8 @@ class BagModel(Model):
 
 @register_model("ngram")
 @dataclass
-class Ngram(BagModel):
+class Ngram(PortableNgram, BagModel):
     """Logistic regression on hashed token n-grams of the whole function. Needs no download."""
-
-    order: int = option(2, "The longest run of tokens that is a feature.", at_least=1, at_most=8)
-    bits: int = option(18, "Features are hashed into 2 ** bits buckets.", at_least=4, at_most=26)
 
     defaults = {
         "train.optimizer.lr": 0.05,
@@ -59,9 +54,6 @@ class Ngram(BagModel):
         "dataloader.batch_size": 32,
         "federate.total_round_num": 30,
     }
-
-    def encoder(self, scheme: Scheme) -> Encoder:
-        return HashedNgrams(self.order, self.bits)
 
     def network(self, scheme: Scheme, classes: int) -> Network:
         return NgramNetwork(1 << self.bits, classes)

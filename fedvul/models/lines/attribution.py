@@ -8,7 +8,7 @@ import numpy as np
 
 from fedvul.analysis.code import Code
 from fedvul.analysis.renaming import rename
-from fedvul.data.lines import Listing
+from fedvul.data.listing import Listing
 from fedvul.models.hashing import HashedNgrams, word_hashes
 
 #: Occlusion scores at most so many variants of one function. A very long one gets fewer, down to a quarter.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedvul.analysis.language import language_named
-from fedvul.data.lines import Listing
+from fedvul.data.listing import Listing
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _LAST_WORD = re.compile(r"([A-Z]?[a-z]+|[A-Z]+)[\d_]*$")

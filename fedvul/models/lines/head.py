@@ -1,32 +1,17 @@
 """The line head is a linear ranker of lines. It is one more tensor of a network, and is sent and exported with it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import nn
 
-from fedvul.core.fields import option
 from fedvul.core.progress import track
-from fedvul.data.lines import Listing, flawed_listings, marked_rows
+from fedvul.data.lines import flawed_listings, marked_rows
 from fedvul.data.samples import Samples
 from fedvul.models.batch import to_device
 from fedvul.models.lines.features import LineFeatures, line_features
-
-#: This learning rate suits the head, whatever suits the rest of the model.
-HEAD_RATE = 0.05
-HEAD_TENSOR = "line_head.weight"
-
-
-@dataclass(frozen=True)
-class LineSettings:
-    head: bool = option(False, "Also train a ranker of lines, on the functions whose flaw lines are known.")
-    bits: int = option(18, "The line head has 2 ** bits weights.", at_least=4, at_most=26)
-    gain: float = option(
-        0.0, f"Its learning rate over train.optimizer.lr; 0 makes its own rate {HEAD_RATE}.", at_least=0
-    )
 
 
 class Flaws(NamedTuple):
@@ -58,11 +43,6 @@ class LineHead(nn.Module):
         logits, mask = self([function.features for function in functions]), self._tensor(real)
         padded = logits.new_full(real.shape, -1e30).masked_scatter(mask, logits)
         return nn.functional.cross_entropy(padded, self._tensor(targets), reduction="sum") / self.gain
-
-    @torch.no_grad()
-    def shares(self, listing: Listing) -> np.ndarray:
-        """Returns each line of code's share of the suspicion."""
-        return self([line_features(listing, self.bits)]).cpu().double().softmax(0).numpy()
 
     def _sums(self, buckets: np.ndarray) -> torch.Tensor:
         return self.weight.index_select(0, self._tensor(buckets.ravel())).view(buckets.shape).sum(1)

@@ -10,7 +10,8 @@ from fedvul.data.samples import Samples
 from fedvul.data.synthetic.corpus import generate
 from fedvul.models.lines.features import line_features
 from fedvul.models.lines.head import Flaws, LineHead
-from fedvul.models.lines.locator import rank_lines
+from fedvul.models.lines.locator import PortableHead
+from fedvul.models.lines.ranking import rank_lines
 from tests.conftest import SMALL_RUN
 
 HEAD = {"lines.head": True, "lines.bits": 14}
@@ -77,7 +78,7 @@ def test_the_loss_is_the_cross_entropy_of_each_function_s_own_lines():
     flaws = [
         Flaws(line_features(own, 8), own.among(lines)) for own, lines in zip(listings, [(3, 4), (2,)], strict=True)
     ]
-    long, short = (np.log(head.shares(listing)) for listing in listings)
+    long, short = (np.log(PortableHead(head.weight.detach().numpy(), 2.0).shares(listing)) for listing in listings)
     assert 2.0 * head.loss(flaws).item() == pytest.approx(-long[2:4].mean() - short[1], rel=1e-4)
 
 
