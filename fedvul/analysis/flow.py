@@ -35,12 +35,16 @@ class Flow:
         return self._form.terms()
 
     @cached_property
+    def parses(self) -> list[Parse]:
+        return self._form.parses()
+
+    @cached_property
     def parse(self) -> Parse:
         """Gives `tokens` if half of the code or more is in statements that no repair makes valid."""
         unparsed = sum(effect.nodes[0].end for effect in self.effects if effect.parse == "tokens")
         if 2 * unparsed >= sum(len(item.positions) for item in self.statements):
             return "tokens"
-        repaired = self.outline.repaired or any(effect.parse != "clean" for effect in self.effects)
+        repaired = self.outline.repaired or any(parse != "clean" for parse in self.parses)
         return "repaired" if repaired else "clean"
 
     @cached_property

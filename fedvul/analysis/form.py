@@ -166,3 +166,7 @@ class Form:
     def terms(self) -> list[tuple[Term, ...]]:
         """Returns what each statement evaluates: its test, its value, or for a head, its parameters."""
         raise NotImplementedError
+
+    def parses(self) -> list[Parse]:
+        """Says how well each statement was parsed. A language may know that without working out the effects."""
+        return [effects.parse for effects in self.effects()]

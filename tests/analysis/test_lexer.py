@@ -2,7 +2,7 @@ from random import Random
 
 import pytest
 
-from fedvul.analysis.languages.c.lexer import token_spans, token_texts, tokenize
+from fedvul.analysis.languages.c.lexer import after_plain_statements, token_spans, token_texts, tokenize
 
 
 @pytest.mark.parametrize(
@@ -44,6 +44,19 @@ def test_the_three_views_agree_on_any_text():
         expected = [(text.replace("\\\n", ""), code.count("\n", 0, offset) + 1) for text, offset in spans]
         assert tokenize(code) == expected
         assert token_texts(code) == [text for text, _ in expected]
+
+
+def test_plain_statements_end_at_a_semicolon_and_hide_no_brace_or_directive():
+    assert after_plain_statements("{ a = '}'; /* { */ f(\"#;\"); if (a) { b; }", 1) == 27
+    random, passed = Random(0), 0
+    for _ in range(5000):
+        code = "".join(random.choices([*"/*\"'\\\n R(L)a1.e+;;;{}#", 'R"(', "//", "';'", '"}"'], k=12))
+        if end := after_plain_statements(code, 0):
+            spans = [span for span in token_spans(code) if span[1] < end]
+            assert spans[-1] == (";", end - 1)
+            assert not {"{", "}", "#"} & {text for text, _ in spans}
+            passed += 1
+    assert passed > 1000
 
 
 @pytest.mark.parametrize("unit", [" ", "/*", "/* ", '"', "'", 'R"(', 'R"', "\\\n", "1'", '"\\'])

@@ -32,14 +32,20 @@ class Amount(NamedTuple):
 
     @property
     def low(self) -> float:
-        return self.constant + sum(factor * (item.low if factor > 0 else item.high) for item, factor in self.terms)
+        total: float = self.constant
+        for item, factor in self.terms:
+            total += factor * (item.low if factor > 0 else item.high)
+        return total
 
     @property
     def high(self) -> float:
-        return self.constant + sum(factor * (item.high if factor > 0 else item.low) for item, factor in self.terms)
+        total: float = self.constant
+        for item, factor in self.terms:
+            total += factor * (item.high if factor > 0 else item.low)
+        return total
 
     def __neg__(self) -> "Amount":
-        return scaled(self, -1)
+        return Amount(-self.constant, negated(self.terms))
 
 
 NOUGHT, ONE = Amount(0), Amount(1)
@@ -50,27 +56,31 @@ def symbol(name: str, low: float = -inf, high: float = inf, role: str = "", *ope
     return Amount(0, ((Symbol(name, low, high, role, operands), 1),))
 
 
+def unbounded(name: str) -> Amount:
+    return Amount(0, ((Symbol(name), 1),))
+
+
 def constant(amount: Amount | None) -> int | None:
     return None if amount is None or amount.terms else amount.constant
 
 
-def scaled(amount: Amount, factor: int) -> Amount:
-    terms = tuple([(item, own * factor) for item, own in amount.terms]) if factor else ()
-    return Amount(amount.constant * factor, terms)
+def negated(terms: Terms) -> Terms:
+    return tuple([(item, -factor) for item, factor in terms])
 
 
 def plus(first: Amount | None, second: Amount | None, factor: int = 1) -> Amount | None:
     """Returns `first + factor * second`, or None if that has too many symbols."""
     if first is None or second is None:
         return None
-    total = first.constant + factor * second.constant
+    if abs(total := first.constant + factor * second.constant) >= _MAX_NUMBER:
+        return None
     if not second.terms:
-        return Amount(total, first.terms) if abs(total) < _MAX_NUMBER else None
+        return first if total == first.constant else Amount(total, first.terms)
     factors = dict(first.terms)
     for item, own in second.terms:
         factors[item] = factors.get(item, 0) + factor * own
     terms = sorted([term for term in factors.items() if term[1]])
-    fits = len(terms) <= MAX_TERMS and all(abs(own) < _MAX_NUMBER for _, own in terms) and abs(total) < _MAX_NUMBER
+    fits = len(terms) <= MAX_TERMS and max(map(abs, factors.values())) < _MAX_NUMBER
     return Amount(total, tuple(terms)) if fits else None
 
 

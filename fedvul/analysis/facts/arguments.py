@@ -38,7 +38,7 @@ class Arguments:
         return found
 
     def first(self, words: Sequence[str]) -> Argument | None:
-        return next(iter(self.select(words)), None)
+        return next(iter(self.select(words)), None) if words else None
 
     def after(self, argument: Argument) -> list[Argument]:
         return [item for item in self.all if item.term.start > argument.term.start]

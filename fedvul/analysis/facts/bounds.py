@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from math import gcd, inf
 from typing import NamedTuple
 
-from fedvul.analysis.facts.amounts import COUNTER, FIXED, LOOSE, ONE, Amount, Symbol, Terms, plus
+from fedvul.analysis.facts.amounts import COUNTER, FIXED, LOOSE, ONE, Amount, Symbol, Terms, negated, plus
 
 #: A path keeps so many of its latest bounds, and chains so many of them to answer one question.
 MAX_BOUNDS = 48
@@ -28,10 +28,10 @@ class Bounds(NamedTuple):
     def at_most_zero(self, amount: Amount) -> "Bounds":
         if not amount.terms:
             return self
-        while amount in self.unequal or -amount in self.unequal:
+        while self.excludes(amount):
             amount = Amount(amount.constant + 1, amount.terms)
-        common = gcd(*(factor for _, factor in amount.terms))
-        terms = tuple([(item, factor // common) for item, factor in amount.terms])
+        common = gcd(*[factor for _, factor in amount.terms])
+        terms = amount.terms if common == 1 else tuple([(item, factor // common) for item, factor in amount.terms])
         limits = {**self.limits, terms: min(-amount.constant // common, self.limits.get(terms, _HUGE))}
         unclear = [(operand, side) for item, _ in terms for operand in item.operands for side in (True, False)]
         if len(limits) > MAX_BOUNDS:
@@ -39,11 +39,15 @@ class Bounds(NamedTuple):
             unclear += _sides(oldest)
         return Bounds(limits, self.unequal, self.unclear.union(unclear) if unclear else self.unclear)
 
+    def excludes(self, amount: Amount) -> bool:
+        """Says whether a test has found that an amount is not zero."""
+        return bool(self.unequal) and (amount in self.unequal or -amount in self.unequal)
+
     def not_zero(self, amount: Amount) -> "Bounds":
         for side in (amount, -amount):
-            if self.most(side, 1).value == 0 and (beyond := plus(side, ONE)):
+            if self.highest(side, 1) == 0 and (beyond := plus(side, ONE)):
                 return self.at_most_zero(beyond)
-        return self._replace(unequal=self.unequal | {amount}) if len(self.unequal) < MAX_BOUNDS else self
+        return Bounds(self.limits, self.unequal | {amount}, self.unclear) if len(self.unequal) < MAX_BOUNDS else self
 
     def blurred(self, amount: Amount | None) -> "Bounds":
         """Records that a test which is not understood bears on an amount."""
@@ -69,15 +73,24 @@ class Bounds(NamedTuple):
                 is_sure &= limit.is_sure and not limit.is_ranged  # It is under a number that may be smaller.
         return best._replace(is_sure=is_sure and (best.is_sure or best.value == inf))
 
+    def highest(self, amount: Amount | None, chain: int = _MAX_CHAIN) -> float:
+        """Returns the value of `most`, without the work of saying what it rests on."""
+        if amount is None:
+            return inf
+        best = amount.high
+        for _, rest in self._substitutions(amount) if chain and amount.terms and self.limits else ():
+            best = min(best, self.highest(rest, chain - 1))
+        return best
+
     def least(self, amount: Amount | None, chain: int = _MAX_CHAIN) -> float:
-        return -self.most(amount and -amount, chain).value
+        return -self.highest(amount and -amount, chain)
 
     def _substitutions(self, amount: Amount) -> Iterator[tuple[Symbol, Amount | None]]:
         """Yields amounts that are at least as large, each with one symbol replaced by its bound."""
-        factors = dict(amount.terms)
+        factors, names = dict(amount.terms), {item.name for item, _ in amount.terms}  # Names are quicker to hash.
         for terms, limit in self.limits.items():
             for item, factor in terms:
-                if (own := factors.get(item, 0)) * factor > 0:
+                if item.name in names and (own := factors.get(item, 0)) * factor > 0:
                     yield item, None if own % factor else plus(amount, Amount(-limit, terms), -own // factor)
                     break
 
@@ -85,20 +98,25 @@ class Bounds(NamedTuple):
         """A bound that one path lacks may still hold where it matters, unless the other path took its opposite."""
         if self is other:
             return self
-        unclear = [side for one, two in ((self, other), (other, self)) for side in one._lost_in(two)]
-        limits = {
-            terms: max(limit, other.limits[terms]) for terms, limit in self.limits.items() if terms in other.limits
-        }
+        limits, unclear = dict(self.limits), list[tuple[Symbol, bool]]()
+        for terms in self._tighter_than(other):
+            unclear += self._lost_in(other, terms)
+            if terms in other.limits:
+                limits[terms] = other.limits[terms]
+            else:
+                del limits[terms]
+        for terms in other._tighter_than(self):
+            unclear += other._lost_in(self, terms)
         kept = self.unclear | other.unclear if len(self.unclear) < 8 * MAX_BOUNDS else other.unclear & self.unclear
         return Bounds(limits, self.unequal & other.unequal, kept.union(unclear))
 
-    def _lost_in(self, other: "Bounds") -> Iterator[tuple[Symbol, bool]]:
-        for terms, limit in self.limits.items():
-            if limit < other.limits.get(terms, _HUGE):
-                negated = -Amount(-limit, terms)
-                is_point = self.limits.get(negated.terms) == -limit
-                if not is_point and other.limits.get(negated.terms) != -limit - 1:
-                    yield from _sides(terms)
+    def _tighter_than(self, other: "Bounds") -> list[Terms]:
+        return [terms for terms, limit in self.limits.items() if limit < other.limits.get(terms, inf)]
+
+    def _lost_in(self, other: "Bounds", terms: Terms) -> list[tuple[Symbol, bool]]:
+        limit, opposite = self.limits[terms], negated(terms)
+        is_point = self.limits.get(opposite) == -limit
+        return [] if is_point or other.limits.get(opposite) == -limit - 1 else _sides(terms)
 
 
 _HUGE = 1 << 140

@@ -2,18 +2,19 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 _CONDITIONAL = re.compile(r"[ \t]*#[ \t]*(if|el|endif)")
 
 
 class Conditionals:
-    def __init__(self, lines: Sequence[str]) -> None:
+    def __init__(self, lines: Mapping[int, str]) -> None:
+        """Takes the lines that may be directives, by their numbers."""
         self._elses: list[int] = []
         self._starts, self._innermost = [0], [0]  # from each directive on, the line that opened the innermost group
         self._ends: dict[int, int] = {}
         opened = [0]
-        for number, line in enumerate(lines, 1):
+        for number, line in lines.items():
             if match := _CONDITIONAL.match(line):
                 if match[1] == "el":
                     self._elses.append(number)

@@ -16,6 +16,7 @@ _OPPOSITE = {"<": ">=", ">=": "<", ">": "<=", "<=": ">", "==": "!=", "!=": "=="}
 _MIRRORED = {"<": ">", ">": "<", "<=": ">=", ">=": "<=", "==": "==", "!=": "!="}
 #: A bound on a value with one of these traits bounds its input in a way that is not worked out.
 _DERIVED = frozenset(("subtracted", "reduced", "through a call"))
+_LITERALS = ("number", "constant")  # Nothing is learned of these.
 
 Sides = tuple[list[State], list[State]]
 
@@ -48,7 +49,7 @@ def _compare(run: "Run", state: State, first: Term, operator: str, second: Term 
     if state.ended:
         return [], []
     if run.file.has_pointers:
-        inspected = [taint for term in (first, second) if term for taint in _looked_at(run, state, term)]
+        inspected = [taint for term in (first, second) if term and term.parts for taint in _looked_at(run, state, term)]
         inspected += [taint for taint in (*left.taints, *right.taints) if "through a call" in taint.traits]
         sides = _inspected(state, inspected, test)
     else:
@@ -59,7 +60,7 @@ def _compare(run: "Run", state: State, first: Term, operator: str, second: Term 
             paths.clear()
         for path in paths:
             _learn(run, path, first, left, relation, right)
-            if second:
+            if second and second.kind not in _LITERALS:
                 _learn(run, path, second, right, _MIRRORED[relation], left)
     if run.file.has_pointers and second and (left.up_to or operator == ">"):
         _note_count(run, sides, first, second if operator == ">" and counts.is_count(second) else None)
@@ -116,20 +117,20 @@ def _learn(run: "Run", state: State, term: Term, value: Value, relation: str, ot
     if relation == "==" and block.released and state.block(other).replaces:  # It was resized where it stood.
         state.change(value, released=None)
     place = places.place_of(run, state, term)
-    if not (run.file.has_pointers and relation == "!=" and value.is_pointer):
+    if value.taints and not (run.file.has_pointers and relation == "!=" and value.is_pointer):
         state.check(value.taints, _checks(term, value, relation, other, bool(place)))
-    if relation not in ("==", "!="):
+    if value.shift and relation not in ("==", "!="):
         state.check(value.shift, EVERY_CHECK)
     if not place:
         return
-    taints = state.values.get(place, value).taints
     if relation == "==" and other.is_zero and (value.is_pointer or other.is_null):
         step = run.step(term, f"`{run.quote(term)}` is null here.")
-        for copy in [name for name, held in state.values.items() if value.block and held.block == value.block]:
+        for copy in [name for name, held in state.values.items() if held.block == value.block] if value.block else ():
             state.values[copy] = state.values[copy].forgotten()
         state.values[place] = value.forgotten()._replace(exact=other.exact, is_null=True, step=step, label=value.label)
     elif value.origin in ("loop", "endless") and not other.origin and relation in ("<", "<="):
-        state.values[place] = value._replace(taints=taints or other.taints, origin="" if not other.taints else "loop")
+        taints = state.values.get(place, value).taints or other.taints
+        state.values[place] = value._replace(taints=taints, origin="loop" if other.taints else "")
     elif relation == "!=" and other.is_zero and not value.nonzero and place in state.values:
         state.values[place] = state.values[place]._replace(nonzero=True)
 

@@ -55,7 +55,7 @@ class Copy:
         if not text or (count and not self._appends):
             return count
         used = self._state.block(target.value).length if self._appends else NOUGHT
-        if count and self._state.bounds.most(plus(text.length.exact, count.value.exact, -1)).value > 0:
+        if count and self._state.bounds.highest(plus(text.length.exact, count.value.exact, -1)) > 0:
             known = Amount(constant(used) or 0)
             return Argument(count.term, count.value._replace(exact=plus(plus(count.value.exact, known), ONE)))
         if used is None or (used.terms and used.high == inf):

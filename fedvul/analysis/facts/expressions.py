@@ -2,6 +2,7 @@
 
 import re
 from ast import literal_eval
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts import arithmetic, containers, declarations, elements, memory, places, streams
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
 
 _TESTS = frozenset(("&&", "||", "==", "!=", "<", "<=", ">", ">=", "in"))
+_NULL = number(0)._replace(is_null=True)
 _MAX_TEST = 200  # tokens
 _INTEGER = re.compile(r"(0[xX][\da-fA-F]+|0[bB][01]+|\d+)[uUlL]*")
 _QUOTED = re.compile(r'\w{0,2}"((?:\\.|[^"\\])*+)"', re.DOTALL)
@@ -32,9 +34,9 @@ def evaluate(run: "Run", state: State, term: Term) -> Value:
         case "number":
             return _number(term.text)
         case "string":
-            return _string(run, state, term)
+            return _string(term.text)
         case "constant":
-            return number(int(term.text == "true"))._replace(is_null=term.text == "null")
+            return _NULL if term.text == "null" else number(int(term.text == "true"))
         case "member" | "index":
             return elements.load(run, state, term)
         case "call":
@@ -83,6 +85,7 @@ def _truth(run: "Run", state: State, test: Term) -> Value:
     return Value(taints=united(*map(state.taints, values))).marked(traits=["through a call"])
 
 
+@lru_cache(maxsize=1 << 10)
 def _number(text: str) -> Value:
     text = text.replace("_", "")
     if text.endswith("'"):
@@ -96,12 +99,13 @@ def _number(text: str) -> Value:
     return number(int(digits, 8 if re.fullmatch("0[0-7]+", digits) else 0 if digits[1:2].isalpha() else 10))
 
 
-def _string(run: "Run", state: State, term: Term) -> Value:
+@lru_cache(maxsize=1 << 10)
+def _string(literal: str) -> Value:
     """An escape counts as one character. The text of a literal that holds a macro is not known."""
-    if _QUOTED.sub("", term.text).strip() or 'R"' in term.text[:4]:
+    if _QUOTED.sub("", literal).strip() or 'R"' in literal[:4]:
         return Value(nonzero=True)
-    text = _ESCAPE.sub("?", "".join(match[1] for match in _QUOTED.finditer(term.text)))
-    return Value(text=text, nonzero=True, type="" if term.text.startswith('"') else "wchar_t *")
+    text = _ESCAPE.sub("?", "".join(match[1] for match in _QUOTED.finditer(literal)))
+    return Value(text=text, nonzero=True, type="" if literal.startswith('"') else "wchar_t *")
 
 
 def _assign(run: "Run", state: State, term: Term) -> Value:

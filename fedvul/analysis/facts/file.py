@@ -47,11 +47,14 @@ class File:
         self._named: defaultdict[str, list[Flow]] = defaultdict(list)
         for flow in self.flows:
             self._named[unqualified(flow.name)].append(flow)
+        #: A call can mean a function only if the file has no other of that name.
+        self.functions = {name: named[0] for name, named in self._named.items() if len(named) == 1}
         self._summaries: dict[Flow, Summary] = {}
         self._followed: set[Flow] = set()
-        lines = text.split("\n") if self.has_pointers else []
-        self.conditionals = Conditionals(lines)
-        self._macros = {match[1] for match in map(_DEFINITION.match, lines) if match}
+        lines = enumerate(text.split("\n") if self.has_pointers else [], 1)
+        directives = {number: line for number, line in lines if "#" in line}
+        self.conditionals = Conditionals(directives)
+        self._macros = {match[1] for match in map(_DEFINITION.match, directives.values()) if match}
         self.types, self.globals = Definitions(), State()
         self._define(Flow(self.language.preamble(text), language=self.language.name), keeps_numbers=True)
         for flow, item in zip(self.flows, functions, strict=True):
@@ -73,8 +76,7 @@ class File:
 
     def function(self, name: str) -> Flow | None:
         """Returns the function that a call means, if the file has only one of that name."""
-        named = self._named.get(name, [])
-        return named[0] if len(named) == 1 else None
+        return self.functions.get(name)
 
     def follow(self, flow: Flow) -> None:
         self._followed.add(flow)
@@ -103,9 +105,17 @@ class File:
             flow, callees = waiting[-1]
             if callee := next((item for item in callees if item not in seen), None):
                 seen.add(callee)
-                waiting.append((callee, filter(None, map(self.function, _outer_names(callee)))))
+                waiting.append((callee, self._named_by(callee)))
             elif waiting.pop() and flow:
                 yield flow
+
+    def _named_by(self, flow: Flow) -> Iterator[Flow]:
+        """A parameter or a variable that has the name of a function is no call of it."""
+        head, pairs = set(flow.outline.texts(flow.statements[0].positions)), pairwise([*flow.outline.tokens, ""])
+        mentions = dict.fromkeys([pair for pair in pairs if pair[0] in self.functions])
+        for name, _ in mentions:
+            if (name, "(") in mentions or not (name in head or (name, "=") in mentions):
+                yield self.functions[name]
 
     def _run(self, run: Run) -> Run:
         """Code that is too long or too deep to finish keeps the facts that were found until then."""
@@ -134,14 +144,6 @@ class File:
                     self.globals.values[place] = value._replace(step=None) if keeps_numbers else kept
             for name, block in state.blocks.items():
                 self.globals.blocks[name] = block._replace(region="static", length=None, made=None)
-
-
-def _outer_names(flow: Flow) -> list[str]:
-    """A parameter or a variable that has the name of a function is no call of it."""
-    pairs = list(pairwise(flow.outline.tokens))
-    own = {*flow.outline.texts(flow.statements[0].positions), *(name for name, after in pairs if after == "=")}
-    own -= {name for name, after in pairs if after == "("}
-    return [name for name in dict.fromkeys(flow.outline.tokens) if name not in own]
 
 
 def _is_here(fact: Fact) -> bool:

@@ -60,9 +60,7 @@ def _enter(run: "Run", state: State, function: Flow, call: Arguments) -> Value:
         if parameter.type.endswith("&") and (place := places.place_of(run, state, argument.term)):
             frame.aliases[parameter.parts[0].text] = place
     frame.is_partial = paths > 1 or run.frame.is_partial
-    run.frames.append(frame)
-    run.execute(state.copy(), given)
-    run.frames.pop()
+    run.execute_in(frame, state.copy(), given)
     run.paths = paths
     result = state.choose(frame.returned)
     state.values = {place: value for place, value in state.values.items() if not place.startswith(frame.prefix)}

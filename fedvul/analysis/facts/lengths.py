@@ -22,7 +22,7 @@ def check(write: Access, source: Argument) -> None:
     others = {terms: most for terms, most in bounds.limits.items() if symbols.isdisjoint(dict(terms))}
     limit = bounds._replace(limits=others).most(write.excess)
     is_checked = bounds.most(write.excess) != limit
-    if is_checked and limit.is_sure and not limit.is_tested and bounds.most(write.excess).value > 0:
+    if is_checked and limit.is_sure and not limit.is_tested and bounds.highest(write.excess) > 0:
         variable = write.variable()
         reason = f"{write.role_of(variable)}, and it is checked only against `{name}`, the length of the source."
         write.report(write.cwe, variable, reason, Cause("length", taints[0].steps, ["of the source"]))

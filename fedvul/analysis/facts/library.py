@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from fnmatch import translate
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -124,16 +124,15 @@ class Entries:
 
     exact: dict[str, Entry] = field(default_factory=dict)
     patterns: list[tuple[re.Pattern[str], Entry]] = field(default_factory=list)
-    _found: dict[str, Entry | None] = field(default_factory=dict, repr=False, compare=False)
 
-    def find(self, name: str) -> Entry | None:
-        if name not in self._found:
-            parts = name.split(".")
-            endings = [".".join(parts[start:]) for start in range(1, len(parts) - 1)]
-            names = [name, *endings, *([f".{parts[-1]}"] if len(parts) > 1 else [])]
-            entries = (self.exact[item] for item in names if item in self.exact)
-            self._found[name] = next(entries, None) or self.named_like(parts[-1])
-        return self._found[name]
+    def __post_init__(self) -> None:
+        self.find = lru_cache(maxsize=1 << 16)(self._find)
+
+    def _find(self, name: str) -> Entry | None:
+        parts = name.split(".")
+        endings = [".".join(parts[start:]) for start in range(1, len(parts) - 1)]
+        names = [name, *endings, *([f".{parts[-1]}"] if len(parts) > 1 else [])]
+        return next(filter(None, map(self.exact.get, names)), None) or self.named_like(parts[-1])
 
     def named_like(self, name: str) -> Entry | None:
         return next((entry for pattern, entry in self.patterns if pattern.match(name)), None)

@@ -54,7 +54,7 @@ def check_result(arithmetic: Operation, operands: tuple[Value, Value], result: V
                 reason = f"`{code}` overflows, as `{name}` already has the largest value of its type."
                 arithmetic.report(Flaw("overflow", 190, name, reason), Cause("constant", [operand.step]))
         return
-    fits = arithmetic.state.bounds.most(result.exact).value <= largest
+    fits = arithmetic.state.bounds.highest(result.exact) <= largest
     for taint in taints:
         name = taint.variable or variable_in(run, arithmetic.term)
         reason = f"`{code}` can overflow its type, as nothing limits `{name}`."

@@ -92,7 +92,7 @@ def _ignores_offset(access: Access) -> bool:
     spare = constant(plus(access.block.size, access.extent.value.exact, -1))
     if access.unit != ONE or spare not in (0, 1) or not offset or size < _SMALLEST_BUFFER:
         return False
-    return access.operation.state.bounds.most(offset).value > 1 and all(factor == 1 for _, factor in offset.terms)
+    return access.operation.state.bounds.highest(offset) > 1 and all(factor == 1 for _, factor in offset.terms)
 
 
 def _report_certain(access: Access, limit: Limit) -> None:

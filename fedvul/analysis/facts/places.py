@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts import declarations
-from fedvul.analysis.facts.amounts import FIXED, NOUGHT, symbol
+from fedvul.analysis.facts.amounts import FIXED, NOUGHT, symbol, unbounded
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.values import UNKNOWN, Taint, Value, number
 from fedvul.analysis.form import Term
@@ -39,10 +39,13 @@ _QUOTES = "\"'"
 
 
 def _variable(run: "Run", name: str) -> str:
-    frame = run.frames[-1]
-    if name not in frame.types and (macro := run.file.globals.values.get(name)) and run.file.has_pointers:
-        name = macro.label if macro.label in frame.types and not macro.origin else name
-    return frame.aliases.get(name) or f"{frame.prefix}{name}" if name in frame.types else name
+    frame = run.frame
+    if name not in frame.types:
+        macro = run.file.globals.values.get(name)
+        if not (macro and run.file.has_pointers and macro.label in frame.types and not macro.origin):
+            return name
+        name = macro.label
+    return frame.aliases.get(name) or frame.prefix + name
 
 
 def _reached(run: "Run", whole: Value, place: str, term: Term) -> str:
@@ -61,7 +64,7 @@ def _reached(run: "Run", whole: Value, place: str, term: Term) -> str:
 
 def read(run: "Run", state: State, term: Term) -> Value:
     """Reads a variable. One that is not known gets a symbol, so that two reads of it are seen to be equal."""
-    place = place_of(run, state, term)
+    place = _variable(run, term.text)
     if (value := state.values.get(place)) is None:
         known = run.file.globals
         value = known.values.get(place) or labelled(run, term, Value(label=term.text))
@@ -77,7 +80,7 @@ def read(run: "Run", state: State, term: Term) -> Value:
 
 
 def identified(run: "Run", term: Term, value: Value) -> Value:
-    return value if value.exact or value.block else value._replace(exact=symbol(run.fresh(term)))
+    return value if value.exact or value.block else value._replace(exact=unbounded(run.fresh(term)))
 
 
 def labelled(run: "Run", term: Term, value: Value) -> Value:

@@ -32,7 +32,8 @@ class Run:
 
     def __init__(self, file: "File", flow: Flow) -> None:
         self.file, self.library = file, file.library
-        self.frames = [Frame(flow, "0:")]
+        self.frame = Frame(flow, "0:")  # the innermost
+        self.frames = [self.frame]
         self.facts: dict[tuple[str, int, int, str], Fact] = {}  # by kind, line, token and variable
         self.work = 0  # statements and tests evaluated
         self.budget = _FREE_WORK + _WORK_PER_TOKEN * len(flow.outline.tokens)
@@ -45,22 +46,21 @@ class Run:
         self._names: dict[Hashable, str] = {}
         self._quotes: dict[tuple[Flow, int, int], str] = {}
 
-    @property
-    def frame(self) -> Frame:
-        return self.frames[-1]
-
-    def evaluate(self, state: State, term: Term) -> Value:
-        return expressions.evaluate(self, state, term)
-
-    def branch(self, state: State, test: Term) -> tuple[list[State], list[State]]:
-        return conditions.branch(self, state, test)
-
-    def call(self, state: State, term: Term) -> Value:
-        return calls.call(self, state, term)
+    evaluate = expressions.evaluate
+    branch = conditions.branch
+    call = calls.call
 
     def execute(self, state: State, arguments: Sequence[Value] | None = None) -> None:
         """Runs the current frame's function. Without arguments, its parameters come from outside."""
         statements.Walker(self).function(state, arguments)
+
+    def execute_in(self, frame: Frame, state: State, arguments: Sequence[Value]) -> None:
+        """Runs a function that the current one calls."""
+        self.frames.append(frame)
+        self.frame = frame
+        self.execute(state, arguments)
+        self.frames.pop()
+        self.frame = self.frames[-1]
 
     def spend(self, work: int = 1) -> None:
         self.work += work

@@ -50,7 +50,7 @@ class State:
         return self.values.pop(_RESULT, UNKNOWN)
 
     def block(self, value: Value) -> Block:
-        return self.blocks.get(value.identity, NO_BLOCK)
+        return self.blocks.get(value.block or value.identity, NO_BLOCK) if self.blocks else NO_BLOCK
 
     def change(self, value: Value, **changes: Any) -> None:
         """Changes the block that a value points into."""
@@ -68,19 +68,27 @@ class State:
         self.values[place] = value
 
     def forget_parts(self, place: str) -> None:
-        prefix = f"{place}."
-        for part in [name for name in self.values if name.startswith(prefix)]:
+        for part in self.parts(place):
             del self.values[part]
 
+    def parts(self, place: str) -> list[str]:
+        prefix = f"{place}."
+        has_any = prefix in " ".join(self.values)  # Most places have none, and one search shows that.
+        return [name for name in self.values if name.startswith(prefix)] if has_any else []
+
     def trim(self) -> None:
+        if len(self.values) + len(self.blocks) + len(self.checked) <= MAX_ENTRIES:
+            return
         tables: tuple[dict[str, Any], ...] = self.values, self.blocks, self.checked
         for table in tables:
             if len(table) > MAX_ENTRIES:
                 for name in list(islice(sorted(table, key=lambda name: "." not in name), MAX_ENTRIES // 3)):
                     del table[name]
 
-    def check(self, taints: Iterable[Taint], checks: Iterable[str]) -> None:
+    def check(self, taints: Sequence[Taint], checks: Iterable[str]) -> None:
         """Records a check on every copy of these taints, and of their parts."""
+        if not taints:
+            return
         checks = frozenset(checks)
         ids = tuple([taint.id for taint in taints if not checks <= self.checked.get(taint.id, frozenset())])
         if not ids:
@@ -89,12 +97,7 @@ class State:
         wholes = tuple([f"{id_}." for id_ in ids])
 
         def checked(own: tuple[Taint, ...]) -> tuple[Taint, ...]:
-            return tuple(
-                [
-                    Taint(*one[:4], one.checks | checks, one.traits) if f"{one.id}.".startswith(wholes) else one
-                    for one in own
-                ]
-            )
+            return tuple([one.marked(checks) if f"{one.id}.".startswith(wholes) else one for one in own])
 
         for place, value in self.values.items():
             for taint in value.taints:
@@ -134,7 +137,7 @@ def _memory(state: State) -> Hashable:
     found: list[Hashable] = []
     sized = set()
     for name, block in state.blocks.items():
-        if block.released or constant(block.length):
+        if block.released or (block.length and constant(block.length)):
             found.append((name, bool(block.released), constant(block.length)))
         if block.size and block.region in ("stack", "heap") and name[0] != "&":
             sized.add(name)
@@ -145,22 +148,25 @@ def _memory(state: State) -> Hashable:
 
 
 def joined(first: State, second: State) -> State:
-    values, others = {}, second.values
+    values, others = first.values.copy(), second.values
     for place, one in first.values.items():
         if (other := others.get(place)) is one:
-            values[place] = one
-        elif other is not None:
+            continue
+        if other is not None:
             values[place] = value = either(one, other)
             if value.exact is None and value.taints and one.exact and other.exact and one.block == other.block:
                 values[place] = value._replace(exact=_hull(first.bounds, one, second.bounds, other))
         elif _outlasts_merge(place, one):
             values[place] = either(one, one.forgotten())
+        else:
+            del values[place]
     for place, other in others.items():
         if place not in first.values and _outlasts_merge(place, other):
             values[place] = either(other, other.forgotten())
     blocks = first.blocks | second.blocks
     for name in blocks:
-        blocks[name] = _either_block(first.blocks.get(name), second.blocks.get(name))
+        if (block := first.blocks.get(name)) is not (twin := second.blocks.get(name)):
+            blocks[name] = _either_block(block, twin)
     checked = {id_: checks & second.checked[id_] for id_, checks in first.checked.items() if id_ in second.checked}
     return State(values, blocks, first.bounds.joined(second.bounds), checked)
 
@@ -182,8 +188,6 @@ def _either_block(first: Block | None, second: Block | None) -> Block:
     if first is None or second is None:  # One path never made it, or knows nothing of it.
         only = first or second or NO_BLOCK
         return only if only.made else Block(taints=only.taints)
-    if first is second:
-        return first
     common = Block._make([a if a == b else blank for a, b, blank in zip(first, second, NO_BLOCK, strict=True)])
     released = first.released if first.released and second.released else None
     taints, released_by = united(first.taints, second.taints), first.released_by or second.released_by

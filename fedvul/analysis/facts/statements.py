@@ -124,7 +124,7 @@ class Walker:
             value = self._run.evaluate(state, term)
             if term.kind == "name" and self._statements[index].kind == "simple" and self._run.file.has_pointers:
                 unknown.forget_shared(self._run, state, with_locals=True)  # It is a macro.
-        if self._flow.effects[index].parse == "tokens":
+        if self._flow.parses[index] == "tokens":
             self._forget_named(index, state)
         return value
 

@@ -83,7 +83,7 @@ def note_store(state: State, element: Value, value: Value) -> None:
     elif position is not None and (known := constant(block.length)) is not None:
         state.change(element, length=Amount(min(known, position)))
     elif element.offset and constant(block.length) is None and element.unit == ONE:
-        length = symbol(f"length {element.identity} {element.offset.high}", 0, state.bounds.most(element.offset).value)
+        length = symbol(f"length {element.identity} {element.offset.high}", 0, state.bounds.highest(element.offset))
         state.change(element, length=length)
     else:
         state.change(element, length=None)

@@ -51,9 +51,9 @@ def summary_of_tokens(file: "File", flow: Flow) -> Summary:
     """A function that has no flaw of its own may still copy, index or divide what it is given, or pass it on."""
     names = set(flow.outline.tokens)
     labels = (file.globals.values.get(name, UNKNOWN).label or name for name in names)
-    callees = [file.summary(function) for function in map(file.function, names) if function]
-    calls = any(entry.to or entry.source or entry.has_effect for entry in map(file.library.find, labels) if entry)
-    operates = calls or not names.isdisjoint(_OPERATORS) or any(callee.operates for callee in callees)
+    callees = [file.summary(file.functions[name]) for name in names & file.functions.keys()]
+    effects = (entry.to or entry.source or entry.has_effect for entry in map(file.library.find, labels) if entry)
+    operates = not names.isdisjoint(_OPERATORS) or any(callee.operates for callee in callees) or any(effects)
     return Summary(passes="return" in names, operates=operates, may_stop=any(callee.may_stop for callee in callees))
 
 

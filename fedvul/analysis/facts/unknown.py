@@ -72,8 +72,7 @@ def _pass(run: "Run", state: State, argument: Argument, is_macro: bool) -> None:
 
 def _forget_fields(state: State, identity: str) -> None:
     """Input that was stored in a field is taken to stay there."""
-    prefix = f"{identity}."
-    for place in [place for place in state.values if place.startswith(prefix)]:
+    for place in state.parts(identity):
         value = state.values[place]
         if taints := [taint for taint in value.taints if taint.source in ("input", "bytes")]:
             state.check(taints, [HANDED])

@@ -1,7 +1,8 @@
 """An abstract value holds what is known of a number, a pointer or a text. What is not known is None."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeVar
 
 from fedvul.analysis.facts.amounts import NOUGHT, Amount, constant
 from fedvul.analysis.facts.fact import Step
@@ -17,7 +18,24 @@ HANDED = "handed"
 #: A bound from above also rules out negative numbers, if they are compared as unsigned ones.
 AS_UNSIGNED = "as unsigned"
 
+Record = TypeVar("Record", bound=type[Any])
 
+
+def _often_replaced(record: Record) -> Record:
+    """Gives a named tuple a `_replace` that visits only the fields that change, where the usual one visits all."""
+    positions = {name: position for position, name in enumerate(record._fields)}
+
+    def replace(self: tuple[Any, ...], **changes: Any) -> Any:
+        fields = list(self)
+        for name in changes:
+            fields[positions[name]] = changes[name]
+        return tuple.__new__(record, fields)
+
+    record._replace = replace
+    return record
+
+
+@_often_replaced
 class Taint(NamedTuple):
     """A taint marks a value that comes from outside the function."""
 
@@ -28,10 +46,20 @@ class Taint(NamedTuple):
     checks: frozenset[str] = frozenset()  # those that every path has made, and the kinds that it is sanitised for
     traits: frozenset[str] = frozenset()  # what was done to it, such as `built` into a longer text
 
+    def marked(self, checks: Collection[str], traits: Collection[str] = ()) -> "Taint":
+        """Most taints have their marks already, and then stay the same object, which merges at no cost."""
+        if self.checks.issuperset(checks) and self.traits.issuperset(traits):
+            return self
+        return self._replace(checks=self.checks.union(checks), traits=self.traits.union(traits))
+
+    def unmarked(self, traits: Collection[str]) -> "Taint":
+        return self if self.traits.isdisjoint(traits) else self._replace(traits=self.traits.difference(traits))
+
     def with_step(self, step: Step) -> "Taint":
         return self if len(self.steps) >= MAX_STEPS or step in self.steps else self._replace(steps=(*self.steps, step))
 
 
+@_often_replaced
 class Value(NamedTuple):
     exact: Amount | None = None  # For a pointer into a block, this is its offset in bytes.
     origin: str = ""  # `constant` or `loop`, if the program itself gives it every value within its bounds
@@ -69,27 +97,28 @@ class Value(NamedTuple):
     def is_pointer(self) -> bool:
         return bool(self.block or self.unit or self.address) or "*" in self.type
 
-    def marked(self, checks: Iterable[str] = (), traits: Iterable[str] = ()) -> "Value":
+    def marked(self, checks: Collection[str] = (), traits: Collection[str] = ()) -> "Value":
         return self._replace(taints=marked(self.taints, checks, traits)) if self.taints else self
 
     def forgotten(self) -> "Value":
         """Returns what is still known of a variable after it may have been assigned."""
-        return Value(unit=self.unit, type=self.type)
+        return Value(unit=self.unit, type=self.type) if self.unit or self.type else UNKNOWN
 
 
 UNKNOWN = Value()
 
 
+@lru_cache(maxsize=1 << 10)
 def number(value: int) -> Value:
     return Value(Amount(value), "constant", nonzero=value != 0)
 
 
-def marked(taints: Iterable[Taint], checks: Iterable[str] = (), traits: Iterable[str] = ()) -> tuple[Taint, ...]:
-    return tuple([Taint(*item[:4], item.checks.union(checks), item.traits.union(traits)) for item in taints])
+def marked(taints: Iterable[Taint], checks: Collection[str] = (), traits: Collection[str] = ()) -> tuple[Taint, ...]:
+    return tuple([item.marked(checks, traits) for item in taints]) if taints else ()
 
 
 def unmarked(taints: Iterable[Taint], *traits: str) -> tuple[Taint, ...]:
-    return tuple([Taint(*item[:5], item.traits.difference(traits)) for item in taints])
+    return tuple([item.unmarked(traits) for item in taints]) if taints else ()
 
 
 def united(*groups: Iterable[Taint]) -> tuple[Taint, ...]:
@@ -97,8 +126,9 @@ def united(*groups: Iterable[Taint]) -> tuple[Taint, ...]:
     found: dict[str, Taint] = {}
     for group in groups:
         for taint in group:
-            if (other := found.setdefault(taint.id, taint)) is not taint:
-                weaker = min(other, taint, key=lambda item: (len(item.checks), -len(item.traits)))
+            if (other := found.setdefault(taint.id, taint)) is not taint and other != taint:
+                is_weaker = (len(taint.checks), len(other.traits)) < (len(other.checks), len(taint.traits))
+                weaker = taint if is_weaker else other
                 found[taint.id] = weaker._replace(checks=other.checks & taint.checks)
     if len(found) < 2:
         return tuple(found.values())
@@ -123,6 +153,7 @@ def either(first: Value, second: Value) -> Value:
     return common._replace(origin=common.origin if common.exact else "", taints=taints, label=label)
 
 
+@_often_replaced
 class Block(NamedTuple):
     """A block is an array, an allocation, or whatever an unknown pointer points to."""
 

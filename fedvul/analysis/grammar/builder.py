@@ -34,6 +34,9 @@ class Builder(Form):
     def terms(self) -> list[tuple[Term, ...]]:
         return self._terms
 
+    def parses(self) -> list[Parse]:
+        return self._parses
+
     def _is_full(self) -> bool:
         return len(self._statements) >= self._limit
 

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from fedvul.analysis.form import Form, Function, Token
-from fedvul.analysis.grammar.parsing import first_excess, parse
+from fedvul.analysis.grammar.parsing import Tree, first_excess, parse
 from fedvul.analysis.grammar.rules import Grammar
 from fedvul.analysis.grammar.statements import GrammarForm
 from fedvul.analysis.grammar.tokens import Tokens
@@ -41,7 +42,7 @@ class GrammarLanguage(Grammar):
     """A subclass gives only its `suffixes`, its `grammars` and the tables of `Grammar`."""
 
     def functions(self, text: str, nested: bool = False) -> list[Function]:
-        return units(self, parse(self, text, is_file=True), nested)
+        return units(self, _file_tree(type(self), text), nested)
 
     def tokenize(self, code: str) -> list[Token]:
         tokens = Tokens(self, parse(self, source_text(code)))
@@ -61,7 +62,7 @@ class GrammarLanguage(Grammar):
 
     def uncovered(self, text: str) -> list[range]:
         """The top level holds whatever no function does, so only what lies past a limit is left."""
-        read = parse(self, text, is_file=True).text
+        read = _file_tree(type(self), text).text
         return [range(read.count("\n") + 1, text.rstrip().count("\n") + 2)] if text[len(read) :].strip() else []
 
     def reason_to_skip(self, path: str, text: str) -> str:
@@ -70,6 +71,12 @@ class GrammarLanguage(Grammar):
         leading = _LEADING_COMMENTS.match(text[:4000])
         comments = _COMMENT.findall(leading[0]) if leading else []
         return "generated" if any(map(_GENERATED.search, comments)) else first_excess(self, text)[1]
+
+
+@lru_cache(maxsize=1)
+def _file_tree(grammar: type[Grammar], text: str) -> Tree:
+    """A scan asks for a file's functions, and next for the code outside them."""
+    return parse(grammar(), text, is_file=True)
 
 
 def _is_minified(text: str) -> bool:

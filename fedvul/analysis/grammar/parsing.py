@@ -68,7 +68,7 @@ class Tree(NamedTuple):
 def first_excess(grammar: Grammar, text: str) -> tuple[int, str]:
     """Returns where a text first passes a limit, and which one, or else its length and the empty string."""
     end, reason = len(text), ""
-    if end <= MAX_NESTING:
+    if _is_too_small_for_limits(grammar, text):
         return end, reason
     code = (_HASH_PROSE if grammar.indented else _SLASH_PROSE).sub(_blanked, text)
     if end > MAX_LINE and (line := _HUGE_LINE.search(code)):
@@ -93,6 +93,13 @@ def first_excess(grammar: Grammar, text: str) -> tuple[int, str]:
             end = next(match.start() for depth, match in matches if depth > MAX_NESTING)
             reason = f"nested over {MAX_NESTING} deep"
     return end, reason
+
+
+def _is_too_small_for_limits(grammar: Grammar, text: str) -> bool:
+    """Most functions have too few brackets, operators and lines to reach a limit, even with those in their strings."""
+    has_few_links = text.count("\n") <= MAX_INDENTS if grammar.indented else sum(map(text.count, "=?>!~")) <= MAX_CHAIN
+    is_plain = has_few_links and len(text) <= MAX_LINE and sum(map(text.count, "([{")) <= MAX_NESTING
+    return is_plain or len(text) <= MAX_NESTING
 
 
 def _blanked(prose: re.Match[str]) -> str:

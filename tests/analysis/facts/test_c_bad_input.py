@@ -68,3 +68,4 @@ def test_no_limit_is_under_the_largest_value_that_meets_the_bounds():
             bounds, met = bounds.at_most_zero(amount), [point for point in met if value(point) <= 0]
         amount, value = drawn()
         assert all(bounds.least(amount) <= value(point) <= bounds.most(amount).value for point in met)
+        assert bounds.highest(amount) == bounds.most(amount).value

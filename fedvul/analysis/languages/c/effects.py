@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from fedvul.analysis.form import Access, Call, Effects, Node
-from fedvul.analysis.languages.c.syntax import Shape, parse_statement
+from fedvul.analysis.languages.c.syntax import Shape, tree_of
 
 _NAMES = frozenset(("identifier", "type_identifier", "this"))  # `sizeof(x)` and `(x) - 1` may take x for a type
 _WRAPPERS = frozenset(("parenthesized_expression", "cast_expression"))
@@ -16,10 +16,8 @@ _EXPRESSIONS = {"call_expression": "call", "assignment_expression": "assignment"
 @lru_cache(maxsize=1 << 15)
 def effects_of(kind: str, shape: Shape) -> Effects:
     """The result is shared among all statements of this shape, so it must not be changed."""
-    nodes, parse = parse_statement(kind, shape)
-    children: list[list[Node]] = [[] for _ in nodes]
-    for node in nodes[1:]:
-        children[node.parent].append(node)
+    nodes, indices, parse = tree_of(kind, shape)
+    children = [[nodes[index] for index in own] for own in indices]
     effects = Effects(_simple_kind(nodes) if kind == "simple" else kind, nodes, parse)
     certain = [True] * len(nodes)
     for index, node in enumerate(nodes[1:], 1):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from fedvul.analysis.languages.c import heads
 from fedvul.analysis.languages.c.directives import DIRECTIVE, NEVER
 from fedvul.analysis.languages.c.leading_macros import head_start
-from fedvul.analysis.languages.c.lexer import token_spans
+from fedvul.analysis.languages.c.lexer import after_plain_statements, token_spans
 from fedvul.analysis.languages.c.vocabulary import is_macro
 from fedvul.analysis.names import is_word
 
@@ -81,8 +81,15 @@ class _Scanner:
 
     def scan(self) -> dict[tuple[int, str], int]:
         """Returns each function's end offset, by its start offset and name."""
-        resume = 0
-        for span in token_spans(self._text):
+        position = 0
+        while position < len(self._text):
+            position = self._read(position)
+        self._end_block(len(self._text))
+        return self._ends
+
+    def _read(self, resume: int) -> int:
+        """Reads tokens until it meets a run of statements in a block, which say nothing. Returns the end of that."""
+        for span in token_spans(self._text, resume):
             token, offset = span
             state = self._state
             if offset < resume:
@@ -107,8 +114,10 @@ class _Scanner:
                 state.head.append(span)
                 if len(state.head) >= heads.MAX_HEAD:  # The end of a long run of macros may start a function.
                     del state.head[: -heads.MAX_HEAD // 10]
-        self._end_block(len(self._text))
-        return self._ends
+            is_between_statements = not state.head and state.block and not state.closed
+            if is_between_statements and (end := after_plain_statements(self._text, offset + 1)) > offset + 1:
+                return end
+        return len(self._text)
 
     def _follow(self, directive: str, condition: str) -> None:
         """Reads every branch, and goes on from the end of the first, whose braces match what follows."""

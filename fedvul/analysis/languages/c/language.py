@@ -3,19 +3,24 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
+from functools import cached_property, lru_cache
 from typing import ClassVar
 
 from fedvul.analysis.form import Effects, Form, Function, Term, Token
+from fedvul.analysis.graph import Parse
 from fedvul.analysis.language import Language, register_language
 from fedvul.analysis.languages.c import lexer, vocabulary
 from fedvul.analysis.languages.c.constants import constants
 from fedvul.analysis.languages.c.effects import effects_of
 from fedvul.analysis.languages.c.functions import function_spans
 from fedvul.analysis.languages.c.statements import outline
-from fedvul.analysis.languages.c.syntax import shape_of
+from fedvul.analysis.languages.c.syntax import Shape, Tree, shape_of, tree_of
 from fedvul.analysis.languages.c.terms import terms_of
 from fedvul.analysis.languages.c.uncovered import uncovered_lines
 from fedvul.analysis.languages.c.unlowered import merged, unlowered_lines
+
+#: A scan asks for a file's functions, and next for the code outside them.
+_function_spans = lru_cache(maxsize=1)(function_spans)
 
 
 @register_language("c")
@@ -35,7 +40,7 @@ class C(Language):
         line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         return [
             Function(name, bisect_right(line_starts, start), bisect_right(line_starts, end - 1), text[start:end])
-            for name, start, end in function_spans(text)
+            for name, start, end in _function_spans(text)
         ]
 
     def tokenize(self, code: str) -> list[Token]:
@@ -54,7 +59,7 @@ class C(Language):
         return constants(text)
 
     def uncovered(self, text: str) -> list[range]:
-        spans = function_spans(text)
+        spans = _function_spans(text)
         return merged([*uncovered_lines(text, spans), *unlowered_lines(text, spans)])
 
     def is_name(self, token: str) -> bool:
@@ -78,9 +83,20 @@ class _Form(Form):
         self.outline = outline(code, first_line)
 
     def effects(self) -> list[Effects]:
-        shapes = list(map(shape_of, self.outline.tokens))
-        return [effects_of(item.kind, tuple([shapes[at] for at in item.positions])) for item in self.outline.statements]
+        return [effects_of(kind, shape) for kind, shape in self._shapes]
 
     def terms(self) -> list[tuple[Term, ...]]:
-        pairs = zip(self.outline.statements, self.effects(), strict=True)
-        return [terms_of(statement, effects.nodes, self.outline.tokens) for statement, effects in pairs]
+        pairs = zip(self.outline.statements, self._trees, strict=True)
+        return [terms_of(statement, tree, self.outline.tokens) for statement, tree in pairs]
+
+    def parses(self) -> list[Parse]:
+        return [tree.parse for tree in self._trees]
+
+    @cached_property
+    def _shapes(self) -> list[tuple[str, Shape]]:
+        shapes = list(map(shape_of, self.outline.tokens))
+        return [(item.kind, tuple([shapes[at] for at in item.positions])) for item in self.outline.statements]
+
+    @cached_property
+    def _trees(self) -> list[Tree]:
+        return [tree_of(kind, shape) for kind, shape in self._shapes]

@@ -1,6 +1,7 @@
 """The lexer turns any text into C and C++ tokens with their lines, in linear time."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 
 from fedvul.analysis.form import Token
@@ -11,7 +12,8 @@ _TOKEN = re.compile(
     [\s\ufeff]*+ (?:                                                 # so that no form is tried at each space
     //(?:\\\n|[^\n])*+ | /\*.*?(?:\*/|\Z) | \\\n | \Z                # comments and line splices: no token
     | (
-        (?:u8|[uUL])?R"([^\s()\\"]{0,16})\(.*?(?:\)\2"|\Z)           # raw string
+        [(),;{}] | [A-Za-z_][A-Za-z_0-9]*+(?![\w$"'])                # most tokens, which spares trying the rest
+      | (?:u8|[uUL])?R"([^\s()\\"]{0,16})\(.*?(?:\)\2"|\Z)           # raw string
       | (?:u8|[uUL])?"(?:\\.|[^"\\\n])*+"?                           # string
       | (?:u8|[uUL])?'(?:\\[^\n]|[^'\\\n]){1,12}'                    # character
       | \.?\d(?:[eEpP][+-]|'\w|[\w.])*+                              # number
@@ -22,30 +24,51 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
+#: This matches statements with no brace or directive in them. It stops before any quote that takes the lexer to judge.
+_PLAIN_STATEMENTS = re.compile(
+    r"""
+    (?: (?: [^{};\#"'/]++ | //(?:\\\n|[^\n])*+ | /\*.*?(?:\*/|\Z) | /
+          | (?<!R)"(?:\\.|[^"\\\n])*+" | (?<![\w.+-])'(?:\\[^\n]|[^'\\\n]){1,12}'
+    )*+ ; )*+
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 OPENERS = {")": "(", "]": "[", "}": "{"}
-_LINE_END = re.compile(r"\r\n?")
 
 
 def tokenize(code: str) -> list[Token]:
     """Returns the tokens of `code`, without comments or layout."""
-    code = _LINE_END.sub("\n", code)
-    tokens = []
-    line, counted = 1, 0
-    for match in _TOKEN.finditer(code):
-        if match[1]:
-            line += code.count("\n", counted, match.start(1))
-            counted = match.start(1)
-            tokens.append(Token(match[1].replace("\\\n", ""), line))
-    return tokens
+    return list(map(Token, *texts_and_lines(code)))
+
+
+def texts_and_lines(code: str, first_line: int = 1) -> tuple[list[str], list[int]]:
+    code = _with_line_feeds(code)
+    line_ends = [match.end() for match in re.finditer("\n", code)]
+    matches = [match for match in _TOKEN.finditer(code) if match.lastindex]
+    lines = [first_line + bisect_right(line_ends, match.start(1)) for match in matches]
+    return _spliced([match[1] for match in matches], code), lines
 
 
 def token_texts(code: str) -> list[str]:
     """Returns the texts of `tokenize(code)`, several times faster."""
-    code = _LINE_END.sub("\n", code)
-    texts = [text for text, _ in _TOKEN.findall(code) if text]
-    return [text.replace("\\\n", "") for text in texts] if "\\\n" in code else texts
+    code = _with_line_feeds(code)
+    return _spliced([text for text, _ in _TOKEN.findall(code) if text], code)
 
 
-def token_spans(code: str) -> Iterator[tuple[str, int]]:
+def token_spans(code: str, start: int = 0) -> Iterator[tuple[str, int]]:
     """Yields each token as it is written, with its offset. Lines must end with a line feed alone."""
-    return ((match[1], match.start(1)) for match in _TOKEN.finditer(code) if match[1])
+    return ((match[1], match.start(1)) for match in _TOKEN.finditer(code, start) if match.lastindex)
+
+
+def after_plain_statements(code: str, start: int) -> int:
+    """Passes over whole statements that hold no brace or directive, without cutting them into tokens."""
+    statements = _PLAIN_STATEMENTS.match(code, start)
+    return statements.end() if statements else start
+
+
+def _with_line_feeds(code: str) -> str:
+    return code.replace("\r\n", "\n").replace("\r", "\n") if "\r" in code else code
+
+
+def _spliced(texts: list[str], code: str) -> list[str]:
+    return [text.replace("\\\n", "") for text in texts] if "\\\n" in code else texts

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from fedvul.analysis.form import MAX_STATEMENTS, MAX_TOKENS, Outline, Statement
 from fedvul.analysis.languages.c import heads
 from fedvul.analysis.languages.c.directives import without_directives
-from fedvul.analysis.languages.c.lexer import OPENERS, tokenize
+from fedvul.analysis.languages.c.lexer import OPENERS, texts_and_lines
 from fedvul.analysis.languages.c.vocabulary import is_macro, is_name
 from fedvul.analysis.names import is_word
 from fedvul.analysis.sources import source_text
@@ -24,12 +24,11 @@ _FOREACH = re.compile(r"for_?each", re.IGNORECASE)
 
 
 def outline(code: str | bytes, first_line: int = 1) -> Outline:
-    tokens = tokenize(without_directives(source_text(code)))
-    kept = tokens[:MAX_TOKENS]
-    reader = _Reader([token.text for token in kept])
+    tokens, lines = texts_and_lines(without_directives(source_text(code)), first_line)
+    reader = _Reader(tokens[:MAX_TOKENS])
     reader.read()
-    lines = [token.line + first_line - 1 for token in kept]
-    return Outline(reader.tokens, lines, reader.statements, reader.scope_ends, reader.repaired, reader.at < len(tokens))
+    is_cut = reader.at < len(tokens)
+    return Outline(reader.tokens, lines[:MAX_TOKENS], reader.statements, reader.scope_ends, reader.repaired, is_cut)
 
 
 @dataclass(slots=True)
@@ -206,7 +205,7 @@ def _matched_brackets(tokens: list[str]) -> dict[int, int]:
     closers: dict[int, int] = {}
     opened: list[int] = []
     for position, token in enumerate(tokens):
-        if token in ("(", "[", "{"):
+        if token in {"(", "[", "{"}:
             opened.append(position)
         elif token in OPENERS:
             while token == "}" and opened and tokens[opened[-1]] != "{":

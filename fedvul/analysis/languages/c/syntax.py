@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import accumulate, chain
+from typing import NamedTuple
 
 import tree_sitter
 import tree_sitter_c
@@ -50,7 +51,23 @@ def shape_of(token: str) -> str:
     return token if token.isascii() and token.isprintable() and token not in "'\\#" else "@"
 
 
-def parse_statement(kind: str, shape: Shape) -> tuple[list[Node], Parse]:
+class Tree(NamedTuple):
+    nodes: list[Node]
+    children: list[list[int]]  # of each node
+    parse: Parse
+
+
+@lru_cache(maxsize=1 << 15)
+def tree_of(kind: str, shape: Shape) -> Tree:
+    """The result is shared among all statements of this shape, so it must not be changed."""
+    nodes, parse = _parsed(kind, shape)
+    children: list[list[int]] = [[] for _ in nodes]
+    for index, node in enumerate(nodes[1:], 1):
+        children[node.parent].append(index)
+    return Tree(nodes, children, parse)
+
+
+def _parsed(kind: str, shape: Shape) -> tuple[list[Node], Parse]:
     """Returns the nodes in source order, the statement first. If no repair works, the tree is partial."""
     if not shape or kind in ("do", "try"):
         return [Node(kind, "", -1, 0, len(shape))], "clean"

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from zlib import crc32
 
-from fedvul.analysis.form import MAX_DEPTH, NOTHING, Node, Statement, Term, TermKind
+from fedvul.analysis.form import MAX_DEPTH, NOTHING, Statement, Term, TermKind
+from fedvul.analysis.languages.c.syntax import Tree
 
 _NAMES = frozenset(("identifier", "type_identifier", "this", "field_identifier"))
 _CONSTANTS = {"NULL": "null", "nullptr": "null", "true": "true", "false": "false", "TRUE": "true", "FALSE": "false"}
@@ -18,19 +19,16 @@ _RECORDS = {"struct_specifier": "struct", "union_specifier": "union"}
 _WORDS = {"and": "&&", "or": "||", "not": "!", "not_eq": "!="}
 
 
-def terms_of(statement: Statement, nodes: list[Node], tokens: Sequence[str]) -> tuple[Term, ...]:
-    return tuple(_Lowering(statement.positions, nodes, tokens).statement(statement.kind))
+def terms_of(statement: Statement, tree: Tree, tokens: Sequence[str]) -> tuple[Term, ...]:
+    return tuple(_Lowering(statement.positions, tree, tokens).statement(statement.kind))
 
 
 class _Lowering:
     """A node is an index into `nodes`."""
 
-    def __init__(self, positions: Sequence[int], nodes: list[Node], tokens: Sequence[str]) -> None:
-        self._positions, self._nodes = positions, nodes
+    def __init__(self, positions: Sequence[int], tree: Tree, tokens: Sequence[str]) -> None:
+        self._positions, self._nodes, self._children = positions, tree.nodes, tree.children
         self._tokens = [tokens[position] for position in positions]
-        self._children: list[list[int]] = [[] for _ in nodes]
-        for index, node in enumerate(nodes[1:], 1):
-            self._children[node.parent].append(index)
 
     def statement(self, kind: str) -> Iterator[Term]:
         root = self._nodes[0].kind
@@ -95,7 +93,7 @@ class _Lowering:
         if kind == "new_expression":
             return self._new(index, depth)
         if kind == "cast_expression":
-            return self._make("cast", "", index, self._role(index, "value", depth))._replace(type=self._type(index))
+            return self._make("cast", "", index, self._role(index, "value", depth), type_=self._type(index))
         if kind == "sizeof_expression":
             return self._sizeof(index, depth)
         parts = [self._term(child, depth + 1) for child in children]
@@ -110,7 +108,7 @@ class _Lowering:
             return self._make("unary", operator, index, *parts)
         if kind == "field_expression" and len(parts) == 2:
             operator = self._tokens[self._nodes[children[0]].end]
-            return self._make("member", parts[1].text, index, parts[0])._replace(type=operator.strip("."))
+            return self._make("member", parts[1].text, index, parts[0], type_=operator.strip("."))
         if kind == "subscript_expression" and len(parts) == 2:
             return self._make("index", "", index, *parts)
         if kind == "conditional_expression" and len(parts) == 3:
@@ -124,7 +122,7 @@ class _Lowering:
         if callee.text.endswith("_cast") and len(arguments) == 1:
             template = self._nodes[self._children[index][0]]
             type_ = " ".join(self._tokens[template.start + 2 : template.end - 1])
-            return self._make("cast", "", index, *arguments)._replace(type=type_)
+            return self._make("cast", "", index, *arguments, type_=type_)
         return self._make("call", "", index, callee, *arguments)
 
     def _new(self, index: int, depth: int) -> Term:
@@ -132,14 +130,14 @@ class _Lowering:
         lengths = [child for child in self._children[index] if self._nodes[child].kind == "new_declarator"]
         arguments = [self._role(lengths[0], "length", depth)] if lengths else self._arguments(index, depth)
         callee = self._make("name", "new[]" if lengths else self._type(index), index)
-        return self._make("call", "new", index, callee, *arguments)._replace(type=self._type(index))
+        return self._make("call", "new", index, callee, *arguments, type_=self._type(index))
 
     def _sizeof(self, index: int, depth: int) -> Term:
         """The parser cannot tell a variable from a type here, so one name is given as both."""
         if not (type_ := self._type(index)):
             return self._make("unary", "sizeof", index, self._role(index, "value", depth))
         operand = self._make("name", type_, self._children[index][0]) if " " not in type_ else NOTHING
-        return self._make("unary", "sizeof", index, operand)._replace(type=type_)
+        return self._make("unary", "sizeof", index, operand, type_=type_)
 
     def _declarations(self, index: int, depth: int) -> Iterator[Term]:
         declarators = [child for child in self._children[index] if self._nodes[child].role == "declarator"]
@@ -166,15 +164,17 @@ class _Lowering:
                 value = self._make("other", "", inner)
             inner = next((child for child in children if self._nodes[child].role == "declarator"), children[0])
         target = self._make("name", self._tokens[self._nodes[inner].start], inner)
-        return self._make("declare", form, index, target, value, *dimensions)._replace(type=" ".join(words))
+        return self._make("declare", form, index, target, value, *dimensions, type_=" ".join(words))
 
     def _arguments(self, index: int, depth: int) -> list[Term]:
         lists = (child for child in self._children[index] if self._nodes[child].role == "arguments")
         return [self._term(argument, depth + 1) for child in lists for argument in self._children[child]]
 
     def _role(self, index: int, role: str, depth: int) -> Term:
-        found = (child for child in self._children[index] if self._nodes[child].role == role)
-        return next((self._term(child, depth + 1) for child in found), NOTHING)
+        for child in self._children[index]:
+            if self._nodes[child].role == role:
+                return self._term(child, depth + 1)
+        return NOTHING
 
     def _type(self, index: int) -> str:
         return next((self._text(child) for child in self._children[index] if self._nodes[child].role == "type"), "")
@@ -182,6 +182,6 @@ class _Lowering:
     def _text(self, index: int) -> str:
         return " ".join(self._tokens[self._nodes[index].start : self._nodes[index].end])
 
-    def _make(self, kind: TermKind, text: str, index: int, *parts: Term) -> Term:
+    def _make(self, kind: TermKind, text: str, index: int, *parts: Term, type_: str = "") -> Term:
         node = self._nodes[index]
-        return Term(kind, text, parts, self._positions[node.start], self._positions[node.end - 1] + 1)
+        return Term(kind, text, parts, self._positions[node.start], self._positions[node.end - 1] + 1, type_)
