@@ -1,7 +1,5 @@
 """Every command is registered here, and those that carry out a run are defined here too."""
 
-import io
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -13,28 +11,15 @@ from fedvul.cli.arguments import Cfg, ClientCfg, Words
 from fedvul.cli.evaluate import evaluate
 from fedvul.cli.leakage import leakage
 from fedvul.cli.reference import list_plugins, show_keys
+from fedvul.cli.root import new_app
 from fedvul.cli.scan import print_demo_scan, scan
 from fedvul.cli.show import show
 from fedvul.cli.status import status
 from fedvul.cli.tune import tune
 
-app = typer.Typer(help=fedvul.__doc__, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = new_app()
 
 _NEGATIVE_VALUES = {"ignore_unknown_options": True}  # so that -1 is a value and not an option
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"fedvul {fedvul.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show it.")] = False,
-) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows cannot take every character of users' text
-        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 @app.command(context_settings=_NEGATIVE_VALUES)

@@ -11,18 +11,16 @@ import mmap
 import os
 import re
 import sqlite3
+import sys
 import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from types import ModuleType
 from typing import IO, Any
-
-import tree_sitter
 
 from fedvul.core.errors import RunError, first_line
 from fedvul.core.fields import Bounds
@@ -36,7 +34,8 @@ _ENTRY = re.compile(rf"\.?{_MARK}[0-9a-f-]{{32,}}\b")
 _GIGABYTES = 10
 _SECONDS_KEPT = 30 * 86_400
 _TRAILER = 32 + 4  # A file ends with the digest of its version and the CRC-32 of its content.
-_LIBRARIES = ("torch", "transformers", "tokenizers", "peft")
+#: These libraries decide what is cached. Each is installed beside a folder that names its version.
+_LIBRARY = re.compile(r"(tree_sitter\w*|torch|transformers|tokenizers|peft)-.*-info")
 _SAVE_INTERVAL = 5.0  # A killed scan loses at most so many seconds of work.
 _UNUSABLE = "Going on without the cache %s (%s). Set FEDVUL_CACHE to a writable folder."
 #: These errors of SQLite's are about the place. Any other means that the file is damaged.
@@ -202,6 +201,7 @@ class CachedValues:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with closing(sqlite3.connect(self._path, timeout=30)) as database, database:
+                database.execute("PRAGMA synchronous = OFF")  # What a power cut damages is found, and made again.
                 database.execute("CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, value, checksum) WITHOUT ROWID")
                 work(database)
         except (OSError, sqlite3.Error, UnicodeDecodeError) as error:
@@ -232,11 +232,17 @@ def code_digest(*kinds: type) -> str:
 
 @cache
 def _own_code() -> str:
-    files = sorted(path for path in Path(__file__).parents[1].rglob("*") if path.suffix in (".py", ".yaml"))
-    # A grammar is installed beside its parser, in a folder that names its version.
-    grammars = sorted(path.name for path in Path(tree_sitter.__file__).parents[1].glob("tree_sitter*.dist-info"))
-    code = hashlib.sha256(b"".join(map(Path.read_bytes, files))).digest()
-    return digest(code, *grammars, *map(version, _LIBRARIES))
+    """Every scan waits for this, so it goes without `pathlib` and the packages' metadata."""
+    code, libraries = hashlib.sha256(), set[str]()
+    for folder, inner, names in os.walk(Path(__file__).parents[1]):
+        inner[:] = sorted(set(inner) - {"__pycache__"})
+        for name in sorted(name for name in names if name.endswith((".py", ".yaml"))):
+            with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
+                code.update(file.read())
+    for folder in sys.path:
+        with suppress(OSError):
+            libraries.update(filter(_LIBRARY.fullmatch, os.listdir(folder)))  # noqa: PTH208
+    return digest(code.digest(), sorted(libraries))
 
 
 def _files(modules: list[ModuleType]) -> Iterator[Path]:

@@ -1,19 +1,15 @@
 """Progress and logs go to standard error."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from rich.console import Console
-from rich.markup import escape
-from rich.progress import MofNCompleteColumn, Progress
-
 T = TypeVar("T")
 
 log = logging.getLogger("fedvul")
-console = Console(stderr=True, highlight=False)
 
 #: Seconds between progress lines where standard error is not a terminal.
 QUIET_INTERVAL = 30.0
@@ -26,10 +22,8 @@ def printable(text: object) -> str:
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Iterates with a bar on a terminal, and with an occasional log line elsewhere. Bars may nest."""
-    if console.is_terminal and log.isEnabledFor(logging.INFO) and total != 1:
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=console, transient=True) as progress:
-            yield from progress.track(items, total=total, description=escape(printable(description)))
+    if sys.stderr and sys.stderr.isatty() and log.isEnabledFor(logging.INFO) and total != 1:
+        yield from _with_bar(items, description, total)
         return
     reported = time.monotonic()
     for done, item in enumerate(items):
@@ -39,10 +33,23 @@ def track(items: Iterable[T], description: str, total: int | None = None) -> Ite
         yield item
 
 
+def _with_bar(items: Iterable[T], description: str, total: int | None) -> Iterator[T]:
+    from rich.markup import escape
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from fedvul.core.terminal import console
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=console, transient=True) as progress:
+        yield from progress.track(items, total=total, description=escape(printable(description)))
+
+
 class ConsoleHandler(logging.Handler):
     """This handler prints log lines above any live display, and never reads them as markup."""
 
     def emit(self, record: logging.LogRecord) -> None:
+        from fedvul.core.terminal import console
+
         warning = record.levelno >= logging.WARNING
         text = ("Warning: " if warning else "") + printable(record.getMessage())
         console.print(text, style="yellow" if warning else None, markup=False, emoji=False, soft_wrap=True)

@@ -27,6 +27,11 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
+def parse_own_yaml(text: str) -> Any:
+    """Reads a file of fedvul's own, which needs no checks, with the parser in C. Even `null` stays text."""
+    return yaml.load(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+
+
 def parse_yaml(text: str, where: object) -> Any:
     try:
         documents = [document for document in yaml.load_all(text, _Loader) if document is not None]

@@ -21,8 +21,9 @@ from rich.progress import (
 from rich.text import Text
 
 from fedvul.core.events import on
-from fedvul.core.progress import QUIET_INTERVAL, console, log
+from fedvul.core.progress import QUIET_INTERVAL, log
 from fedvul.core.tensors import size_in_bytes
+from fedvul.core.terminal import console
 from fedvul.data.samples import SPLITS
 from fedvul.handlers.method import methods_in
 from fedvul.handlers.protocol.events import ModelStepped, RoundFinished, RoundStarted, UpdateReceived

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
@@ -73,7 +73,8 @@ class Changes:
 
     def _locate(self, name: str) -> tuple["Changes", str]:
         """Finds the repository or submodule that holds a file, and the file's path within it."""
-        for folder in map(str, PurePosixPath(name).parents):
+        folder = name
+        while folder := folder.rpartition("/")[0]:
             if folder in self._objects and os.path.lexists(self._repository.folder / folder / ".git"):
                 if folder not in self._submodules:
                     inner, base = Repository(self._repository.folder / folder), self._objects[folder]

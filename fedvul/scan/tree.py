@@ -58,6 +58,7 @@ class Tree:
         self.skipped: dict[str, set[str]] = defaultdict(set)
         self._options = options
         self._include, self._exclude = _spec("--include", options.include), _spec("--exclude", options.exclude)
+        self._has_patterns = bool(len(self._include) or len(self._exclude))
         self._extra_suffixes = {Path(pattern).suffix for pattern in _listed(options.include)} - {""}
         for suffix in sorted(filter(None, (unsupported_ending(f"a{suffix}") for suffix in self._extra_suffixes))):
             log.warning("--include: no language of fedvul's ends in %s, so those files are read as C.", suffix)
@@ -108,59 +109,62 @@ class Tree:
                 return False
         return True
 
-    def _walk(self, given: Path) -> Iterator[tuple[Path, int]]:
-        pending = [(given, self._inherited_rules(given))]
+    def _walk(self, given: Path) -> Iterator[tuple[str, int]]:
+        """Paths are plain text here, since `--diff` waits for the whole walk, and a `Path` is slow to make."""
+        pending = [(top := str(given), self._inherited_rules(given))]
         while pending:
             path, rules = pending.pop()
             try:
-                status = path.lstat()
+                status = os.lstat(path)
                 is_folder = stat.S_ISDIR(status.st_mode)
                 start = _script_start(path)
-                is_code = self._is_source(path, start) or unsupported_ending(path, start)
-                if path != given and not (is_code or os.path.isdir(path)):  # noqa: PTH112  # never raises
+                is_source = self._is_source(path, start)
+                is_code = is_source or bool(unsupported_ending(path, start))
+                if path != top and not (is_code or os.path.isdir(path)):  # noqa: PTH112  # never raises
                     continue
-                if reason := self._refusal(path, start, status, given, rules):
+                if reason := self._refusal(path, is_source, is_code, status, given, rules):
                     self.skipped[reason].add(self._name(path) + ("/" if is_folder else ""))
                 elif is_folder:
-                    rules = self._rules_within(path, rules)
-                    pending += [(child, rules) for child in path.iterdir() if child.name != ".git"]
+                    rules = self._rules_within(Path(path), rules)
+                    with os.scandir(path) as children:
+                        pending += [(child.path, rules) for child in children if child.name != ".git"]
                 else:
                     yield path, status.st_size
             except OSError:
                 self.skipped["unreadable"].add(self._name(path))
 
     def _refusal(
-        self, path: Path, start: bytes, status: os.stat_result, given: Path, rules: list[_Rules]
+        self, path: str, is_source: bool, is_code: bool, status: os.stat_result, given: Path, rules: list[_Rules]
     ) -> str | None:
-        is_folder = stat.S_ISDIR(status.st_mode)
-        names = self._pattern_names(path, is_folder, given)
-        if path != given and _is_ignored(path, is_folder, rules):
+        is_folder, is_given = stat.S_ISDIR(status.st_mode), path == str(given)
+        if not is_given and _is_ignored(path, is_folder, rules):
             return IGNORED
+        names = self._pattern_names(path, is_folder, given) if self._has_patterns else []
         if any(map(self._exclude.match_file, names)):
             return EXCLUDED
         if is_folder:  # quilt keeps each patched file as it was before, with its flaws.
-            return "quilt's backups" if path != given and path.name == ".pc" else None
+            return "quilt's backups" if not is_given and path.endswith(f"{os.sep}.pc") else None
         if stat.S_ISLNK(status.st_mode):
             return "symbolic link"
-        if not self._is_source(path, start) and not unsupported_ending(path, start):
+        if not is_code:
             return NOT_SOURCE
-        if not self._includes(names):
+        if self._has_patterns and not self._includes(names):
             return EXCLUDED
-        if not self._is_source(path, start):
+        if not is_source:
             return UNSUPPORTED
         if not stat.S_ISREG(status.st_mode):
             return "not a regular file"
         return "too large" if status.st_size > self._options.max_size * 1e6 else None
 
-    def _pattern_names(self, path: Path, is_folder: bool, given: Path) -> list[str]:
-        starts = {*self._starts, given} - {path}
-        return [_relative(path, start, is_folder) for start in starts if path.is_relative_to(start)]
+    def _pattern_names(self, path: str | Path, is_folder: bool, given: Path) -> list[str]:
+        starts = {*self._starts, given}
+        return [_relative(path, start, is_folder) for start in starts if str(path).startswith(_prefix(start))]
 
     def _includes(self, names: list[str]) -> bool:
         return not len(self._include) or any(map(self._include.match_file, names))
 
-    def _is_source(self, path: Path, start: bytes = b"") -> bool:
-        return bool(language_of(path, start)) or path.suffix in self._extra_suffixes
+    def _is_source(self, path: str | Path, start: bytes = b"") -> bool:
+        return bool(language_of(path, start)) or os.path.splitext(path)[1] in self._extra_suffixes  # noqa: PTH122
 
     def _inherited_rules(self, given: Path) -> list[_Rules]:
         """Returns the rules of the folders above, unless they ignore `given`: whoever names it wants it scanned."""
@@ -179,7 +183,9 @@ class Tree:
         own = [_Rules(folder, _ignore_patterns(file)) for file in files if os.path.isfile(file)]  # noqa: PTH113
         return own if os.path.lexists(folder / ".git") else outer + own
 
-    def _name(self, path: Path) -> str:
+    def _name(self, path: str) -> str:
+        if path.startswith(_prefix(self.root)):
+            return _relative(path, self.root, False)
         return Path(os.path.relpath(path, self.root)).as_posix()
 
 
@@ -187,11 +193,12 @@ def repository_top(path: Path) -> Path | None:
     return next((folder for folder in (path, *path.parents) if os.path.lexists(folder / ".git")), None)
 
 
-def _script_start(path: Path) -> bytes:
-    with suppress(OSError):
-        if may_be_script(path) and stat.S_ISREG(path.lstat().st_mode):
-            with path.open("rb") as file:
-                return file.read(256)
+def _script_start(path: str | Path) -> bytes:
+    if may_be_script(path):
+        with suppress(OSError):
+            if stat.S_ISREG(os.lstat(path).st_mode):
+                with Path(path).open("rb") as file:
+                    return file.read(256)
     return b""
 
 
@@ -227,11 +234,15 @@ def _root(given: list[Path], here: Path) -> Path:
     return repository_top(shared) or (here if shared.is_relative_to(here) else shared)
 
 
-def _relative(path: Path, start: Path, is_folder: bool) -> str:
-    return "/".join(path.parts[len(start.parts) :]) + ("/" if is_folder else "")
+def _prefix(folder: Path) -> str:
+    return str(folder).rstrip(os.sep) + os.sep
 
 
-def _is_ignored(path: Path, is_folder: bool, rules: list[_Rules]) -> bool:
+def _relative(path: str | Path, start: Path, is_folder: bool) -> str:
+    return str(path)[len(_prefix(start)) :].replace(os.sep, "/") + ("/" if is_folder else "")
+
+
+def _is_ignored(path: str | Path, is_folder: bool, rules: list[_Rules]) -> bool:
     """The last pattern that matches decides, in the deepest file that has one."""
     for folder, patterns in reversed(rules):
         name = _relative(path, folder, is_folder)

@@ -12,10 +12,11 @@ from typing import Any
 from fedvul.analysis.language import language_named
 from fedvul.analysis.sources import source_text
 from fedvul.core.errors import InputError
-from fedvul.core.yaml_text import parse_yaml
+from fedvul.core.yaml_text import parse_own_yaml, parse_yaml
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1 << 20
+_BUILT_IN = Path(__file__).with_name("libraries")
 
 #: Text from outside must not reach these unchecked. Each has its CWE and its name in a sentence.
 INJECTIONS = {
@@ -123,7 +124,7 @@ class Entries:
     """
 
     exact: dict[str, Entry] = field(default_factory=dict)
-    patterns: list[tuple[re.Pattern[str], Entry]] = field(default_factory=list)
+    patterns: list[tuple[str, Entry]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.find = lru_cache(maxsize=1 << 16)(self._find)
@@ -135,7 +136,12 @@ class Entries:
         return next(filter(None, map(self.exact.get, names)), None) or self.named_like(parts[-1])
 
     def named_like(self, name: str) -> Entry | None:
-        return next((entry for pattern, entry in self.patterns if pattern.match(name)), None)
+        return next((entry for pattern, entry in self._compiled if pattern.match(name)), None)
+
+    @cached_property
+    def _compiled(self) -> list[tuple[re.Pattern[str], Entry]]:
+        """A scan pays only for the patterns of the languages that it meets."""
+        return [(re.compile(pattern, re.IGNORECASE), entry) for pattern, entry in self.patterns]
 
     @cached_property
     def owners(self) -> frozenset[str]:
@@ -149,7 +155,7 @@ Library = dict[str, Entries]
 def load_library(paths: Iterable[str | Path] = ()) -> Library:
     """Returns the built-in entries of each language, and over them those of these files."""
     library: Library = {}
-    for path in (*sorted(Path(__file__).with_name("libraries").glob("*.yaml")), *map(Path, paths)):
+    for path in (*sorted(_BUILT_IN.glob("*.yaml")), *map(Path, paths)):
         for language, table in _tables(path).items():
             try:
                 entries = library.setdefault(language_named(str(language)).family, Entries())
@@ -173,7 +179,8 @@ def _tables(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 20} MB, which is too large for a file of wrappers.")
-    tables = _mapping(parse_yaml(source_text(content), path), str(path))
+    text = source_text(content)
+    tables = _mapping(parse_own_yaml(text) if path.parent == _BUILT_IN else parse_yaml(text, path), str(path))
     if (version := tables.pop("format_version", str(FORMAT_VERSION))) != str(FORMAT_VERSION):
         raise InputError(f"{path} has format version {version}, and this fedvul reads {FORMAT_VERSION}. Upgrade it.")
     return tables
@@ -182,7 +189,7 @@ def _tables(path: Path) -> dict[str, Any]:
 def _add(entries: Entries, names: list[str], entry: Entry) -> None:
     entries.exact |= {name: entry for name in names if "*" not in name}
     if patterns := [translate(name) for name in names if "*" in name]:
-        entries.patterns.insert(0, (re.compile("|".join(patterns), re.IGNORECASE), entry))
+        entries.patterns.insert(0, ("|".join(patterns), entry))
 
 
 def _entry(keys: Any, known: Entries, where: str) -> Entry:

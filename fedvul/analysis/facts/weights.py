@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from fedvul.analysis.facts.fact import Fact
-from fedvul.core.yaml_text import parse_yaml
+from fedvul.core.yaml_text import parse_own_yaml
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,6 @@ class Weights:
 def built_in_weights() -> Weights:
     weights: dict[str, float] = {}
     for path in sorted(Path(__file__).with_name("built_in_weights").glob("*.yaml")):
-        table = parse_yaml(path.read_text(encoding="utf-8"), path)
+        table = parse_own_yaml(path.read_text(encoding="utf-8"))
         weights |= {feature: float(weight) for features, weight in table.items() for feature in features.split()}
     return Weights(weights)

@@ -4,8 +4,6 @@ import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
-from rich.style import Style
-
 from fedvul.core.progress import printable
 from fedvul.results.wording import counted
 from fedvul.scan.findings import Evidence, Finding, Line, Problem, Results
@@ -14,10 +12,11 @@ from fedvul.scan.options import MODEL
 
 _WIDTH = 100
 _FLAWED_SHOWN, _CHANGE_SHOWN = 6, 16
-_PLAIN, _PLACE, _VERDICT, _FAINT = Style(), Style(bold=True), Style(color="red"), Style(dim=True)
-_PROBLEM, _CHANGE = _PLACE + _VERDICT, {"-": _VERDICT, "+": Style(color="green")}
+#: A style is a terminal's code for bold (1), faint (2), red (31) or green (32).
+_PLAIN, _PLACE, _VERDICT, _FAINT = "", "1", "31", "2"
+_PROBLEM, _CHANGE = "1;31", {"-": _VERDICT, "+": "32"}
 
-_Line = list[tuple[str, Style]]
+_Line = list[tuple[str, str]]
 
 
 def to_text(results: Results, color: bool) -> str:
@@ -34,10 +33,12 @@ def to_text(results: Results, color: bool) -> str:
     lines += [[(sentence, _PLAIN)] for sentence in coverage(results)]
     for paragraph in trust(results):
         lines += [[(line, _PLAIN)] for line in ("", *textwrap.wrap(paragraph, _WIDTH))]
-    return "\n".join(
-        "".join((style if color else _PLAIN).render(printable(text).replace("\n", r"\n")) for text, style in line)
-        for line in lines
-    )
+    return "\n".join("".join(_styled(text, style if color else _PLAIN) for text, style in line) for line in lines)
+
+
+def _styled(text: str, style: str) -> str:
+    text = printable(text).replace("\n", r"\n")
+    return f"\x1b[{style}m{text}\x1b[0m" if style and text else text
 
 
 def _problem(problem: Problem, members: list[tuple[Finding, Evidence]], root: Path) -> Iterator[_Line]:

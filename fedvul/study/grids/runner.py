@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, TextIO
 from fedvul.config.loading import Overrides, override_pairs
 from fedvul.core.errors import InputError, Interrupted, RunError, suggest
 from fedvul.core.pool import Failure, Pool, usable_cores
-from fedvul.core.progress import console, log, show_logs
+from fedvul.core.progress import log, show_logs
 from fedvul.core.storage import remove, user_path, writing
+from fedvul.core.terminal import console
 from fedvul.models.devices import chosen_devices
 from fedvul.results.report import write_report_or_warn
 from fedvul.results.run_folder import RunFolder
