@@ -1,4 +1,4 @@
-"""Many clients with a tiny model: fedvul against a bare PyTorch loop and Flower, and at ten times the clients."""
+"""Many clients with a tiny model: fedvul against a bare PyTorch loop and, if asked, against Flower."""
 
 import argparse
 import json
@@ -30,8 +30,7 @@ def in_turns(contenders: dict[str, tuple], turns: int) -> dict[str, dict]:
     return {name: sorted((run[name] for run in runs), key=itemgetter("task"))[turns // 2] for name in contenders}
 
 
-def compare(clients: int, rounds: int, turns: int, flower: bool) -> dict:
-    """Returns fedvul's result at its defaults."""
+def compare(clients: int, rounds: int, turns: int, flower: bool) -> None:
     from fedvul.core.pool import usable_cores
 
     contenders = {
@@ -50,14 +49,6 @@ def compare(clients: int, rounds: int, turns: int, flower: bool) -> dict:
     if peers:
         best = min(peer["task"] for peer in peers)
         print(f"\nAt its defaults, fedvul is {best / ours['task']:.1f} times as fast as Flower's better setting.")
-    return ours
-
-
-def show_growth(results: dict[int, dict]) -> None:
-    print("\n| Clients | Start-up, s | A round, s | Validation, s | Closing, s | Peak GB |\n|--:|--:|--:|--:|--:|--:|")
-    for clients, own in results.items():
-        figures = (own["start"], median(own["rounds"]), own["validation"], own["closing"], own["memory"] / 1e9)
-        print(f"| {clients:,} | {' | '.join(f'{figure:.2f}' for figure in figures)} |")
 
 
 if __name__ == "__main__":
@@ -65,9 +56,7 @@ if __name__ == "__main__":
     parser.add_argument("--clients", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=3, help="timed; Flower gets one")
     parser.add_argument("--turns", type=int, default=5, help="runs of the bare loop and of fedvul")
-    parser.add_argument("--no-flower", action="store_true")
+    parser.add_argument("--flower", action=argparse.BooleanOptionalAction, default=False, help="it must be installed")
     given = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
-    few, many = given.clients, 10 * given.clients
-    ours = compare(few, given.rounds, given.turns, not given.no_flower)
-    show_growth({few: ours, many: play("ours", many, given.rounds, 0)})
+    compare(given.clients, given.rounds, given.turns, given.flower)

@@ -56,15 +56,7 @@ def run(clients: int, rounds: int, processes: int) -> dict:
     logging.getLogger("fedvul").addHandler(ends := RoundEnds())
     own = {"federate.client_num": clients, "federate.total_round_num": rounds + 1, "federate.process_num": processes}
     with tempfile.TemporaryDirectory() as scratch:
-        carry_out, started = fedvul.run, time.perf_counter()
-        history = carry_out(RECIPE | own | {"outdir": scratch}).history
-        ended = time.perf_counter()
+        history = fedvul.run(RECIPE | own | {"outdir": scratch}).history
     assert all(line["train_samples"] == clients * workload.TRAIN for line in history), "a client was left out"
     first = ends.times[0] - history[0]["train_seconds"]
-    *seconds, last = (end - start for start, end in pairwise([first, *ends.times]))
-    return {
-        "rounds": seconds,
-        "start": first - started,
-        "validation": last - history[-1]["train_seconds"],
-        "closing": ended - ends.times[-1],
-    }
+    return {"rounds": [end - start for start, end in pairwise([first, *ends.times[:-1]])]}

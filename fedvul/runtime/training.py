@@ -12,6 +12,7 @@ from fedvul.core.messages import Communicator
 from fedvul.core.progress import log
 from fedvul.core.storage import remove, writing
 from fedvul.handlers.method import Method
+from fedvul.handlers.privacy.accounted import Accounted
 from fedvul.handlers.privacy.ledger import carry_ledgers
 from fedvul.handlers.protocol.asynchronous import AsyncRounds, AsyncSettings
 from fedvul.handlers.protocol.events import ModelStepped, RoundFinished, RoundStarted
@@ -25,11 +26,16 @@ from fedvul.runtime.federation import Federation
 from fedvul.runtime.identity import identity_of, refuse_changes, save_config
 from fedvul.workers.server import Server
 
+#: A checkpoint lists every client. It is worth writing after one task for so many clients, or after so many seconds.
+CLIENTS_A_TASK, SECONDS_UNSAVED = 100, 10
+
 
 class Recorder:
-    def __init__(self, folder: RunFolder, checkpoint: Checkpoint) -> None:
-        self._folder, self._checkpoint = folder, checkpoint
-        self._started = 0.0
+    def __init__(self, folder: RunFolder, checkpoint: Checkpoint, every_round: bool) -> None:
+        """Without `every_round`, brief rounds in which few of many clients train share a checkpoint."""
+        self._folder, self._checkpoint, self._every_round = folder, checkpoint, every_round
+        self._started, self._saved_at = 0.0, time.perf_counter()
+        self._unsaved_tasks = 0
 
     @on(RoundStarted)
     def start_clock(self, event: RoundStarted) -> None:
@@ -38,7 +44,18 @@ class Recorder:
     @on(RoundFinished)
     def save(self, event: RoundFinished) -> None:
         self._folder.append_round(event.record)
-        self._checkpoint.commit(event.server.round, event.server.state())
+        self._unsaved_tasks += len(event.record["clients"])
+        if (
+            self._every_round
+            or max(1, self._unsaved_tasks) * CLIENTS_A_TASK >= len(event.server.roster)
+            or any(key.startswith("val_") for key in event.record)
+            or time.perf_counter() - self._saved_at >= SECONDS_UNSAVED
+        ):
+            self.commit(event.server)
+
+    def commit(self, server: Server) -> None:
+        self._checkpoint.commit(server.round, server.state())
+        self._unsaved_tasks, self._saved_at = 0, time.perf_counter()
 
     @on(ModelStepped)
     def stop_clock(self, event: ModelStepped) -> None:
@@ -112,7 +129,11 @@ class Training:
         """Yields the server as the checkpoint left it, for the communicator to run."""
         total = self.federation.config.federate.total_round_num
         display = Display(meter, self.checkpoint.round, total)
-        protocol = [self.rounds, *handlers, Recorder(self.folder, self.checkpoint), display]
+        # Sites count on each round's being saved, and a round that is played again can cost privacy.
+        simulated = self.federation.config.federate.mode != "distributed"
+        accounted = any(isinstance(method, Accounted) for method in self.federation.methods)
+        recorder = Recorder(self.folder, self.checkpoint, every_round=accounted or not simulated)
+        protocol = [self.rounds, *handlers, recorder, display]
         with ExitStack() as stack:
             if self.federation.config.report.tensorboard:
                 protocol.append(TensorBoardLog(self.folder, stack))
@@ -124,6 +145,8 @@ class Training:
                 yield server
         if not self.rounds.finished:
             raise RunError(f"Round {server.round} is waiting for a message that no handler sends. Check the plug-ins.")
+        if self.checkpoint.round < server.round:
+            recorder.commit(server)
         if server.round < total:
             log.info("Stopped early after round %d.", server.round)
         if skipped := server.stages[server.stage + 1 :]:

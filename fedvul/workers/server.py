@@ -108,6 +108,7 @@ class Server(Worker):
         #: changed in place, since messages and methods hold on to them.
         self.model, self.buffers = stages[0].initial, buffers
         self.members: dict[int, Member] = {}  #: every client that has ever joined
+        self.train_samples = 0  #: the size of all the members' training data
         self.response_times: dict[int, float] = {}  #: the seconds that each client took over its latest task
 
     @property

@@ -127,6 +127,40 @@ def test_the_samplers_follow_response_times():
     assert choose(Group(), {1: 5.0, 2: 1.0, 3: 9.0}, 2, rng) == [1, 2]  # fewer clients than bins
 
 
+def test_a_few_of_many_are_drawn_by_the_same_weights():
+    rng, sampler, seconds = np.random.default_rng(0), Responsiveness(), {n: 9.0 if n % 2 else 1.0 for n in range(600)}
+    draws = [choose(sampler, seconds, 2, rng) for _ in range(1000)]
+    assert all(first < second for first, second in draws)
+    assert np.mean(np.array(draws) % 2) == approx(0.75, abs=0.03)
+
+
+def test_every_update_that_a_round_takes_is_on_its_line_even_if_it_came_between_rounds():
+    # Clients of one speed answer together, so most answers come while a round is being validated.
+    def spoil(message):
+        return [with_update(message, weight=0)]
+
+    keys = asynchronous(*[1] * 7, 4, rounds=10, min_received_num=2, staleness_toleration=1)
+    keys |= {"compress.dtype": "float16"}  # two tensors of 2 bytes, each with a scale of 4, and a buffer of 4
+    records = federate(range(8), keys, communicator=tampering(spoil, victim=4)).records
+    rejected = [len(record.get("rejected", ())) for record in records]
+    taken = [len(record["clients"]) + record["dropped"] + bad for record, bad in zip(records, rejected, strict=True)]
+    assert [record["bytes_up"] for record in records] == [16 * updates for updates in taken]
+    assert sum(rejected) > 1 and sum(record["dropped"] for record in records) > 1
+
+
+def test_updates_that_wait_together_can_end_hundreds_of_rounds():
+    class ValidateOnce(fedvul.Method):
+        name = "validate_once"
+
+        @fedvul.on(events.Evaluate)
+        def choose(self, event):
+            return [1] if event.server.round == 1 else []
+
+    keys = {"asyn.use": True, "asyn.min_received_num": 1, "asyn.staleness_toleration": 999, "clock.use": True}
+    run = federate([1] * 250, keys | {"federate.total_round_num": 250}, plugins=[ValidateOnce])
+    assert [record["staleness"] for record in run.records] == [[staleness] for staleness in range(250)]
+
+
 def test_a_deadline_leaves_a_slow_client_out_until_it_answers():
     run = federate([2, 2, 100], timed(1, 1, 3.5, federate__round_deadline=2, federate__total_round_num=4))
     assert run.x == [1, 1.5, 1.75, 1.875]

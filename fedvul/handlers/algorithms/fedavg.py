@@ -12,12 +12,17 @@ class FedAvg(Method):
     """The mean of the clients' models, weighted by their data (McMahan et al., 2017)."""
 
 
+def drawn_uniformly(event: events.SelectClients) -> list[int]:
+    """Draws positions, since making an array of all the idle clients would take longer than drawing a few."""
+    return sorted(event.idle[place] for place in event.rng.choice(len(event.idle), event.count, replace=False))
+
+
 class DefaultAnswers:
     """These handlers give FedAvg's answer to each of the server's questions."""
 
     @on(events.SelectClients)
     def sample_uniformly(self, event: events.SelectClients) -> list[int]:
-        return sorted(event.rng.choice(event.idle, event.count, replace=False).tolist())
+        return drawn_uniformly(event)
 
     @on(events.Dispatch)
     def send_global_model(self, event: events.Dispatch) -> Tensors:

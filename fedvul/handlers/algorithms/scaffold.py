@@ -110,4 +110,4 @@ def _share(server: Server, client: int) -> float:
     """Returns a client's share of the control, which decides where training ends whatever a round's weights are."""
     if server.settings.ignore_weight:
         return 1 / len(server.members)
-    return server.members[client].samples / sum(member.samples for member in server.members.values())
+    return server.members[client].samples / server.train_samples

@@ -27,6 +27,11 @@ class Aggregation:
         self.rejections.append(f"{server.name_of(client)}: {fault}")
         log.warning("%s update from %s.", "Rejected an" if has_come else "Going on with no", self.rejections[-1])
 
+    def take_over(self, earlier: "Aggregation") -> None:
+        """Adds the traffic and the rejections that were noted while no round was open."""
+        self.totals.update(earlier.totals)
+        self.rejections += earlier.rejections
+
     def fold(self, server: Server, task: Task, update: Update) -> None:
         weight = server.ask(events.Weigh(server, task, update.weight))
         self.include(server, Contribution(task, update.parts, weight), update)

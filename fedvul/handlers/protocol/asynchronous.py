@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from fedvul.core.errors import InputError, RunError
-from fedvul.core.events import on
+from fedvul.core.events import handles, on
 from fedvul.core.fields import option
-from fedvul.handlers.protocol.events import Task
-from fedvul.handlers.protocol.messages import Update
+from fedvul.handlers.protocol.aggregation import Aggregation
+from fedvul.handlers.protocol.events import SelectClients, Task, TaskPrepared
+from fedvul.handlers.protocol.messages import Train, Update
+from fedvul.handlers.protocol.samplers import Group, Responsiveness
 from fedvul.handlers.protocol.server_side import ServerRounds
 from fedvul.workers.server import Server
 from fedvul.workers.worker import Received
@@ -67,7 +69,9 @@ class AsyncRounds(ServerRounds):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._ended: deque[tuple[Task, Update | None]] = deque()  # These wait for the next round to open.
+        # These tasks wait for a round to open. What was noted of each goes on the line of the round that takes it.
+        self._ended: deque[tuple[Task, Update | None, Aggregation]] = deque()
+        self._taking_ended = False
         self._late_figures: dict[str, Any] = {}
         self._stage_began = 0
         self._staleness: list[int] = []
@@ -95,25 +99,44 @@ class AsyncRounds(ServerRounds):
         self._stage_began = server.round + 1
         super()._next_stage(server)
 
+    def _next_round(self, server: Server) -> None:
+        between_rounds, self._sums = self._sums, Aggregation()
+        super()._next_round(server)
+        self._sums.take_over(between_rounds)
+        if self._taking_ended:  # Thousands of waiting tasks can end many rounds, which must not nest.
+            return
+        self._taking_ended = True
+        while self._ended and self._collecting:
+            task, update, noted = self._ended.popleft()
+            self._sums.take_over(noted)
+            self._end_task(server, task, update)
+        self._taking_ended = False
+
     def _open_round(self, server: Server) -> None:
         self._staleness, self._dropped = [], 0
         if self.settings.aggregator == "time_up":
             server.schedule(self.settings.time_budget, _BudgetOver())
         self._keep_busy(server, afresh=self.settings.overselection)
-        while self._ended and self._collecting:
-            self._end_task(server, *self._ended.popleft())
 
     def _keep_busy(self, server: Server, afresh: bool = False) -> None:
         """Brings the tasks in flight up to a round's clients, or starts that many more."""
-        tasks = [*(entry.task for entry in self._open.values()), *(task for task, _ in self._ended)]
-        count = server.settings.clients_a_round(len(server.roster)) - (0 if afresh else len(tasks))
-        if count > 0 and (idle := sorted(set(server.clients).difference(task.client for task in tasks))):
-            self._start_tasks(server, count, idle)
+        in_flight = 0 if afresh else len(self._open) + len(self._ended)
+        count = server.settings.clients_a_round(len(server.roster)) - in_flight
+        if count > 0 and (idle := self._membership.idle):
+            # A plug-in's sampler may shuffle the list. Ours only read it, and so are spared a copy for every update.
+            plugins = (method for method in server.methods if type(method) not in (Group, Responsiveness))
+            self._start_tasks(server, count, idle[:] if any(handles(one, SelectClients) for one in plugins) else idle)
+
+    def _send_task(self, server: Server, prepared: TaskPrepared, order: Train) -> None:
+        self._membership.engage(prepared.task.client, 1)
+        super()._send_task(server, prepared, order)
 
     def _end_task(self, server: Server, task: Task, update: Update | None) -> None:
         if not self._collecting:
-            self._ended.append((task, update))
+            self._ended.append((task, update, self._sums))
+            self._sums = Aggregation()
             return
+        self._membership.engage(task.client, -1)
         settings, sums, staleness = self.settings, self._sums, server.round - task.round
         if update is None:
             self._membership.require_quorum(server)
@@ -137,7 +160,7 @@ class AsyncRounds(ServerRounds):
     def _step(self, server: Server) -> None:
         self._record = self._sums.step(server) | {"staleness": self._staleness, "dropped": self._dropped}
         self._record |= self._late_figures
-        self._late_figures = {}
+        self._sums, self._late_figures = Aggregation(), {}
         last = server.round >= server.stages[server.stage].last_round
         if not last:
             server.schedule(_MOMENT, _StopWaiting())

@@ -17,9 +17,10 @@ from fedvul.handlers.protocol import events
 from fedvul.handlers.protocol.aggregation import Aggregation
 from fedvul.handlers.protocol.checks import check_update
 from fedvul.handlers.protocol.events import Task
+from fedvul.handlers.protocol.membership import Membership
 from fedvul.handlers.protocol.messages import Deadline, Declined, Join, NextStage, Train, Update, Validate, Validation
 from fedvul.handlers.protocol.selection import BestRound
-from fedvul.handlers.protocol.tracking import InTaskOrder, Membership, OpenTask, OpenTasks, PendingValidation
+from fedvul.handlers.protocol.tracking import InTaskOrder, OpenTask, OpenTasks, PendingValidation
 from fedvul.workers.server import Server
 from fedvul.workers.worker import Received
 
@@ -69,7 +70,7 @@ class ServerRounds:
         if self._validation and awaited == self._validation.round:
             late = sorted(self._validation.awaited)
         else:
-            late = [self._open[awaited].task.client] if isinstance(awaited, tuple) and awaited in self._open else []
+            late = [entry.task.client] if isinstance(awaited, tuple) and (entry := self._open.get(*awaited)) else []
         for client in late:
             self._give_up(server, client, f"it missed federate.round_deadline, {server.settings.round_deadline:g} s")
 
@@ -136,9 +137,7 @@ class ServerRounds:
             self._next_round(server)
 
     def _awaited_clients(self) -> set[int]:
-        return {entry.task.client for entry in self._open.values()} | (
-            self._validation.awaited if self._validation else set()
-        )
+        return self._open.clients() | (self._validation.awaited if self._validation else set())
 
     def _give_up(self, server: Server, client: int, reason: str) -> None:
         """Leaves the client out until it is heard from again."""
@@ -149,8 +148,8 @@ class ServerRounds:
             log.warning("Validating without %s: %s.", server.name_of(client), reason)
             self._validation.awaited.remove(client)
             self._judge_when_all_in(server)
-        for task in [entry.task for entry in self._open.values() if entry.task.client == client]:
-            if self._open.pop((task.round, task.slot), None):
+        for task in self._open.of(client):
+            if self._open.discard(task.round, task.slot):
                 self._sums.reject(server, client, reason, has_come=False)
                 self._end_task(server, task, None)
 
@@ -180,13 +179,13 @@ class ServerRounds:
 
     def _open_round(self, server: Server) -> None:
         self._order = InTaskOrder(self.spill_folder)
-        idle = list(server.clients)  # a sampler may shuffle it
+        idle = sorted(server.clients)  # a copy, since a sampler may shuffle it
         self._start_tasks(server, server.settings.clients_a_round(len(server.roster)), idle)
 
     def _start_tasks(self, server: Server, count: int, idle: list[int]) -> None:
         selection = events.SelectClients(server, min(count, len(idle)), idle, self._rng)
         chosen = [int(client) for client in server.ask(selection)]
-        if not chosen or not set(chosen).issubset(server.clients):
+        if not chosen or not self._membership.are_present(chosen):
             raise RunError(f"The handler of SelectClients chose {chosen}. It must choose from server.clients.")
         for client in chosen:
             self._dispatch(server, client, len(chosen))
@@ -203,7 +202,7 @@ class ServerRounds:
         self._send_task(server, prepared, order)
 
     def _send_task(self, server: Server, prepared: events.TaskPrepared, order: Train) -> None:
-        self._open[server.round, order.slot] = OpenTask(prepared.task, prepared.expected, server.time)
+        self._open.add(OpenTask(prepared.task, prepared.expected, server.time))
         self._sums.totals["bytes_down"] += payload_bytes(order)
         server.send(prepared.task.client, order)
         self._set_deadline(server, Deadline((server.round, order.slot)))

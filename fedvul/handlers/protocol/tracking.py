@@ -1,78 +1,19 @@
-"""The server tracks which clients are present, which tasks are open, and whose validation counts are still out."""
+"""The server tracks which tasks are open, and whose validation counts are still out."""
 
-from bisect import bisect_left, insort
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import reduce
 from pathlib import Path
 
-from fedvul.core.errors import Refused, RunError
+from fedvul.core.errors import Refused
 from fedvul.core.progress import log
 from fedvul.core.spool import Spool
 from fedvul.core.tensors import Tensors
-from fedvul.handlers.protocol.checks import MOST_SAMPLES, check_counts
+from fedvul.handlers.protocol.checks import check_counts
 from fedvul.handlers.protocol.events import Task
-from fedvul.handlers.protocol.messages import Join, Parts, Update
+from fedvul.handlers.protocol.messages import Parts, Update
 from fedvul.models.tasks.problem import Counts, add_counts
-from fedvul.workers.server import Member, Server
-
-
-class Membership:
-    """Membership decides who can take part, and keeps `server.members` and `server.clients` up to date."""
-
-    def __init__(self) -> None:
-        self.class_counts: Counts = {}  #: the sum of the members' own
-        self._accounted: set[int] = set()
-        self._present: set[int] = set()  # `server.clients` as a set, since every message asks
-
-    def admit(self, server: Server, client: int, join: Join) -> bool:
-        self._accounted.add(client)
-        try:
-            if not _on_roster(server, client) or client in self._present:
-                raise Refused("it is unknown, or has joined already")
-            if not 0 < join.samples <= MOST_SAMPLES:
-                raise Refused(f"it declares {join.samples} training samples")
-            if join.census:
-                check_counts(join.census, server.problem.blank_census(), join.samples)
-        except Refused as fault:
-            log.warning("Refused a join from %s: %s.", server.name_of(client), fault)
-            return False
-        known = server.members.get(client)
-        server.members[client] = Member(join.samples, join.census, join.facts)
-        counts = [member.census for member in server.members.values()] if known else [self.class_counts, join.census]
-        self.class_counts = reduce(add_counts, counts)
-        self.mark(server, client, present=True)
-        return True
-
-    def mark(self, server: Server, client: int, present: bool) -> None:
-        self._accounted.add(client)
-        if client not in server.members or present == (client in self._present):
-            return
-        if present:
-            self._present.add(client)
-            insort(server.clients, client)
-        else:
-            self._present.remove(client)
-            server.clients.remove(client)
-
-    def ready(self, server: Server) -> bool:
-        """Returns whether everyone has joined or has been waited for long enough, and there is a quorum."""
-        everyone = len(self._accounted) >= len(server.roster) and self._accounted.issuperset(server.roster)
-        return everyone and len(server.clients) >= server.settings.quorum_of(len(server.roster))
-
-    def require_quorum(self, server: Server) -> None:
-        if len(server.clients) < (needed := server.settings.quorum_of(len(server.roster))):
-            missing = ", ".join(server.name_of(client) for client in server.roster if client not in self._present)
-            raise RunError(
-                f"The quorum is lost: {len(server.clients)} of {len(server.roster)} clients are present, and "
-                f"federate.quorum needs {needed}. Missing: {missing}."
-            )
-
-
-def _on_roster(server: Server, client: int) -> bool:
-    """Searches by bisection, or the time to join would be quadratic in the number of clients."""
-    place = bisect_left(server.roster, client)
-    return server.roster[place : place + 1] == [client]
+from fedvul.workers.server import Server
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,16 +23,48 @@ class OpenTask:
     sent_at: float
 
 
-class OpenTasks(dict[tuple[int, int], OpenTask]):
-    """The open tasks are keyed by round and slot."""
+class OpenTasks:
+    """The open tasks are keyed by round and slot, and can be found by their client too."""
+
+    def __init__(self) -> None:
+        self._entries: dict[tuple[int, int], OpenTask] = {}
+        self._by_client: dict[int, list[Task]] = {}
+        self._in_round: Counter[int] = Counter()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def add(self, entry: OpenTask) -> None:
+        task = entry.task
+        self._entries[task.round, task.slot] = entry
+        self._by_client.setdefault(task.client, []).append(task)
+        self._in_round[task.round] += 1
+
+    def get(self, round: int, slot: int) -> OpenTask | None:
+        return self._entries.get((round, slot))
+
+    def clients(self) -> set[int]:
+        return set(self._by_client)
+
+    def of(self, client: int) -> list[Task]:
+        return list(self._by_client.get(client, ()))
+
+    def discard(self, round: int, slot: int) -> OpenTask | None:
+        """Removes and returns a task, if it is open."""
+        if entry := self._entries.pop((round, slot), None):
+            self._in_round[round] -= 1
+            if others := [task for task in self._by_client.pop(entry.task.client) if task is not entry.task]:
+                self._by_client[entry.task.client] = others
+        return entry
 
     def close(self, sender: int, round: int, slot: int) -> OpenTask:
         """Removes and returns the task that an update answers. After a refusal, the true answer is still awaited."""
-        if (found := self.get((round, slot))) and found.task.client == sender:
-            return self.pop((round, slot))
+        if (found := self.get(round, slot)) and found.task.client == sender:
+            self.discard(round, slot)
+            return found
         if found or slot < 0:
             raise Refused(f"task {slot} was not given to that sender")
-        if any(round == other for other, _ in self):
+        if self._in_round[round]:
             raise Refused(f"it repeats the update for task {slot}, or that task was given up")
         raise Refused(f"it is stale: it is for round {round}, which has no open task")
 
