@@ -159,11 +159,14 @@ class CachedValues:
             prune()
 
     def fetch(self, kind: str, items: Sequence[str], compute: Callable[[list[str]], Iterable[Any]]) -> list[Any]:
-        """Returns a value for each item. `compute` gets those that are not known, once each and shortest first."""
+        """Returns a value for each item. `compute` gets those that are not known, once each.
+
+        The longest come first, so that no worker is left alone with one at the end.
+        """
         keys = [digest(kind, item) for item in items]
         known = self._read(keys)
         missing = {key: item for key, item in zip(keys, items, strict=True) if key not in known}
-        order = sorted(missing, key=lambda key: len(missing[key]))
+        order = sorted(missing, key=lambda key: len(missing[key]), reverse=True)
         unsaved, saved_at = {}, time.monotonic()
         try:
             for key, value in zip(order, compute([missing[key] for key in order]) if order else (), strict=True):

@@ -44,14 +44,17 @@ def map_rows(
     """Encodes `size` functions at a time in the pool, and yields in order what `use` makes of them there."""
     remaining = iter(codes)
     chunks = iter(lambda: list(islice(remaining, size)), [])
-    # A plug-in may hold state, threads or a GPU, none of which survives a fork.
-    built_in = all(type(part).__module__.startswith("fedvul.") for part in (representation, encoder))
 
     def compute(chunk: list[str]) -> R:
         with _collector_paused():
             return use(_rows(representation, encoder, chunk))
 
-    return parallel_map(compute, chunks) if built_in else map(compute, chunks)
+    return parallel_map(compute, chunks) if survive_a_fork(representation, encoder) else map(compute, chunks)
+
+
+def survive_a_fork(*parts: object) -> bool:
+    """A plug-in may hold state, threads or a GPU, none of which does."""
+    return all(type(part).__module__.startswith("fedvul.") for part in parts)
 
 
 @contextmanager

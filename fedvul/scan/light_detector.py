@@ -9,8 +9,9 @@ import numpy as np
 import safetensors.numpy
 
 from fedvul.core.errors import InputError
+from fedvul.core.pool import parallel_map
 from fedvul.core.settings import keys_of
-from fedvul.data.encoding import Row, map_rows
+from fedvul.data.encoding import Row, map_rows, survive_a_fork
 from fedvul.data.representations import REPRESENTATIONS
 from fedvul.models.light.portable.network import PORTABLE, PortableNetwork, portable_class
 from fedvul.models.lines.locator import Locator, PortableHead
@@ -51,6 +52,12 @@ class LightDetector(BaseDetector):
     def logits_and_cut(self, functions: str | Iterable[str], *, language: str = "") -> tuple[np.ndarray, np.ndarray]:
         return self._logits_and_cut(self._codes(functions, language))
 
+    def line_scores(
+        self, functions: str | Iterable[str], method: str = "auto", *, language: str = ""
+    ) -> list[np.ndarray]:
+        of_one, mapped = super().line_scores, parallel_map if survive_a_fork(self.representation) else map
+        return list(mapped(lambda code: of_one(code, method, language=language)[0], self._codes(functions, language)))
+
     def in_windows(self) -> Self:
         twin = copy(self)
         twin._configure(self._values | keys_in_windows(self._values))
@@ -61,7 +68,8 @@ class LightDetector(BaseDetector):
         tensors = self._tensors
         head = PortableHead(tensors[HEAD_TENSOR], self._lines.gain) if self._lines.head else None
         linear = (tensors["weight"], tensors["bias"]) if self._type == "ngram" and "weight" in tensors else None
-        return Locator(self.representation, self.encoder, lambda codes: self._logits_and_cut(codes)[0], head, linear)
+        logits, of_rows = lambda codes: self._logits_and_cut(codes)[0], self._network.logits
+        return Locator(self.representation, self.encoder, logits, head, linear, of_rows)
 
     def _configure(self, values: dict[str, Any]) -> None:
         def section(name: str) -> dict[str, Any]:

@@ -81,7 +81,7 @@ def test_a_damaged_value_is_computed_again(root):
     with closing(sqlite3.connect(next(root.glob("*/*")))) as database, database:
         database.execute("UPDATE entries SET value = ? WHERE value = ?", (b"7", b"2"))
     assert fetch() == fetch() == [1, 2]
-    assert asked == ["a", "bb", "bb"]
+    assert asked == ["bb", "a", "bb"]
 
 
 def test_the_least_recently_used_entries_make_room(root, monkeypatch):

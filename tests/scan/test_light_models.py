@@ -46,6 +46,14 @@ def both_forms(case, classes):
     return network, LightDetector(Path("model"), about, safetensors.torch.save(snapshot(network.host.own)))
 
 
+def test_leaving_out_hashes_ranks_lines_as_leaving_out_text_does():
+    network, light = both_forms("offset", ("safe", "CWE-1", "CWE-2"))
+    long = "void f(int *a) {\n" + "".join(f"if (a[{n}]) {{ /* (\n */ g(\n'}}', {n}); }}\n" for n in range(30)) + "}"
+    codes = [*CODES, long, "x;", "int f() {\n#error don't\nx;\n#error won't\n}", 'int f() {\nx = "open\ny;\nz;\n}']
+    for found, expected in zip(light.line_scores(codes), network.line_scores(codes), strict=True):
+        assert found == pytest.approx(expected, abs=5e-5)
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_numpy_gives_the_logits_of_the_network(case):
     network, light = both_forms(case, ("safe", "CWE-1", "CWE-2")[: 2 if case == "flow_weights" else 3])

@@ -10,6 +10,7 @@ from fedvul.analysis.code import Code
 from fedvul.analysis.renaming import rename
 from fedvul.data.listing import Listing
 from fedvul.models.hashing import HashedNgrams, word_hashes
+from fedvul.models.light.portable.offset import CountAndRuns
 
 #: Occlusion scores at most so many variants of one function. A very long one gets fewer, down to a quarter.
 MOST_VARIANTS = 48
@@ -46,8 +47,26 @@ def ngram_contributions(
 def occlusion(listing: Listing, margins: Margins) -> np.ndarray:
     """Returns how far the log-odds from `margins` fall without each line. Many lines are left out in blocks."""
     without = _remover(listing)
+    return _falls(listing, margins([listing.text])[0], lambda blocks: margins(list(map(without, blocks))))
+
+
+def hashed_occlusion(
+    listing: Listing, encoder: CountAndRuns, margins: Callable[[list[np.ndarray]], np.ndarray]
+) -> np.ndarray:
+    """Does as `occlusion` for C, with `margins` of ids. It hashes the tokens once, and not for each variant."""
+    hashes, edges = encoder.hashes(listing.tokens, "c"), [0, *listing.sizes.cumsum().tolist()]
+
+    def without(block: range) -> np.ndarray:
+        first, end = edges[block.start], edges[block.stop]
+        brackets = encoder.hashes(_unmatched(listing.tokens[first:end]), "c")
+        return encoder.ids(np.concatenate([hashes[:first], brackets, hashes[end:]]))
+
+    return _falls(listing, margins([encoder.ids(hashes)])[0], lambda blocks: margins(list(map(without, blocks))))
+
+
+def _falls(listing: Listing, whole: float, margins_without: Callable[[list[range]], np.ndarray]) -> np.ndarray:
     budget = int(np.clip(_TOKENS // len(listing.tokens), MOST_VARIANTS // 4, MOST_VARIANTS))
-    whole, scores = margins([listing.text])[0], np.zeros(len(listing))
+    scores = np.zeros(len(listing))
     blocks: dict[range, float] = {range(len(listing)): 1.0}
     for parts in [budget] if len(listing) <= budget else [budget // _PASSES] * _PASSES:
         pieces: list[range] = []
@@ -58,7 +77,7 @@ def occlusion(listing: Listing, margins: Margins) -> np.ndarray:
         if not pieces:
             break
         # The falls are rounded, or the noise of batching would rank lines that make no difference.
-        for piece, fall in zip(pieces, (whole - margins([without(piece) for piece in pieces])).round(5), strict=True):
+        for piece, fall in zip(pieces, (whole - margins_without(pieces)).round(5), strict=True):
             sizes = listing.sizes[piece.start : piece.stop]
             scores[piece.start : piece.stop] = fall * sizes / sizes.sum()
             if len(piece) > 1 and fall:

@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from fedvul.core.errors import InputError, suggest
-from fedvul.data.encoding import Encoder
+from fedvul.data.encoding import Encoder, Row
 from fedvul.data.listing import Listing
 from fedvul.data.representations import Raw, Renamed, Representation
 from fedvul.models.hashing import HashedNgrams
 from fedvul.models.light.portable.base import sum_runs
 from fedvul.models.light.portable.network import log_odds
-from fedvul.models.lines.attribution import ngram_contributions, occlusion
+from fedvul.models.light.portable.offset import CountAndRuns
+from fedvul.models.lines.attribution import hashed_occlusion, ngram_contributions, occlusion
 from fedvul.models.lines.features import line_features
 
 _METHODS = ("auto", "head", "attribution")
@@ -41,6 +42,7 @@ class Locator:
     logits: Callable[[list[str]], np.ndarray]  # of functions
     head: PortableHead | None
     linear: tuple[np.ndarray, np.ndarray] | None  # the weight and the bias of a plain n-gram network
+    logits_of_rows: Callable[[list[Row]], np.ndarray] | None = None  # of functions that are encoded already
 
     @cached_property
     def methods(self) -> tuple[str, ...]:
@@ -63,4 +65,17 @@ class Locator:
             return self.head.shares(listing)
         if self.linear and type(self.encoder) is HashedNgrams and form in (Raw, Renamed):
             return ngram_contributions(listing, form is Renamed, self.encoder, *self.linear)
+        logits = self.logits_of_rows
+        if logits and type(self.encoder) is CountAndRuns and form is Raw and _is_plain(listing):
+            return hashed_occlusion(listing, self.encoder, lambda all_ids: log_odds(logits(list(map(_row, all_ids)))))
         return occlusion(listing, lambda texts: log_odds(self.logits(texts)))
+
+
+def _is_plain(listing: Listing) -> bool:
+    """Says whether it is C with no open quote. Its other tokens then stay as they are when a line is removed."""
+    language, tokens = listing.language, listing.tokens
+    return language.family == "c" and "'" not in tokens and language.tokens(" ".join(tokens)) == tokens
+
+
+def _row(ids: np.ndarray) -> Row:
+    return Row([ids], False, None)

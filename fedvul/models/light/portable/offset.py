@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import repeat
+from itertools import chain, repeat
 from zlib import crc32
 
 import numpy as np
@@ -48,14 +48,17 @@ class CountAndRuns:
     bits: int
 
     def encode(self, texts: list[str]) -> list[Encoded]:
-        return [Encoded([self._ids(text)]) for text in texts]
+        return [Encoded([self.ids(self.hashes(tokens_of(text), language_in(text).family))]) for text in texts]
 
     def fingerprint(self) -> str:
         return repr(self)
 
-    def _ids(self, text: str) -> np.ndarray:
-        hashes = map(_hashes, tokens_of(text) or ["?"], repeat(language_in(text).family))
-        words, kinds = np.array(list(hashes), np.uint64).T
+    def hashes(self, tokens: list[str], family: str) -> np.ndarray:
+        """Returns a row for each token, with its hash and that of its kind."""
+        return np.fromiter(chain.from_iterable(map(_hashes, tokens, repeat(family))), np.uint64).reshape(-1, 2)
+
+    def ids(self, hashes: np.ndarray) -> np.ndarray:
+        words, kinds = (hashes if len(hashes) else self.hashes(["?"], "c")).T
         runs = HashedNgrams(self.order, self.bits).runs(words)
         runs += HashedNgrams(self.kinds, self.bits).runs(kinds)[-1:] if self.kinds else []
         # The count stays within the ids, since other code takes every entry for one.
