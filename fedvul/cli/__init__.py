@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Callable
 
@@ -43,6 +44,7 @@ def _scan_app() -> Callable[..., object]:
     """A scan of one file is mostly start-up, so it builds no other command, and seldom looks for garbage."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # Python would go through every object once more as it ends.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # It would search every installed package for one.
     from fedvul.cli.root import new_app
     from fedvul.cli.scan import scan
 

@@ -42,7 +42,7 @@ class Changes:
         return cls(repository, base or commit.id)
 
     def touches(self, name: str) -> bool:
-        owner, path = self._locate(name)
+        owner, path = (self, name) if name in self._objects else self._locate(name)
         return path in owner._old_versions or path not in owner._objects
 
     def differs(self, name: str, limit: int) -> bool:

@@ -27,6 +27,10 @@ class Flaws:
     def is_looking(self) -> bool:
         return bool(self.fixes or self.flows)
 
+    def of_kinds_found(self) -> "Flaws":
+        """Returns a new search that leaves out each kind of which this one has seen nothing."""
+        return Flaws(self.fixes if self._sightings else None, self.flows if self._found else None)
+
     def add(self, files: Sequence[Parsed]) -> set[str]:
         """Examines more files, and returns the ids of their functions that may have a flaw."""
         sources, functions = [file.source for file in files], [file.functions for file in files]

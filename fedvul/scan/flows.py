@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +31,7 @@ class Flows:
     def __init__(self, weights: Weights, wrappers: Sequence[Path], use_cache: bool) -> None:
         self._weights, self._library = weights, load_library(wrappers) if wrappers else built_in_library()
         self._guess = isinstance(weights, LearnedWeights)  # Only those can make evidence of a guess.
-        built_in = sorted(Path(str(files("fedvul.analysis"))).rglob("*.yaml"))
-        self._cache = CodeCache([path.read_bytes() for path in (*built_in, *wrappers)], use_cache)
+        self._cache = CodeCache([path.read_bytes() for path in wrappers], use_cache)
 
     def evidence(self, parsed: Sequence[Parsed], partly_analysed: list[Located]) -> Iterator[Found]:
         """Adds the functions that a limit cut to the list. An id is only a pattern, until `with_ids` has seen all."""

@@ -174,6 +174,8 @@ class _Scan:
         for batch in track(batches, "Scanning", len(batches)):
             part = self.reading.read(batch)
             involved = self.flaws.add(part.files)
+            if len(batches) == 1:  # The former version matters only where it can account for a flaw.
+                before = self.flaws.of_kinds_found()
             before.add(part.former)
             scored = list(self._for_model(part.functions))
             examined = part.functions if self.flaws.is_looking else scored
@@ -187,7 +189,7 @@ class _Scan:
             suspect = suspects.setdefault(place.id, Suspect(place))
             suspect.flaws.append(evidence)
             suspect.is_under_threshold = False  # It is listed for its flaw.
-        if self.flaws.is_looking:
+        if before.is_looking:
             before.add(self.reading.removed())
         # A flaw whose ignore comment was deleted is new.
         former = [Suspect(place, flaws=[one]) for place, one in before.evidence() if not place.definition.suppressed]

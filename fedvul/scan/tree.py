@@ -19,6 +19,7 @@ from fedvul.analysis.unsupported import unsupported_ending
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.core.storage import user_path
+from fedvul.scan.ignore_files import Rules, is_ignored, is_pattern, prefix_of, relative
 from fedvul.scan.options import ScanOptions
 
 IGNORED, EXCLUDED = "ignored by git", "excluded"
@@ -44,11 +45,6 @@ class Source(NamedTuple):
         return language_in(self.text).reason_to_skip(self.name, self.text)
 
 
-class _Rules(NamedTuple):
-    folder: Path  # which its patterns start from
-    patterns: list[tuple[re.Pattern[str], bool]]  # each with whether it ignores
-
-
 class Tree:
     def __init__(self, paths: Sequence[str | PathLike[str]], options: ScanOptions) -> None:
         self._given, here = _resolved(paths), Path.cwd().resolve()
@@ -64,8 +60,9 @@ class Tree:
             log.warning("--include: no language of fedvul's ends in %s, so those files are read as C.", suffix)
         # A pattern may start from the root, the folder that was given, or the working folder. But the name of a
         # folder above the root excludes nothing.
-        excludes_root = here in self.root.parents and self._exclude.match_file(_relative(self.root, here, True))
-        self._starts = {self.root} if excludes_root else {self.root, here}
+        self._prefix, working = prefix_of(self.root), prefix_of(here)
+        excludes_root = here in self.root.parents and self._exclude.match_file(relative(self.root, working, True))
+        self._starts = {self._prefix} if excludes_root else {self._prefix, working}
 
     def files(self) -> dict[str, int]:
         """Returns the size of each file to scan, by its name, in order. Links inside a folder are never followed."""
@@ -105,7 +102,7 @@ class Tree:
         rules = self._inherited_rules(given)
         for step in reversed([path, *path.parents[: len(path.parts) - len(given.parts) - 1]]) if path != given else ():
             rules = self._rules_within(step.parent, rules)
-            if _is_ignored(step, step != path, rules):
+            if is_ignored(step, step != path, rules):
                 return False
         return True
 
@@ -134,10 +131,10 @@ class Tree:
                 self.skipped["unreadable"].add(self._name(path))
 
     def _refusal(
-        self, path: str, is_source: bool, is_code: bool, status: os.stat_result, given: Path, rules: list[_Rules]
+        self, path: str, is_source: bool, is_code: bool, status: os.stat_result, given: Path, rules: list[Rules]
     ) -> str | None:
         is_folder, is_given = stat.S_ISDIR(status.st_mode), path == str(given)
-        if not is_given and _is_ignored(path, is_folder, rules):
+        if not is_given and is_ignored(path, is_folder, rules):
             return IGNORED
         names = self._pattern_names(path, is_folder, given) if self._has_patterns else []
         if any(map(self._exclude.match_file, names)):
@@ -157,8 +154,8 @@ class Tree:
         return "too large" if status.st_size > self._options.max_size * 1e6 else None
 
     def _pattern_names(self, path: str | Path, is_folder: bool, given: Path) -> list[str]:
-        starts = {*self._starts, given}
-        return [_relative(path, start, is_folder) for start in starts if str(path).startswith(_prefix(start))]
+        starts = {*self._starts, prefix_of(given)}
+        return [relative(path, start, is_folder) for start in starts if str(path).startswith(start)]
 
     def _includes(self, names: list[str]) -> bool:
         return not len(self._include) or any(map(self._include.match_file, names))
@@ -166,26 +163,28 @@ class Tree:
     def _is_source(self, path: str | Path, start: bytes = b"") -> bool:
         return bool(language_of(path, start)) or os.path.splitext(path)[1] in self._extra_suffixes  # noqa: PTH122
 
-    def _inherited_rules(self, given: Path) -> list[_Rules]:
+    def _inherited_rules(self, given: Path) -> list[Rules]:
         """Returns the rules of the folders above, unless they ignore `given`: whoever names it wants it scanned."""
-        rules: list[_Rules] = []
+        rules: list[Rules] = []
         top = repository_top(given) or self.root
         for path in (*reversed(given.parents), given) if given.is_dir() else ():
             if path.is_relative_to(top):
-                rules = [] if _is_ignored(path, True, rules) else rules
+                rules = [] if is_ignored(path, True, rules) else rules
                 rules = rules if path == given else self._rules_within(path, rules)
         return rules
 
-    def _rules_within(self, folder: Path, outer: list[_Rules]) -> list[_Rules]:
+    def _rules_within(self, folder: Path, outer: list[Rules]) -> list[Rules]:
         if not self._options.gitignore:
             return []
-        files = (_git_folder(folder) / "info" / "exclude", folder / ".gitignore")
-        own = [_Rules(folder, _ignore_patterns(file)) for file in files if os.path.isfile(file)]  # noqa: PTH113
-        return own if os.path.lexists(folder / ".git") else outer + own
+        is_top = os.path.lexists(folder / ".git")
+        files = [_git_folder(folder) / "info" / "exclude"] if is_top else []
+        files.append(folder / ".gitignore")
+        own = [Rules.read(file, folder) for file in files if os.path.isfile(file)]  # noqa: PTH113
+        return own if is_top else outer + own
 
     def _name(self, path: str) -> str:
-        if path.startswith(_prefix(self.root)):
-            return _relative(path, self.root, False)
+        if path.startswith(self._prefix):
+            return relative(path, self._prefix, False)
         return Path(os.path.relpath(path, self.root)).as_posix()
 
 
@@ -234,48 +233,12 @@ def _root(given: list[Path], here: Path) -> Path:
     return repository_top(shared) or (here if shared.is_relative_to(here) else shared)
 
 
-def _prefix(folder: Path) -> str:
-    return str(folder).rstrip(os.sep) + os.sep
-
-
-def _relative(path: str | Path, start: Path, is_folder: bool) -> str:
-    return str(path)[len(_prefix(start)) :].replace(os.sep, "/") + ("/" if is_folder else "")
-
-
-def _is_ignored(path: str | Path, is_folder: bool, rules: list[_Rules]) -> bool:
-    """The last pattern that matches decides, in the deepest file that has one."""
-    for folder, patterns in reversed(rules):
-        name = _relative(path, folder, is_folder)
-        for pattern, ignores in reversed(patterns):
-            if pattern.search(name):
-                return ignores
-    return False
-
-
-def _ignore_patterns(file: Path) -> list[tuple[re.Pattern[str], bool]]:
-    """Reads an ignore file. Like git, it passes over a file that it cannot read and a line that is no pattern."""
-    try:
-        lines = filter(_is_pattern, source_text(file.read_bytes()).split("\n"))
-    except OSError:
-        return []
-    # pathspec's patterns match all that is in a folder too, and its `a/**` the folder. To git, each path is on its own.
-    spec = GitIgnoreSpec.from_lines(re.sub(r"/\*\*(/?) *$", r"/**/*\1", line) for line in lines)
-    return [(re.compile(rf"(?:{item.regex.pattern})\Z"), bool(item.include)) for item in spec.patterns if item.regex]
-
-
 def _spec(option: str, patterns: str | Sequence[str]) -> GitIgnoreSpec:
     for pattern in _listed(patterns):
-        if not _is_pattern(pattern):
+        if not is_pattern(pattern):
             raise InputError(f"{option}: {pattern!r} is not a pattern. Write it as in .gitignore: tests/ or *.pb.cc.")
     return GitIgnoreSpec.from_lines(re.sub(r"^\./", "/", pattern) for pattern in _listed(patterns))
 
 
 def _listed(patterns: str | Sequence[str]) -> Sequence[str]:
     return [patterns] if isinstance(patterns, str) else patterns
-
-
-def _is_pattern(line: str) -> bool:
-    try:
-        return any(pattern.include is not None for pattern in GitIgnoreSpec.from_lines([line]).patterns)
-    except (ValueError, re.error):
-        return False

@@ -9,7 +9,7 @@ from itertools import pairwise
 from fedvul.analysis.facts import habits
 from fedvul.analysis.facts.conditionals import Conditionals
 from fedvul.analysis.facts.fact import Fact
-from fedvul.analysis.facts.library import Entries, Library, built_in_library
+from fedvul.analysis.facts.library import Library, built_in_library
 from fedvul.analysis.facts.relevance import matters
 from fedvul.analysis.facts.run import ExhaustedError, Run
 from fedvul.analysis.facts.state import State
@@ -40,7 +40,7 @@ def file_facts(
 class File:
     def __init__(self, text: str, language: str, functions: Sequence[Function], library: Library, guess: bool) -> None:
         self.language, self.guess, self.weights = language_named(language), guess, built_in_weights()
-        self.library = library.get(self.language.family, Entries())
+        self.library = library[self.language.family]
         self.has_pointers = self.language.has_pointers
         self.flows = [Flow(item.code, item.name, item.first_line, self.language.name, True) for item in functions]
         self.partly_analysed = {flow for flow in self.flows if flow.outline.cut}

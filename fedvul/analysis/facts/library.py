@@ -149,20 +149,30 @@ class Entries:
         return frozenset(name.split(".")[-2] for name in self.exact if "." in name[1:])
 
 
-Library = dict[str, Entries]
+class Library(dict[str, Entries]):
+    """It holds the entries of each language, and reads the built-in ones when a language is first asked for."""
 
+    def __missing__(self, family: str) -> Entries:
+        self[family] = Entries()
+        if (path := _BUILT_IN / f"{family}.yaml").is_file():
+            self.read(path)
+        return self[family]
 
-def load_library(paths: Iterable[str | Path] = ()) -> Library:
-    """Returns the built-in entries of each language, and over them those of these files."""
-    library: Library = {}
-    for path in (*sorted(_BUILT_IN.glob("*.yaml")), *map(Path, paths)):
+    def read(self, path: Path) -> None:
         for language, table in _tables(path).items():
             try:
-                entries = library.setdefault(language_named(str(language)).family, Entries())
+                entries = self[language_named(str(language)).family]
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
             for names, keys in _mapping(table, f"{path}: {language}").items():
                 _add(entries, str(names).split(), _entry(keys, entries, f"{path}: {names}"))
+
+
+def load_library(paths: Iterable[str | Path] = ()) -> Library:
+    """Returns the built-in entries of each language, and over them those of these files."""
+    library = Library()
+    for path in paths:
+        library.read(Path(path))
     return library
 
 
