@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from copy import copy
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,7 +21,8 @@ from fedvul.models.settings import OTHER_RELEASE, ModelSettings
 from fedvul.results.model_folder import ModelDescription
 from fedvul.scan.detector_base import BaseDetector, keys_in_windows
 
-_FUNCTIONS_A_STEP = 256
+#: With steps of these sizes, one file's functions are done before a pool would have started.
+_FUNCTIONS_A_STEP, _RANKED_A_STEP = 256, 16
 #: The keys of these sections decide only how a light model is trained.
 _OF_TRAINING = ("data.", "peft.", "train.", "cwe.", "plugins")
 
@@ -55,8 +57,10 @@ class LightDetector(BaseDetector):
     def line_scores(
         self, functions: str | Iterable[str], method: str = "auto", *, language: str = ""
     ) -> list[np.ndarray]:
-        of_one, mapped = super().line_scores, parallel_map if survive_a_fork(self.representation) else map
-        return list(mapped(lambda code: of_one(code, method, language=language)[0], self._codes(functions, language)))
+        of_some, mapped = super().line_scores, parallel_map if survive_a_fork(self.representation) else map
+        codes = list(self._codes(functions, language))
+        steps = [codes[start : start + _RANKED_A_STEP] for start in range(0, len(codes), _RANKED_A_STEP)]
+        return list(chain.from_iterable(mapped(lambda some: of_some(some, method, language=language), steps)))
 
     def in_windows(self) -> Self:
         twin = copy(self)
