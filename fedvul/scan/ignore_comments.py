@@ -24,7 +24,7 @@ def ignored(text: str, language: Language, spans: Sequence[tuple[int, int]]) -> 
 
     Returns their starts, and whether there is also a comment that belongs to none of them.
     """
-    if not _MARK.search(text):
+    if "fedvul" not in text.lower() or not _MARK.search(text):  # The pattern is slow over a whole file.
         return set(), False
     text = _without_quoted_marks(text, language)
     found: set[int] = set()
