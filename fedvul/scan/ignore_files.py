@@ -2,13 +2,16 @@
 
 import os
 import re
+from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING, NamedTuple
 
 from fedvul.analysis.sources import source_text
+from fedvul.core.errors import InputError
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 _LITERAL = re.compile(r"[^*?/!\s]+")
 
@@ -45,9 +48,23 @@ def is_ignored(path: str | Path, is_folder: bool, rules: list[Rules]) -> bool:
     return False
 
 
-def is_pattern(line: str) -> bool:
+def matcher_of(option: str, patterns: Sequence[str]) -> Callable[[str], bool] | None:
+    """Returns the test of a name against an option's patterns, if it has any."""
+    for pattern in patterns:
+        if not _is_pattern(pattern):
+            raise InputError(f"{option}: {pattern!r} is not a pattern. Write it as in .gitignore: tests/ or *.pb.cc.")
+    return _spec([re.sub(r"^\./", "/", pattern) for pattern in patterns]).match_file if patterns else None
+
+
+def _spec(lines: list[str]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec  # A scan of named files seldom needs it.
+
+    return GitIgnoreSpec.from_lines(lines)
+
+
+def _is_pattern(line: str) -> bool:
     try:
-        return any(pattern.include is not None for pattern in GitIgnoreSpec.from_lines([line]).patterns)
+        return any(pattern.include is not None for pattern in _spec([line]).patterns)
     except (ValueError, re.error):
         return False
 
@@ -60,8 +77,8 @@ def _literal(line: str) -> str:
 @cache
 def _compiled(line: str) -> re.Pattern[str] | None:
     """Like git, it passes over a line that is no pattern."""
-    if not is_pattern(line):
+    if not _is_pattern(line):
         return None
     # pathspec's patterns match all that is in a folder too, and its `a/**` the folder. To git, each path is on its own.
-    (item,) = GitIgnoreSpec.from_lines([re.sub(r"/\*\*(/?) *$", r"/**/*\1", line)]).patterns
+    (item,) = _spec([re.sub(r"/\*\*(/?) *$", r"/**/*\1", line)]).patterns
     return item.regex and re.compile(rf"(?:{item.regex.pattern})\Z")

@@ -10,8 +10,6 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from pathspec import GitIgnoreSpec
-
 from fedvul.analysis.code import Code, language_in
 from fedvul.analysis.language import language_of, may_be_script
 from fedvul.analysis.sources import source_text
@@ -19,7 +17,7 @@ from fedvul.analysis.unsupported import unsupported_ending
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.core.storage import user_path
-from fedvul.scan.ignore_files import Rules, is_ignored, is_pattern, prefix_of, relative
+from fedvul.scan.ignore_files import Rules, is_ignored, matcher_of, prefix_of, relative
 from fedvul.scan.options import ScanOptions
 
 IGNORED, EXCLUDED = "ignored by git", "excluded"
@@ -53,15 +51,15 @@ class Tree:
         #: The names of files and folders that were not scanned, by the reason.
         self.skipped: dict[str, set[str]] = defaultdict(set)
         self._options = options
-        self._include, self._exclude = _spec("--include", options.include), _spec("--exclude", options.exclude)
-        self._has_patterns = bool(len(self._include) or len(self._exclude))
+        self._include = matcher_of("--include", _listed(options.include))
+        self._exclude = matcher_of("--exclude", _listed(options.exclude))
         self._extra_suffixes = {Path(pattern).suffix for pattern in _listed(options.include)} - {""}
         for suffix in sorted(filter(None, (unsupported_ending(f"a{suffix}") for suffix in self._extra_suffixes))):
             log.warning("--include: no language of fedvul's ends in %s, so those files are read as C.", suffix)
         # A pattern may start from the root, the folder that was given, or the working folder. But the name of a
         # folder above the root excludes nothing.
         self._prefix, working = prefix_of(self.root), prefix_of(here)
-        excludes_root = here in self.root.parents and self._exclude.match_file(relative(self.root, working, True))
+        excludes_root = here in self.root.parents and self._excludes([relative(self.root, working, True)])
         self._starts = {self._prefix} if excludes_root else {self._prefix, working}
 
     def files(self) -> dict[str, int]:
@@ -97,7 +95,7 @@ class Tree:
         given = folders[0] if folders else self.root  # A hook names files, and so has no folder to be outside of.
         names = self._pattern_names(path, False, given)
         is_source = self._is_source(path, content) if content else self._is_source(path) or may_be_script(path)
-        if not is_source or any(map(self._exclude.match_file, names)) or not self._includes(names):
+        if not is_source or self._excludes(names) or not self._includes(names):
             return False
         rules = self._inherited_rules(given)
         for step in reversed([path, *path.parents[: len(path.parts) - len(given.parts) - 1]]) if path != given else ():
@@ -136,8 +134,8 @@ class Tree:
         is_folder, is_given = stat.S_ISDIR(status.st_mode), path == str(given)
         if not is_given and is_ignored(path, is_folder, rules):
             return IGNORED
-        names = self._pattern_names(path, is_folder, given) if self._has_patterns else []
-        if any(map(self._exclude.match_file, names)):
+        names = self._pattern_names(path, is_folder, given) if self._include or self._exclude else []
+        if self._excludes(names):
             return EXCLUDED
         if is_folder:  # quilt keeps each patched file as it was before, with its flaws.
             return "quilt's backups" if not is_given and path.endswith(f"{os.sep}.pc") else None
@@ -145,7 +143,7 @@ class Tree:
             return "symbolic link"
         if not is_code:
             return NOT_SOURCE
-        if self._has_patterns and not self._includes(names):
+        if not self._includes(names):
             return EXCLUDED
         if not is_source:
             return UNSUPPORTED
@@ -158,7 +156,10 @@ class Tree:
         return [relative(path, start, is_folder) for start in starts if str(path).startswith(start)]
 
     def _includes(self, names: list[str]) -> bool:
-        return not len(self._include) or any(map(self._include.match_file, names))
+        return self._include is None or any(map(self._include, names))
+
+    def _excludes(self, names: list[str]) -> bool:
+        return self._exclude is not None and any(map(self._exclude, names))
 
     def _is_source(self, path: str | Path, start: bytes = b"") -> bool:
         return bool(language_of(path, start)) or os.path.splitext(path)[1] in self._extra_suffixes  # noqa: PTH122
@@ -231,13 +232,6 @@ def _root(given: list[Path], here: Path) -> Path:
     if (top := repository_top(here)) and any(path.is_relative_to(top) for path in given):
         return top
     return repository_top(shared) or (here if shared.is_relative_to(here) else shared)
-
-
-def _spec(option: str, patterns: str | Sequence[str]) -> GitIgnoreSpec:
-    for pattern in _listed(patterns):
-        if not is_pattern(pattern):
-            raise InputError(f"{option}: {pattern!r} is not a pattern. Write it as in .gitignore: tests/ or *.pb.cc.")
-    return GitIgnoreSpec.from_lines(re.sub(r"^\./", "/", pattern) for pattern in _listed(patterns))
 
 
 def _listed(patterns: str | Sequence[str]) -> Sequence[str]:
