@@ -46,15 +46,15 @@ def test_the_three_views_agree_on_any_text():
         assert token_texts(code) == [text for text, _ in expected]
 
 
-def test_plain_statements_end_at_a_semicolon_and_hide_no_brace_or_directive():
+def test_plain_statements_end_at_a_semicolon_or_a_brace_and_hide_no_brace_or_directive():
     assert after_plain_statements("{ a = '}'; /* { */ f(\"#;\"); if (a) { b; }", 1) == 27
     random, passed = Random(0), 0
     for _ in range(5000):
         code = "".join(random.choices([*"/*\"'\\\n R(L)a1.e+;;;{}#", 'R"(', "//", "';'", '"}"'], k=12))
         if end := after_plain_statements(code, 0):
-            spans = [span for span in token_spans(code) if span[1] < end]
-            assert spans[-1] == (";", end - 1)
-            assert not {"{", "}", "#"} & {text for text, _ in spans}
+            spans = list(token_spans(code))
+            assert (";", end - 1) in spans or ("}", end) in spans
+            assert not {"{", "}", "#"} & {text for text, offset in spans if offset < end}
             passed += 1
     assert passed > 1000
 

@@ -56,7 +56,8 @@ class File:
         self.conditionals = Conditionals(directives)
         self._macros = {match[1] for match in map(_DEFINITION.match, directives.values()) if match}
         self.types, self.globals = Definitions(), State()
-        self._define(Flow(self.language.preamble(text), language=self.language.name), keeps_numbers=True)
+        if functions:
+            self._define(Flow(self.language.preamble(text), language=self.language.name), keeps_numbers=True)
         for flow, item in zip(self.flows, functions, strict=True):
             if flow.name == TOP_LEVEL:  # No definition is forgotten, so only the usual limits bound this work.
                 is_long = len(flow.statements) > MAX_STATEMENTS

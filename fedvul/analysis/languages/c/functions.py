@@ -114,7 +114,7 @@ class _Scanner:
                 state.head.append(span)
                 if len(state.head) >= heads.MAX_HEAD:  # The end of a long run of macros may start a function.
                     del state.head[: -heads.MAX_HEAD // 10]
-            is_between_statements = not state.head and state.block and not state.closed
+            is_between_statements = token in (";", "{", "}") and state.block and not (state.head or state.closed)
             if is_between_statements and (end := after_plain_statements(self._text, offset + 1)) > offset + 1:
                 return end
         return len(self._text)

@@ -24,12 +24,13 @@ _TOKEN = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-#: This matches statements with no brace or directive in them. It stops before any quote that takes the lexer to judge.
+#: This matches statements with no brace or directive in them, and any entries of a table up to its closing brace.
+#: It stops before a quote that only the lexer can judge.
 _PLAIN_STATEMENTS = re.compile(
     r"""
-    (?: (?: [^{};\#"'/]++ | //(?:\\\n|[^\n])*+ | /\*.*?(?:\*/|\Z) | /
-          | (?<!R)"(?:\\.|[^"\\\n])*+" | (?<![\w.+-])'(?:\\[^\n]|[^'\\\n]){1,12}'
-    )*+ ; )*+
+    (?: (?> (?: [^{};\#"'/]++ | //(?:\\\n|[^\n])*+ | /\*.*?(?:\*/|\Z) | /
+              | (?<!R)"(?:\\.|[^"\\\n])*+" | (?<![\w.+-])'(?:\\[^\n]|[^'\\\n]){1,12}'
+    )* ) (?: ; | (?=\}) ) )*    # Before Python 3.11.5, `*+` would keep what a failed turn had read.
     """,
     re.VERBOSE | re.DOTALL,
 )
