@@ -1,5 +1,6 @@
 """A checkpoint is a folder of safetensors files, with a manifest that is written last."""
 
+import os
 import zlib
 from collections.abc import Collection, Iterable, Iterator, MutableMapping
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from fedvul.core.codec import decode_file, pieces
 from fedvul.core.errors import InputError
-from fedvul.core.storage import remove, replacing
+from fedvul.core.storage import remove, replacing, writing
 from fedvul.core.validation import Record, Stored
 
 
@@ -35,6 +36,7 @@ class Checkpoint(MutableMapping[int, bytes]):
         self.round, self._server, self._clients = saved.round, saved.server, saved.clients
         #: The run was started on these settings, and hashes of the data and the backbone.
         self.identity = saved.identity
+        self._unflushed: set[Path] = set()
 
     def server_state(self) -> dict[str, Any]:
         if not self._server:
@@ -43,7 +45,7 @@ class Checkpoint(MutableMapping[int, bytes]):
             return decode_file(file)
 
     def commit(self, round: int, server_state: dict[str, Any]) -> None:
-        server = self._write("server", pieces(server_state))
+        server = self._write_server(pieces(server_state))
         self._write_manifest(round, server)
         self.round, self._server = round, server
         current = {self._manifest.name, *(entry.file for entry in (server, *self._clients.values()))}
@@ -61,7 +63,14 @@ class Checkpoint(MutableMapping[int, bytes]):
         return self._checked(self._clients[client]).read_bytes()
 
     def __setitem__(self, client: int, record: bytes) -> None:
-        self._clients[client] = self._write(f"client-{client}", [record])
+        """The manifest does not name this file yet, so it need not reach the disk before the next manifest does."""
+        path = self._next_path(f"client-{client}")
+        with writing(path):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)  # Some file systems flush a file that is written over.
+            path.write_bytes(record)
+        self._clients[client] = _File(file=path.name, crc32=zlib.crc32(record))
+        self._unflushed.add(path)
 
     def __delitem__(self, client: int) -> None:
         del self._clients[client]
@@ -73,15 +82,21 @@ class Checkpoint(MutableMapping[int, bytes]):
         return len(self._clients)
 
     def _write_manifest(self, round: int, server: _File) -> None:
+        while self._unflushed:
+            with writing(path := self._unflushed.pop()), path.open("rb+") as file:
+                os.fsync(file.fileno())
         _Manifest(round=round, identity=self.identity, server=server, clients=self._clients).write(self._manifest)
 
-    def _write(self, stem: str, blob: Iterable[bytes | memoryview]) -> _File:
-        name, crc32 = f"{stem}-round-{self.round + 1}.safetensors", 0
-        with replacing(self._folder / name) as side, side.open("wb") as file:
+    def _next_path(self, stem: str) -> Path:
+        return self._folder / f"{stem}-round-{self.round + 1}.safetensors"
+
+    def _write_server(self, blob: Iterable[bytes | memoryview]) -> _File:
+        path, crc32 = self._next_path("server"), 0
+        with replacing(path) as side, side.open("wb") as file:
             for piece in blob:
                 file.write(piece)
                 crc32 = zlib.crc32(piece, crc32)
-        return _File(file=name, crc32=crc32)
+        return _File(file=path.name, crc32=crc32)
 
     def _checked(self, entry: _File) -> Path:
         path = self._folder / Path(entry.file).name

@@ -154,7 +154,7 @@ def test_updates_that_wait_together_can_end_hundreds_of_rounds():
 
         @fedvul.on(events.Evaluate)
         def choose(self, event):
-            return [1] if event.server.round == 1 else []
+            return [250] if event.server.round == 1 else []
 
     keys = {"asyn.use": True, "asyn.min_received_num": 1, "asyn.staleness_toleration": 999, "clock.use": True}
     run = federate([1] * 250, keys | {"federate.total_round_num": 250}, plugins=[ValidateOnce])
