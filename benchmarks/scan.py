@@ -1,63 +1,91 @@
-"""Times two scans of a tree as whole commands, from an empty cache, and checks them against Universal Ctags."""
+"""Times a scan of a tree of C from an empty cache, beside cppcheck and flawfinder, which must be on the PATH.
+
+    python -m benchmarks.scan TREE --model MODEL --fixes SIGNATURES --evidence all
+
+Each tool runs as a whole command. cppcheck has its default checks and a job for each core, and flawfinder has one
+process. Options that are not listed here go to `fedvul scan`.
+"""
 
 import argparse
 import json
-import os
+import re
 import resource
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.measure import peak_memory
+from fedvul.core.pool import usable_cores
+
+OTHERS = {
+    "flawfinder": ["env", "PYTHONUTF8=1", "flawfinder", "--quiet"],
+    "cppcheck": ["cppcheck", "--quiet", f"-j{usable_cores()}"],
+}
+_INTERVAL = 0.5  # seconds between readings of memory
 
 
-def scan(tree: Path, model: Path, *options: str) -> tuple[dict, float, float]:
-    """The JSON, the seconds on the clock, and the CPU seconds of all its processes."""
-    command = [sys.executable, "-m", "fedvul", "scan", ".", "--model", model.resolve(), "--format", "json", *options]
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float  # of all its processes
+    memory: int
+
+
+def cost_of(command: list[str]) -> Cost:
     spent, started = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
-    output = subprocess.run(command, cwd=tree, stdout=subprocess.PIPE, check=True).stdout
-    seconds = time.perf_counter() - started
-    return json.loads(output), seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - spent
+    memory = peak_memory(command, _INTERVAL)
+    return Cost(time.perf_counter() - started, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - spent, memory)
 
 
-def ctags_functions(tree: Path) -> list[tuple[str, str, int]]:
-    command = ["ctags", "-R", "--languages=C,C++", "--kinds-C=f", "--kinds-C++=f", "--output-format=json"]
-    output = subprocess.run([*command, "--fields=+n", "--sort=no"], cwd=tree, stdout=subprocess.PIPE, check=True).stdout
-    tags = [json.loads(line) for line in output.splitlines()]
-    return [(tag["path"], tag["name"], tag["line"]) for tag in tags if not tag["name"].startswith("__anon")]  # lambdas
+def copy_tree(tree: Path, folder: Path, times: int) -> None:
+    """Copy n has n spaces after each line that ends in `{` or `;`, and at its end, so the cache sees new code."""
+    for number in range(times):
+        copy, spaces = shutil.copytree(tree, folder / str(number)), b" " * number
+        for file in filter(Path.is_file, copy.rglob("*")):
+            file.write_bytes(re.sub(rb"(?<=[{;])(?=\r?\n)", spaces, file.read_bytes()) + spaces)
 
 
-def compare_with_ctags(tree: Path, model: Path) -> None:
-    """A function is found if the scan has one of that name, in that file, around that line."""
-    spans = defaultdict(list)
-    for item in scan(tree, model, "--threshold", "0", "--lines", "0")[0]["findings"]:
-        name = item["function"].rpartition("::")[2].replace(" ", "")
-        spans[item["file"], name].append(range(item["start_line"], item["end_line"] + 1))
-    tags = ctags_functions(tree)
-    missed = [tag for tag in tags if not any(tag[2] in span for span in spans[tag[0], tag[1].replace(" ", "")])]
-    print(f"{len(tags) - len(missed):,} of Ctags' {len(tags):,} functions: {1 - len(missed) / len(tags):.2%}")
-    for file, name, line in missed[:10]:
-        print(f"  missed {file}:{line} {name}")
+def compare(tree: Path, times: int, options: list[str], others: list[str]) -> Cost:
+    """Prints a row for each tool, and returns the cost of fedvul's first scan."""
+    with tempfile.TemporaryDirectory() as folder:
+        copies, report = Path(folder, "tree"), Path(folder, "report.json")
+        copy_tree(tree, copies, times)
+        scan = ["env", f"FEDVUL_CACHE={folder}/cache", sys.executable, "-m", "fedvul", "scan", str(copies)]
+        scan += ["--output", str(report), *options]
+        first = cost_of(scan)
+        summary = json.loads(report.read_text())["summary"]
+        counts = ", ".join(f"{summary[name]:,} {name}" for name in ("files", "lines", "functions", "findings"))
+        print(f"\n{counts}; evidence: {', '.join(summary['evidence'])}\n")
+        print("| Tool | Seconds | Times fedvul's | CPU seconds | Lines a second | Peak MB |\n|---|--:|--:|--:|--:|--:|")
+
+        def show(name: str, cost: Cost) -> None:
+            speed = f"{cost.seconds:.1f} | {cost.seconds / first.seconds:.2f} | {cost.cpu_seconds:.1f}"
+            print(
+                f"| {name} | {speed} | {summary['lines'] / cost.seconds:,.0f} | {cost.memory / 1e6:.0f} |", flush=True
+            )
+
+        show("fedvul, empty cache", first)
+        show("fedvul, again", cost_of(scan))
+        for name in others:
+            show(name, cost_of([*OTHERS[name], str(copies)]))
+    return first
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tree", type=Path, help="a folder of C and C++ sources, outside any git repository")
-    parser.add_argument("model", type=Path, help="an exported model")
-    arguments, options = parser.parse_known_args()  # the rest are for `fedvul scan`
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["FEDVUL_CACHE"] = cache
-        first, second = (scan(arguments.tree, arguments.model, *options) for _ in range(2))
-        assert first[0] == second[0]
-        summary = first[0]["summary"]
-        print(", ".join(f"{summary[name]:,} {name}" for name in ("files", "lines", "functions", "findings")))
-        for title, (_, seconds, cpu) in (("first", first), ("second", second)):
-            rates = (
-                f"{summary['lines'] / seconds:,.0f} lines/s; {cpu:.2f} CPU s, {summary['lines'] / cpu:,.0f} lines each"
-            )
-            print(f"{title} scan: {seconds:.2f} s, {rates}")
-        print(f"the second is {first[1] / second[1]:.1f} times as fast, {first[2] / second[2]:.1f} in CPU time")
-        if shutil.which("ctags"):
-            compare_with_ctags(arguments.tree, arguments.model)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
+    )
+    parser.add_argument("tree", type=Path, help="a folder of sources")
+    parser.add_argument("--times", type=int, default=1, help="also run on so many copies of the tree")
+    parser.add_argument("--without", action="append", default=[], choices=OTHERS, help="leave this tool out")
+    arguments, options = parser.parse_known_args()
+    others = [name for name in OTHERS if name not in arguments.without]
+    if missing := [name for name in others if not shutil.which(name)]:
+        parser.error(f"{missing[0]} is not on the PATH. Install it, or give --without {missing[0]}.")
+    one = compare(arguments.tree, 1, options, others)
+    if arguments.times > 1:
+        many = compare(arguments.tree, arguments.times, options, others)
+        growth = f"{many.seconds / one.seconds:.1f} times as long, in {many.memory / one.memory:.1f} times the memory"
+        print(f"\nOn {arguments.times} times the code, fedvul takes {growth}.")
