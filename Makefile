@@ -1,5 +1,6 @@
 PYTHON ?= python3
 DEVIGN ?= ../shared/data/devign
+GPU_TESTS ?= gpu
 BIN := .venv/bin
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
 
@@ -40,10 +41,16 @@ reference: install
 benchmark: .venv-benchmark/installed
 	.venv-benchmark/bin/python -m benchmarks.against_flower $(DEVIGN)
 
-# On a machine with a GPU: the CUDA tests, then fedvul against stock transformers and peft on that card.
-gpu: install
-	$(BIN)/pytest tests/trainer/test_cuda.py
-	$(BIN)/python -m benchmarks.against_stock --gpu $(DEVIGN)
+# On a machine with a GPU: the CUDA tests, then fedvul against stock transformers and peft, within eight minutes.
+# It reads no data, and installs nothing if either Python has the packages. GPU_FLAGS=--toy tries it on a CPU.
+gpu:
+	@python=; for one in $(BIN)/python $(PYTHON); do \
+		[ -n "$$python" ] || ! $$one -c 'import pytest, peft, fedvul.runtime.lifecycle' 2>/dev/null || python=$$one; \
+	done; \
+	[ -n "$$python" ] || { $(MAKE) install && python=$(BIN)/python; } || exit; \
+	export HF_HUB_OFFLINE=1; \
+	timeout 200 $$python -m pytest tests/trainer/test_cuda.py -m '' -k $(GPU_TESTS); tests=$$?; \
+	$$python -m benchmarks.gpu --seconds 240 $(GPU_FLAGS) && exit $$tests
 
 .venv/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv .venv

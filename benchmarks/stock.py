@@ -8,6 +8,11 @@ from benchmarks import workload
 from benchmarks.workload import Workload
 
 VIRTUAL_TOKENS = 20
+#: These are the layers that fedvul trains. ModernBERT's classifier has a `head` below its last layer.
+_LORA_LAYERS = {
+    "modernbert": {"target_modules": ["Wqkv"], "modules_to_save": ["head"]},
+    "llama": {"target_modules": ["q_proj", "v_proj"]},
+}
 
 #: Each function's token ids and label.
 Shard = list[tuple[list[int], int]]
@@ -20,13 +25,17 @@ def load_model(work: Workload) -> Any:
 
     is_t5 = "t5" in work.model
     loader = transformers.AutoModelForTokenClassification if is_t5 else transformers.AutoModelForSequenceClassification
-    model = loader.from_pretrained(work.model, num_labels=2, dtype=torch.float32)
+    model = loader.from_pretrained(work.model, num_labels=2, dtype=torch.float32, use_kernels=False)
     if model.config.pad_token_id is None:
         model.config.pad_token_id = model.config.eos_token_id
     if work.scheme == "none":
         return model
     task, virtual = {"task_type": "TOKEN_CLS" if is_t5 else "SEQ_CLS"}, {"num_virtual_tokens": VIRTUAL_TOKENS}
     lora = {"r": workload.LORA_RANK, "lora_alpha": workload.LORA_ALPHA, "lora_dropout": workload.LORA_DROPOUT}
+    lora |= _LORA_LAYERS.get(model.config.model_type, {})
+    if work.layers:
+        depth = model.config.num_hidden_layers
+        lora["layers_to_transform"] = list(range(depth - work.layers, depth))
     configs = {  # LoHa's targets are BERT's and RoBERTa's
         "lora": peft.LoraConfig(**task, **lora, fan_in_fan_out="gpt2" in work.model),
         "loha": peft.LoHaConfig(**task, target_modules=["key", "value", "output.dense"]),
@@ -59,11 +68,17 @@ def train_epoch(model: Any, shard: Shard) -> None:
     model.train()
     optimizer = torch.optim.AdamW(trainable(model).values(), lr=workload.LEARNING_RATE, fused=True)
     for start in range(0, len(shard), workload.BATCH_SIZE):
-        sequences, labels = zip(*shard[start : start + workload.BATCH_SIZE], strict=True)
-        targets = torch.tensor(labels).to(model.device, non_blocking=True)
-        torch.nn.functional.cross_entropy(_logits(model, sequences), targets).backward()
+        backpropagate(model, shard[start : start + workload.BATCH_SIZE])
         optimizer.step()
         optimizer.zero_grad()
+
+
+def backpropagate(model: Any, batch: Shard) -> torch.Tensor:
+    """Adds the gradients of a batch's mean loss, and returns its logits."""
+    sequences, labels = zip(*batch, strict=True)
+    targets, logits = torch.tensor(labels).to(model.device, non_blocking=True), _logits(model, sequences)
+    torch.nn.functional.cross_entropy(logits, targets).backward()
+    return logits.detach()
 
 
 @torch.inference_mode()
@@ -77,8 +92,8 @@ def score(model: Any, shard: Shard) -> torch.Tensor:
 def _logits(model: Any, sequences: Any) -> torch.Tensor:
     pad = model.config.pad_token_id
     ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, sequences)), batch_first=True, padding_value=pad)
-    ids = ids.to(model.device, non_blocking=True)
-    mask = ids != pad
+    mask = torch.arange(ids.shape[1]) < torch.tensor(list(map(len, sequences)))[:, None]
+    ids, mask = ids.to(model.device, non_blocking=True), mask.to(model.device, non_blocking=True)
     with torch.autocast(ids.device.type, torch.bfloat16, enabled=_halves(ids.device)):
         logits = model(input_ids=ids, attention_mask=mask.long()).logits.float()
     return logits if logits.dim() == 2 else (logits * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)

@@ -15,6 +15,7 @@ class Workload:
     model: str
     samples_a_client: int
     scheme: str = "lora"
+    layers: int = 0  # Only so many top layers are adapted; 0 is all.
 
 
 WORKLOADS = {
@@ -23,15 +24,17 @@ WORKLOADS = {
     "base": Workload("FacebookAI/roberta-base", 8),
     "gpt2": Workload("openai-community/gpt2", 8),
     "t5": Workload("google-t5/t5-small", 16),
+    "modernbert": Workload("answerdotai/ModernBERT-base", 8),
+    "smollm2": Workload("HuggingFaceTB/SmolLM2-135M", 8),
 }
 
 
 def workload_named(name: str) -> Workload:
-    """`tiny` is BERT-tiny with LoRA, and `tiny:none` the same under another `peft.method`."""
-    size, _, scheme = name.partition(":")
+    """`tiny` is BERT-tiny with LoRA, `tiny:none` has another `peft.method`, and `tiny:lora:1` has `peft.layers 1`."""
+    size, scheme, layers = [*name.split(":"), "", ""][:3]
     if size not in WORKLOADS:
         raise ArgumentTypeError(f"{size} is none of {', '.join(WORKLOADS)}")
-    return replace(WORKLOADS[size], scheme=scheme or "lora")
+    return replace(WORKLOADS[size], scheme=scheme or "lora", layers=int(layers or 0))
 
 
 def write_sample(devign: Path, samples_a_client: int, path: Path, clients: int = CLIENTS) -> None:
@@ -63,6 +66,7 @@ def sites_by_round(run: Path) -> list[list[str]]:
 def fedvul_overrides(workload: Workload, sample: Path, outdir: Path) -> dict[str, object]:
     lora = {"lora.r": LORA_RANK, "lora.alpha": LORA_ALPHA, "lora.dropout": LORA_DROPOUT}
     return (lora if workload.scheme == "lora" else {}) | {
+        "peft.layers": workload.layers,
         "outdir": outdir,
         "use_gpu": False,
         "data.root": sample,

@@ -19,22 +19,26 @@ from fedvul.models.transformer.compact import dense_layers, freezes_backbone
 from fedvul.models.transformer.models import Transformer
 from fedvul.models.transformer.quantized import BYTES_A_WEIGHT
 
-#: The libraries, the data and gaps between tensors take the rest of a device's memory.
-_USABLE = 0.85
+#: The libraries and the data take the rest of a device's memory.
+_USABLE = 0.9
+#: Kernels' workspaces take so many bytes, and gaps between freed activations add this share to them. The CPU's figures
+#: are fitted to `benchmarks.peak_memory`, and a GPU's are assumed.
+_OVERHEAD = {"cpu": (150e6, 0.4), "cuda": (700e6, 0.15)}
 _FEW_LAYERS = 4
 
 
 @dataclass(frozen=True)
 class Footprint:
-    """These are the bytes of one process's tensors, in a step on a batch whose sequences are all of the full length."""
+    """These are the bytes of one process, in a step on a batch whose sequences are all of the full length."""
 
     weights: int
     optimiser: int  # with the gradients
     activations: int
+    overhead: int
 
     @property
     def total(self) -> int:
-        return self.weights + self.optimiser + self.activations
+        return self.weights + self.optimiser + self.activations + self.overhead
 
 
 def footprint(config: Config, device: torch.device) -> Footprint:
@@ -56,9 +60,8 @@ def footprint(config: Config, device: torch.device) -> Footprint:
         activations += 2 * trained
     if config.model.quantization != "none":  # One layer at a time is expanded.
         activations += 8 * max(dense)
-    return Footprint(
-        int(weights) + copies * 4 * trained, copies * 4 * trained * (1 + moments), int(copies * activations)
-    )
+    (workspace, gaps), activations, own = _OVERHEAD[device.type], copies * activations, copies * 4 * trained
+    return Footprint(*map(int, (weights + own, own * (1 + moments), activations, workspace + gaps * activations)))
 
 
 def _backbone_layers(network: Classifier) -> list[Any]:
@@ -84,7 +87,8 @@ def _bytes_a_token(network: Classifier, config: Config, device: torch.device, si
         a_layer += (5 if network.fast else 12) * heads * length
     if config.train.gradient_checkpointing and adapted:
         return 1.6 * a_layer + 4 * width * adapted
-    return (adapted + 0.6) * a_layer
+    shortened = network.fast and network.family and network.family.pooling != "mean"  # The last layer has few rows.
+    return max(adapted + (0 if shortened else 0.6), 1) * a_layer
 
 
 def _learns(part: Any, layers: list[nn.Module]) -> bool:
@@ -104,7 +108,7 @@ def announce_footprint(config: Config) -> None:
     device = chosen_devices(config.run.use_gpu, config.run.device)[0]
     needed, room = footprint(config, device), memory_of(device)
     log.info(
-        "Memory: about %s a process, of %s on %s (weights %s, gradients and optimiser %s, activations %s).",
+        "Memory: about %s a process, of %s on %s (weights %s, optimiser %s, activations %s, overhead %s).",
         decimal(needed.total), decimal(room), device, *map(decimal, vars(needed).values()),
     )  # fmt: skip
     if needed.total > _USABLE * room:
@@ -122,14 +126,15 @@ def memory_of(device: torch.device) -> int:
 
 def advice(config: Config, device: torch.device, room: float) -> str:
     """Adds one change after another until the model fits, and gives the estimate after each."""
-    steps, needed = [], footprint(config, device).total
+    steps: dict[tuple[str, ...], str] = {}  # A later value for a key replaces an earlier one.
+    needed = footprint(config, device).total
     for values in _changes(config, device):
         if (smaller := footprint(config.with_values(values), device).total) < 0.95 * needed:
             config, needed = config.with_values(values), smaller
             overrides = " ".join(f"{key} {value}" for key, value in values.items()).replace("True", "true")
-            steps.append(f"`{overrides}` ({decimal(needed)})")
+            steps[tuple(values)] = f"`{overrides}` ({decimal(needed)})"
         if needed <= room:
-            return f"Add {', then '.join(steps)}."
+            return f"Add {', then '.join(steps.values())}."
     return f"Choose a smaller model or a larger device, since no other change takes it below {decimal(needed)}."
 
 
@@ -140,14 +145,16 @@ def _changes(config: Config, device: torch.device) -> Iterator[dict[str, Any]]:
     network = model.skeleton(scheme)
     if network.model.supports_gradient_checkpointing:
         yield {"train.gradient_checkpointing": True}
-    if precision_on(device, "auto") == "bfloat16" or (device.type == "cpu" and not emulates_bfloat16(device)):
-        yield {"train.precision": "bfloat16"}
+    has_bfloat16 = not emulates_bfloat16(device) if device.type == "cpu" else precision_on(device, "auto") == "bfloat16"
+    halved = [{"train.precision": "bfloat16"}] if has_bfloat16 else []
+    yield from halved
     yield {
         "dataloader.batch_size": 1,
         "grad.grad_accum_count": train.grad.grad_accum_count * train.dataloader.batch_size,
     }
     if isinstance(scheme, FullTuning) and network.family:
         yield {"peft.method": "lora"}
+        yield from halved  # Only frozen weights are halved, so it may be worth it now.
     if freezes_backbone(scheme) or (isinstance(scheme, FullTuning) and network.family):
         yield from ({"model.quantization": kind} for kind in BYTES_A_WEIGHT)
     if network.fast and len(network.adapted_layers) > _FEW_LAYERS and scheme.name not in ("head", "ptuning_v1"):

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -52,5 +53,28 @@ def private(_):
     }
 
 
+def study_on_gpus(jobs):
+    """Ray takes the machine's word for its four GPUs, and nothing is run on them."""
+    import torch
+
+    from fedvul.config.sections import RaySettings, RunSettings
+    from fedvul.study.workers import ray_workers
+
+    def seen(_):
+        time.sleep(1)
+        return os.environ["CUDA_VISIBLE_DEVICES"]
+
+    torch.cuda.device_count = lambda: 4
+    with ray_workers(RaySettings(cpus_per_actor=0.25), RunSettings(device="2,3"), jobs, 1, Path()) as workers:
+        cards, deadline = set(), time.monotonic() + 90
+        while len(cards) < jobs and time.monotonic() < deadline:  # One actor may start long before the other.
+            cards |= {card for _, card in workers.map(seen, range(jobs), lambda _: None)}
+        return {"cards": sorted(cards), "size": workers.size}
+
+
 if __name__ == "__main__":
-    print(json.dumps({"two_nodes": two_nodes, "private": private}[sys.argv[1]](json.loads(sys.argv[2]))))
+    print(
+        json.dumps(
+            {one.__name__: one for one in (two_nodes, private, study_on_gpus)}[sys.argv[1]](json.loads(sys.argv[2]))
+        )
+    )
