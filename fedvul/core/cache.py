@@ -239,7 +239,7 @@ def _own_code() -> str:
     code, libraries = hashlib.sha256(), set[str]()
     for folder, inner, names in os.walk(Path(__file__).parents[1]):
         inner[:] = sorted(set(inner) - {"__pycache__"})
-        for name in sorted(name for name in names if name.endswith((".py", ".yaml"))):
+        for name in sorted(name for name in names if name.endswith((".py", ".yaml", ".c", ".h"))):
             with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
                 code.update(file.read())
     for folder in sys.path:

@@ -1,11 +1,14 @@
 """Dropout is drawn from raw 16-bit random words, which on a CPU costs a fraction of torch's Bernoulli draws."""
 
+from functools import cached_property
 from math import prod
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
+
+from fedvul.models import kernels
 
 _WORDS = 1 << 16
 
@@ -14,38 +17,54 @@ class Masks:
     """This source of dropout masks is seeded from torch's generator, so seeding and checkpointing work as usual."""
 
     def __init__(self, rate: float) -> None:
-        self._bits = np.random.SFC64(int(torch.randint(1 << 62, ())))
+        self._seed = int(torch.randint(1 << 62, ()))
         self._cut = min(round(rate * _WORDS), _WORDS - 1)
         self.scale = _WORDS / (_WORDS - self._cut)  # for the rate as rounded, so that the mean is kept exactly
 
-    def draw(self, shape: tuple[int, ...]) -> torch.Tensor:
-        """Returns a mask of bytes, with 1 to keep and 0 to drop."""
+    @cached_property
+    def _bits(self) -> np.random.SFC64:
+        return np.random.SFC64(self._seed)
+
+    def draw(self, shape: tuple[int, ...]) -> Tensor:
+        """Returns the next mask of bytes, with 1 to keep and 0 to drop."""
         size = prod(shape)
         words = self._bits.random_raw(-(-size // 4)).view(np.uint16)[:size]
         return torch.from_numpy((words >= self._cut).view(np.uint8)).view(shape)
 
+    def draw_only(self, shape: tuple[int, ...]) -> Tensor:
+        """Does what `draw` does, and faster, where no other mask is drawn from this source."""
+        if not kernels.library():
+            return self.draw(shape)
+        mask = torch.empty(shape, dtype=torch.uint8)
+        kernels.run("draw", 1, mask, prod(shape), self._seed, self._cut)
+        return mask
+
 
 class _Drop(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, values: torch.Tensor, rate: float) -> torch.Tensor:
-        masks = Masks(rate)
-        keep, ctx.scale = masks.draw(values.shape), masks.scale
+    def forward(ctx: Any, values: Tensor, keep: Tensor, scale: float) -> Tensor:
         ctx.save_for_backward(keep)
-        return keep.to(values.dtype).mul_(values).mul_(ctx.scale)
+        ctx.scale = scale
+        if not kernels.cover(values):
+            return keep.to(values.dtype).mul_(values).mul_(scale)
+        dropped, count = values.new_empty(values.shape), values.numel()
+        kernels.run("drop", kernels.workers_for(count), dropped, values.contiguous(), keep, count, scale)
+        return dropped
 
     @staticmethod
-    def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None]:
-        return ctx.saved_tensors[0].to(gradient.dtype).mul_(gradient).mul_(ctx.scale), None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        return _Drop.apply(gradient, *ctx.saved_tensors, ctx.scale), None, None
 
 
-def dropout(values: torch.Tensor, rate: float, training: bool) -> torch.Tensor:
+def dropout(values: Tensor, rate: float, training: bool) -> Tensor:
     if training and rate and values.is_cpu:
-        return _Drop.apply(values, rate)
+        masks = Masks(rate)
+        return _Drop.apply(values, masks.draw_only(values.shape), masks.scale)
     return nn.functional.dropout(values, rate, training)
 
 
 class CheapDropout(nn.Dropout):
-    def forward(self, values: torch.Tensor) -> torch.Tensor:
+    def forward(self, values: Tensor) -> Tensor:
         return dropout(values, self.p, self.training)
 
 

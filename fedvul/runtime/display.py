@@ -27,6 +27,7 @@ from fedvul.core.terminal import console
 from fedvul.data.samples import SPLITS
 from fedvul.handlers.method import methods_in
 from fedvul.handlers.protocol.events import ModelStepped, RoundFinished, RoundStarted, UpdateReceived
+from fedvul.models import kernels
 from fedvul.models.host import WorkMeter, emulates_bfloat16
 from fedvul.models.transformer.models import Transformer
 from fedvul.runtime.experiment import Experiment
@@ -63,6 +64,8 @@ def announce_model(federation: Federation) -> None:
         100 * host.trainable_count / host.parameter_count, host.precision, host.device,
         f", forward pass: {host.network.forward_path}" if host.network.forward_path else "",
     )  # fmt: skip
+    if host.network.forward_path.startswith("fast") and host.device.type == "cpu" and kernels.library():
+        log.info("The compiled kernels are in use.")
     if federation.start:
         log.info("Starting from model %s.", federation.start.lineage[-1].name)
     if host.precision == "bfloat16" and emulates_bfloat16(host.device):

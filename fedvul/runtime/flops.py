@@ -13,7 +13,6 @@ from fedvul.core.progress import log
 from fedvul.core.streams import stream
 from fedvul.models.batch import Examples
 from fedvul.models.host import ModelHost
-from fedvul.models.transformer.products import multiply
 from fedvul.runtime.experiment import Experiment
 
 _EXAMPLES = 4
@@ -29,7 +28,6 @@ def _lstm(inputs: torch.Size, input_weights: torch.Size, state_weights: torch.Si
 
 #: Torch counts its own products of matrices. These are the rest of what the networks spend.
 _FORMULAS = {
-    multiply: lambda left, right, **_: 2 * math.prod(left) * right[1],
     torch.ops.aten.index_add: _additions,
     torch.ops.aten.scatter_add_: _additions,
     torch.ops.aten.mkldnn_rnn_layer: _lstm,

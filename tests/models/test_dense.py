@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from fedvul.models import kernels
 from fedvul.models.transformer import products
 from fedvul.models.transformer.attention import Spans, attend, attend_from_one_token
 from fedvul.models.transformer.dense import Affine, affine, dense
@@ -12,10 +13,15 @@ from fedvul.runtime.flops import count_flops
 from tests.models.training import MIXED_LENGTHS, examples, logits_and_gradients, randomize
 
 
-@pytest.fixture(params=["torch", "openblas"])
+@pytest.fixture(params=["torch", "openblas", "kernel"])
 def library(request, monkeypatch):
-    """Both, whichever this machine would choose."""
-    monkeypatch.setattr(products, "prefers_openblas", lambda: request.param == "openblas")
+    """Multiplies with each library at any size, whichever this machine would choose."""
+    if request.param == "kernel" and not kernels.library():
+        pytest.skip("needs a C compiler")
+    if request.param != "kernel":
+        monkeypatch.setattr(kernels, "library", lambda: None)
+    monkeypatch.setattr(products, "avoids_mkl", lambda: request.param != "torch")
+    monkeypatch.setattr(products, "_SMALL", 1)
     return request.param
 
 
@@ -46,14 +52,17 @@ def test_a_products_second_derivatives_are_torchs(library):
 
 
 def test_the_chosen_library_does_the_work_except_under_autocast(library):
-    def operators():
-        with torch.profiler.profile() as profile:
-            products.linear(torch.ones(2, 3), torch.ones(4, 3))
-        return {event.name for event in profile.events()}
+    def is_torchs():
+        return products.linear(torch.ones(2, 3), torch.ones(4, 3, requires_grad=True)).grad_fn.name() == "MmBackward0"
 
-    assert ("fedvul::multiply" in operators()) == (library == "openblas")
+    assert is_torchs() == (library == "torch")
     with torch.autocast("cpu", torch.bfloat16):
-        assert "fedvul::multiply" not in operators()
+        assert is_torchs()
+
+
+def test_factors_that_do_not_fit_are_refused(library):
+    with pytest.raises((RuntimeError, ValueError), match=r"cannot be multiplied|mismatch"):
+        products.linear(torch.ones(2, 3), torch.ones(4, 5))
 
 
 @pytest.mark.parametrize(
@@ -73,8 +82,7 @@ def test_each_adapters_affine_form_is_pefts_layer_in_training(detector, library,
         torch.testing.assert_close(ours, output_and_gradients(lambda: layer(rows), inputs), atol=2e-5, rtol=1e-4)  # noqa: B023
 
 
-def test_loha_never_writes_its_update_out(detector, monkeypatch):
-    monkeypatch.setattr(products, "prefers_openblas", lambda: False)
+def test_loha_never_writes_its_update_out(detector):
     layer = detector("bert", "loha", {"loha.r": 2}).host.network.family.layers[0].attention.self.key
     with FlopCounterMode(display=False) as counter:
         dense(layer, torch.ones(100, 32))
@@ -95,8 +103,9 @@ def test_a_small_loha_update_of_high_rank_survives_bfloat16(detector):
 
 def test_both_libraries_give_one_model_and_one_count_of_flops(detector, monkeypatch):
     built, found = detector("gpt2"), []
+    monkeypatch.setattr(products, "_SMALL", 1)
     for choice in (lambda: False, lambda: True):
-        monkeypatch.setattr(products, "prefers_openblas", choice)
+        monkeypatch.setattr(products, "avoids_mkl", choice)
         flops = count_flops(built.host, examples(built, MIXED_LENGTHS))
         found.append((flops, logits_and_gradients(built, MIXED_LENGTHS)))
         built.host.network.zero_grad()

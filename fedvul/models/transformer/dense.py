@@ -20,7 +20,7 @@ class Affine(NamedTuple):
     def computed(self) -> Tensor:
         output = linear(self.rows, self.weight, self.bias)
         if self.low_rank:
-            output = output.add_(linear(*self.low_rank))
+            output = linear(*self.low_rank, output)
         return output if self.gain is None else (output * self.gain).to(output.dtype)
 
     def as_one_product(self) -> tuple[Tensor, Tensor]:
@@ -40,11 +40,13 @@ def dense(layer: nn.Module, rows: Tensor) -> Tensor:
 def is_affine(layer: nn.Module) -> bool:
     """Returns whether `affine` covers all that the layer does. A plug-in's hooks fire only in the layer's own call."""
     known = type(layer) is nn.Linear or is_transposed(layer) or hasattr(layer, "affine")
-    return known and not any(map(_has_hooks, layer.modules()))
+    return known and not has_hooks(layer)
 
 
-def _has_hooks(module: nn.Module) -> bool:
-    return any((module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks))
+def has_hooks(module: Any) -> bool:
+    """Returns whether the module has a hook, or one inside it does."""
+    own = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
+    return bool(own) or any(has_hooks(child) for child in module._modules.values() if child is not None)
 
 
 def affine(layer: Any, rows: Tensor) -> Affine:

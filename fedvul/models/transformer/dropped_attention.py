@@ -1,9 +1,10 @@
-"""Attention with dropout on a CPU has a backward pass of its own."""
+"""Where the compiled kernel is not in use, attention with dropout on a CPU is made of torch's operations."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.autograd.function import once_differentiable
 
 from fedvul.models.dropout import Masks
 from fedvul.models.transformer.spans import Spans
@@ -21,7 +22,7 @@ def attend_with_dropout(
         return _DroppedAttention.apply(query.to(exact), key.to(exact), value.to(exact), bias, spans, rate)
 
 
-def _blocks(spans: Spans, heads: int) -> Iterator[tuple[tuple[slice, slice], tuple[slice, slice], tuple[slice, ...]]]:
+def blocks(spans: Spans, heads: int) -> Iterator[tuple[tuple[slice, slice], tuple[slice, slice], tuple[slice, ...]]]:
     """Yields, for each block, the slices of its queries, its keys and its bias, with the heads first."""
     for queries, keys in spans:
         rows, columns = queries.stop - queries.start, keys.stop - keys.start
@@ -41,7 +42,7 @@ class _DroppedAttention(torch.autograd.Function):
         masks = Masks(rate)
         context = torch.empty_like(packed[0])
         kept: list[torch.Tensor] = []
-        for queries, keys, corner in _blocks(ctx.spans, len(query)):
+        for queries, keys, corner in blocks(ctx.spans, len(query)):
             scores = torch.bmm(query[queries], key[keys].mT)
             if bias is not None:
                 scores += bias[corner]
@@ -54,6 +55,7 @@ class _DroppedAttention(torch.autograd.Function):
         return context
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         saved = ctx.saved_tensors
         packed, bias, context, kept = saved[:3], saved[3], saved[4], saved[5:]
@@ -64,8 +66,8 @@ class _DroppedAttention(torch.autograd.Function):
         # equals gradient . context, which is far cheaper to take here than over the matrix.
         means = (gradient * context).sum(-1, keepdim=True).transpose(0, 1)
         upstream = (gradient * ctx.scale).transpose(0, 1)
-        blocks = zip(_blocks(ctx.spans, len(query)), kept[::2], kept[1::2], strict=True)
-        for (queries, keys, corner), weights, keep in blocks:
+        saved_blocks = zip(blocks(ctx.spans, len(query)), kept[::2], kept[1::2], strict=True)
+        for (queries, keys, corner), weights, keep in saved_blocks:
             dropped = keep.to(weights.dtype).mul_(weights)
             d_value[keys] = torch.bmm(upstream[queries].mT, dropped).mT
             d_scores = torch.bmm(upstream[queries], value[keys].mT).mul_(dropped)

@@ -1,7 +1,7 @@
-"""Matrices are multiplied by the faster of the two libraries at hand.
+"""Matrices are multiplied by the fastest code at hand.
 
-torch multiplies with Intel's MKL, which on AMD processors reaches about three quarters of the rate of NumPy's OpenBLAS.
-The choice goes by the processor and never by a timing, so that a machine always rounds the same way.
+torch multiplies with Intel's MKL, which is slow on AMD processors. There the compiled kernel does it, or without one,
+NumPy's OpenBLAS. The choice goes by the processor and never by a timing, so that a machine always rounds the same way.
 """
 
 import platform
@@ -15,23 +15,39 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
+
+from fedvul.models import kernels
+
+#: With fewer multiplications than this, the call costs more than the product, and torch's call is the cheapest.
+_SMALL = 1 << 18
+#: Up to so many rows, it pays to swap the factors where that spares the kernel from transposing the right one.
+_FEW_ROWS = 16
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Does what `torch.nn.functional.linear` does, for a matrix of rows."""
-    plain = rows.is_cpu and rows.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    # With more threads, the two libraries' pools would each spin while the other works.
-    if not (plain and torch.get_num_threads() == 1 and prefers_openblas()):
-        return torch.nn.functional.linear(rows, weight, bias)
-    product = _Linear.apply(rows, weight)
-    return product if bias is None else product.add_(bias)
+    """Does what `torch.nn.functional.linear` does, for a matrix of rows. `bias` is broadcast to the result."""
+    if (
+        rows.numel() * weight.shape[0] >= _SMALL
+        and rows.dim() == 2
+        and rows.is_cpu
+        and weight.is_cpu
+        and rows.dtype == weight.dtype == (weight if bias is None else bias).dtype == torch.float32
+        and avoids_mkl()
+        and not torch.is_autocast_enabled("cpu")
+        and not is_in_torch_dispatch_mode()  # such as the counter of FLOPs, which sees only torch's products
+        # With more threads, the pools of torch and OpenBLAS would each spin while the other works.
+        and (kernels.library() or (torch.get_num_threads() == 1 and _openblas()))
+    ):
+        return _Linear.apply(rows, weight, bias)
+    return torch.nn.functional.linear(rows, weight, bias)
 
 
 @cache
-def prefers_openblas() -> bool:
+def avoids_mkl() -> bool:
     description = Path("/proc/cpuinfo")
     processor = description.read_text() if description.exists() else platform.processor()
-    return "AuthenticAMD" in processor and torch.backends.mkl.is_available() and bool(_openblas())
+    return "AuthenticAMD" in processor and torch.backends.mkl.is_available()
 
 
 @cache
@@ -52,30 +68,39 @@ def _one_thread() -> Iterator[None]:
             library.set_num_threads(threads)
 
 
-def _multiply(left: Tensor, right: Tensor) -> Tensor:
-    product = left.new_empty(len(left), right.shape[1])
-    with _one_thread(), np.errstate(all="ignore"):  # as in torch, an overflow shows in the loss
-        np.matmul(left.numpy(force=True), right.numpy(force=True), out=product.numpy())
+def _multiply(left: Tensor, right: Tensor, start: Tensor | None = None) -> Tensor:
+    """Returns start + left @ right."""
+    if torch.is_grad_enabled():  # for a second derivative
+        return linear(left, right.T, start)
+    (rows, depth), (right_rows, columns) = left.shape, right.shape
+    if not kernels.library() or depth != right_rows:  # NumPy says what is wrong with the shapes.
+        product = left.new_empty(rows, columns)
+        with _one_thread(), np.errstate(all="ignore"):  # as in torch, an overflow shows in the loss
+            np.matmul(left.numpy(force=True), right.numpy(force=True), out=product.numpy())
+        return product if start is None else product.add_(start)
+    if rows <= _FEW_ROWS < columns and right.stride(1) != 1:
+        product = _multiply(right.T, left.T).T.contiguous()
+        return product if start is None else product.add_(start)
+    product = left.new_empty(rows, columns)
+    if start is not None and (start := start.expand(rows, columns)).stride(1) != 1:
+        start = start.contiguous()
+    workers = kernels.workers_for(rows * depth * columns // 16)  # A vector does 16 multiplications at once.
+    kernels.run("multiply", workers, product, start, left, right, rows, depth, columns)
     return product
-
-
-# This is an operator, and not a plain function, so that torch's profiler and its counter of FLOPs see it.
-torch.library.define("fedvul::multiply", "(Tensor left, Tensor right) -> Tensor")
-torch.library.impl("fedvul::multiply", "cpu", _multiply)
-multiply = torch.ops.fedvul.multiply
 
 
 class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, weight: Tensor) -> Tensor:
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(rows if weight.requires_grad else None, weight)
-        return multiply(rows, weight.T)
+        ctx.bias_shape = None if bias is None else bias.shape
+        return _multiply(rows, weight.T, bias)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
-        """Computes the gradients with `_Linear` itself, so that they can be differentiated again."""
-        (rows, weight), gradient = ctx.saved_tensors, gradient.contiguous()
-        return (
-            _Linear.apply(gradient, weight.T) if ctx.needs_input_grad[0] else None,
-            _Linear.apply(gradient.T, rows.T) if ctx.needs_input_grad[1] else None,
-        )
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (rows, weight), needed, gradient = ctx.saved_tensors, ctx.needs_input_grad, gradient.contiguous()
+        d_weight = None
+        if needed[1]:  # It is laid out as the weight is, since sums of unlike layouts are slow.
+            d_weight = _multiply(gradient.T, rows) if weight.stride(1) == 1 else _multiply(rows.T, gradient).T
+        d_bias = gradient.sum_to_size(ctx.bias_shape) if needed[2] else None
+        return _multiply(gradient, weight) if needed[0] else None, d_weight, d_bias

@@ -4,6 +4,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from fedvul.models.transformer.activation import activate
 from fedvul.models.transformer.dense import dense
 from fedvul.models.transformer.families.base import Family, LayerAttention, Targets
 
@@ -28,7 +29,7 @@ class Bert(Family):
         query = dense(own.query, wanted) * own.attention_head_size**-0.5
         context = attention.over(states, query, own.key, own.value, self.rate(own.dropout.p))
         states = self._add_and_norm(layer.attention.output, context, wanted)
-        inner = layer.intermediate.intermediate_act_fn(dense(layer.intermediate.dense, states))
+        inner = activate(layer.intermediate.intermediate_act_fn, dense(layer.intermediate.dense, states))
         return self._add_and_norm(layer.output, inner, states)
 
     @staticmethod
