@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedvul.analysis.code import Code, language_in, tokens_of
+from fedvul.data.rejected import Rejected as Rejected
 from fedvul.data.row_languages import family_of, read_as
 
 SPLITS = ("train", "val", "test")
@@ -41,13 +42,6 @@ class Sample(NamedTuple):
     path: str = ""  #: It is the function's file within its project.
     fixed: str = ""  #: A vulnerable row may hold its fixed text, for pair ranking, `pair_order` and signatures.
     is_region: bool = False  #: It marks a macro, a type or a table, which only the matching of known fixes reads.
-
-
-class Rejected(NamedTuple):
-    """A rejected row cannot be a sample. It is counted and reported, and reading goes on."""
-
-    reason: str  # a few words, the same for every such row
-    where: str  # the file and the line
 
 
 SCHEMA = pa.schema(

@@ -48,7 +48,7 @@ def scan(paths: Sequence[Paths], options: ScanOptions, model: GivenModel) -> Rep
     baseline = Baseline([], set()) if options.baseline is None else read_baseline(user_path(options.baseline))
     dismissed = None
     if options.verdict_files:
-        from fedvul.scan.triage.dismissed import dismissed_marks  # A scan without verdicts does without Arrow.
+        from fedvul.scan.triage.dismissed import dismissed_marks  # Other scans do without the readers of tables.
 
         dismissed = dismissed_marks(options.verdict_files)
     changes = Changes.since(tree.root, options.diff) if options.diff else None

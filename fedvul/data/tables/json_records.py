@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TextIO
 
 from fedvul.core.errors import InputError
 from fedvul.data.files import MAX_RECORD, File, too_long
-from fedvul.data.samples import Rejected
+from fedvul.data.rejected import Rejected
 
 #: Arrays and objects may nest so deep. No data set goes past 4.
 MAX_DEPTH = 100

@@ -9,7 +9,7 @@ from typing import Any
 from fedvul.core.errors import InputError
 from fedvul.core.progress import log
 from fedvul.data.files import open_files
-from fedvul.data.samples import Rejected
+from fedvul.data.rejected import Rejected
 from fedvul.data.tables.cells import Unclear, parse_split
 from fedvul.data.tables.columns import are_split_by_name, column_key, split_in_name
 from fedvul.data.tables.records import TABLE_SUFFIXES, records

@@ -5,12 +5,11 @@ import io
 import re
 from collections.abc import Generator, Iterator
 from itertools import islice
-
-import pyarrow as pa
+from typing import Any
 
 from fedvul.core.errors import InputError, first_line
 from fedvul.data.files import MAX_RECORD, File, too_big, too_long, unpacking_allowance
-from fedvul.data.samples import Rejected
+from fedvul.data.rejected import Rejected
 from fedvul.data.tables.columns import column_key
 from fedvul.data.tables.json_records import IsHeader, Record, json_records
 from fedvul.data.tables.named_labels import labelling_names
@@ -36,6 +35,7 @@ def records(file: File, is_header: IsHeader) -> Generator[Record | Rejected, Non
 
 
 def _parquet(file: File) -> Iterator[Record]:
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
     with file.seekable() as stream:
@@ -55,8 +55,10 @@ def _parquet(file: File) -> Iterator[Record]:
             raise InputError(f"Cannot read {file.where}: {first_line(error)} Check that it is whole.") from error
 
 
-def _in_microseconds(batch: pa.RecordBatch) -> pa.RecordBatch:
+def _in_microseconds(batch: Any) -> Any:
     """pandas writes times in nanoseconds, which Python's own cannot hold."""
+    import pyarrow as pa
+
     fields = [
         field.with_type(pa.timestamp("us", field.type.tz)) if pa.types.is_timestamp(field.type) else field
         for field in batch.schema

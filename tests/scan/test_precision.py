@@ -1,0 +1,81 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+import fedvul
+from fedvul.cli.app import app
+from fedvul.data.synthetic.corpus import generate
+from fedvul.models.int8 import Int8Linear, quantise
+from tests.conftest import slow_but
+
+STORED = Path(__file__).parents[1] / "formats/v1"
+BERT = {"pretrained": str(STORED / "backbones/bert")}
+CODES = [sample.code for sample in generate(1, 0)]
+
+
+def test_a_layer_is_exact_on_whole_steps_whatever_the_scale_of_another_row_or_output():
+    generator = torch.Generator().manual_seed(0)
+    layer = torch.nn.Linear(24, 5)
+    weight, rows = (torch.randint(-127, 128, (count, 24), generator=generator).float() for count in (5, 3))
+    weight[:, 0], rows[:, 1] = 127, -127
+    layer.weight.data = weight * torch.tensor([1e-4, 1e-2, 1, 0, 10])[:, None]
+    rows = (rows * torch.tensor([1e3, 1e-3, 0])[:, None])[None]
+    with torch.no_grad():
+        assert torch.allclose(Int8Linear(layer)(rows), layer.double()(rows.double()).float(), rtol=1e-5, atol=1e-5)
+
+
+FAMILIES = ("bert", "gpt2", "opt", "t5", "modernbert", "llama")
+CASES = [(family, scheme, fast) for family in FAMILIES for scheme in ("lora", "ia3") for fast in (True, False)]
+
+
+@pytest.mark.parametrize(
+    ("family", "scheme", "fast"), slow_but([("modernbert", "lora", True), ("gpt2", "ia3", False)], CASES)
+)
+def test_a_network_in_int8_keeps_its_adapters_and_nearly_its_states(detector, family, scheme, fast):
+    built = detector(family, scheme, {"model.fast_path": fast, "model.max_length": 64})
+    examples, generator = built._examples(CODES), torch.Generator().manual_seed(0)
+    plain = built.host.infer(examples).pooled
+    adapters = {name: tensor for name, tensor in built.host.trainable.items() if scheme in name}
+    built.host.load({name: one + 0.5 * torch.randn(one.shape, generator=generator) for name, one in adapters.items()})
+    adapted = built.host.infer(examples).pooled
+    quantise(built.host.network)
+    assert 0 < (built.host.infer(examples).pooled - adapted).norm() < (plain - adapted).norm() / 4
+    assert type(built.host.network.last_linear) is torch.nn.Linear
+
+
+def test_the_cache_keeps_each_precision_apart():
+    def scores(*words):
+        words = ["scan", STORED / "source", "--model", STORED / "models/bert-lora", *words]
+        common = ["--threshold=0", "--lines=0", "--no-windows", "--format=json"]
+        done = CliRunner().invoke(app, [*map(str, words), "--pretrained", BERT["pretrained"], *common])
+        return {one["id"]: one["score"] for one in json.loads(done.stdout)["findings"]}
+
+    exact, rounded = scores(), scores("--precision=INT8")
+    assert exact != rounded == pytest.approx(exact, abs=0.02) and scores() == exact
+    for precision, expected in (("float32", exact), ("int8", rounded)):
+        loaded = fedvul.load(STORED / "models/bert-lora", precision=precision, **BERT)
+        found = loaded.scan(STORED / "source", threshold=0, lines=0, windows=False).findings
+        assert {one.id: one.score for one in found} == expected
+
+
+@pytest.mark.parametrize("trained_in", ["auto", "bfloat16"])
+def test_an_export_scores_in_float32_unless_asked(trained_in, tmp_path):
+    card = shutil.copytree(STORED / "models/bert-lora", tmp_path / "model") / "model.json"
+    card.write_text(card.read_text().replace('"train.precision": "auto"', f'"train.precision": "{trained_in}"'))
+    plain, asked = fedvul.load(card.parent, **BERT), fedvul.load(card.parent, precision="bfloat16", **BERT)
+    # The key is all that a GPU would go by.
+    assert plain.model_config.train.precision == plain.host.precision == "float32"
+    assert asked.host.precision == "bfloat16" and asked.score(CODES).tolist() != plain.score(CODES).tolist()
+
+
+def test_a_precision_that_cannot_be_had_is_refused():
+    with pytest.raises(fedvul.InputError, match="Did you mean 'int8'"):
+        fedvul.scan_tree(STORED / "source", model=STORED / "models/ngram", precision="int4")
+    with pytest.raises(fedvul.InputError, match="int8 is for a transformer"):
+        fedvul.scan_tree(STORED / "source", model=STORED / "models/ngram", precision="int8")
+    with pytest.raises(fedvul.InputError, match="scores in float32"):
+        fedvul.evaluate(fedvul.load(STORED / "models/ngram"), STORED / "functions.jsonl", precision="int8")
