@@ -1,5 +1,6 @@
 """Watching what code asks of a device."""
 
+import gc
 import weakref
 from contextlib import contextmanager
 
@@ -70,6 +71,7 @@ class _LiveTensors(TorchDispatchMode):
 def peak_bytes(action, device):
     """The most bytes that tensors made by the action hold at one time."""
     if device == "cuda":
+        gc.collect()  # or an earlier model could be freed meanwhile
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         action()
