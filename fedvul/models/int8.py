@@ -1,8 +1,10 @@
 """A transformer can score with its dense layers in int8, which a processor multiplies several times as fast."""
 
+import math
 from typing import Any
 
 import torch
+from scipy.linalg import hadamard
 from torch import Tensor, nn
 
 from fedvul.core.errors import InputError
@@ -11,25 +13,37 @@ from fedvul.models.peft.adapters import merged_adapters
 from fedvul.models.transformer.classifier import Classifier
 from fedvul.models.transformer.dense import is_transposed
 
+_LARGEST_BLOCK = 64
+
 
 class Int8Linear(nn.Module):
-    """Each output has its own scale, and so has each token, so an outlier costs the others no accuracy."""
+    """Each output has its own scale, and so has each token, so a function's score depends on no other function.
+
+    A few channels of a trained model are far larger than the rest, which would round to nothing beside them. So both
+    factors are first turned by a Hadamard matrix, which spreads each channel over a block and keeps the product.
+    """
 
     def __init__(self, layer: Any) -> None:
         super().__init__()
-        self.weight, scales = _rounded(layer.weight.detach().T if is_transposed(layer) else layer.weight.detach())
+        weight = layer.weight.detach().T if is_transposed(layer) else layer.weight.detach()
+        size = math.gcd(weight.shape[1], _LARGEST_BLOCK)
+        self.rotation = torch.from_numpy(hadamard(size, "float32")) / math.sqrt(size)
+        self.weight, scales = _rounded(self._turned(weight))
         self.scales, self.bias = scales.T, layer.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
-        rows, scales = _rounded(inputs.reshape(-1, inputs.shape[-1]))
+        rows, scales = _rounded(self._turned(inputs))
         output = torch._int_mm(rows, self.weight.T).float().mul_(scales).mul_(self.scales)
         return (output if self.bias is None else output.add_(self.bias)).view(*inputs.shape[:-1], len(self.weight))
 
+    def _turned(self, rows: Tensor) -> Tensor:
+        return (rows.reshape(-1, len(self.rotation)) @ self.rotation).view(-1, rows.shape[-1])
+
 
 def _rounded(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns the rows in int8, and the scale of each."""
+    """Returns the rows in int8, and the scale of each. It overwrites them."""
     scales = torch.maximum(rows.amax(1, keepdim=True), -rows.amin(1, keepdim=True)).clamp_(min=1e-30) / 127
-    return (rows / scales).round_().to(torch.int8, memory_format=torch.contiguous_format), scales
+    return rows.div_(scales).round_().to(torch.int8), scales
 
 
 def quantise(network: nn.Module) -> None:

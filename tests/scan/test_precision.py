@@ -17,15 +17,16 @@ BERT = {"pretrained": str(STORED / "backbones/bert")}
 CODES = [sample.code for sample in generate(1, 0)]
 
 
-def test_a_layer_is_exact_on_whole_steps_whatever_the_scale_of_another_row_or_output():
-    generator = torch.Generator().manual_seed(0)
-    layer = torch.nn.Linear(24, 5)
-    weight, rows = (torch.randint(-127, 128, (count, 24), generator=generator).float() for count in (5, 3))
-    weight[:, 0], rows[:, 1] = 127, -127
-    layer.weight.data = weight * torch.tensor([1e-4, 1e-2, 1, 0, 10])[:, None]
-    rows = (rows * torch.tensor([1e3, 1e-3, 0])[:, None])[None]
-    with torch.no_grad():
-        assert torch.allclose(Int8Linear(layer)(rows), layer.double()(rows.double()).float(), rtol=1e-5, atol=1e-5)
+def test_an_outlier_in_a_channel_a_row_or_an_output_costs_the_others_little():
+    torch.manual_seed(0)
+    layer, rows = torch.nn.Linear(128, 32, bias=False).requires_grad_(False), torch.randn(4, 128)
+    rows[:, 5], layer.weight[:, 5] = 100, 0  # With steps of 100 / 127, the others would be wrong by a fifth.
+    of_rows, of_outputs = torch.tensor([1e3, 1e-3, 1, 1])[:, None], torch.logspace(-3, 3, 32)
+    expected = layer(rows)
+    layer.weight *= of_outputs[:, None]
+    found = Int8Linear(layer)(rows * of_rows) / of_rows / of_outputs
+    assert ((found - expected).norm(dim=1) < 0.1 * expected.norm(dim=1)).all()
+    assert not Int8Linear(layer)(torch.zeros(2, 1, 128)).any()
 
 
 FAMILIES = ("bert", "gpt2", "opt", "t5", "modernbert", "llama")
