@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Any, Literal
 
 from fedvul.core.errors import InputError
@@ -76,9 +77,12 @@ def _working_field(factory: Callable[[], Any], **metadata: str) -> Any:
 
 def state_of(plugin: Any, side: Side | Literal["secret"]) -> dict[str, Any]:
     """Returns the declared state of a plug-in, without the fields that are still empty."""
-    declared = (item for item in fields(plugin) if item.metadata.get("state") == side)
-    values = {item.name: (getattr(plugin, item.name), item.default_factory) for item in declared}
-    return {name: value for name, (value, factory) in values.items() if not _untouched(value, factory)}
+    kind: type = type(plugin)
+    return {
+        name: value
+        for name, factory in _declared(kind, side)
+        if not _untouched(value := getattr(plugin, name), factory)
+    }
 
 
 def forget(plugin: Any) -> None:
@@ -86,6 +90,11 @@ def forget(plugin: Any) -> None:
     for item in fields(plugin):
         if "state" in item.metadata and callable(item.default_factory):
             setattr(plugin, item.name, item.default_factory())
+
+
+@cache
+def _declared(kind: type, side: str) -> list[tuple[str, Any]]:
+    return [(item.name, item.default_factory) for item in fields(kind) if item.metadata.get("state") == side]
 
 
 def _untouched(value: Any, factory: Any) -> bool:

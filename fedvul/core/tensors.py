@@ -50,7 +50,11 @@ def extent(tensor: torch.Tensor) -> float:
 
 def non_finite(tensors: Tensors) -> str | None:
     """Returns the name of a tensor that holds a NaN or an infinity, if any does."""
-    return next((name for name, tensor in tensors.items() if not math.isfinite(extent(tensor))), None)
+    for name, tensor in tensors.items():
+        # A finite sum is the quicker proof, but a sum of finite entries can overflow.
+        if not (math.isfinite(tensor.sum().item()) or math.isfinite(extent(tensor))):
+            return name
+    return None
 
 
 def sha256(models: Iterable[Tensors]) -> str:

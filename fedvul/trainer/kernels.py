@@ -12,7 +12,11 @@ import torch
 from torch.optim import Optimizer
 from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
+from fedvul.trainer.settings import OptimizerSettings
+
 _ENGINE = torch.autograd.Variable._execution_engine
+#: The latest settings are here with an optimiser that is never used, by whether its kernel is fused.
+_UNUSED: dict[bool, tuple[OptimizerSettings, Optimizer]] = {}
 
 
 def backward_of_mean(losses: torch.Tensor) -> None:
@@ -44,6 +48,21 @@ def add_means(total: torch.Tensor | float, batches: list[tuple[torch.Tensor, int
         rounded[1] *= examples
         rounded[0] += rounded[1]
     return torch.scalar_tensor(rounded[0], dtype=torch.float32)
+
+
+def new_optimizer(chosen: OptimizerSettings, tensors: list[Any], device: torch.device) -> Optimizer:
+    """Returns what torch's constructor would. It copies an unused optimiser, whose settings have been checked."""
+    fused = device.type in ("cpu", "cuda")
+    settings, unused = _UNUSED.get(fused, (None, None))
+    if settings is not chosen or unused is None:
+        own = {"momentum": chosen.momentum} if chosen.type == "SGD" else {"betas": chosen.betas, "eps": chosen.eps}
+        kind = getattr(torch.optim, chosen.type)
+        unused = kind([torch.zeros(())], lr=chosen.lr, weight_decay=chosen.weight_decay, fused=fused, **own)
+        _UNUSED[fused] = chosen, unused
+    optimizer = object.__new__(type(unused))
+    vars(optimizer).update({name: own.copy() if isinstance(own, dict) else own for name, own in vars(unused).items()})
+    optimizer.param_groups = [unused.param_groups[0] | {"params": tensors}]
+    return optimizer
 
 
 def take_step(optimizer: Optimizer, device: torch.device) -> None:

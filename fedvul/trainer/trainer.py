@@ -11,7 +11,7 @@ from fedvul.core.errors import RunError
 from fedvul.core.streams import stream, stream_seed
 from fedvul.trainer.context import TrainContext, backpropagate, record_losses
 from fedvul.trainer.hooks import Hooks, hook
-from fedvul.trainer.kernels import take_step
+from fedvul.trainer.kernels import new_optimizer, take_step
 
 
 class Trainer:
@@ -64,12 +64,7 @@ class MiniBatchDescent:
 
     @hook("on_fit_start")
     def make_optimizer(self, ctx: TrainContext) -> None:
-        chosen = ctx.settings.optimizer
-        own = {"momentum": chosen.momentum} if chosen.type == "SGD" else {"betas": chosen.betas, "eps": chosen.eps}
-        fused = ctx.host.device.type in ("cpu", "cuda")
-        ctx.optimizer = getattr(torch.optim, chosen.type)(
-            ctx.trainable.values(), lr=chosen.lr, weight_decay=chosen.weight_decay, fused=fused, **own
-        )
+        ctx.optimizer = new_optimizer(ctx.settings.optimizer, list(ctx.trainable.values()), ctx.host.device)
 
     @hook("on_batch_start")
     def load_batch(self, ctx: TrainContext) -> None:

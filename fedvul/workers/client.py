@@ -63,5 +63,6 @@ class Client(Worker):
         """Puts the shared host into this client's stage, and then handles the message."""
         self.round = message.round
         self.host.enter_stage(self.stage)
-        self.host.load(self.frozen)
+        if self.frozen:
+            self.host.load(self.frozen)
         super().receive(message)

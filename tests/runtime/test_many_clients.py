@@ -87,6 +87,7 @@ def low_limits(monkeypatch):
     monkeypatch.setattr("fedvul.runtime.simulation.communicator._BUNDLE_TASKS", 1)
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize("scan", [lambda clients: [one + 1 for one in clients], set])
 def test_a_look_at_every_client_for_each_update_is_noticed(scan, monkeypatch):
     class Scanning(fedvul.Method):
@@ -100,6 +101,7 @@ def test_a_look_at_every_client_for_each_update_is_noticed(scan, monkeypatch):
     assert quadratic_lines(lambda clients: federate([1] * clients, plugins=[Scanning], communicator=Counting))
 
 
+@pytest.mark.integration
 @pytest.mark.parametrize(
     ("keys", "communicator"),
     [

@@ -129,17 +129,24 @@ def test_sigkill_and_ctrl_c_both_leave_a_run_that_resumes(small_run, tmp_path, m
 
 
 def test_a_crash_at_every_write_is_survived(small_run, tmp_path, monkeypatch):
-    """Copies the folder before each rename, as a kill there would leave it, and resumes every copy."""
-    copies, rename = [], os.replace
+    """Copies the folder as a kill would leave it, at each rename and within each record, and resumes every copy."""
+    copies, rename, write_bytes = [], os.replace, Path.write_bytes
 
     def copy_then_rename(source, target):
         if (tmp_path / "live" / "config.yaml").exists() and str(tmp_path) in str(target):
             copies.append(shutil.copytree(tmp_path / "live", tmp_path / f"copy-{len(copies)}"))
         rename(source, target)
 
+    def copy_halfway(path, content):
+        if path.name.startswith("client-"):
+            write_bytes(path, content[: len(content) // 2])
+            copies.append(shutil.copytree(tmp_path / "live", tmp_path / f"copy-{len(copies)}"))
+        return write_bytes(path, content)
+
     recipe = {"federate.method": "scaffold", "federate.client_num": 2, "federate.total_round_num": 2, "ngram.bits": 8}
     with monkeypatch.context() as patch:
         patch.setattr(os, "replace", copy_then_rename)
+        patch.setattr(Path, "write_bytes", copy_halfway)
         expected = small_run(recipe | {"outdir": tmp_path / "live"})
     assert len(copies) > 10
     for copy in copies:

@@ -7,7 +7,8 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from fedvul import hook
-from fedvul.trainer.kernels import add_means, backward_of_mean, take_step
+from fedvul.trainer.kernels import add_means, backward_of_mean, new_optimizer, take_step
+from fedvul.trainer.settings import OptimizerSettings
 from fedvul.trainer.trainer import Trainer
 from tests.checkpoints import FUNCTIONS
 from tests.models.training import context, examples, randomize
@@ -49,6 +50,23 @@ def test_steps_and_state_equal_torchs_own(kind, options):
     ours, stock = trained(lambda optimizer: take_step(optimizer, CPU)), trained(lambda optimizer: optimizer.step())
     torch.testing.assert_close(ours, stock, **EXACTLY)
     assert torch.is_grad_enabled()
+
+
+@pytest.mark.parametrize("kind", ["SGD", "Adam", "AdamW"])
+def test_a_new_optimiser_is_the_constructors_whatever_was_done_to_the_last(kind):
+    settings, tensors = OptimizerSettings(kind, lr=0.2, momentum=0.5), [drawn(3).requires_grad_()]
+    used = new_optimizer(settings, [*tensors], CPU)
+    tensors[0].grad = drawn(3)
+    used.register_step_pre_hook(lambda *_: None)
+    used.step()
+    used.param_groups[0]["lr"] = used.defaults["lr"] = 9
+    used.add_param_group({"params": [drawn(1)]})
+    stock = getattr(torch.optim, kind)(
+        tensors, lr=0.2, weight_decay=0.01, fused=True, **({"momentum": 0.5} if kind == "SGD" else {})
+    )
+    fresh = new_optimizer(settings, tensors, CPU)
+    assert type(fresh) is type(stock) and vars(fresh) == vars(stock)
+    assert new_optimizer(OptimizerSettings(kind, lr=0.3), tensors, CPU).param_groups[0]["lr"] == 0.3
 
 
 @pytest.mark.parametrize(
