@@ -19,7 +19,7 @@ federate:
   client_num: 10
   sample_client_num: 2
   sampler: group  # the clients take turns, so every function is seen once in five rounds
-  total_round_num: 20
+  total_round_num: 10
 dataloader:
   batch_size: 16
 train:
