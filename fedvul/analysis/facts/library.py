@@ -136,7 +136,10 @@ class Entries:
         return next(filter(None, map(self.exact.get, names)), None) or self.named_like(parts[-1])
 
     def named_like(self, name: str) -> Entry | None:
-        return next((entry for pattern, entry in self._compiled if pattern.match(name)), None)
+        for pattern, entry in self._compiled:
+            if pattern.match(name):
+                return entry
+        return None
 
     @cached_property
     def _compiled(self) -> list[tuple[re.Pattern[str], Entry]]:

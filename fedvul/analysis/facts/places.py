@@ -108,8 +108,8 @@ def bind(run: "Run", state: State, target: Term, value: Value) -> None:
     if value.taints or value.origin == "constant":
         name = run.quote(target)
         step = run.step(target, f"`{name}` takes {'it' if value.taints else 'its value here'}.")
-        taints = tuple(taint._replace(variable=taint.variable or name).with_step(step) for taint in value.taints)
-        value = value._replace(taints=taints, step=step)
+        named = [taint if taint.variable else taint._replace(variable=name) for taint in value.taints]
+        value = value._replace(taints=tuple([taint.with_step(step) for taint in named]), step=step)
     if value.block and not state.block(value).name:
         state.change(value, name=run.quote(target))
     if target.kind == "name" and (declaration := run.frame.types.get(target.text)):

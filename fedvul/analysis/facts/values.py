@@ -126,10 +126,10 @@ def united(*groups: Iterable[Taint]) -> tuple[Taint, ...]:
     found: dict[str, Taint] = {}
     for group in groups:
         for taint in group:
-            if (other := found.setdefault(taint.id, taint)) is not taint and other != taint:
+            if (other := found.setdefault(taint.id, taint)) is not taint:
                 is_weaker = (len(taint.checks), len(other.traits)) < (len(other.checks), len(taint.traits))
-                weaker = taint if is_weaker else other
-                found[taint.id] = weaker._replace(checks=other.checks & taint.checks)
+                weaker, checks = taint if is_weaker else other, other.checks & taint.checks
+                found[taint.id] = weaker if weaker.checks == checks else weaker._replace(checks=checks)
     if len(found) < 2:
         return tuple(found.values())
     return tuple(sorted(found.values(), key=_strength)[:MAX_TAINTS])

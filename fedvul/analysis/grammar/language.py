@@ -42,7 +42,7 @@ class GrammarLanguage(Grammar):
     """A subclass gives only its `suffixes`, its `grammars` and the tables of `Grammar`."""
 
     def functions(self, text: str, nested: bool = False) -> list[Function]:
-        return units(self, _file_tree(type(self), text), nested)
+        return units(self, self._file_tree(text), nested)
 
     def tokenize(self, code: str) -> list[Token]:
         tokens = Tokens(self, parse(self, source_text(code)))
@@ -62,7 +62,7 @@ class GrammarLanguage(Grammar):
 
     def uncovered(self, text: str) -> list[range]:
         """The top level holds whatever no function does, so only what lies past a limit is left."""
-        read = _file_tree(type(self), text).text
+        read = self._file_tree(text).text
         return [range(read.count("\n") + 1, text.rstrip().count("\n") + 2)] if text[len(read) :].strip() else []
 
     def reason_to_skip(self, path: str, text: str) -> str:
@@ -72,9 +72,12 @@ class GrammarLanguage(Grammar):
         comments = _COMMENT.findall(leading[0]) if leading else []
         return "generated" if any(map(_GENERATED.search, comments)) else first_excess(self, text)[1]
 
+    def _file_tree(self, text: str) -> Tree:
+        return _last_file_tree(type(self), text)  # type: ignore[arg-type]  # A class can be hashed.
+
 
 @lru_cache(maxsize=1)
-def _file_tree(grammar: type[Grammar], text: str) -> Tree:
+def _last_file_tree(grammar: type[Grammar], text: str) -> Tree:
     """A scan asks for a file's functions, and next for the code outside them."""
     return parse(grammar(), text, is_file=True)
 

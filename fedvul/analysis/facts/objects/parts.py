@@ -1,7 +1,7 @@
 """An object has parts: fields and elements. Input that was put into one is found again only under the same key."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts import places
@@ -91,7 +91,7 @@ def _part_of(taint: Taint, key: str, code: str) -> Taint:
     )
 
 
-def received(run: "Run", state: State, term: Term, id_: str, traits: Iterable[str]) -> Value:
+def received(run: "Run", state: State, term: Term, id_: str, traits: Collection[str]) -> Value:
     """Returns input. What was checked is still checked when it is read again."""
     taint = places.input_taint(run, term, id_, run.quote(term))._replace(variable=run.quote(term))
     return Value(taints=state.recalled([taint])).marked(traits=traits)
