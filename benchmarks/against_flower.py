@@ -29,7 +29,7 @@ def compare(name: str, given: argparse.Namespace, folder: Path) -> None:
         shares = (f"{ours * operations / rate:.0%} of {library}'s {rate / 1e9:.0f}" for library, rate in limits.items())
         print(f"    {ours * operations / 1e9:.0f} GFLOP/s {count}: {', '.join(shares)}", flush=True)
 
-    for cores_an_actor in sorted({1, cores}):
+    for cores_an_actor in given.actor_cores or sorted({1, cores}):
         memory = peak_memory([given.wrapper, *PEER, *map(str, (name, sample, run, cores, cores_an_actor, result))])
         rate = float(result.read_text())
         report(f"Flower, {cores // cores_an_actor} x {cores_an_actor} cores", rate, memory)
@@ -54,6 +54,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("devign", type=Path, help="the folder that holds Devign")
     parser.add_argument("--workloads", nargs="+", default=["tiny", "minilm", "base"], help=workload_named.__doc__)
+    parser.add_argument("--actor-cores", nargs="+", type=int, help="Flower's settings; by default one core, and all")
     parser.add_argument("--bfloat16", action="store_true", help="also time fedvul in that precision")
     parser.add_argument("--wrapper", default=str(Path(__file__).with_name("loopback-only")), help="confines Flower")
     given = parser.parse_args()

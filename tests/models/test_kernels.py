@@ -11,12 +11,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.activations import ACT2FN
 
 from fedvul.models import kernels
 from fedvul.models.dropout import dropout
 from fedvul.models.transformer import dropped_attention, products
 from fedvul.models.transformer.activation import activate
+from fedvul.models.transformer.attention import attend
 from fedvul.models.transformer.compiled_attention import attend_compiled
 from fedvul.models.transformer.reach import CAUSAL, EVERYWHERE, Reach
 from fedvul.models.transformer.spans import Spans
@@ -78,7 +80,7 @@ def test_products_of_any_size_and_layout(build, shape):
 
 
 def plain_attention(spans, reach):
-    def attend(query, key, value, bias):
+    def formula(query, key, value, bias):
         contexts, group = [], query.shape[1] // key.shape[1]
         for queries, keys in spans:
             scores = torch.einsum("qhw,khw->hqk", query[queries], key[keys].repeat_interleave(group, 1))
@@ -87,7 +89,7 @@ def plain_attention(spans, reach):
             contexts.append(torch.einsum("hqk,khw->qhw", scores.softmax(-1), value[keys].repeat_interleave(group, 1)))
         return torch.cat(contexts)
 
-    return attend
+    return formula
 
 
 def attention_inputs(spans, heads, key_heads, width, biased):
@@ -127,6 +129,20 @@ def test_attention_drops_the_same_weights_without_a_compiler(build, monkeypatch,
         reach = EVERYWHERE
     inputs = attention_inputs(spans, 6, 3, 20, True)
     assert_exact(lambda q, k, v, bias: attend_compiled(q, k, v, spans, bias, 0.3, reach), uncompiled, inputs, 2e-5)
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS keeps torch's attention")
+def test_the_kernel_attends_unless_torch_is_faster_or_fused_attention_is_off():
+    def is_compiled(rate):
+        rows = torch.ones(2, 1, 4, requires_grad=True)
+        context = attend(rows, rows, rows, Spans(np.array([2]), np.array([2])), None, rate)
+        return context.grad_fn.name() == "_AttentionBackward"
+
+    assert (is_compiled(0.0), is_compiled(0.1)) == (True, True)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert (is_compiled(0.0), is_compiled(0.1)) == (False, True)
+    with sdpa_kernel(SDPBackend.MATH):
+        assert not is_compiled(0.0)
 
 
 def test_attention_keeps_extreme_scores_finite_and_a_nan_in_its_own_sequence(build):

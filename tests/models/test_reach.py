@@ -32,7 +32,8 @@ def by_definition(query, key, value, lengths, behind, ahead):
     ],
 )
 @pytest.mark.parametrize("key_heads", [2, 4])
-def test_a_token_sees_its_reach_within_its_own_sequence(lengths, reach, in_bands, key_heads):
+def test_a_token_sees_its_reach_within_its_own_sequence(monkeypatch, lengths, reach, in_bands, key_heads):
+    monkeypatch.setattr(attention, "is_compiled", lambda *_: False)  # That kernel has tests of its own.
     torch.manual_seed(0)
     spans = Spans(np.array(lengths), np.array(lengths))
     rows = [torch.randn(sum(lengths), heads, 8, requires_grad=True) for heads in (4, key_heads, key_heads)]

@@ -61,6 +61,7 @@ def test_the_gpu_form_of_attention_agrees(detector, monkeypatch, model, scheme):
     built = detector(model, scheme)
     randomize(built)
     expected = logits_and_gradients(built, MIXED_LENGTHS)
+    monkeypatch.setattr(attention, "is_compiled", lambda *_: False)
     monkeypatch.setattr(attention, "attend_each", attention.attend_padded)
     torch.testing.assert_close(logits_and_gradients(built, MIXED_LENGTHS), expected, atol=2e-5, rtol=1e-4)
 

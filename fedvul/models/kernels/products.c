@@ -17,29 +17,32 @@ void pack(float *panels, Matrix right, size depth, size columns) {
     }
 }
 
+INLINE void finish(Matrix out, Matrix start, floats sum, size count) {
+    store_some(out.data, start.data ? sum + load_some(start.data, count) : sum, count);
+}
+
+// A tile that is not `wide` has only the first of a panel's two vectors.
 INLINE void tile(Matrix out, Matrix start, Matrix left, const float *panel, size rows, size depth, size columns,
-                 int vectors, uintptr_t ahead, size stride) {
-    floats sums[ROWS][2] = {0};
+                 bool wide, uintptr_t ahead, size stride) {
+    floats first[ROWS], second[ROWS];
     const float *row[ROWS];
-    for (int i = 0; i < ROWS; i++) {
-        row[i] = left.data + least(i, rows - 1) * left.down;
-        for (int v = 0; v < vectors; v++) __builtin_prefetch(out.data + least(i, rows - 1) * out.down + v * LANES, 1);
+    UNROLLED for (int i = 0; i < ROWS; i++) {
+        first[i] = second[i] = all(0);
+        row[i] = left.data + least(i, rows - 1) * left.down;  // Beyond the last row, that one is summed again.
+        __builtin_prefetch(out.data + least(i, rows - 1) * out.down, 1);
+        __builtin_prefetch(out.data + least(i, rows - 1) * out.down + LANES, 1);
     }
     for (size step = 0; step < depth; step++) {
         __builtin_prefetch((void *)(ahead + step * stride), 0, 2);
-        for (int i = 0; i < ROWS; i++)
-            for (int v = 0; v < vectors; v++)
-                sums[i][v] += row[i][step * left.across] * load(panel + step * PANEL + v * LANES);
-    }
-#pragma GCC unroll 8
-    for (int i = 0; i < ROWS; i++)
-#pragma GCC unroll 2
-        for (int v = 0; v < vectors; v++) {
-            if (i >= rows) continue;
-            size j = v * LANES;
-            floats sum = start.data ? sums[i][v] + load_some(start.data + i * start.down + j, columns - j) : sums[i][v];
-            store_some(out.data + i * out.down + j, sum, columns - j);
+        UNROLLED for (int i = 0; i < ROWS; i++) {
+            first[i] += row[i][step * left.across] * load(panel + step * PANEL);
+            if (wide) second[i] += row[i][step * left.across] * load(panel + step * PANEL + LANES);
         }
+    }
+    UNROLLED for (int i = 0; i < ROWS; i++) {
+        if (i < rows) finish(from(out, i, 0), from(start, i, 0), first[i], columns);
+        if (i < rows && wide) finish(from(out, i, LANES), from(start, i, LANES), second[i], columns - LANES);
+    }
 }
 
 void product(Matrix out, Matrix start, Matrix left, const float *panels, size panel_rows, size rows, size depth,
@@ -53,9 +56,10 @@ void product(Matrix out, Matrix start, Matrix left, const float *panels, size pa
             if (!soon.first) ahead = (uintptr_t)from(left, least(i + ROWS + j / PANEL % ROWS, rows - 1), 0).data;
             Matrix to = from(out, i, j), added = from(start, i, j), factor = from(left, i, 0);
             const float *panel = panels + j * panel_rows;
-            if (columns - j >= PANEL) tile(to, added, factor, panel, rows - i, depth, PANEL, 2, ahead, stride);
-            else if (columns - j > LANES) tile(to, added, factor, panel, rows - i, depth, columns - j, 2, ahead, stride);
-            else tile(to, added, factor, panel, rows - i, depth, columns - j, 1, ahead, stride);
+            size rest = columns - j;
+            if (rest >= PANEL) tile(to, added, factor, panel, rows - i, depth, PANEL, true, ahead, stride);
+            else if (rest > LANES) tile(to, added, factor, panel, rows - i, depth, rest, true, ahead, stride);
+            else tile(to, added, factor, panel, rows - i, depth, rest, false, ahead, stride);
         }
 }
 
@@ -80,8 +84,8 @@ void multiply(const Multiplication *m, size worker) {
         for (size step = 0; step < m->depth; step += DEPTH) {
             size depth = least(DEPTH, m->depth - step), columns = least(COLUMNS, m->columns - j);
             pack(panels, from(m->right, step, j), depth, columns);
-            Matrix start = from(step ? m->out : m->start, top, j);
-            product(from(m->out, top, j), start, from(m->left, top, step), panels, depth, rows, depth, columns, (Soon){0});
+            Matrix out = from(m->out, top, j), start = step ? out : from(m->start, top, j);
+            product(out, start, from(m->left, top, step), panels, depth, rows, depth, columns, (Soon){0});
         }
 }
 

@@ -1,5 +1,6 @@
 // The kernels are written in the vector types of GCC and Clang, at the width of the processor that they are built for.
 #pragma once
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -9,6 +10,13 @@
 #define LANES 8
 #else
 #define LANES 4
+#endif
+
+// Arrays stay in registers only if every loop over them is unrolled.
+#if defined(__clang__)
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED _Pragma("GCC unroll 8")
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
@@ -75,8 +83,7 @@ INLINE floats kept(floats vector, const uint8_t *mask) {
 INLINE float sum_of(floats vector) {
     float lanes[LANES];
     store(lanes, vector);
-#pragma GCC unroll 4
-    for (int half = LANES / 2; half; half /= 2)
+    UNROLLED for (int half = LANES / 2; half; half /= 2)
         for (int lane = 0; lane < half; lane++) lanes[lane] += lanes[lane + half];
     return lanes[0];
 }
@@ -84,8 +91,7 @@ INLINE float sum_of(floats vector) {
 INLINE float max_of(floats vector) {
     float lanes[LANES];
     store(lanes, vector);
-#pragma GCC unroll 4
-    for (int half = LANES / 2; half; half /= 2)
+    UNROLLED for (int half = LANES / 2; half; half /= 2)
         for (int lane = 0; lane < half; lane++)
             lanes[lane] = lanes[lane] > lanes[lane + half] ? lanes[lane] : lanes[lane + half];
     return lanes[0];

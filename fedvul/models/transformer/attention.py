@@ -7,9 +7,9 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 
 from fedvul.models.batch import to_device
 from fedvul.models.dropout import dropout
+from fedvul.models.transformer.compiled_attention import attend_compiled, is_compiled
 from fedvul.models.transformer.dense import Affine
 from fedvul.models.transformer.dropped_attention import attend_with_dropout
-from fedvul.models.transformer.products import linear
 from fedvul.models.transformer.reach import CAUSAL, EVERYWHERE, Reach
 from fedvul.models.transformer.spans import Spans
 
@@ -30,6 +30,8 @@ def attend(
 
     `query` is already scaled. Each sequence gets the top left of `bias`, or if there is none, sees within `reach`.
     """
+    if is_compiled(query, rate):
+        return attend_compiled(query, key, value, spans, bias, rate, reach)
     fused, aligned = not (rate and query.is_cpu), len(query) == len(key)
     if key.shape[1] < query.shape[1] and not (fused and query.is_cpu):
         key, value = (rows.repeat_interleave(query.shape[1] // key.shape[1], 1) for rows in (key, value))
@@ -78,14 +80,9 @@ def attend_from_one_token(query: Tensor, key: Affine, value: Affine, lengths: np
 
     Since q . (W x) = (W' q) . x and sum p (W x) = W (sum p x), both layers act on the few queries' side instead.
     """
-    (key_rows, key_weight), (value_rows, value_weight) = key.as_one_product(), value.as_one_product()
-    sequences, heads, width = query.shape
-    probes = torch.einsum("shw,hwf->shf", query, key_weight.view(heads, width, -1))
-    scores = linear(probes.flatten(0, 1), key_rows).view(sequences, heads, -1)
-    foreign = np.repeat(~np.eye(sequences, dtype=bool), lengths, axis=1)[:, None]
-    weights = scores.float().masked_fill(to_device(foreign, query.device), -torch.inf).softmax(-1)
-    means = linear(dropout(weights, rate, training=True).flatten(0, 1), value_rows.T)
-    return torch.einsum("shf,hwf->shw", means.view(sequences, heads, -1), value_weight.view(heads, width, -1))
+    foreign = np.repeat(~np.eye(len(query), dtype=bool), lengths, axis=1)[:, None]
+    weights = key.dotted_with(query).float().masked_fill(to_device(foreign, query.device), -torch.inf).softmax(-1)
+    return value.summed_by(dropout(weights, rate, training=True))
 
 
 def _narrow_band(spans: Spans, reach: Reach) -> tuple[int, int] | None:

@@ -23,13 +23,28 @@ class Affine(NamedTuple):
             output = linear(*self.low_rank, output)
         return output if self.gain is None else (output * self.gain).to(output.dtype)
 
-    def as_one_product(self) -> tuple[Tensor, Tensor]:
-        """Returns rows and a weight, both a little wider, whose product is the whole output."""
-        terms = [(self.rows, self.weight), *filter(None, [self.low_rank])]
-        if self.bias is not None:
-            terms.append((self.rows.new_ones(len(self.rows), 1), self.bias[:, None]))
-        rows, weight = (torch.cat(parts, dim=1) for parts in zip(*terms, strict=True))
-        return rows, weight if self.gain is None else weight * self.gain[:, None]
+    def dotted_with(self, queries: Tensor) -> Tensor:
+        """Multiplies [sequences, heads, width] by each head's part of the output, as [sequences, heads, rows]."""
+        sequences, heads, width = queries.shape
+        if self.gain is not None:
+            queries = queries * self.gain.view(heads, width)
+        scores: Any = None if self.bias is None else (queries * self.bias.view(heads, width)).sum(2).reshape(-1, 1)
+        for rows, weight in self._products():
+            probes = torch.bmm(queries.transpose(0, 1), weight.unflatten(0, (heads, width)))
+            scores = linear(probes.transpose(0, 1).flatten(0, 1), rows, scores)
+        return scores.view(sequences, heads, -1)
+
+    def summed_by(self, weights: Tensor) -> Tensor:
+        """Sums each head's part of the output, weighted by [sequences, heads, rows], as [sequences, heads, width]."""
+        sequences, heads, _ = weights.shape
+        sums: Any = 0 if self.bias is None else weights.sum(2, keepdim=True) * self.bias.view(heads, -1)
+        for rows, weight in self._products():
+            means = linear(weights.flatten(0, 1), rows.T).view(sequences, heads, -1)
+            sums = sums + torch.bmm(means.transpose(0, 1), weight.unflatten(0, (heads, -1)).mT).transpose(0, 1)
+        return sums if self.gain is None else sums * self.gain.view(heads, -1)
+
+    def _products(self) -> list[tuple[Tensor, Tensor]]:
+        return [(self.rows, self.weight), *filter(None, [self.low_rank])]
 
 
 def dense(layer: nn.Module, rows: Tensor) -> Tensor:
