@@ -109,7 +109,7 @@ def test_what_cannot_be_quantised_is_refused_by_name(detector, model, scheme, na
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize("method", ["fedavg", "fedem", "dpsgd"])
+@pytest.mark.parametrize("method", slow_but([("fedavg",)], [("fedavg",), ("fedem",), ("dpsgd",)]))
 def test_a_quantised_run_is_the_same_in_forked_workers_and_reloads(small_run, checkpoint, method):
     keys = {"model.type": "transformer", "model.pretrained": checkpoint("llama"), "peft.method": "lora", **FEW_ROWS}
     keys |= {"model.quantization": "nf4", "federate.method": method, "federate.total_round_num": 1}

@@ -63,7 +63,7 @@ def test_the_fast_path_agrees_with_the_stock_pass_on_the_cpu(detector, model, sc
     assert_alike([detector(model, scheme, FLOAT32, device), detector(model, scheme, {"model.fast_path": False})])
 
 
-@on_a_gpu_and("cpu", pytest.mark.integration)
+@on_a_gpu_and("cpu", pytest.mark.slow)
 @pytest.mark.parametrize("fast", [True, False])
 @pytest.mark.parametrize("name", ["BERT-base", "ModernBERT-base", "SmolLM2-135M"])
 def test_bfloat16_gradients_are_right_at_lengths_of_64_modulo_128(tmp_path, name, fast, device):

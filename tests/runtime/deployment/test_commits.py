@@ -8,7 +8,7 @@ import pytest
 from tests.models.test_hub import KEYS, NEW, OLD, move_main  # noqa: F401
 
 
-@pytest.mark.integration
+@pytest.mark.slow
 def test_a_site_at_another_commit_is_told_the_servers_and_a_folder_is_judged_by_content(
     deployment, checkpoint, request
 ):
