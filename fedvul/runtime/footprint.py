@@ -97,7 +97,8 @@ def _learns(part: Any, layers: list[nn.Module]) -> bool:
 
 def _sides(layer: Any) -> tuple[int, int]:
     """Returns the numbers of a dense layer's inputs and outputs."""
-    return layer.weight.shape[::-1] if isinstance(layer, nn.Linear) else layer.weight.shape
+    rows, columns = layer.weight.shape
+    return (columns, rows) if isinstance(layer, nn.Linear) else (rows, columns)
 
 
 def announce_footprint(config: Config) -> None:
