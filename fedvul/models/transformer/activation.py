@@ -23,9 +23,10 @@ class _Gelu(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        (values,) = ctx.saved_tensors
         if torch.is_grad_enabled():  # for a second derivative
-            return torch.ops.aten.gelu_backward(gradient, *ctx.saved_tensors)
-        return _run(*ctx.saved_tensors, gradient.contiguous())
+            return torch.ops.aten.gelu_backward(gradient, values)
+        return _run(values, gradient.contiguous())
 
 
 def _run(values: Tensor, gradient: Tensor | None) -> Tensor:

@@ -45,7 +45,7 @@ def _check_shapes(query: Tensor, key: Tensor, value: Tensor, spans: Spans, bias:
     """The kernel trusts these, and would otherwise read beyond a tensor."""
     (queries, heads, width), (keys, groups, _) = query.shape, key.shape
     fits = key.shape == value.shape == (keys, groups, width) and heads % groups == 0
-    fits &= (queries, keys) == (spans.queries.sum(), spans.keys.sum()) and (spans.queries <= spans.keys).all()
+    fits &= (queries, keys) == (spans.queries.sum(), spans.keys.sum()) and all(spans.queries <= spans.keys)
     if not fits or (bias is not None and np.less(bias.shape, (heads, spans.queries.max(), spans.keys.max())).any()):
         raise ValueError("The queries, keys, values, spans and bias of attention do not fit together.")
 
