@@ -1,3 +1,5 @@
+# pre-commit can install only the top of a repository, which is the full fedvul. docs/scanning.md has a hook that
+# installs the small fedvul-scan.
 - id: fedvul
   name: fedvul scan
   description: Fails on the flaws that a commit brings, in every language that fedvul reads.

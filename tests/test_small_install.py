@@ -7,7 +7,7 @@ from importlib.metadata import distributions
 import pytest
 
 from tests.scan.test_independence import HEAVY, REFUSALS, SCANS, SOURCES
-from tests.test_installs import ROOT, call, install, packages
+from tests.test_installs import ROOT, call, packages
 
 pytestmark = pytest.mark.installs
 
@@ -57,7 +57,8 @@ def test_it_installs_from_a_git_url(small, source, tmp_path):
     layer = tmp_path / "venv"  # It sees the other environment's packages, but has its own fedvul.
     call(sys.executable, "-m", "venv", "--without-pip", layer)
     (packages(layer) / "small.pth").write_text(str(packages(small)))
-    install(layer, f"fedvul-scan @ git+{source.as_uri()}#subdirectory=scanner")
+    url = f"git+{source.as_uri()}#subdirectory=scanner"
+    call(layer / "bin/python", "-m", "pip", "install", "--ignore-installed", "--no-deps", "--no-compile", url)
     own, wheel = ({path.relative_to(top) for path in top.rglob("*.*") if path.suffix != ".pyc"} for top in (
         packages(layer) / "fedvul", packages(small) / "fedvul"
     ))  # fmt: skip

@@ -31,7 +31,8 @@ Format = Annotated[str, typer.Option("--type", help="The format, as `data.type`.
 Columns = Annotated[str, typer.Option(help="A table's column names, as `data.columns`: '{code: body, label: bug}'.")]
 Plugins = Annotated[list[str] | None, typer.Option("--plugins", help="A Python file or module to import first.")]
 Precision = Annotated[
-    str, typer.Option(help="A network scores in float32, bfloat16 or, faster on a CPU, int8. The last two move scores.")
+    str,
+    typer.Option(help="float32, bfloat16 or int8. The last two move scores a little, and speed up large networks."),
 ]
 ClientCfg = Annotated[Path | None, typer.Option("--client_cfg", help="Sections client_1, client_2...")]
 

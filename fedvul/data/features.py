@@ -120,7 +120,7 @@ def cached_features(samples: Samples, representation: Representation, encoder: E
 
 
 def _batches(codes: Iterable[str], representation: Representation, encoder: Encoder) -> Iterator[pa.RecordBatch]:
-    return map_rows(lambda rows: batch_of(rows, _SCHEMA), codes, representation, encoder, _CHUNK)
+    return map_rows(lambda rows: batch_of(list(rows), _SCHEMA), codes, representation, encoder, _CHUNK)
 
 
 def _report_parsing(parses: pa.ChunkedArray, labels: np.ndarray) -> None:

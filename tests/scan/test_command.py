@@ -117,6 +117,9 @@ def test_the_documented_recipes_gate_a_change(write):
     lines = [*(step.get("run", "") for step in steps), *gitlab["fedvul"]["script"]]
     commands = [line for line in lines if line.startswith("fedvul scan")]
     commands.append(f"{hook['entry']} {shlex.join(hook['args'])} a.c README.md")
+    commands.append(f"{used['entry']} a.c README.md")
+    installs = [*used["additional_dependencies"], *(line for line in lines if line.startswith("pip install"))]
+    assert len(installs) == 3 and all("#subdirectory=scanner" in line for line in installs)
     write({"a.c": function("f"), "README.md": ""})
     git("init")
     commit()
@@ -128,9 +131,9 @@ def test_the_documented_recipes_gate_a_change(write):
         return [CliRunner().invoke(app, shlex.split(one)[1:], catch_exceptions=False).exit_code for one in expanded]
 
     write({"a.c": function("f", "strcpy(b, s); puts(b);")})
-    assert used["id"] == hook["id"] and statuses() == [0] * 5
+    assert statuses() == [0] * 6
     write({"a.c": function("f", "strcpy(b, s); system(s);")})
-    assert statuses() == [int("--diff" in command) for command in commands] == [0, 1, 0, 1, 1]
+    assert statuses() == [int("--diff" in command) for command in commands] == [0, 1, 0, 1, 1, 1]
     (uploaded,) = (step["with"]["sarif_file"] for step in steps if "upload-sarif" in step.get("uses", ""))
     assert uploaded == gitlab["fedvul"]["artifacts"]["reports"]["sarif"]
     assert len(json.loads(Path(uploaded).read_text())["runs"][0]["results"]) == 2

@@ -56,6 +56,12 @@ def in_a_process(*commands, absent=()):
     return outcomes, set(modules)
 
 
+def imported(*words):
+    ((status, _, errors),), modules = in_a_process(words)
+    assert status == 0, errors
+    return modules
+
+
 @pytest.fixture(autouse=True)
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("FEDVUL_CACHE", str(tmp_path / "cache"))
@@ -82,13 +88,12 @@ def test_without_the_heavy_packages_the_rest_says_what_to_install(tmp_path):
 
 def test_a_table_of_fixes_needs_no_torch(tmp_path):
     (source := tmp_path / "a.c").write_text(FLAWED)
-    ((status, _, _),), modules = in_a_process(["scan", source, "--fixes", table(tmp_path / "fixes.jsonl", fix())])
-    assert status == 0 and "torch" not in modules
+    assert "torch" not in imported("scan", source, "--fixes", table(tmp_path / "fixes.jsonl", fix()))
 
 
 @pytest.mark.integration
 def test_a_network_is_imported_only_for_a_score_that_the_cache_lacks():
-    (_, first), (_, again) = (in_a_process(["scan", *SOURCES, "--model", MODELS / "sage"]) for _ in range(2))
+    first, again = (imported("scan", *SOURCES, "--model", MODELS / "sage") for _ in range(2))
     assert "torch" in first and not first & {"fedvul.config", "fedvul.handlers", "fedvul.trainer"}
     assert not again & {"torch", "numpy", "fedvul.models"}
 
@@ -99,6 +104,6 @@ def test_the_two_distributions_agree_on_what_they_share():
     small.read(ROOT / "scanner/setup.cfg")
     assert set(small["options"]["install_requires"].split()) < set(full["options"]["install_requires"].split())
     assert small["options"]["python_requires"] == full["options"]["python_requires"]
-    assert small["options.package_data"].items() <= full["options.package_data"].items()
+    assert dict(small["options.package_data"]) == dict(full["options.package_data"])
     assert dict(small["options.entry_points"]) == dict(full["options.entry_points"])
     assert (ROOT / "scanner/LICENSE").read_text() == (ROOT / "LICENSE").read_text()

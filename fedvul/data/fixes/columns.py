@@ -54,7 +54,9 @@ def check(kind: Any, arrays: Mapping[str, np.ndarray], count: int, name: str = "
             check(own, arrays, count, within(name, field))
     elif kind is str or isinstance(kind, list):
         check(np.uint32, arrays, count, sizes_of(name))
-        check(np.uint8 if kind is str else kind[0], arrays, int(arrays[sizes_of(name)].sum()), items_of(name))
+        check(
+            kind[0] if isinstance(kind, list) else np.uint8, arrays, int(arrays[sizes_of(name)].sum()), items_of(name)
+        )
     elif name not in arrays or (arrays[name].dtype, arrays[name].shape) != (kind, (count,)):
         raise ValueError(f"its column {name} does not fit the others")
 
@@ -73,7 +75,7 @@ class Columns:
             return self._arrays[name][start:stop].tolist()
         edges = self._edges(name)[start : stop + 1].tolist()
         first, last = edges[0], edges[-1]
-        if kind is str:
+        if not isinstance(kind, list):
             text = self._arrays[items_of(name)][first:last].tobytes()
             return [text[a - first : b - first].decode(errors="replace") for a, b in pairwise(edges)]
         items = self.values(kind[0], first, last, items_of(name))

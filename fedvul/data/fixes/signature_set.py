@@ -78,7 +78,7 @@ class SignatureSet:
     def as_bytes(self) -> bytes:
         """Gives the content of the set's file."""
         checksum = np.frombuffer(bytes.fromhex(self.digest), np.uint8)
-        stamp = {_VERSION_KEY: np.array([_Format.newest_version], np.int64), _CHECKSUM_KEY: checksum}
+        stamp: Arrays = {_VERSION_KEY: np.array([_Format.newest_version], np.int64), _CHECKSUM_KEY: checksum}
         return safetensors.numpy.save(self.arrays | stamp)
 
     @cached_property
@@ -170,7 +170,7 @@ def row_of(signature: Signature) -> dict[str, Any]:
 def signature_of(row: dict[str, Any]) -> Signature:
     changes = [Change(**change) for change in row["changes"]]
     time = None if math.isnan(row.get("time", math.nan)) else row["time"]  # An array holds None as NaN.
-    return Signature(**row | {"changes": changes, "ids": tuple(row["ids"]), "cwes": tuple(row["cwes"]), "time": time})
+    return Signature(**row)._replace(changes=changes, ids=tuple(row["ids"]), cwes=tuple(row["cwes"]), time=time)
 
 
 def _pooled(first: Signature, second: Signature) -> Signature:
