@@ -11,7 +11,7 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cache, partial
 from itertools import chain, islice
 from multiprocessing.connection import Connection, wait
@@ -191,6 +191,14 @@ def usable_cores() -> int:
 def can_fork() -> bool:
     """Forked workers start at once and share memory, but only Linux survives a fork."""
     return sys.platform == "linux" and not multiprocessing.current_process().daemon
+
+
+@contextmanager
+def in_background(work: Callable[[], R]) -> Iterator[Callable[[], R]]:
+    """Starts the work in a forked worker, and gives a function that waits for its result."""
+    with closing(ProcessPool(1, lambda worker: work, "Free some.")) as pool:
+        pool.submit(0)
+        yield cache(lambda: pool.result()[1])
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -118,12 +118,14 @@ class GivenModel(NamedTuple):
     #: It gives the weights of flow facts that the model learned, or None, which leaves the built-in ones.
     weights: Callable[[], "Weights | None"] = lambda: None
     name: str | None = None  # of a model that has such weights
+    reads_facts: bool = False  # whether it was trained on flow facts
 
 
 def weighing_flows(
     given: GivenModel, card: dict[str, Any], tensors: Callable[[], bytes], options: ScanOptions
 ) -> GivenModel:
     """Adds the learned weights, if the model is of that type. `card` is the content of its `model.json`."""
+    given = given._replace(reads_facts=card.get("config", {}).get("data.representation") == "facts")
     if card.get("config", {}).get("model.type") != FLOW_WEIGHTS:
         return given
 

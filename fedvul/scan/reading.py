@@ -3,11 +3,13 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from fedvul.analysis.code import language_in, tokens_of
 from fedvul.analysis.form import TOP_LEVEL
 from fedvul.analysis.language import may_be_script
+from fedvul.core.progress import track
 from fedvul.scan.changes import Changes
 from fedvul.scan.definitions import Definition, Located
 from fedvul.scan.findings import Summary
@@ -17,6 +19,7 @@ from fedvul.scan.parsing import CodeCache, Parsed, parse
 from fedvul.scan.tree import EXCLUDED, IGNORED, NOT_SOURCE, UNSUPPORTED, Source, Tree
 
 _PART_BYTES = 32 << 20  # of source in memory at once
+_FEW_FILES = 4
 _UNCOVERED, _OTHER_LANGUAGE = "code that no function holds", "not a language of the model"
 
 
@@ -34,9 +37,23 @@ class Reading:
         self._names: dict[str, set[str]] = {}  # of the units in each file that was read
         self._former_names: set[str] = set()
         self._partly_examined: dict[str, set[str]] = defaultdict(set)
+        self._whole: Part | None = None
         self.uncovered: dict[str, list[tuple[int, int]]] = {}
 
-    def batches(self) -> Iterator[list[str]]:
+    @cached_property
+    def batches(self) -> list[list[str]]:
+        return list(self._batches())
+
+    def read_if_few(self) -> Part | None:
+        """Reads the whole scan now, if it has so few files that they would leave the other cores idle."""
+        if len(self.batches) == 1 and 0 < len(self.batches[0]) <= _FEW_FILES:
+            self._whole = self._read(self.batches[0])
+        return self._whole
+
+    def parts(self) -> Iterator[Part]:
+        return (self._whole or self._read(batch) for batch in track(self.batches, "Scanning", len(self.batches)))
+
+    def _batches(self) -> Iterator[list[str]]:
         batch: list[str] = []
         filled = 0
         for name, size in self._tree.files().items():
@@ -50,7 +67,7 @@ class Reading:
             filled += size
         yield batch
 
-    def read(self, names: list[str]) -> Part:
+    def _read(self, names: list[str]) -> Part:
         files = parse(list(filter(None, map(self._tree.read, names))), self._cache)
         former = self._former([file.source.name for file in files])
         functions = []

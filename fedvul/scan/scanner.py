@@ -1,13 +1,15 @@
 """The scanner takes paths, finds their functions, gathers the evidence against each, and ranks the findings."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedvul.core.errors import InputError
 from fedvul.core.plugins import import_plugins
-from fedvul.core.progress import log, track
+from fedvul.core.pool import can_fork
+from fedvul.core.progress import log
 from fedvul.core.storage import user_path
 from fedvul.scan.baseline import Baseline, read_baseline
 from fedvul.scan.changes import Changes
@@ -23,9 +25,11 @@ from fedvul.scan.statement import cwe_names
 from fedvul.scan.suspects import Suspect, by_rank, line_count, problems_of, strongest
 from fedvul.scan.tree import Tree
 
+if TYPE_CHECKING:
+    from fedvul.scan.flows import Flows
+
 Paths = str | PathLike[str] | Iterable[str | PathLike[str]]
 
-_FACTS = "facts"  # the representation of a model that was trained on flow facts
 _UNDER_THRESHOLD = "A trained model does not flag this function, but ranks it within the budget."
 _INPUTS = {KNOWN_FIX: "--fixes, or a model that carries signatures", MODEL: "a trained model as --model"}
 
@@ -57,24 +61,32 @@ def scan(paths: Sequence[Paths], options: ScanOptions, model: GivenModel) -> Rep
     _refuse_missing_input(options, {KNOWN_FIX: bool(files), MODEL: bool(network)})
     if options.plans_review and not network:
         log.warning("--order and --budget arrange a model's findings, and this scan uses no model.")
-    fixes = flows = None
-    if files:
-        from fedvul.scan.known_fixes import KnownFixes  # A scan without signatures does without NumPy.
+    flows = _flows(options, model, bool(network))
+    kinds = [kind for kind, is_used in zip(KINDS, (files, flows, network), strict=True) if is_used]
+    summary = Summary(evidence=kinds, evidence_off=[kind for kind in KINDS if kind not in kinds])
+    summary.flow_weights = model.name if flows else None
+    reading, fixes = Reading(tree, changes, options, summary), None
+    # Opening signatures or a model takes as long as a few files' flows do, so the two go side by side.
+    few = reading.read_if_few() if flows and (files or network) and can_fork() else None
+    with flows.ahead(few.files, few.former) if flows and few else nullcontext():
+        if files:
+            from fedvul.scan.known_fixes import KnownFixes  # A scan without signatures does without NumPy.
 
-        fixes = KnownFixes(files, options.cache)
-    scorer, learned = network() if network else None, model.weights()
-    if options.wants_flow(not scorer or bool(learned) or scorer.statement.representation == _FACTS):
+            fixes = KnownFixes(files, options.cache)
+        scorer = network() if network else None
+        return _Scan(tree, reading, Flaws(fixes, flows), scorer, options, summary).run(baseline, dismissed)
+
+
+def _flows(options: ScanOptions, model: GivenModel, is_scoring: bool) -> "Flows | None":
+    learned = model.weights()
+    if options.wants_flow(not is_scoring or bool(learned) or model.reads_facts):
         from fedvul.analysis.facts.weights import built_in_weights
         from fedvul.scan.flows import Flows
 
-        flows = Flows(learned or built_in_weights(), options.wrapper_files, options.cache)
-    elif options.wrapper_files:
+        return Flows(learned or built_in_weights(), options.wrapper_files, options.cache)
+    if options.wrapper_files:
         raise InputError("--wrappers counts only for flow evidence, which this scan leaves out. Add --evidence all.")
-    kinds = [kind for kind, is_used in zip(KINDS, (fixes, flows, scorer), strict=True) if is_used]
-    summary = Summary(evidence=kinds, evidence_off=[kind for kind in KINDS if kind not in kinds])
-    summary.flow_weights = model.name if flows else None
-    reading = Reading(tree, changes, options, summary)
-    return _Scan(tree, reading, Flaws(fixes, flows), scorer, options, summary).run(baseline, dismissed)
+    return None
 
 
 def _refuse_missing_input(options: ScanOptions, has_input: dict[str, bool]) -> None:
@@ -170,11 +182,10 @@ class _Scan:
     def _suspects(self) -> tuple[list[Suspect], list[Mark]]:
         """Returns every function with evidence against it, and the flaws that the revision of `--diff` had."""
         suspects: dict[str, Suspect] = {}
-        before, batches = replace(self.flaws), list(self.reading.batches())
-        for batch in track(batches, "Scanning", len(batches)):
-            part = self.reading.read(batch)
+        before = replace(self.flaws)
+        for part in self.reading.parts():
             involved = self.flaws.add(part.files)
-            if len(batches) == 1:  # The former version matters only where it can account for a flaw.
+            if len(self.reading.batches) == 1:  # The former version matters only where it can account for a flaw.
                 before = self.flaws.of_kinds_found()
             before.add(part.former)
             scored = list(self._for_model(part.functions))

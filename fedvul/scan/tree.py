@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fedvul.analysis.code import Code, language_in
-from fedvul.analysis.language import language_of, may_be_script
+from fedvul.analysis.language import LANGUAGES, language_of, may_be_script
 from fedvul.analysis.sources import source_text
 from fedvul.analysis.unsupported import unsupported_ending
 from fedvul.core.errors import InputError
@@ -107,13 +107,15 @@ class Tree:
     def _walk(self, given: Path) -> Iterator[tuple[str, int]]:
         """Paths are plain text here, since `--diff` waits for the whole walk, and a `Path` is slow to make."""
         pending = [(top := str(given), self._inherited_rules(given))]
+        plain_suffixes = {suffix for suffix in LANGUAGES.by_suffix() if not may_be_script(f"a{suffix}")}
         while pending:
             path, rules = pending.pop()
             try:
                 status = os.lstat(path)
                 is_folder = stat.S_ISDIR(status.st_mode)
-                start = _script_start(path)
-                is_source = self._is_source(path, start)
+                is_plain = os.path.splitext(path)[1] in plain_suffixes  # noqa: PTH122
+                start = b"" if is_plain else _script_start(path)
+                is_source = is_plain or self._is_source(path, start)
                 is_code = is_source or bool(unsupported_ending(path, start))
                 if path != top and not (is_code or os.path.isdir(path)):  # noqa: PTH112  # never raises
                     continue

@@ -1,4 +1,5 @@
 import json
+import multiprocessing
 import os
 import re
 import shutil
@@ -152,3 +153,12 @@ def test_the_command_needs_no_torch_and_only_the_gate_exits_with_1(write):
     with Path("/dev/full").open("w") as full:
         done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 2 and re.fullmatch("Error: Cannot write to standard output: No space.*\n", done.stderr)
+
+
+def test_flows_that_are_found_beside_the_other_evidence_are_the_same(write):
+    """With signatures to open, a few files are analysed in another process."""
+    write({"a.c": "void f(char *s) { system(s); }\n", "b.py": "import os\nos.system(input())\n"})
+    signatures = Path(__file__).parents[1] / "formats/signatures-v2/fixes.safetensors"
+    alone, beside = (fedvul.scan_tree(".", cache=False, **more) for more in ({}, {"fixes": signatures}))
+    assert len(alone.findings) == 2 and beside.findings == alone.findings
+    assert not multiprocessing.active_children()

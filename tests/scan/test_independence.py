@@ -104,6 +104,7 @@ def test_the_two_distributions_agree_on_what_they_share():
     small.read(ROOT / "scanner/setup.cfg")
     assert set(small["options"]["install_requires"].split()) < set(full["options"]["install_requires"].split())
     assert small["options"]["python_requires"] == full["options"]["python_requires"]
-    assert dict(small["options.package_data"]) == dict(full["options.package_data"])
+    data = {name: files for name, files in full["options.package_data"].items() if not name.startswith("fedvul.models")}
+    assert dict(small["options.package_data"]) == data
     assert dict(small["options.entry_points"]) == dict(full["options.entry_points"])
     assert (ROOT / "scanner/LICENSE").read_text() == (ROOT / "LICENSE").read_text()
