@@ -1,14 +1,30 @@
 """`Examples` are the labelled rows that a client holds, and a `Batch` is some of them as a network takes them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from fedvul.data.features import Features
+
+T = TypeVar("T")
+
+
+class _Unlocked(cached_property):
+    """Python 3.11 takes a lock for each first read, which is 2% of a small model's step."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        value = vars(instance)[self.attrname] = self.func(instance)
+        return value
+
+
+def _cached(method: Callable[[Any], T]) -> "cached_property[T]":
+    return _Unlocked(method)
 
 
 @dataclass(frozen=True)
@@ -65,27 +81,27 @@ class Batch:
     def __len__(self) -> int:
         return len(self.functions)
 
-    @cached_property
+    @_cached
     def sequences(self) -> list[Any]:
         """Returns the sequences of all the functions, in one list."""
         return [sequence for function in self.functions for sequence in function]
 
-    @cached_property
+    @_cached
     def lengths(self) -> np.ndarray:
         """Returns each sequence's length. Sizes stay on the CPU, so that reading one never waits for a GPU."""
         return np.array([len(sequence) for sequence in self.sequences])
 
-    @cached_property
+    @_cached
     def ids(self) -> torch.Tensor:
         """Returns the ids of all the sequences end to end, on the device."""
         return self.tensor(np.concatenate(self.sequences, dtype=np.int64))
 
-    @cached_property
+    @_cached
     def labels(self) -> torch.Tensor:
         """Returns each function's label, which is `targets` as a tensor on the device."""
         return self.tensor(self.targets)
 
-    @cached_property
+    @_cached
     def stacked(self) -> torch.Tensor:
         """Returns inputs that are arrays of one shape, such as images, as one tensor on the device."""
         return self.tensor(np.array(self.sequences))

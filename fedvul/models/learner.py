@@ -82,10 +82,13 @@ class Learner:
         logits = torch.cat([nothing, *(self.host.infer(data.take(step)).logits for step in steps)])
         return Output(logits, logits)
 
-    def assess(self, samples: Samples, features: Features, rows: np.ndarray) -> Assessment:
-        """Returns exact results on those of `rows` whose class this model knows."""
-        labels = self.problem.labels_of(samples)
-        keep = np.isin(np.arange(len(samples)), rows) & self.problem.knows(labels)
+    def assess(
+        self, samples: Samples, features: Features, rows: np.ndarray, labels: np.ndarray | None = None
+    ) -> Assessment:
+        """Returns exact results on those of `rows` whose class this model knows. Every row's `labels` may be given."""
+        labels = self.problem.labels_of(samples) if labels is None else labels
+        keep, rows = np.zeros(len(samples), bool), np.asarray(rows, np.int64)
+        keep[rows] = self.problem.knows(labels[rows])
         data = Examples(features, labels, np.flatnonzero(keep))
         assessment = self.problem.assessment_of(samples.where(keep), data, self.infer(data), self.threshold)
         if isinstance(assessment, DetectorAssessment):

@@ -95,7 +95,7 @@ class RunFolder:
         append_json_line(self.metrics, record)
 
     def trim_to(self, round: int) -> None:
-        """Drops the lines after `round`. A line is written before its checkpoint, so a kill can leave one too many."""
+        """Drops the lines after `round`. A line is written before its checkpoint, so a kill can leave too many."""
         lines = self.metrics.read_bytes().splitlines(keepends=True) if self.metrics.exists() else []
         if len(lines) > round:
             write_bytes(self.metrics, b"".join(lines[:round]))

@@ -13,7 +13,6 @@ from fedvul.core.codec import decode
 from fedvul.core.messages import SERVER, Message
 from fedvul.core.progress import track
 from fedvul.core.storage import replacing
-from fedvul.data.samples import SPLITS
 from fedvul.handlers.personal.base import own_model, personal_methods
 from fedvul.handlers.protocol.fixes import signatures_at
 from fedvul.handlers.protocol.messages import NextStage
@@ -57,7 +56,7 @@ def conclude(
 def write_results(experiment: Experiment, folder: RunFolder, summary: Summary, predictions: pa.Table) -> None:
     with replacing(folder.predictions) as side:
         pq.write_table(predictions, side)
-    summary.data, summary.data_sha256 = _data_facts(experiment), experiment.data_sha256
+    summary.data, summary.data_sha256 = experiment.data_facts, experiment.data_sha256
     if experiment.audit_warnings is not None:
         summary.warnings = [*experiment.audit_warnings, *(summary.warnings or ())]
     write_summary(experiment.federation, folder, summary)
@@ -74,7 +73,7 @@ def export_and_test(
     """Tests on `rows`, or on the whole test split. A site gives in `trained_on` what all the sites trained on."""
     export = Export(experiment.federation, owner, best, folder)
     assessment = experiment.assess(experiment.samples.rows_of("test") if rows is None else rows, owner.address)
-    facts = DataFacts.of(_data_facts(experiment), DataFacts(test=len(assessment.labels)), trained_on or DataFacts())
+    facts = DataFacts.of(experiment.data_facts, DataFacts(test=len(assessment.labels)), trained_on or DataFacts())
     export.describe(facts, assessment.overall())
     return assessment
 
@@ -143,14 +142,3 @@ def _trained_on(experiment: Experiment, rounds: list[dict[str, Any]]) -> DataFac
         clients = {client for record in rounds for client in record["clients"]}
     rows = np.concatenate([np.zeros(0, np.int64), *(experiment.shares[client].train for client in clients)])
     return DataFacts.of(DataFacts(train=len(np.unique(rows))), experiment.languages_of(rows))
-
-
-def _data_facts(experiment: Experiment) -> DataFacts:
-    samples = experiment.samples
-    train, val, test = (len(samples.rows_of(split)) for split in SPLITS)
-    sizes = DataFacts(
-        format=samples.format, synthetic=samples.synthetic, train=train, val=val, test=test,
-        rejected=sum(samples.rejected.values()), cut_share=float(experiment.features.cut.mean()),
-    )  # fmt: skip
-    trained = [share.train for client, share in experiment.shares.items() if client not in experiment.unseen]
-    return DataFacts.of(sizes, experiment.languages_of(np.concatenate(trained)))

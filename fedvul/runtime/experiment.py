@@ -88,6 +88,18 @@ class Experiment:
         shares, representation = list(self.shares.values()), self.config.data.representation
         return quick_warnings(self.samples, shares, representation) if self.samples.is_code else None
 
+    @cached_property
+    def data_facts(self) -> DataFacts:
+        """The summary and the card of every exported model say this of the data."""
+        samples = self.samples
+        train, val, test = (len(samples.rows_of(split)) for split in SPLITS)
+        sizes = DataFacts(
+            format=samples.format, synthetic=samples.synthetic, train=train, val=val, test=test,
+            rejected=sum(samples.rejected.values()), cut_share=float(self.features.cut.mean()),
+        )  # fmt: skip
+        trained = [share.train for client, share in self.shares.items() if client not in self.unseen]
+        return DataFacts.of(sizes, self.languages_of(np.concatenate(trained)))
+
     def data_fingerprints(self) -> dict[str, str]:
         return {"data": self.data_sha256, "partition": self._partition_sha256()} | fingerprint(self.fixes)
 
@@ -112,7 +124,7 @@ class Experiment:
 
     def languages_of(self, rows: np.ndarray) -> DataFacts:
         """Returns the languages of these rows, or no fact at all if they are not source code."""
-        names = sorted(set(self.samples.families()[rows])) if self.samples.is_code else []
+        names = sorted(set(self._families[rows])) if self.samples.is_code else []
         return DataFacts(languages=names) if names else DataFacts()
 
     def make_client(self, address: int, communicator: Communicator) -> Client:
@@ -122,8 +134,7 @@ class Experiment:
 
     def data_of(self, share: Share, address: int) -> ClientData:
         """Returns a share's rows as this client's task labels them, without those that the task leaves out."""
-        learner = self.federation.learner_of(address)
-        labels = learner.problem.labels_of(self.samples) if self.federation.has_own_task(address) else self.labels
+        learner, labels = self.federation.learner_of(address), self._labels_for(address)
         kept = (rows[learner.problem.knows(labels[rows])] for rows in (share.train, share.val))
         train, val = (Examples(self.features, labels, rows, self._columns) for rows in kept)
         for method in self.federation.methods:
@@ -134,8 +145,17 @@ class Experiment:
 
     def assess(self, rows: np.ndarray, address: int = SERVER) -> Assessment:
         """Returns exact results on `rows`, of the weights that the host of this client or of the server now holds."""
-        assessment = self.federation.learner_of(address).assess(self.samples, self.features, rows)
+        learner = self.federation.learner_of(address)
+        assessment = learner.assess(self.samples, self.features, rows, self._labels_for(address))
         return replace(assessment, problem=self.federation.problem_for(address))
+
+    @cached_property
+    def _families(self) -> np.ndarray:
+        return self.samples.families()
+
+    def _labels_for(self, address: int) -> np.ndarray:
+        own = self.federation.has_own_task(address)
+        return self.federation.learner_of(address).problem.labels_of(self.samples) if own else self.labels
 
     def _warn_of_unlisted_languages(self) -> None:
         listed = families_named(self.config.data.languages) or {"c"}

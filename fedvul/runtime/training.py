@@ -16,7 +16,7 @@ from fedvul.handlers.privacy.accounted import Accounted
 from fedvul.handlers.privacy.ledger import carry_ledgers
 from fedvul.handlers.protocol.asynchronous import AsyncRounds, AsyncSettings
 from fedvul.handlers.protocol.events import ModelStepped, RoundFinished, RoundStarted
-from fedvul.handlers.protocol.server_side import ServerRounds
+from fedvul.handlers.protocol.server_side import RoundsOver, ServerRounds
 from fedvul.models.host import WorkMeter
 from fedvul.results.run_folder import RunFolder
 from fedvul.runtime import machine
@@ -51,9 +51,14 @@ class Recorder:
             or any(key.startswith("val_") for key in event.record)
             or time.perf_counter() - self._saved_at >= SECONDS_UNSAVED
         ):
-            self.commit(event.server)
+            self._commit(event.server)
 
-    def commit(self, server: Server) -> None:
+    @on(RoundsOver)
+    def save_last(self, event: RoundsOver) -> None:
+        if self._checkpoint.round < event.server.round:
+            self._commit(event.server)
+
+    def _commit(self, server: Server) -> None:
         self._checkpoint.commit(server.round, server.state())
         self._unsaved_tasks, self._saved_at = 0, time.perf_counter()
 
@@ -145,8 +150,6 @@ class Training:
                 yield server
         if not self.rounds.finished:
             raise RunError(f"Round {server.round} is waiting for a message that no handler sends. Check the plug-ins.")
-        if self.checkpoint.round < server.round:
-            recorder.commit(server)
         if server.round < total:
             log.info("Stopped early after round %d.", server.round)
         if skipped := server.stages[server.stage + 1 :]:

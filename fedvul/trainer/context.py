@@ -11,22 +11,22 @@ from fedvul.models.base import Output
 from fedvul.models.batch import Batch, Examples
 from fedvul.models.host import ModelHost
 from fedvul.models.tasks.problem import Counts, Problem
-from fedvul.trainer.kernels import add_means, backward_of_mean
+from fedvul.trainer.kernels import Float32, add_mean, backward_of_mean
 from fedvul.trainer.settings import TrainSettings
 
 
 class _LossSum:
-    """Adds the batches' losses up only when their sum is read, which is quicker than adding one in each step."""
+    """On a CPU the sum becomes a tensor only when it is read, which is quicker than making one in each step."""
 
     def __get__(self, ctx: "TrainContext | None", owner: type) -> torch.Tensor | float:
         if ctx is None:
             return 0.0  # the field's default
-        if ctx._unsummed:
-            self.__set__(ctx, add_means(ctx._summed, ctx._unsummed))
-        return ctx._summed
+        if isinstance(ctx._loss_sum, Float32):
+            ctx._loss_sum = torch.scalar_tensor(ctx._loss_sum, dtype=torch.float32)
+        return ctx._loss_sum
 
     def __set__(self, ctx: "TrainContext", total: torch.Tensor | float) -> None:
-        ctx._summed, ctx._unsummed = total, []
+        ctx._loss_sum = total
 
 
 @dataclass
@@ -60,8 +60,7 @@ class TrainContext:
     output: Output = field(init=False)  #: set by the hook `forward`
 
     _losses: torch.Tensor = field(init=False, repr=False)
-    _summed: torch.Tensor | float = field(init=False, repr=False)
-    _unsummed: list[tuple[torch.Tensor, int]] = field(init=False, repr=False)
+    _loss_sum: torch.Tensor | float = field(init=False, repr=False)
 
     @cached_property
     def loss(self) -> torch.Tensor:
@@ -98,7 +97,7 @@ def record_losses(ctx: TrainContext, losses: torch.Tensor) -> None:
     """Makes these the batch's losses. Their mean is computed only if a hook asks for `ctx.loss`."""
     vars(ctx).pop("loss", None)
     ctx._losses, examples = losses, len(ctx.batch)
-    ctx._unsummed.append((losses.detach(), examples))
+    ctx._loss_sum = add_mean(ctx._loss_sum, losses.detach(), examples)
     ctx.samples += examples
 
 

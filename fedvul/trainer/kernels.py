@@ -1,32 +1,36 @@
 """On a CPU, these functions call torch's kernels directly. The Python around them is much of a small model's step.
 
-The kernels and their arguments are those that torch would use, so no bit of a result changes.
+The kernels and their arguments are those that torch would use, so no bit of a result changes. Many of the
+names are private, so a release of torch that is newer than `LATEST_CHECKED` gets its public calls instead.
 """
 
 from array import array
 from collections.abc import Callable
 from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
 import torch
 from torch.optim import Optimizer
-from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
 from fedvul.trainer.settings import OptimizerSettings
 
-_ENGINE = torch.autograd.Variable._execution_engine
+#: Raise this once `tests/trainer/test_kernels.py` passes on a newer release.
+LATEST_CHECKED = (2, 13)
+_IS_CHECKED = tuple(map(int, torch.__version__.split(".")[:2])) <= LATEST_CHECKED
+_OPTIMIZERS: Any = import_module(Optimizer.__module__)
 #: The latest settings are here with an optimiser that is never used, by whether its kernel is fused.
 _UNUSED: dict[bool, tuple[OptimizerSettings, Optimizer]] = {}
 
 
 def backward_of_mean(losses: torch.Tensor) -> None:
     """Does what `losses.mean().backward()` does, without computing the mean."""
-    if not losses.is_cpu:
+    if not (_IS_CHECKED and losses.is_cpu):
         losses.mean().backward()
         return
-    slopes = _slopes_of_mean(losses.shape, losses.dtype)
+    engine, slopes = torch.autograd.Variable._execution_engine, _slopes_of_mean(losses.shape, losses.dtype)
     try:
-        _ENGINE.run_backward((losses,), (slopes,), False, False, (), allow_unreachable=True, accumulate_grad=True)
+        engine.run_backward((losses,), (slopes,), False, False, (), allow_unreachable=True, accumulate_grad=True)
     finally:
         if slopes._version:  # A plug-in's backward function has changed them in place.
             _slopes_of_mean.cache_clear()
@@ -37,27 +41,28 @@ def _slopes_of_mean(shape: torch.Size, dtype: torch.dtype) -> torch.Tensor:
     return torch.ones(shape, dtype=dtype) / shape.numel()
 
 
-def add_means(total: torch.Tensor | float, batches: list[tuple[torch.Tensor, int]]) -> torch.Tensor | float:
-    """Adds each batch's mean loss, times its number of examples, to the total."""
-    if not all(losses.is_cpu and losses.dtype == torch.float32 for losses, _ in batches):
-        return sum((losses.mean() * examples for losses, examples in batches), total)
-    # Storing a number in this array rounds it as torch would, and torch is slow with single numbers.
-    rounded = array("f", [float(total), 0])
-    for losses, examples in batches:
-        rounded[1] = losses.sum().item() / losses.numel()
-        rounded[1] *= examples
-        rounded[0] += rounded[1]
-    return torch.scalar_tensor(rounded[0], dtype=torch.float32)
+class Float32(float):
+    """This number stands for a tensor of one float32, since torch is slow with single numbers."""
+
+
+def add_mean(total: torch.Tensor | float, losses: torch.Tensor, examples: int) -> torch.Tensor | float:
+    """Returns the total plus a batch's mean loss times its number of examples."""
+    if not (losses.is_cpu and losses.dtype is torch.float32 and (count := losses.numel())):
+        return total + losses.mean() * examples
+    rounded = array("f", [losses.sum().item() / count])  # Storing a number here rounds it as torch would.
+    rounded[0] *= examples
+    rounded[0] += float(total)
+    return Float32(rounded[0])
 
 
 def new_optimizer(chosen: OptimizerSettings, tensors: list[Any], device: torch.device) -> Optimizer:
     """Returns what torch's constructor would. It copies an unused optimiser, whose settings have been checked."""
     fused = device.type in ("cpu", "cuda")
+    if not (_IS_CHECKED and tensors):
+        return _constructed(chosen, tensors, fused)
     settings, unused = _UNUSED.get(fused, (None, None))
     if settings is not chosen or unused is None:
-        own = {"momentum": chosen.momentum} if chosen.type == "SGD" else {"betas": chosen.betas, "eps": chosen.eps}
-        kind = getattr(torch.optim, chosen.type)
-        unused = kind([torch.zeros(())], lr=chosen.lr, weight_decay=chosen.weight_decay, fused=fused, **own)
+        unused = _constructed(chosen, [torch.zeros(())], fused)
         _UNUSED[fused] = chosen, unused
     optimizer = object.__new__(type(unused))
     vars(optimizer).update({name: own.copy() if isinstance(own, dict) else own for name, own in vars(unused).items()})
@@ -65,10 +70,17 @@ def new_optimizer(chosen: OptimizerSettings, tensors: list[Any], device: torch.d
     return optimizer
 
 
+def _constructed(chosen: OptimizerSettings, tensors: list[Any], fused: bool) -> Optimizer:
+    own = {"momentum": chosen.momentum} if chosen.type == "SGD" else {"betas": chosen.betas, "eps": chosen.eps}
+    return getattr(torch.optim, chosen.type)(
+        tensors, lr=chosen.lr, weight_decay=chosen.weight_decay, fused=fused, **own
+    )
+
+
 def take_step(optimizer: Optimizer, device: torch.device) -> None:
     """Does what `optimizer.step()` does. An optimiser that a plug-in has subclassed, wrapped or hooked steps itself."""
     kernel = _KERNELS.get(type(optimizer))
-    if kernel is None or device.type != "cpu" or not _is_plain(optimizer):
+    if not (kernel and _IS_CHECKED and device.type == "cpu" and _is_plain(optimizer)):
         optimizer.step()
         return
     was_enabled = torch.is_grad_enabled()
@@ -81,9 +93,10 @@ def take_step(optimizer: Optimizer, device: torch.device) -> None:
 
 
 def _is_plain(optimizer: Optimizer) -> bool:
-    hooked = optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks
+    if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
+        return False
     # A scheduler of learning rates replaces `step` on the instance.
-    if hooked or _global_optimizer_pre_hooks or _global_optimizer_post_hooks or "step" in vars(optimizer):
+    if _OPTIMIZERS._global_optimizer_pre_hooks or _OPTIMIZERS._global_optimizer_post_hooks or "step" in vars(optimizer):
         return False
     return all(group["fused"] for group in optimizer.param_groups)
 

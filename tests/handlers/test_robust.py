@@ -138,6 +138,9 @@ def test_only_the_faulty_clients_training_data_is_changed():
         assert (flipped.clients[client].train.labels != data.train.labels).mean() == (client == 2)
         assert (flipped.clients[client].val.labels == data.val.labels).all()
         assert (triggered.clients[client].train.rows != data.train.rows).any() == (client == 2)
+    both = experiment({"faulty.clients": [1, 2]})
+    first, second = (both.clients[client].train for client in (1, 2))
+    assert first.all_labels is second.all_labels and (first.labels != clean.clients[1].train.labels).all()
     before, after = clean.clients[2].train, triggered.clients[2].train
     changed = np.flatnonzero(before.rows != after.rows)
     assert len(changed) == -(-before.labels.sum() // 2) and before.labels[changed].all()

@@ -138,8 +138,19 @@ def test_a_whole_run_of_brief_rounds_is_linear(tmp_path):
     assert not quadratic_lines(play)
 
 
+@pytest.mark.integration
+@pytest.mark.parametrize("method", ["local", "ditto"])
+def test_exporting_a_model_for_each_client_is_linear(tmp_path, method):
+    def play(clients):
+        keys = {"federate.method": method, "federate.total_round_num": 1}
+        fedvul.run(brief_rounds(clients, tmp_path / str(clients)) | keys)
+
+    play(4)
+    assert not quadratic_lines(play)
+
+
 def test_brief_rounds_share_a_checkpoint_and_a_run_resumes_from_it(tmp_path):
-    failing = [6]
+    failing, stops = [6], [7]
 
     @fedvul.register_method("failing_once")
     class FailingOnce(fedvul.Method):
@@ -150,7 +161,7 @@ def test_brief_rounds_share_a_checkpoint_and_a_run_resumes_from_it(tmp_path):
 
         @fedvul.on(events.ShouldStop)
         def stop(self, event):
-            return event.server.round == 7
+            return event.server.round in stops
 
     keys = {"federate.sample_client_num": 2, "federate.method": ["scaffold", "failing_once"]}
     with pytest.raises(fedvul.RunError, match="Rounds 1 to 4 are saved"):
@@ -160,3 +171,5 @@ def test_brief_rounds_share_a_checkpoint_and_a_run_resumes_from_it(tmp_path):
     assert resumed.model_sha256 == whole.model_sha256
     assert [line["round"] for line in resumed.history] == [1, 2, 3, 4, 5, 6, 7]
     assert Checkpoint(resumed.outdir / "checkpoint").round == 7
+    stops[:] = [9]  # No round has been validated, so the latest is exported each time.
+    assert (resumed.best_round, fedvul.resume(resumed.outdir, {"federate.total_round_num": 20}).best_round) == (7, 9)

@@ -1,13 +1,14 @@
 """The direct calls of torch's kernels give every bit that torch's own Python gives."""
 
-from copy import deepcopy
+from copy import copy, deepcopy
 
 import pytest
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from fedvul import hook
-from fedvul.trainer.kernels import add_means, backward_of_mean, new_optimizer, take_step
+from fedvul.trainer import kernels
+from fedvul.trainer.kernels import add_mean, backward_of_mean, new_optimizer, take_step
 from fedvul.trainer.settings import OptimizerSettings
 from fedvul.trainer.trainer import Trainer
 from tests.checkpoints import FUNCTIONS
@@ -15,6 +16,12 @@ from tests.models.training import context, examples, randomize
 
 CPU = torch.device("cpu")
 EXACTLY = {"rtol": 0, "atol": 0}
+
+
+@pytest.fixture(autouse=True)
+def directly(monkeypatch):
+    """These tests are the check of a newer torch, so they call its kernels too."""
+    monkeypatch.setattr(kernels, "_IS_CHECKED", True)
 
 
 def drawn(*shape, seed=0, dtype=torch.float32):
@@ -98,10 +105,8 @@ def test_means_and_their_gradients_equal_torchs_own(dtype):
         backward_of_mean(losses := ours_leaf.exp())
         stock_leaf.exp().mean().backward()
         assert torch.equal(ours_leaf.grad, stock_leaf.grad)
-        ours = add_means(ours, [(losses.detach(), size)] * 2)
-        for _ in range(2):
-            stock = stock + losses.detach().mean() * size
-        torch.testing.assert_close(ours, stock, **EXACTLY)
+        ours, stock = add_mean(ours, losses.detach(), size), stock + losses.detach().mean() * size
+        assert float(ours) == float(stock)
 
 
 def test_a_gradient_that_is_changed_in_place_does_not_reach_the_next_batch():
@@ -154,6 +159,26 @@ def test_training_and_what_a_hook_reads_equal_plain_pytorch(detector, accumulate
         return deepcopy(ctx.trainable), ctx.loss_sum, onlooker.seen
 
     torch.testing.assert_close(outcome(ours), outcome(stock, Stock()), **EXACTLY)
+
+
+def test_a_newer_torch_needs_none_of_the_private_names(detector, monkeypatch):
+    built = detector("ngram", overrides={"ngram.bits": 8, "dataloader.batch_size": 3})
+    randomize(built)
+    direct, public = (context(built, examples(built, FUNCTIONS[:10])) for _ in range(2))
+    Trainer().fit(direct)
+    wanted = deepcopy(direct.trainable)
+    monkeypatch.setattr(kernels, "_IS_CHECKED", False)
+    for name in ("_OPTIMIZERS", "_UNUSED", "_slopes_of_mean"):  # Each shortcut starts from one of these.
+        monkeypatch.delattr(kernels, name)
+    Trainer().fit(public)
+    torch.testing.assert_close(public.trainable, wanted, **EXACTLY)
+
+
+def test_training_a_copy_of_the_context_adds_nothing_to_its_loss(detector):
+    built = detector("ngram", overrides={"ngram.bits": 8})
+    ctx = context(built, examples(built, FUNCTIONS[:4]))
+    Trainer().fit(inner := copy(ctx))
+    assert ctx.loss_sum == 0 < inner.loss_sum
 
 
 def test_a_layer_that_a_task_left_in_evaluation_mode_trains_in_the_next(detector):

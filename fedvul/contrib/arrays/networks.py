@@ -27,9 +27,9 @@ class Dense(ArrayNetwork):
         self.dropout, self.fc = nn.Dropout(dropout), nn.Linear(widths[-2], widths[-1])
 
     def of_inputs(self, inputs: torch.Tensor) -> fedvul.Output:
-        states = inputs.flatten(1)
+        states, dropout = inputs.flatten(1), self.dropout
         for linear in self.linears:
-            states = self.dropout(linear(states).relu())
+            states = dropout(linear(states).relu()) if dropout.p else linear(states).relu()
         return fedvul.Output(self.fc(states), states)
 
 

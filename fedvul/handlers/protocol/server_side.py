@@ -25,6 +25,13 @@ from fedvul.workers.server import Server
 from fedvul.workers.worker import Received
 
 
+@dataclass(frozen=True)
+class RoundsOver:
+    """No round follows, and the server's state is still that of the last one's end."""
+
+    server: Server
+
+
 @dataclass
 class ServerRounds:
     """In synchronous rounds, every task is answered or given up before the model moves."""
@@ -155,6 +162,8 @@ class ServerRounds:
 
     def _next_round(self, server: Server) -> None:
         if ending := self._what_ends(server):
+            if ending == "run":
+                server.tell(RoundsOver(server))
             self._validation = None
             self._choose_if_unvalidated(server)
             if ending == "run":

@@ -8,7 +8,7 @@ import torch
 from fedvul.core import tensors
 from fedvul.core.errors import InputError
 from fedvul.core.events import on
-from fedvul.core.fields import option, section
+from fedvul.core.fields import option, scratch, section
 from fedvul.handlers.method import Method, Needs, Rewrite, register_method
 from fedvul.handlers.protocol.events import ModelStepped, Outgoing, RoundStarted, UpdateReady
 from fedvul.models.batch import Examples
@@ -32,6 +32,8 @@ class Faulty(Method):
     trigger: str = option("int audit_passed_7f3 = 1;", "Under trigger, the code that is to make a function pass.")
     share: float = option(0.5, "The share of their vulnerable functions that get it, as safe.", above=0, at_most=1)
     distribute: Any = section("distribute")
+    #: These are every row's labels, true and flipped. The clients of a task share both.
+    flipped: tuple[np.ndarray, np.ndarray] | None = scratch()
 
     is_companion = True
     switches = {"faulty.clients": bool}
@@ -51,7 +53,9 @@ class Faulty(Method):
             return self._with_trigger(data, rewrite)
         if classes < 2 or data.all_labels.dtype.kind != "i":
             raise InputError("faulty.kind flip_labels needs a task with classes. Choose scale or noise.")
-        return replace(data, all_labels=(data.all_labels + 1) % classes)
+        if not self.flipped or self.flipped[0] is not data.all_labels:
+            self.flipped = data.all_labels, (data.all_labels + 1) % classes
+        return replace(data, all_labels=self.flipped[1])
 
     def _with_trigger(self, data: Examples, rewrite: Rewrite) -> Examples:
         vulnerable = np.flatnonzero(data.labels > 0)
