@@ -23,7 +23,7 @@ class _Unlocked(cached_property):
         return value
 
 
-def _cached(method: Callable[[Any], T]) -> "cached_property[T]":
+def _cached_property(method: Callable[[Any], T]) -> "cached_property[T]":
     return _Unlocked(method)
 
 
@@ -81,27 +81,27 @@ class Batch:
     def __len__(self) -> int:
         return len(self.functions)
 
-    @_cached
+    @_cached_property
     def sequences(self) -> list[Any]:
         """Returns the sequences of all the functions, in one list."""
         return [sequence for function in self.functions for sequence in function]
 
-    @_cached
+    @_cached_property
     def lengths(self) -> np.ndarray:
         """Returns each sequence's length. Sizes stay on the CPU, so that reading one never waits for a GPU."""
         return np.array([len(sequence) for sequence in self.sequences])
 
-    @_cached
+    @_cached_property
     def ids(self) -> torch.Tensor:
         """Returns the ids of all the sequences end to end, on the device."""
         return self.tensor(np.concatenate(self.sequences, dtype=np.int64))
 
-    @_cached
+    @_cached_property
     def labels(self) -> torch.Tensor:
         """Returns each function's label, which is `targets` as a tensor on the device."""
         return self.tensor(self.targets)
 
-    @_cached
+    @_cached_property
     def stacked(self) -> torch.Tensor:
         """Returns inputs that are arrays of one shape, such as images, as one tensor on the device."""
         return self.tensor(np.array(self.sequences))
