@@ -72,7 +72,8 @@ class ModelConfig:
         return self.chosen("model.type")
 
     def make_scheme(self) -> Scheme:
-        return self.chosen("peft.method")
+        (scheme := self.chosen("peft.method")).peft = self.peft
+        return scheme
 
     def make_representation(self) -> Representation:
         return self.chosen("data.representation")

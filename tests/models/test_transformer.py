@@ -1,3 +1,4 @@
+import json
 import shutil
 from itertools import cycle, product
 
@@ -13,6 +14,7 @@ from fedvul import InputError
 from fedvul.config.checks import check
 from fedvul.config.loading import load_config
 from fedvul.models.base import ModelSettings
+from fedvul.models.batch import Batch
 from fedvul.models.transformer import attention
 from fedvul.models.transformer.models import SubwordEncoder
 from tests.checkpoints import ARCHITECTURES, FUNCTIONS, POSITIONS, ROTARY
@@ -35,6 +37,13 @@ def test_logits_are_those_of_transformers_own_classifier(detector, model):
     randomize(built)
     expected = [plain_logits(built.host.network.model, ids.astype(int)) for ids in batch_of(built, SHORT).sequences]
     np.testing.assert_allclose(built.logits(SHORT), torch.cat(expected), atol=1e-5)
+
+
+@pytest.mark.parametrize("ids", [[0, 7, 2, 9, 2, 2], [2, 2]])
+def test_a_decoder_pools_before_every_padding_token_at_the_end(detector, ids):
+    network = detector("llama-padded-by-its-end").host.network.eval()
+    logits = network(Batch([[np.array(ids)]], np.zeros(1), torch.device("cpu"))).logits
+    torch.testing.assert_close(logits, plain_logits(network.model, ids))
 
 
 @pytest.mark.parametrize(
@@ -148,6 +157,15 @@ def test_an_unfamiliar_architectures_unusable_positions_are_refused(detector):
 def test_an_architecture_with_no_classifier_is_named(detector):
     with pytest.raises(InputError, match="codegen model, for which transformers has no text classifier"):
         detector("codegen")
+
+
+@pytest.mark.parametrize("asked", ["flash_attention_2", "someone/kernel"])
+def test_a_kernel_that_a_checkpoint_asks_for_is_not_fetched(detector, checkpoint, tmp_path, monkeypatch, asked):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    config = shutil.copytree(checkpoint("olmo"), tmp_path / "copy") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"attn_implementation": asked}))
+    built = detector("olmo", overrides={"model.pretrained": config.parent})
+    np.testing.assert_array_equal(built.logits(SHORT), detector("olmo").logits(SHORT))
 
 
 def test_a_tokenizer_of_another_model_is_refused(detector, checkpoint, tmp_path):

@@ -1,6 +1,6 @@
 """Every training scheme subclasses `Scheme`. The two that add nothing to the model are here too."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from fedvul.core.errors import InputError
@@ -16,12 +16,11 @@ class PeftSettings:
     )
 
 
-@dataclass
 class Scheme(Plugin):
     """A scheme is the plug-in that `peft.method` names. It decides which tensors are trained and exchanged."""
 
-    #: These are the `peft.*` keys.
-    peft: PeftSettings = field(default=PeftSettings(), kw_only=True, repr=False, metadata={"section": "peft"})
+    #: These are the `peft.*` keys. They are set after the scheme is built, since it may have its own `__init__`.
+    peft: PeftSettings = PeftSettings()
 
     @property
     def extra_positions(self) -> int:

@@ -25,6 +25,9 @@ def read_config(source: str, revision: str = "") -> Any:
             f"model.pretrained: {source} is a {config.model_type} model, for which transformers has no text "
             "classifier. Choose another architecture."
         )
+    # A config can ask for other kernels, which transformers would fetch from the hub and run.
+    for key in ("_attn_implementation", "_experts_implementation"):
+        setattr(config, key, "eager" if getattr(config, key) == "eager" else None)
     return config
 
 

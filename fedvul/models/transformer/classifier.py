@@ -1,6 +1,7 @@
 """A classifier is a pretrained transformer with a classification head."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from fedvul.core.errors import InputError
 from fedvul.models.base import Network, Output
 from fedvul.models.batch import Batch
 from fedvul.models.transformer import packed, padded
+from fedvul.models.transformer.dense import own_hooks
 from fedvul.models.transformer.families import Family, family_of
 from fedvul.models.transformer.frozen import FrozenLayers
 
@@ -69,6 +71,27 @@ class Classifier(Network):
     def adaptable(self) -> set[nn.Module]:
         """Returns the modules of the backbone that a scheme may adapt."""
         return set((self.adapted_layers if self.frozen else self.model.base_model).modules())
+
+    @contextmanager
+    def watching_for_changes(self, cause: str) -> Iterator[None]:
+        """Leaves the fast path if the backbone is changed inside this context, in a way that it would pass over.
+
+        It calls a single layer that is replaced or hooked. It never calls a block of layers, or a patched `forward`.
+        """
+        body = self.model.base_model
+        blocks = {name for name, module in body.named_modules() if module._modules}
+
+        def described() -> dict[str, Any]:
+            return {
+                name: (vars(module).get("forward"), name in blocks and (module, type(module), own_hooks(module)))
+                for name, module in body.named_modules()
+            }
+
+        before = described()
+        yield
+        after = described()
+        if self.fast and (changed := [name for name in before if after.get(name) != before[name]]):
+            self.fast, self.forward_path = False, f"stock ({cause} changes {changed[0] or 'the backbone'})"
 
     def cache_activations(self) -> None:
         if not (self.fast and self.family and self.frozen and self.frozen.depth):

@@ -60,8 +60,12 @@ def is_affine(layer: nn.Module) -> bool:
 
 def has_hooks(module: Any) -> bool:
     """Returns whether the module has a hook, or one inside it does."""
-    own = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
-    return bool(own) or any(has_hooks(child) for child in module._modules.values() if child is not None)
+    return bool(own_hooks(module)) or any(has_hooks(child) for child in module._modules.values() if child is not None)
+
+
+def own_hooks(module: Any) -> list[int]:
+    """Returns the numbers of the module's hooks."""
+    return [*module._forward_hooks, *module._forward_pre_hooks, *module._backward_hooks, *module._backward_pre_hooks]
 
 
 def affine(layer: Any, rows: Tensor) -> Affine:

@@ -111,7 +111,7 @@ class Transformer(Model):
                 network.try_padding([item.sequences[0] for item in self.encoder(scheme).encode(["a", "a b " * 8])])
         if scheme.peft.layers:
             network.adapt_only_top(scheme.peft.layers)
-        with compact.adapters_in_float32(model):
+        with compact.adapters_in_float32(model), network.watching_for_changes(f"peft.method {scheme.name}"):
             scheme.apply(network)
         if network.frozen and any(tensor.requires_grad for tensor in network.frozen.weights().values()):
             raise InputError(f"peft.method {scheme.name} trains below the top layers. Unset peft.layers.")

@@ -28,8 +28,8 @@ class Llama(Family):
         return (getattr(own, "k_norm", own.k_proj), 0), (own.v_proj, 0)
 
     def read(self, ids: np.ndarray) -> np.ndarray:
-        """Transformers pools before an end token that is also the padding token, as Qwen's embedding models have."""
-        return ids[:-1] if len(ids) > 1 and ids[-1] == self.config.pad_token_id else ids
+        """Transformers pools the last token that is not the padding token, which may be the end or unknown token."""
+        return ids[: np.flatnonzero(ids != self.config.pad_token_id).max(initial=0) + 1]
 
     def embed(self, words: Tensor, positions: Tensor) -> Tensor:
         return words
