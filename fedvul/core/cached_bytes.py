@@ -1,11 +1,14 @@
 """Many large values share one entry of the cache, a folder, which stops growing at a limit."""
 
 import os
+import time
 import zlib
 from contextlib import suppress
+from pathlib import Path
 
 from fedvul.core.cache import cache_entry, code_digest, digest, prune, size_limit, warn_unusable
 from fedvul.core.progress import log
+from fedvul.core.storage import remove
 
 #: The folder leaves room for the cache's other entries.
 _SHARE = 0.8
@@ -14,12 +17,12 @@ _MEASUREMENTS = 100
 
 
 class CachedBytes:
-    """A full folder keeps what it has. Values are read in cycles, so the oldest is the one that is needed next."""
+    """A full folder gives up only values that this run has not used, since a run reads its own in cycles."""
 
     def __init__(self, kind: str, scope: object) -> None:
         self._kind, self._scope = kind, (scope, code_digest())
         self._folder = cache_entry(kind, self._scope)
-        self._limit = _SHARE * size_limit()
+        self._limit, self._started = _SHARE * size_limit(), time.time()
         self._allowance, self._closed = 0.0, not self._limit
 
     def get(self, key: object) -> memoryview | None:
@@ -27,6 +30,8 @@ class CachedBytes:
         with suppress(OSError):
             content = memoryview((self._folder / (name := digest(key))).read_bytes())
             if content[-4:] == _checksum(name, content[:-4]):
+                with suppress(OSError):
+                    os.utime(self._folder / name)
                 return content[:-4]
         return None
 
@@ -45,8 +50,7 @@ class CachedBytes:
         if not self._closed and size > self._allowance:
             cache_entry(self._kind, self._scope)  # so that older entries are the ones to make room
             prune()
-            used = sum(file.stat().st_size for file in os.scandir(self._folder)) if self._folder.exists() else 0
-            self._allowance = min(self._limit - used, max(size, self._limit / _MEASUREMENTS))
+            self._allowance = self._make_room(max(size, self._limit / _MEASUREMENTS))
             if size > self._allowance:
                 self._closed = True
                 log.warning(
@@ -56,6 +60,20 @@ class CachedBytes:
                 )
         self._allowance -= size
         return not self._closed
+
+    def _make_room(self, wanted: float) -> float:
+        """Deletes earlier runs' values, the longest unused first. Returns how many of the wanted bytes are free."""
+        files = []
+        for file in os.scandir(self._folder) if self._folder.exists() else ():
+            with suppress(FileNotFoundError):  # Another process may be at the same task.
+                files.append((file.stat().st_mtime, file.stat().st_size, file.path))
+        free = self._limit - sum(size for _, size, _ in files)
+        for used, size, path in sorted(files):
+            if free >= wanted or used >= self._started:
+                break
+            remove(Path(path))
+            free += size
+        return min(free, wanted)
 
 
 def _checksum(name: str, value: memoryview) -> bytes:

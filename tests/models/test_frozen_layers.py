@@ -1,6 +1,8 @@
 """`peft.layers`, and the activations that are kept below it."""
 
+import os
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -11,10 +13,11 @@ from peft import PeftModel
 import fedvul
 from fedvul import InputError
 from fedvul.models.transformer.families.llama import Llama
+from fedvul.runtime.flops import count_flops
 from tests.checkpoints import ARCHITECTURES, FUNCTIONS
 from tests.conftest import FEW_ROWS, integration_but
 from tests.models.test_transformer import SHORT, plain_logits
-from tests.models.training import MIXED_LENGTHS, batch_of, logits_and_gradients, randomize
+from tests.models.training import MIXED_LENGTHS, batch_of, examples, logits_and_gradients, randomize
 
 TOP = {"peft.layers": 1}
 CASES = [
@@ -107,6 +110,43 @@ def test_the_cache_keeps_to_its_limit_and_says_when_it_is_full(detector, kept, m
     torch.testing.assert_close(logits_and_gradients(caching(detector, "llama"), functions), limited, atol=0, rtol=0)
 
 
+def test_a_full_cache_gives_up_only_what_this_run_has_not_used(detector, kept, monkeypatch, lower_passes):
+    monkeypatch.setenv("FEDVUL_CACHE_GB", str(40_000e-9))
+    earlier, later = ([f"{word}{number} {FUNCTIONS[0]}" for number in range(10)] for word in "ab")
+    logits_and_gradients(caching(detector, "llama"), earlier)
+    fit = len(kept())
+    for file in kept():
+        os.utime(file, (time.time() - 60,) * 2)
+    built = caching(detector, "llama")
+    time.sleep(0.02)  # The clock of files is coarse.
+    logits_and_gradients(built, earlier[:1] + later)
+    lower_passes.clear()
+    logits_and_gradients(built, earlier[:1] + later[: fit - 1])
+    assert (len(kept()), lower_passes) == (fit, [])
+
+
+def test_counting_flops_neither_reads_nor_keeps_activations(detector, kept):
+    built = caching(detector, "llama")
+    cold = count_flops(built.host, data := examples(built, SHORT))
+    assert not kept()
+    logits_and_gradients(built, SHORT)
+    assert count_flops(built.host, data) == cold
+
+
+def test_computing_them_leaves_each_module_in_its_own_mode(detector, kept):
+    network = (built := caching(detector, "llama")).host.network.eval()
+    network.last_linear.train()
+    network(batch_of(built, SHORT))
+    assert [module for module in network.modules() if module.training] == [network.last_linear]
+
+
+@pytest.mark.integration
+def test_dpsgd_gives_the_same_model_whatever_was_kept(small_run, checkpoint, kept):
+    keys = {"model.type": "transformer", "model.pretrained": checkpoint("llama"), "peft.method": "lora"}
+    keys |= TOP | FEW_ROWS | {"federate.method": "dpsgd", "federate.total_round_num": 1}
+    assert small_run(keys).model_sha256 == small_run(keys).model_sha256
+
+
 def test_dropout_below_is_off_and_named_as_another_recipe(detector, kept):
     assert "another recipe" not in caching(detector, "modernbert").host.network.forward_path
     built = caching(detector, "bert")
@@ -123,7 +163,7 @@ def test_dropout_below_is_off_and_named_as_another_recipe(detector, kept):
 def test_a_run_passes_each_row_once_even_with_moon_and_validation(small_run, checkpoint, kept, lower_passes):
     settings = {"model.type": "transformer", "model.pretrained": checkpoint("llama"), "peft.method": "lora"}
     result = small_run(settings | TOP | FEW_ROWS | {"federate.method": "moon", "train.optimizer.lr": 0.02})
-    assert len(lower_passes) == len(kept()) > 0
+    assert len(lower_passes) - 4 == len(kept()) > 0  # The count of FLOPs takes four rows through every layer.
 
     ours = fedvul.load(result.model_dir, device="cpu")
     backbone = hf.AutoModelForSequenceClassification.from_pretrained(checkpoint("llama"))

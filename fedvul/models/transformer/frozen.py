@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from fedvul.core import tensors
 from fedvul.core.cached_bytes import CachedBytes
@@ -37,7 +38,8 @@ class FrozenLayers:
         """Returns the packed activations. `compute` gives those of a batch whose positions start at `offset`."""
         kind = batch.device.type
         dtype = torch.bfloat16 if torch.is_autocast_enabled(kind) else torch.float32
-        if self._cache is None:
+        # The count of FLOPs must not depend on what is kept, and its own way of rounding must not be kept.
+        if self._cache is None or is_in_torch_dispatch_mode():
             return self._without_dropout(compute, [batch])[0].to(dtype).float()
         rounding = (dtype, kind, torch.get_num_threads(), torch.backends.cpu.get_cpu_capability())
         keys = [(ids.tolist(), offset, rounding) for ids in batch.sequences]
@@ -57,9 +59,12 @@ class FrozenLayers:
         return torch.cat(self._without_dropout(compute, parts))
 
     def _without_dropout(self, compute: Callable[[Batch], Tensor], batches: list[Batch]) -> list[Tensor]:
-        model, was_training = self.family.model, self.family.model.training
+        """Each module gets its own mode back, since DP-SGD sets some apart from the rest."""
+        training = [module for module in self.family.model.modules() if module.training]
         try:
-            model.eval()
+            for module in training:
+                module.training = False
             return list(map(compute, batches))
         finally:
-            model.train(was_training)
+            for module in training:
+                module.training = True
