@@ -12,6 +12,7 @@ from fedvul.core.progress import log
 from fedvul.models.peft.adapters import merged_adapters
 from fedvul.models.transformer.classifier import Classifier
 from fedvul.models.transformer.dense import is_transposed
+from fedvul.models.transformer.quantized import QuantizedLinear
 
 _LARGEST_BLOCK = 64
 
@@ -50,6 +51,8 @@ def quantise(network: nn.Module) -> None:
     """Replaces each dense layer of the backbone, with its adapter merged in. The head and the rest stay float32."""
     if any(tensor.device.type != "cpu" for tensor in network.parameters()):
         raise InputError("--precision int8 is for a CPU. Use --device cpu, or --precision bfloat16.")
+    if any(isinstance(module, QuantizedLinear) for module in network.modules()):
+        raise InputError("This model's backbone is quantised already, by model.quantization. Drop --precision int8.")
     with merged_adapters(network):
         backbones = [module.model.base_model for module in network.modules() if isinstance(module, Classifier)]
         dense = {

@@ -173,6 +173,7 @@ class Federation:
             own = config.make_problem().agreed_classes() if differs else self.learner.classes
             learner = Learner(config, own, self.host.device)
             learner.host.meter = self.host.meter
+            learner.host.network.cache_activations()
             if self.start:
                 learner.host.load(self.start.fitting(snapshot(learner.host.own)))
             shared = self._shared(learner.host, learner.host.trainable)

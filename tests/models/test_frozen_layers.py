@@ -141,10 +141,12 @@ def test_computing_them_leaves_each_module_in_its_own_mode(detector, kept):
 
 
 @pytest.mark.integration
-def test_dpsgd_gives_the_same_model_whatever_was_kept(small_run, checkpoint, kept):
+def test_dpsgd_gives_the_same_model_whatever_was_kept(small_run, checkpoint, kept, lower_passes):
     keys = {"model.type": "transformer", "model.pretrained": checkpoint("llama"), "peft.method": "lora"}
     keys |= TOP | FEW_ROWS | {"federate.method": "dpsgd", "federate.total_round_num": 1}
-    assert small_run(keys).model_sha256 == small_run(keys).model_sha256
+    first = small_run(keys)
+    assert len(lower_passes) <= len(kept()) + 4  # Four are for the count of FLOPs.
+    assert small_run(keys).model_sha256 == first.model_sha256
 
 
 def test_dropout_below_is_off_and_named_as_another_recipe(detector, kept):

@@ -48,6 +48,11 @@ def test_a_network_in_int8_keeps_its_adapters_and_nearly_its_states(detector, fa
     assert type(built.host.network.last_linear) is torch.nn.Linear
 
 
+def test_a_backbone_that_is_quantised_already_is_refused(detector):
+    with pytest.raises(fedvul.InputError, match="quantised already"):
+        quantise(detector("llama", "lora", {"model.quantization": "nf4"}).host.network)
+
+
 def test_the_cache_keeps_each_precision_apart():
     def scores(*words):
         words = ["scan", STORED / "source", "--model", STORED / "models/bert-lora", *words]

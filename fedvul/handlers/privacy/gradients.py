@@ -106,6 +106,8 @@ def fastest_way(ctx: TrainContext, own_loss: bool) -> OneByOne:
     elif own_loss and isinstance(network, Classifier) and not ctx.settings.gradient_checkpointing:
         if any(type(module) is not nn.Linear for module in _trained_modules(network)):
             return OneByOne(ctx)  # a table of embeddings for each example would not fit in memory
+        if network.frozen and network.fast:
+            return OneByOne(ctx)  # the stock pass would compute every frozen layer again
         way = ThroughOpacus(ctx)
     else:
         return OneByOne(ctx)
