@@ -31,7 +31,7 @@ _HOMES = {
     "data.items": ("DataSet", "Items", "ItemTable", "Layout"),
     "data.partitions": ("Splitter", "register_splitter"),
     "data.representations": ("Representation", "register_representation"),
-    "data.features": ("Encoded",),
+    "data.encoding": ("Encoded",),
     "results.metrics.figures": ("Metric", "register_metric"),
     "models.base": ("Model", "Network", "Output", "Stage", "register_model"),
     "models.transformer.checkpoint": ("read_pretrained",),
@@ -52,12 +52,15 @@ __all__ = [*_MODULE_OF, "events"]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "events":
-        value = import_module("fedvul.handlers.protocol.events")
-    elif name in _MODULE_OF:
-        value = getattr(import_module(f"fedvul.{_MODULE_OF[name]}"), name)
-    else:
+    if name not in __all__:
         raise AttributeError(f"module 'fedvul' has no attribute {name!r}")
+    from fedvul.core.errors import needing_full_install
+
+    with needing_full_install(f"fedvul.{name}"):
+        if name == "events":
+            value = import_module("fedvul.handlers.protocol.events")
+        else:
+            value = getattr(import_module(f"fedvul.{_MODULE_OF[name]}"), name)
     globals()[name] = value  # a plug-in may look it up at every step
     return value
 

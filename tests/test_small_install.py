@@ -6,7 +6,7 @@ from importlib.metadata import distributions
 
 import pytest
 
-from tests.scan.test_independence import HEAVY, REFUSALS, SCANS, SOURCES
+from tests.scan.test_independence import HEAVY, INSTALL, REFUSALS, SCANS, SOURCES
 from tests.test_installs import ROOT, call, packages
 
 pytestmark = pytest.mark.installs
@@ -50,7 +50,7 @@ def test_it_gives_the_same_findings(small, words, tmp_path):
 @pytest.mark.parametrize("cause", REFUSALS)
 def test_it_says_what_needs_the_full_install(small, cause, tmp_path):
     (line,) = call(small / "bin/fedvul", *REFUSALS[cause], folder=tmp_path, status=2).stderr.splitlines()
-    assert cause in line and "pip install fedvul" in line
+    assert cause in line and line.endswith(INSTALL)
 
 
 def test_it_installs_from_a_git_url(small, source, tmp_path):

@@ -45,6 +45,7 @@ def _scan_app() -> Callable[..., object]:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)  # Python would go through every object once more as it ends.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # It would search every installed package for one.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's threads would spin on the cores of the workers.
     from fedvul.cli.root import new_app
     from fedvul.cli.scan import scan
 

@@ -52,11 +52,18 @@ def needing_full_install(purpose: str, remedy: str = "") -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        if all(map(find_spec, ("torch", "pyarrow"))):
-            raise
-        cause = f"{purpose} needs {str(error.name).partition('.')[0]}, which fedvul-scan leaves out."
-        install = "For the full fedvul, run `pip uninstall fedvul-scan`, and then `pip install fedvul`."
-        raise InputError(" ".join(filter(None, (cause, remedy, install)))) from error
+        _refuse_if_small(purpose, str(error.name).partition(".")[0], remedy)
+        raise
+
+
+def _refuse_if_small(purpose: str, needed: str, remedy: str = "") -> None:
+    """Goes by what is installed under that name, since torch or Arrow may be there for another program."""
+    from importlib.metadata import distributions
+
+    if list(distributions(name="fedvul-scan")):
+        cause = f"{purpose} needs {needed}, which fedvul-scan leaves out."
+        install = "For the full fedvul, run `pip uninstall fedvul-scan`, and then `pip install .` in its repository."
+        raise InputError(" ".join(filter(None, (cause, remedy, install))))
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
@@ -75,4 +82,5 @@ def first_line(error: BaseException) -> str:
 def require(extra: str, purpose: str, *modules: str) -> None:
     """Refuses `purpose` with the command that installs the `extra`, unless these modules are installed."""
     if not all(map(find_spec, modules)):
+        _refuse_if_small(purpose, f"the {extra} extra")
         raise InputError(f"{purpose} needs the {extra} extra: pip install 'fedvul[{extra}]'")

@@ -193,6 +193,11 @@ def can_fork() -> bool:
     return sys.platform == "linux" and not multiprocessing.current_process().daemon
 
 
+def can_work_in_background() -> bool:
+    """A lock that another thread holds at the fork, such as SQLite's on the cache, is never released in the worker."""
+    return can_fork() and threading.active_count() == 1
+
+
 @contextmanager
 def in_background(work: Callable[[], R]) -> Iterator[Callable[[], R]]:
     """Starts the work in a forked worker, and gives a function that waits for its result."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fedvul.analysis.code import language_in
 from fedvul.analysis.facts.fact import Fact, Step
@@ -21,6 +21,9 @@ from fedvul.scan.findings import Evidence, Flow, FlowStep, Trace
 from fedvul.scan.options import FLOW
 from fedvul.scan.parsing import CodeCache, Parsed
 from fedvul.scan.traces import fact_traces
+
+if TYPE_CHECKING:
+    from fedvul.analysis.facts.file import File
 
 Found = tuple[Located, Evidence]
 #: For each unit of a file, this has its facts, and whether a limit cut its analysis.
@@ -80,18 +83,19 @@ class Flows:
         by_text = {id(file.source.text): file for file in parsed}
 
         def analyse(texts: list[str]) -> Iterator[_Stored]:
-            facts = parallel_map(lambda at: self._facts(by_text[id(texts[at])]), range(len(texts)))
+            # Its many modules wait for a miss in the cache, and are imported once for all the workers.
+            from fedvul.analysis.facts.file import File
+
+            facts = parallel_map(lambda at: self._facts(by_text[id(texts[at])], File), range(len(texts)))
             return track(facts, "Following values", len(texts))
 
         found = self._cache.fetch(f"facts {self._guess}", [file.source.text for file in parsed], analyse)
         return dict(zip(map(id, parsed), found, strict=True))
 
-    def _facts(self, file: Parsed) -> _Stored:
-        from fedvul.analysis.facts.file import File  # Only a process that analyses waits for its many modules.
-
+    def _facts(self, file: Parsed, analyse: type["File"]) -> _Stored:
         text = file.source.text
         units = [Function(unit.name, unit.first_line, unit.last_line, unit.code_in(text)) for unit in file.units]
-        analysis = File(text, language_in(text).name, units, self._library, self._guess)
+        analysis = analyse(text, language_in(text).name, units, self._library, self._guess)
         found = zip(analysis.facts(), analysis.flows, strict=True)
         return [[list(map(astuple, facts)), flow in analysis.partly_analysed] for facts, flow in found]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from copy import copy
+from dataclasses import fields
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -28,9 +29,16 @@ _OF_TRAINING = ("data.", "peft.", "train.", "cwe.", "plugins")
 
 
 def is_light(about: ModelDescription) -> bool:
-    """Says whether a light detector can open this export. A plug-in's model or task needs torch."""
-    model, task = (str(about.config.get(key)).lower() for key in ("model.type", "data.task"))
-    return about.detects and model in PORTABLE and task in ("binary", "cwe")
+    """Says whether a light detector can open this export. A plug-in's model or task needs torch.
+
+    So does a representation that asks for a section, which only a whole config can give.
+    """
+    model, task, form = (
+        str(about.config.get(key)).lower() for key in ("model.type", "data.task", "data.representation")
+    )
+    if not (about.detects and model in PORTABLE and task in ("binary", "cwe")):
+        return False
+    return not any("section" in item.metadata for item in fields(REPRESENTATIONS.get(form, "data.representation")))
 
 
 class LightDetector(BaseDetector):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from fedvul.core.errors import InputError
 from fedvul.core.plugins import import_plugins
-from fedvul.core.pool import can_fork
+from fedvul.core.pool import can_work_in_background
 from fedvul.core.progress import log
 from fedvul.core.storage import user_path
 from fedvul.scan.baseline import Baseline, read_baseline
@@ -67,7 +67,7 @@ def scan(paths: Sequence[Paths], options: ScanOptions, model: GivenModel) -> Rep
     summary.flow_weights = model.name if flows else None
     reading, fixes = Reading(tree, changes, options, summary), None
     # Opening signatures or a model takes as long as a few files' flows do, so the two go side by side.
-    few = reading.read_if_few() if flows and (files or network) and can_fork() else None
+    few = reading.read_if_few() if flows and (files or network) and can_work_in_background() else None
     with flows.ahead(few.files, few.former) if flows and few else nullcontext():
         if files:
             from fedvul.scan.known_fixes import KnownFixes  # A scan without signatures does without NumPy.

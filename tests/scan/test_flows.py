@@ -3,8 +3,10 @@ import multiprocessing
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ import fedvul
 from fedvul import InputError
 from fedvul.analysis.facts.weights import Weights
 from fedvul.scan import scanner
+from fedvul.scan.flows import Flows
 from fedvul.scan.formats.sarif import FINGERPRINT
 from fedvul.scan.model import GivenModel
 from fedvul.scan.options import ScanOptions
@@ -162,3 +165,16 @@ def test_flows_that_are_found_beside_the_other_evidence_are_the_same(write):
     alone, beside = (fedvul.scan_tree(".", cache=False, **more) for more in ({}, {"fixes": signatures}))
     assert len(alone.findings) == 2 and beside.findings == alone.findings
     assert not multiprocessing.active_children()
+
+
+def test_a_scan_waits_for_another_thread_that_is_writing_to_the_cache(write, tmp_path, monkeypatch):
+    """A forked worker would inherit that thread's lock, and give up on the cache."""
+    monkeypatch.setenv("FEDVUL_CACHE", str(tmp_path / "cache"))
+    write({"a.c": "void f(char *s) { system(s); }\n"})
+    (cache := Flows(Weights({}), [], True)._cache._values._path).parent.mkdir(parents=True, exist_ok=True)
+    other = sqlite3.connect(cache, check_same_thread=False)
+    other.execute("BEGIN EXCLUSIVE")
+    (release := threading.Timer(0.3, other.close)).start()
+    fedvul.scan_tree("a.c", fixes=Path(__file__).parents[1] / "formats/signatures-v2/fixes.safetensors")
+    release.join()
+    assert b"system" in cache.read_bytes()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import fedvul
 from tests.scan.known.fixes import FLAWED, fix, table
 
 ROOT = Path(__file__).parents[2]
@@ -15,6 +16,7 @@ STORED = ROOT / "tests/formats"
 SIGNATURES, MODELS = STORED / "signatures-v2/fixes.safetensors", STORED / "v1/models"
 SOURCES = [STORED / "signatures-v1", STORED / "flows-v1", STORED / "flow-weights-v1/example.c"]
 HEAVY = ["torch", "pyarrow", "sklearn", "scipy", "transformers", "matplotlib", "peft", "networkx", "openpyxl", "yacs"]
+INSTALL = "`pip install .` in its repository."
 #: The small install must carry out each of these scans of `SOURCES`, and refuse each of these commands.
 SCANS = [
     [f"--fixes={SIGNATURES}", f"--model={MODELS / 'line-head'}", "--evidence=all", "--format=json"],
@@ -28,6 +30,7 @@ SCANS = [
 ]
 REFUSALS = {
     "This command needs": ["run", "data.type=demo"],
+    "needs the tune extra": ["tune"],
     "Scoring with the gcn model": ["scan", *SOURCES, f"--model={MODELS / 'gcn'}"],
     "`fedvul fixes build": ["scan", *SOURCES, f"--fixes={STORED / 'signatures-v1/fixes.parquet'}"],
     "is no signature file": ["scan", *SOURCES, f"--fixes={STORED / 'signatures-languages-v1/fixes.jsonl'}"],
@@ -77,13 +80,35 @@ def test_signatures_flows_and_light_models_import_nothing_heavy_and_nothing_of_t
     assert not modules.intersection(HEAVY + training)
 
 
-def test_without_the_heavy_packages_the_rest_says_what_to_install(tmp_path):
-    (helped, *refused), _ = in_a_process(["--help"], *REFUSALS.values(), absent=HEAVY)
+@pytest.fixture
+def small_install(tmp_path):
+    """A process in this folder sees fedvul-scan among the installed distributions."""
+    (record := tmp_path / "fedvul_scan-1.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: fedvul-scan\nVersion: 1\n")
+
+
+def test_without_the_heavy_packages_the_rest_says_what_to_install(tmp_path, small_install):
+    (helped, *refused), _ = in_a_process(["--help"], *REFUSALS.values(), absent=[*HEAVY, "optuna"])
     assert helped[0] == 0 and "scan" in helped[1]
     for cause, (status, _, errors) in zip(REFUSALS, refused, strict=True):
         (line,) = errors.splitlines()
-        assert status == 2 and cause in line and line.endswith("`pip install fedvul`.")
+        assert status == 2 and cause in line and line.endswith(INSTALL)
     assert not list(tmp_path.glob("runs"))
+
+
+def test_a_public_name_says_what_to_install_even_where_torch_and_arrow_are(tmp_path, request, monkeypatch):
+    monkeypatch.setitem(sys.modules, "fedvul.runtime.lifecycle", None)
+    with pytest.raises(ModuleNotFoundError):
+        fedvul.__getattr__("run")
+    request.getfixturevalue("small_install")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(fedvul.InputError, match=r"fedvul\.run needs .* which fedvul-scan leaves out"):
+        fedvul.__getattr__("run")
+
+
+def test_the_flows_of_one_file_are_followed_in_another_process():
+    ((_, found, _),), modules = in_a_process(["scan", SOURCES[1] / "example.c", f"--fixes={SIGNATURES}"])
+    assert "CWE-" in found and "fedvul.analysis.facts.file" not in modules
 
 
 def test_a_table_of_fixes_needs_no_torch(tmp_path):

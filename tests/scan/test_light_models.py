@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,12 @@ import torch
 import fedvul
 from fedvul.config.loading import load_config
 from fedvul.data.readers import READERS, holds_slices
+from fedvul.data.representations import REPRESENTATIONS, Raw
 from fedvul.data.synthetic.corpus import generate
 from fedvul.models.base import MODELS
 from fedvul.models.host import snapshot
 from fedvul.models.light.portable.network import PORTABLE
+from fedvul.models.settings import ModelSettings
 from fedvul.results.model_folder import ModelDescription, ModelFolder
 from fedvul.scan.detector import Detector
 from fedvul.scan.light_detector import LightDetector
@@ -111,6 +114,25 @@ def test_an_export_that_would_score_wrongly_is_refused(keys, message, tmp_path):
     about.write(folder.path / "model.json")
     with pytest.raises(fedvul.InputError, match=message):
         fedvul.scan_tree(STORED / "v1/source", model=folder.path)
+
+
+def test_a_plug_ins_representation_gets_the_section_that_it_asks_for(tmp_path, monkeypatch):
+    monkeypatch.setattr(REPRESENTATIONS, "_entries", dict(REPRESENTATIONS.entries()))
+
+    @fedvul.register_representation("first_tokens")
+    @dataclass
+    class FirstTokens(Raw):
+        model: ModelSettings = fedvul.section("model")
+
+        def render(self, code):
+            return " ".join(super().render(code).split()[: self.model.max_windows])
+
+    folder = ModelFolder(shutil.copytree(STORED / "v1/models/ngram", tmp_path / "model"))
+    about, source = folder.description(), STORED / "v1/source"
+    about.config["data.representation"] = "first_tokens"
+    about.write(folder.path / "model.json")
+    found = fedvul.scan_tree(source, model=folder.path, threshold=0, lines=0).findings
+    assert found and found == fedvul.load(folder.path).scan(source, threshold=0, lines=0).findings
 
 
 def test_more_sequences_than_one_step_keep_their_order():

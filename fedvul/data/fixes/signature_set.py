@@ -103,6 +103,8 @@ class SignatureSet:
             _Format.refuse_if_later(path, arrays.pop(_VERSION_KEY).item())
             checksum, found = arrays.pop(_CHECKSUM_KEY, np.zeros(0)), cls(arrays)
             check(SCHEMA, arrays, len(found))
+            if unknown := arrays.keys() - as_set([]).arrays.keys():
+                raise ValueError(f"its column {min(unknown)!r} is unknown")
             if not is_parquet and checksum.tobytes().hex() != found.digest:
                 raise ValueError("its checksum is wrong")
             if fault := found.misfit():

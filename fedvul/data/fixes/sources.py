@@ -23,7 +23,7 @@ class Fixes(NamedTuple):
 def read_fixes(path: Path, columns: Mapping[str, str] | None = None, use_cache: bool = True) -> Fixes:
     """Takes a run folder and an exported model too. The signatures of a table are made once, and then cached."""
     for file in signature_files_at(path):
-        if is_signature_file(file):
+        if is_signature_file(file) or (file.suffix == ".safetensors" and file.is_file()):  # It may be damaged.
             return Fixes(SignatureSet.read(file))
     if any((folder / "model.json").is_file() for folder in (path, path / "model")):
         raise InputError(f"{path} holds no signatures. A run exports them only if a site sets fixes.share.")

@@ -57,6 +57,7 @@ def test_a_damaged_or_later_file_is_refused(built):
     for changed, message in (
         ({"shapes.items": arrays["shapes.items"][1:]}, "shapes.items does not fit"),
         ({"name": arrays["name"].astype(float)}, "name does not fit"),
+        ({"more": arrays["name"]}, "'more' is unknown"),
         ({"fedvul_fixes_format_version": np.array([3])}, "version 3"),
     ):
         save_file(arrays | changed, built)
@@ -65,6 +66,13 @@ def test_a_damaged_or_later_file_is_refused(built):
     as_set([SignatureSet.read(SECOND)[0]._replace(wordings=[])]).write(built)
     with pytest.raises(InputError, match="do not fit"):
         problems(built)
+
+
+@pytest.mark.parametrize("content", [b"", SECOND.read_bytes()[:20], b"oid sha256:0\nsize 3903\n"])
+def test_a_file_that_lost_its_header_is_not_taken_for_a_table(built, content):
+    Path("fixes.safetensors").write_bytes(content)
+    with pytest.raises(InputError, match="is damaged"):
+        problems("fixes.safetensors")
 
 
 def test_a_damaged_file_of_the_first_format_is_refused(built):
