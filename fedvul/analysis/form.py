@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from fedvul.analysis.graph import Parse
+from fedvul.analysis.records import Record, record
 
 #: What lies beyond these limits is cut, which bounds the time of everything that is built on the form.
 MAX_STATEMENTS = 5000
@@ -88,7 +89,8 @@ TermKind = Literal[
 ]
 
 
-class Term(NamedTuple):
+@record
+class Term(Record):
     """A term is an expression, in the same words for every language."""
 
     kind: TermKind
@@ -109,7 +111,8 @@ class Term(NamedTuple):
 NOTHING = Term("nothing", "", (), 0, 0)
 
 
-class Node(NamedTuple):
+@record
+class Node(Record):
     """A node belongs to a statement's syntax tree."""
 
     kind: str

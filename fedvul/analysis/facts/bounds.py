@@ -2,23 +2,25 @@
 
 from collections.abc import Iterator, Mapping
 from math import gcd, inf
-from typing import NamedTuple
 
 from fedvul.analysis.facts.amounts import COUNTER, FIXED, LOOSE, ONE, Amount, Symbol, Terms, negated, plus
+from fedvul.analysis.records import Record, record
 
 #: A path keeps so many of its latest bounds, and chains so many of them to answer one question.
 MAX_BOUNDS = 48
 _MAX_CHAIN = 2
 
 
-class Limit(NamedTuple):
+@record
+class Limit(Record):
     value: float
     is_sure: bool = True  # Every test that bears on it was understood, so the amount can really be this large.
     is_tested: bool = False  # It follows from a test.
     is_ranged: bool = False  # It follows from the largest value of a type, a mask or a merge of paths.
 
 
-class Bounds(NamedTuple):
+@record
+class Bounds(Record):
     """Bounds are never changed, so that states can share them."""
 
     limits: Mapping[Terms, int]  # the most that each sum can be

@@ -7,6 +7,7 @@ from fedvul.analysis.facts.fact import Step
 from fedvul.analysis.facts.state import State
 from fedvul.analysis.facts.values import Taint
 from fedvul.analysis.form import Term
+from fedvul.analysis.records import Record, record
 
 if TYPE_CHECKING:
     from fedvul.analysis.facts.run import Run
@@ -33,7 +34,8 @@ class Cause(NamedTuple):
         return cls(taint.source, taint.steps, [*taint.traits], checked)
 
 
-class Operation(NamedTuple):
+@record
+class Operation(Record):
     run: "Run"
     state: State
     term: Term

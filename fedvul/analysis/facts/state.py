@@ -188,7 +188,7 @@ def _either_block(first: Block | None, second: Block | None) -> Block:
     if first is None or second is None:  # One path never made it, or knows nothing of it.
         only = first or second or NO_BLOCK
         return only if only.made else Block(taints=only.taints)
-    common = Block._make([a if a == b else blank for a, b, blank in zip(first, second, NO_BLOCK, strict=True)])
+    common = Block(**{name: own for name in Block.__slots__ if (own := getattr(first, name)) == getattr(second, name)})
     released = first.released if first.released and second.released else None
     taints, released_by = united(first.taints, second.taints), first.released_by or second.released_by
     return common._replace(taints=taints, released=released, released_by=released_by)

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeVar
 
 from fedvul.analysis.facts.amounts import NOUGHT, Amount, constant
 from fedvul.analysis.facts.fact import Step
+from fedvul.analysis.records import Record, record
 
 MAX_TAINTS = 4
 MAX_STEPS = 8
@@ -18,25 +18,9 @@ HANDED = "handed"
 #: A bound from above also rules out negative numbers, if they are compared as unsigned ones.
 AS_UNSIGNED = "as unsigned"
 
-Record = TypeVar("Record", bound=type[Any])
 
-
-def _often_replaced(record: Record) -> Record:
-    """Gives a named tuple a `_replace` that visits only the fields that change, where the usual one visits all."""
-    positions = {name: position for position, name in enumerate(record._fields)}
-
-    def replace(self: tuple[Any, ...], **changes: Any) -> Any:
-        fields = list(self)
-        for name in changes:
-            fields[positions[name]] = changes[name]
-        return tuple.__new__(record, fields)
-
-    record._replace = replace
-    return record
-
-
-@_often_replaced
-class Taint(NamedTuple):
+@record
+class Taint(Record):
     """A taint marks a value that comes from outside the function."""
 
     id: str  # That of a part begins with that of the whole, so a check of the whole covers its parts.
@@ -59,8 +43,8 @@ class Taint(NamedTuple):
         return self if len(self.steps) >= MAX_STEPS or step in self.steps else self._replace(steps=(*self.steps, step))
 
 
-@_often_replaced
-class Value(NamedTuple):
+@record
+class Value(Record):
     exact: Amount | None = None  # For a pointer into a block, this is its offset in bytes.
     origin: str = ""  # `constant` or `loop`, if the program itself gives it every value within its bounds
     taints: tuple[Taint, ...] = ()
@@ -82,7 +66,7 @@ class Value(NamedTuple):
         """Names the block that it points into. An unknown pointer has a block of its own."""
         if self.block or not self.exact:
             return self.block
-        offset, terms = self.exact
+        offset, terms = self.exact.constant, self.exact.terms
         return terms[0][0].name if not offset and len(terms) == 1 and terms[0][1] == 1 else ""
 
     @property
@@ -145,16 +129,33 @@ def either(first: Value, second: Value) -> Value:
         return first
     if first.is_null != second.is_null:
         return (second if first.is_null else first)._replace(nonzero=False, origin="", step=None)
-    common = Value._make([a if a == b else blank for a, b, blank in zip(first, second, UNKNOWN, strict=True)])
-    taints = united(first.taints, second.taints)
+    taints, nonzero = united(first.taints, second.taints), first.nonzero and second.nonzero
+    unit, type_ = first.unit if first.unit == second.unit else None, first.type if first.type == second.type else ""
+    label = first.label if first.label == second.label else ""
     if first.block != second.block:
-        return Value(taints=taints, nonzero=common.nonzero, unit=common.unit, label=common.label, type=common.type)
-    label = common.label or ("" if first.label and second.label else first.label or second.label)
-    return common._replace(origin=common.origin if common.exact else "", taints=taints, label=label)
+        return Value(taints=taints, nonzero=nonzero, unit=unit, label=label, type=type_)
+    exact = first.exact if first.exact == second.exact else None
+    return Value(
+        exact,
+        first.origin if exact and first.origin == second.origin else "",
+        taints,
+        nonzero,
+        first.block,
+        unit,
+        first.address if first.address == second.address else "",
+        label if first.label and second.label else first.label or second.label,
+        first.text if first.text == second.text else None,
+        first.is_null,
+        first.step if first.step == second.step else None,
+        type_,
+        first.shift if first.shift == second.shift else (),
+        first.up_to if first.up_to == second.up_to else None,
+        first.failure if first.failure == second.failure else None,
+    )
 
 
-@_often_replaced
-class Block(NamedTuple):
+@record
+class Block(Record):
     """A block is an array, an allocation, or whatever an unknown pointer points to."""
 
     name: str = ""
