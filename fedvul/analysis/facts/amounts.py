@@ -78,6 +78,8 @@ def plus(first: Amount | None, second: Amount | None, factor: int = 1) -> Amount
         return first if total == first.constant else Amount(total, first.terms)
     if not first.terms and abs(factor) == 1:
         return Amount(total, second.terms if factor == 1 else negated(second.terms))
+    if factor == -1 and first.terms == second.terms:
+        return Amount(total)
     factors = dict(first.terms)
     for item, own in second.terms:
         factors[item] = factors.get(item, 0) + factor * own

@@ -10,6 +10,9 @@ from fedvul.analysis.records import Record, record
 MAX_BOUNDS = 48
 _MAX_CHAIN = 2
 
+#: This is a symbol, and whether it is bounded from above.
+Side = tuple[Symbol, bool]
+
 
 @record
 class Limit(Record):
@@ -25,7 +28,7 @@ class Bounds(Record):
 
     limits: Mapping[Terms, int]  # the most that each sum can be
     unequal: frozenset[Amount] = frozenset()  # These are not zero.
-    unclear: frozenset[tuple[Symbol, bool]] = frozenset()  # Some test that is not kept bounds these from above, or not.
+    unclear: frozenset[Side] = frozenset()  # Some test that is not kept bounds these.
 
     def at_most_zero(self, amount: Amount) -> "Bounds":
         if not amount.terms:
@@ -39,7 +42,7 @@ class Bounds(Record):
         if len(limits) > MAX_BOUNDS:
             del limits[oldest := next(iter(limits))]
             unclear += _sides(oldest)
-        return Bounds(limits, self.unequal, self.unclear.union(unclear) if unclear else self.unclear)
+        return Bounds(limits, self.unequal, _with(self.unclear, unclear))
 
     def excludes(self, amount: Amount) -> bool:
         """Says whether a test has found that an amount is not zero."""
@@ -53,8 +56,8 @@ class Bounds(Record):
 
     def blurred(self, amount: Amount | None) -> "Bounds":
         """Records that a test which is not understood bears on an amount."""
-        sides = {(item, side) for item, _ in (amount.terms if amount else ()) for side in (True, False)}
-        return self._replace(unclear=self.unclear | sides) if sides else self
+        sides = [(item, side) for item, _ in (amount.terms if amount else ()) for side in (True, False)]
+        return self if self.unclear.issuperset(sides) else self._replace(unclear=self.unclear.union(sides))
 
     def most(self, amount: Amount | None, chain: int = _MAX_CHAIN) -> Limit:
         if amount is None:
@@ -100,7 +103,7 @@ class Bounds(Record):
         """A bound that one path lacks may still hold where it matters, unless the other path took its opposite."""
         if self is other:
             return self
-        limits, unclear = dict(self.limits), list[tuple[Symbol, bool]]()
+        limits, unclear = dict(self.limits), list[Side]()
         for terms in self._tighter_than(other):
             unclear += self._lost_in(other, terms)
             if terms in other.limits:
@@ -109,13 +112,15 @@ class Bounds(Record):
                 del limits[terms]
         for terms in other._tighter_than(self):
             unclear += other._lost_in(self, terms)
-        kept = self.unclear | other.unclear if len(self.unclear) < 8 * MAX_BOUNDS else other.unclear & self.unclear
-        return Bounds(limits, self.unequal & other.unequal, kept.union(unclear))
+        kept = self.unclear
+        if kept is not other.unclear:
+            kept = kept | other.unclear if len(kept) < 8 * MAX_BOUNDS else kept & other.unclear
+        return Bounds(limits, self.unequal & other.unequal, _with(kept, unclear))
 
     def _tighter_than(self, other: "Bounds") -> list[Terms]:
         return [terms for terms, limit in self.limits.items() if limit < other.limits.get(terms, inf)]
 
-    def _lost_in(self, other: "Bounds", terms: Terms) -> list[tuple[Symbol, bool]]:
+    def _lost_in(self, other: "Bounds", terms: Terms) -> list[Side]:
         limit, opposite = self.limits[terms], negated(terms)
         is_point = self.limits.get(opposite) == -limit
         return [] if is_point or other.limits.get(opposite) == -limit - 1 else _sides(terms)
@@ -125,5 +130,10 @@ _HUGE = 1 << 140
 NO_BOUNDS = Bounds({})
 
 
-def _sides(terms: Terms) -> list[tuple[Symbol, bool]]:
+def _with(unclear: frozenset[Side], more: list[Side]) -> frozenset[Side]:
+    """A set that gains nothing is still shared, so it is not copied now and not merged later."""
+    return unclear if unclear.issuperset(more) else unclear.union(more)
+
+
+def _sides(terms: Terms) -> list[Side]:
     return [(item, factor > 0) for item, factor in terms]

@@ -188,7 +188,11 @@ def _either_block(first: Block | None, second: Block | None) -> Block:
     if first is None or second is None:  # One path never made it, or knows nothing of it.
         only = first or second or NO_BLOCK
         return only if only.made else Block(taints=only.taints)
-    common = Block(**{name: own for name in Block.__slots__ if (own := getattr(first, name)) == getattr(second, name)})
-    released = first.released if first.released and second.released else None
     taints, released_by = united(first.taints, second.taints), first.released_by or second.released_by
+    released = first.released if second.released else None
+    common = first if first == second else _shared(first, second)
     return common._replace(taints=taints, released=released, released_by=released_by)
+
+
+def _shared(first: Block, second: Block) -> Block:
+    return Block(**{name: own for name in Block.__slots__ if (own := getattr(first, name)) == getattr(second, name)})

@@ -73,9 +73,9 @@ def scanned_words(call: Arguments, template: Argument) -> Iterator[tuple[Argumen
 
 def note_store(state: State, element: Value, value: Value) -> None:
     """A zero ends the string in a block. After any other store its length is not known, and it may hold input."""
-    block, position = state.block(element), constant(quotient(element.offset, element.unit))
-    if not block.made:
+    if not (block := state.block(element)).made:
         return
+    position = constant(quotient(element.offset, element.unit))
     if not value.is_zero:
         state.change(element, length=None)
     elif position == 0:

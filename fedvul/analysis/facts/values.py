@@ -34,7 +34,10 @@ class Taint(Record):
         """Most taints have their marks already, and then stay the same object, which merges at no cost."""
         if self.checks.issuperset(checks) and self.traits.issuperset(traits):
             return self
-        return self._replace(checks=self.checks.union(checks), traits=self.traits.union(traits))
+        return self._replace(
+            checks=self.checks.union(checks) if checks else self.checks,
+            traits=self.traits.union(traits) if traits else self.traits,
+        )
 
     def unmarked(self, traits: Collection[str]) -> "Taint":
         return self if self.traits.isdisjoint(traits) else self._replace(traits=self.traits.difference(traits))
@@ -111,12 +114,16 @@ def united(*groups: Iterable[Taint]) -> tuple[Taint, ...]:
     for group in groups:
         for taint in group:
             if (other := found.setdefault(taint.id, taint)) is not taint:
-                is_weaker = (len(taint.checks), len(other.traits)) < (len(other.checks), len(taint.traits))
-                weaker, checks = taint if is_weaker else other, other.checks & taint.checks
-                found[taint.id] = weaker if weaker.checks == checks else weaker._replace(checks=checks)
+                found[taint.id] = _weaker(other, taint)
     if len(found) < 2:
         return tuple(found.values())
     return tuple(sorted(found.values(), key=_strength)[:MAX_TAINTS])
+
+
+def _weaker(first: Taint, second: Taint) -> Taint:
+    is_weaker = (len(second.checks), len(first.traits)) < (len(first.checks), len(second.traits))
+    weaker, other = (second, first) if is_weaker else (first, second)
+    return weaker if weaker.checks <= other.checks else weaker._replace(checks=weaker.checks & other.checks)
 
 
 def _strength(taint: Taint) -> tuple[bool, int, bool]:
@@ -125,7 +132,7 @@ def _strength(taint: Taint) -> tuple[bool, int, bool]:
 
 def either(first: Value, second: Value) -> Value:
     """Returns what is known of a value that is one of the two. A pointer that may be null still has its block."""
-    if first is second or first == second:
+    if first.taints == second.taints and first == second:  # Most that differ do so in their checks.
         return first
     if first.is_null != second.is_null:
         return (second if first.is_null else first)._replace(nonzero=False, origin="", step=None)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 from fedvul.analysis.languages.c.directives import bare_code
 from fedvul.analysis.languages.c.lexer import token_texts
@@ -61,10 +62,10 @@ def _types(code: str) -> Iterator[tuple[str, str]]:
 def _scalars(code: str) -> Iterator[tuple[str, str]]:
     """A static variable that nothing else assigns is as good as a constant."""
     matches = [match for match in _SCALAR.finditer(code) if "*" not in match["type"]]
-    changes = Counter(first or second for first, second in _CHANGED.findall(code)) if matches else Counter[str]()
+    changes = cache(lambda: Counter(first or second for first, second in _CHANGED.findall(code)))
     for match in matches:
         words = match["type"].split()
-        if "const" in words or ("static" in words and changes[match["name"]] == 1 and "volatile" not in words):
+        if "const" in words or ("static" in words and "volatile" not in words and changes()[match["name"]] == 1):
             yield match["name"], f"const {match[0]}"
 
 

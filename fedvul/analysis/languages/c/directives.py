@@ -8,11 +8,11 @@ from fedvul.analysis.languages.c.lexer import token_spans
 
 DIRECTIVE = re.compile(r"""\#[ \t]*(\w*)((?:\\\n|//[^\n]*|/\*.*?(?:\*/|\Z)|"[^"\n]*"|[^\n])*+)""", re.DOTALL)
 NEVER = re.compile(r"\s*0\s*(?:$|/[/*])")
-#: These two are parts of verbose patterns.
+#: These two are parts of verbose patterns. Each form starts with a plain character, which a search can skip to.
 COMMENT = r"//(?:\\\n|[^\n])*+ | /\*.*?(?:\*/|\Z)"
-LITERAL = r"""(?<=R)"(?P<fence>[^\s()\\"]{0,16})\(.*?(?:\)(?P=fence)"|\Z) | "(?:\\.|[^"\\\n])*+"?
-    | (?<![\da-fA-F])'(?:\\[^\n]|[^'\\\n]){1,12}' """
-_NOT_CODE = re.compile(rf"""(?=[/"'\#]) (?: {COMMENT} | {LITERAL} | \# )""", re.VERBOSE | re.DOTALL)
+LITERAL = r""""(?<=R")(?P<fence>[^\s()\\"]{0,16})\(.*?(?:\)(?P=fence)"|\Z) | "(?:\\.|[^"\\\n])*+"?
+    | '(?<![\da-fA-F]')(?:\\[^\n]|[^'\\\n]){1,12}' """
+_NOT_CODE = re.compile(rf"{COMMENT} | {LITERAL} | \#", re.VERBOSE | re.DOTALL)
 _NESTING = {"{": 1, "(": 1, "}": -1, ")": -1}
 
 
@@ -32,8 +32,10 @@ def without_directives(text: str, every_branch: bool = False) -> str:
         return text
     pieces: list[str] = []
     conditionals: list[Conditional] = []
-    live, depth, resume = True, 0, 0
+    live, depth, resume, last = True, 0, 0, text.rindex("#")
     for token, offset in token_spans(text):
+        if offset > last:
+            break
         if offset < resume:
             continue
         if token != "#" or not (directive := DIRECTIVE.match(text, offset)):

@@ -53,7 +53,8 @@ def texts_and_lines(code: str, first_line: int = 1) -> tuple[list[str], list[int
 def token_texts(code: str) -> list[str]:
     """Returns the texts of `tokenize(code)`, several times faster."""
     code = _with_line_feeds(code)
-    return _spliced([text for text, _ in _TOKEN.findall(code) if text], code)
+    texts = _TOKEN.split(code)[1 :: _TOKEN.groups + 1]  # `findall` would make a tuple for each.
+    return _spliced(list(filter(None, texts)), code)
 
 
 def token_spans(code: str, start: int = 0) -> Iterator[tuple[str, int]]:

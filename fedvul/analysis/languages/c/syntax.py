@@ -103,13 +103,14 @@ def _flattened(root: tree_sitter.Node, shape: Sequence[str], offset: int) -> lis
     while True:
         node, parent = cursor.node, parents[-1]
         assert node is not None
-        if node.is_named and offset <= node.start_byte < min(node.end_byte, limit) and node.type not in _TRANSPARENT:
-            start, end = bisect_left(starts, node.start_byte), bisect_left(starts, node.end_byte)
-            role = cursor.field_name or ""
-            if len(nodes) == 1 and node.type.endswith(_WHOLE) and not nodes[0].kind:
-                nodes[0] = nodes[0]._replace(kind=node.type)
-            elif start < end and (parent or role != "condition" or node.type != "parenthesized_expression"):
-                nodes.append(Node(node.type, role, parent, start, end))
+        if node.is_named and offset <= (first := node.start_byte) < min(last := node.end_byte, limit):
+            kind, role = node.type, cursor.field_name or ""
+            start, end = bisect_left(starts, first), bisect_left(starts, last)
+            is_test = not parent and role == "condition" and kind == "parenthesized_expression"
+            if len(nodes) == 1 and kind.endswith(_WHOLE) and not nodes[0].kind:
+                nodes[0] = nodes[0]._replace(kind=kind)
+            elif start < end and kind not in _TRANSPARENT and not is_test:
+                nodes.append(Node(kind, role, parent, start, end))
                 parent = len(nodes) - 1
         if cursor.goto_first_child():
             parents.append(parent)
