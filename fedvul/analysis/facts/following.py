@@ -1,5 +1,6 @@
 """A call of a function in the same file is followed with the caller's values, where those can matter."""
 
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from fedvul.analysis.facts import places, unknown
@@ -47,8 +48,8 @@ def _matters(run: "Run", state: State, function: Flow, call: Arguments) -> bool:
         is_useful = summary.passes and any(map(state.taints, given))
     if is_useful or summary.gives or summary.exposes:
         return True
-    shared = [value for place, value in state.values.items() if _is_shared(place) and value.label]
-    return any(_is_notable(state, value, summary) for value in (*given, *shared))
+    shared = (value for place, value in state.values.items() if _is_shared(place) and value.label)
+    return any(_is_notable(state, value, summary) for value in chain(given, shared))
 
 
 def _enter(run: "Run", state: State, function: Flow, call: Arguments) -> Value:

@@ -136,6 +136,7 @@ class Entries:
         return next(filter(None, map(self.exact.get, names)), None) or self.named_like(parts[-1])
 
     def named_like(self, name: str) -> Entry | None:
+        name = name.lower()  # A pattern that ignores case is several times slower.
         for pattern, entry in self._compiled:
             if pattern.match(name):
                 return entry
@@ -144,7 +145,7 @@ class Entries:
     @cached_property
     def _compiled(self) -> list[tuple[re.Pattern[str], Entry]]:
         """A scan pays only for the patterns of the languages that it meets."""
-        return [(re.compile(pattern, re.IGNORECASE), entry) for pattern, entry in self.patterns]
+        return [(re.compile(pattern), entry) for pattern, entry in self.patterns]
 
     @cached_property
     def owners(self) -> frozenset[str]:
@@ -201,7 +202,7 @@ def _tables(path: Path) -> dict[str, Any]:
 
 def _add(entries: Entries, names: list[str], entry: Entry) -> None:
     entries.exact |= {name: entry for name in names if "*" not in name}
-    if patterns := [translate(name) for name in names if "*" in name]:
+    if patterns := [translate(name.lower()) for name in names if "*" in name]:
         entries.patterns.insert(0, ("|".join(patterns), entry))
 
 

@@ -1,7 +1,7 @@
 """A state holds what is known at one point of one path, or of several paths that are alike."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import reduce
 from itertools import count, islice
 from typing import Any
@@ -16,6 +16,7 @@ MAX_STATES = 6
 MAX_ENTRIES = 300
 
 _RESULT = "=:"
+_BLOCK_FIELDS = [item.name for item in fields(Block)]
 _merges = count(10**15)
 
 
@@ -195,4 +196,4 @@ def _either_block(first: Block | None, second: Block | None) -> Block:
 
 
 def _shared(first: Block, second: Block) -> Block:
-    return Block(**{name: own for name in Block.__slots__ if (own := getattr(first, name)) == getattr(second, name)})
+    return Block(**{name: own for name in _BLOCK_FIELDS if (own := getattr(first, name)) == getattr(second, name)})

@@ -58,8 +58,14 @@ def _dropped_branches(code: str, first_line: int) -> Iterator[range]:
             yield range(min(filled), max(filled) + 1)
 
 
+def _may_be_cut(code: str) -> bool:
+    """A statement takes at least two characters and, unless it is the function itself, one token."""
+    if len(code) < min(MAX_TOKENS, 2 * MAX_STATEMENTS):
+        return False
+    return len(token_texts(without_directives(code))) >= min(MAX_TOKENS, MAX_STATEMENTS - 1)
+
+
 def _past_the_limits(code: str, first_line: int) -> Iterator[range]:
-    """Only a function with enough characters for a limit is outlined. A statement takes at least two."""
-    if len(code) >= min(MAX_TOKENS, 2 * MAX_STATEMENTS) and (read := outline(code, first_line)).cut:
+    if _may_be_cut(code) and (read := outline(code, first_line)).cut:
         reached = max((statement.span[-1] + 1 for statement in read.statements if statement.span), default=0)
         yield range(read.lines[min(reached, len(read.lines) - 1)], first_line + code.count("\n") + 1)
