@@ -13,19 +13,21 @@ import fedvul
 from fedvul.config.loading import load_config
 from fedvul.data.loading import read_samples
 from fedvul.data.settings import DataSettings
+from fedvul.results.metrics.length import Rows
 
 COMMON = {"data.type": "devign", "federate.client_num": 10, "federate.sample_client_rate": 0.5}
 COMMON |= {"federate.process_num": 1, "use_gpu": False, "verbose": False, "report.html": False}
 RECIPES = {"devign_cpu": Path(__file__).parents[1] / "configs" / "devign_cpu.yaml", "ngram": None}
 
 
-def marked_ids(data: Path) -> tuple[list[str], list[str]]:
-    """The rows with unbalanced braces, and those whose commit is known and has no row in training."""
+def marked_ids(data: Path) -> tuple[list[str], dict[str, int]]:
+    """The rows with unbalanced braces, and the length of those whose commit is known and has no row in training."""
     samples = read_samples(DataSettings(type="devign", root=str(data)))
     ids, commits = (samples.table[name].to_pylist() for name in ("id", "commit"))
     trained = {"", *(commits[row] for row in samples.rows_of("train"))}
     unbalanced = [name for name, code in zip(ids, samples.codes(), strict=True) if code.count("{") != code.count("}")]
-    return unbalanced, [name for name, commit in zip(ids, commits, strict=True) if commit not in trained]
+    new = samples.where(np.array([commit not in trained for commit in commits]))
+    return unbalanced, dict(zip(new.table["id"].to_pylist(), Rows.of(new).tokens, strict=True))
 
 
 def finished_run(recipe: str, data: Path, seed: int, out: Path) -> Path:
@@ -39,11 +41,11 @@ def finished_run(recipe: str, data: Path, seed: int, out: Path) -> Path:
     return folder
 
 
-def percentages(folder: Path, unbalanced: list[str], of_new_commits: list[str]) -> dict[str, float]:
+def percentages(folder: Path, unbalanced: list[str], of_new_commits: dict[str, int]) -> dict[str, float]:
     table = pq.read_table(folder / "predictions.parquet")
     labels, flags, scores = (table[name].to_numpy() for name in ("label", "prediction", "score"))
     ids = table["id"].to_pylist()
-    whole, new = ~np.isin(ids, unbalanced), np.isin(ids, of_new_commits)
+    whole, new = ~np.isin(ids, unbalanced), np.isin(ids, list(of_new_commits))
     figures = {
         "Validation accuracy": json.loads((folder / "summary.json").read_text())["val"]["acc"],
         "Accuracy": np.mean(flags == labels),
@@ -56,6 +58,7 @@ def percentages(folder: Path, unbalanced: list[str], of_new_commits: list[str]) 
         "Recall among the others": flags[whole & (labels > 0)].mean(),
         f"Accuracy on the {new.sum():,} rows of commits not in training": np.mean((flags == labels)[new]),
         "ROC-AUC on those": roc_auc_score(labels[new], scores[new]),
+        "Length's ROC-AUC on those": roc_auc_score(labels[new], [of_new_commits[name] for name in np.array(ids)[new]]),
     }
     return {name: 100 * float(figure) for name, figure in figures.items()}
 
@@ -65,8 +68,12 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="Devign's folder")
     parser.add_argument("--seeds", type=int, default=3, choices=range(2, 100), metavar="N")
     parser.add_argument("--out", type=Path, default=Path("runs/quality"))
+    parser.add_argument("--run", type=Path, help="give the figures of this finished run instead")
     given = parser.parse_args()
     marked = marked_ids(given.data)
+    if given.run:
+        print(*(f"| {name} | {figure:.2f} |" for name, figure in percentages(given.run, *marked).items()), sep="\n")
+        parser.exit()
     columns = [
         [percentages(finished_run(recipe, given.data, seed, given.out), *marked) for seed in range(given.seeds)]
         for recipe in RECIPES

@@ -111,8 +111,7 @@ class Term(Record):
 NOTHING = Term("nothing", "", (), 0, 0)
 
 
-@record
-class Node(Record):
+class Node(NamedTuple):
     """A node belongs to a statement's syntax tree."""
 
     kind: str
