@@ -44,7 +44,8 @@ def copy_tree(tree: Path, folder: Path, times: int) -> None:
     for number in range(times):
         copy, spaces = shutil.copytree(tree, folder / str(number)), b" " * number
         for file in filter(Path.is_file, copy.rglob("*")):
-            file.write_bytes(re.sub(rb"(?<=[{;])(?=\r?\n)", spaces, file.read_bytes()) + spaces)
+            content = file.read_bytes().decode(errors="replace").encode()  # flawfinder fails on anything but UTF-8
+            file.write_bytes(re.sub(rb"(?<=[{;])(?=\r?\n)", spaces, content) + spaces)
 
 
 def compare(tree: Path, times: int, options: list[str], others: list[str]) -> Cost:

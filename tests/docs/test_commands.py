@@ -28,7 +28,7 @@ SLOW = re.compile(r"fedvul (study configs/(contrib|studies/rq[23])|tables .*rq2|
 #: Need machines that a test does not have, so their flags and configs are all that is checked.
 ELSEWHERE = re.compile(r"fedvul .*(ray\.address|distribute\.server_host)")
 #: Other programs' business.
-NOT_OURS = re.compile(r"source \.venv/bin/activate|pip install flawfinder|apt-get source ")
+NOT_OURS = re.compile(r"source \.venv/bin/activate|pip install flawfinder")
 
 _LITTLE = "demo.functions 20 ngram.bits 10 federate.process_num 1 federate.threads_per_client 1 use_gpu false"
 _BRIEF = f"{_LITTLE} federate.total_round_num 2 report.html false"
