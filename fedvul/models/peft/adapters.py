@@ -29,13 +29,13 @@ def inject(network: Classifier, config: Any, key: str, affine: Callable[[Any, Te
         if not any(name.endswith(f".{target}") for name in layers):
             endings = {name.rpartition(".")[2] for name in layers}
             raise InputError(f"{key}: the backbone has no dense layer named {target!r}. {suggest(target, endings)}")
-    adaptable = network.adaptable()
-    for new in network.new_modules:
-        adaptable -= set(network.model.get_submodule(new).modules())
+    left_alone = {module for new in network.new_modules for module in network.model.get_submodule(new).modules()}
+    if isinstance(network, Classifier) and network.frozen:  # A plug-in's own network may take a scheme too.
+        left_alone |= set(network.model.modules()) - set(network.adapted_layers.modules())
     config.exclude_modules = [
         name
         for name, module in network.model.named_modules()
-        if is_dense(module) and module not in adaptable
+        if is_dense(module) and module in left_alone
         if any(f".{name}".endswith(f".{target}") for target in config.target_modules or ())
     ] or None
     try:

@@ -68,10 +68,6 @@ class Classifier(Network):
             raise InputError(f"peft.layers {layers} is more than the {len(family.layers)} layers of model.pretrained.")
         self.frozen = FrozenLayers(family, len(family.layers) - layers)
 
-    def adaptable(self) -> set[nn.Module]:
-        """Returns the modules of the backbone that a scheme may adapt."""
-        return set((self.adapted_layers if self.frozen else self.model.base_model).modules())
-
     @contextmanager
     def watching_for_changes(self, cause: str) -> Iterator[None]:
         """Leaves the fast path if the backbone is changed inside this context, in a way that it would pass over.
