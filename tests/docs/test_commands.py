@@ -25,8 +25,8 @@ from tests.runtime.parties import Party, free_port, wait_until
 
 #: Run by the slow tests. The integration tests check their flags and configs.
 SLOW = re.compile(r"fedvul (study configs/(contrib|studies/rq[23])|tables .*rq2|.*(federate.mode ray|--ray|,gan))")
-#: Need machines that a test does not have, so their flags and configs are all that is checked.
-ELSEWHERE = re.compile(r"fedvul .*(ray\.address|distribute\.server_host)")
+#: Need machines, real fixes or a checkpoint that a test lacks, so only their flags and configs are checked.
+ELSEWHERE = re.compile(r"fedvul .*(ray\.address|distribute\.server_host| CVE/|runs/modernbert)")
 #: Other programs' business.
 NOT_OURS = re.compile(r"source \.venv/bin/activate|pip install flawfinder")
 
