@@ -3,7 +3,7 @@
     python -m benchmarks.scan TREE --model MODEL --fixes SIGNATURES --evidence all
 
 Each tool runs as a whole command. cppcheck has its default checks and a job for each core, and flawfinder has one
-process. Options that are not listed here go to `fedvul scan`.
+process.
 """
 
 import argparse
@@ -81,7 +81,10 @@ if __name__ == "__main__":
     parser.add_argument("tree", type=Path, help="a folder of sources")
     parser.add_argument("--times", type=int, default=1, help="also run on so many copies of the tree")
     parser.add_argument("--without", action="append", default=[], choices=OTHERS, help="leave this tool out")
-    arguments, options = parser.parse_known_args()
+    for flag in (passed_on := ("--model", "--fixes", "--evidence")):
+        parser.add_argument(flag, help="as for `fedvul scan`")
+    arguments = parser.parse_args()
+    options = [word for flag in passed_on if (value := getattr(arguments, flag[2:])) for word in (flag, value)]
     others = [name for name in OTHERS if name not in arguments.without]
     if missing := [name for name in others if not shutil.which(name)]:
         parser.error(f"{missing[0]} is not on the PATH. Install it, or give --without {missing[0]}.")

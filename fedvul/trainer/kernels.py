@@ -16,7 +16,7 @@ from torch.optim import Optimizer
 from fedvul.trainer.settings import OptimizerSettings
 
 #: Raise this once `tests/trainer/test_kernels.py` passes on a newer release.
-LATEST_CHECKED = (2, 13)
+LATEST_CHECKED = (2, 14)
 _IS_CHECKED = tuple(map(int, torch.__version__.split(".")[:2])) <= LATEST_CHECKED
 _OPTIMIZERS: Any = import_module(Optimizer.__module__)
 #: The latest settings are here with an optimiser that is never used, by whether its kernel is fused.

@@ -53,7 +53,8 @@ def test_a_products_second_derivatives_are_torchs(library):
 
 def test_the_chosen_library_does_the_work_except_under_autocast(library):
     def is_torchs():
-        return products.linear(torch.ones(2, 3), torch.ones(4, 3, requires_grad=True)).grad_fn.name() == "MmBackward0"
+        product = products.linear(torch.ones(2, 3), torch.ones(4, 3, requires_grad=True))
+        return type(product.grad_fn).__name__ == "MmBackward0"
 
     assert is_torchs() == (library == "torch")
     with torch.autocast("cpu", torch.bfloat16):
