@@ -1,6 +1,7 @@
 # ModernBERT-base, federated on all of Devign, sized for two CPU cores that have bfloat16:
-#   fedvul run --cfg configs/devign_modernbert.yaml data.root PATH/TO/devign
-# The activations of the 19 frozen layers take 3.3 GB of the cache. On other processors, add `train.precision float32`.
+#   fedvul run --cfg configs/devign_modernbert.yaml data.root PATH/TO/devign outdir runs/modernbert
+#   fedvul resume runs/modernbert federate.total_round_num 20    # two more passes, which are much quicker
+# The activations of the 19 frozen layers take 3 GB of the cache. On other processors, add `train.precision float32`.
 data:
   type: devign
 model:
