@@ -112,7 +112,8 @@ class Reader:
                 "127.0.0.1" if flag == "--host" else word for flag, word in zip(["", *words], words, strict=False)
             ] + ["--port", str(free_port())]
         words += shrinking(words)
-        words += ["model.max_length", str(POSITIONS)] * ("bert_tiny" in line)  # all that its stand-in has
+        if "bert_tiny" in line or "model.max_length" in words:
+            words += ["model.max_length", str(POSITIONS)]  # all that a stand-in has
         if words[0] not in ("server", "client"):
             self._wait()
         if words[0] in ("server", "client") or "plugins" in words:
