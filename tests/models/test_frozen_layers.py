@@ -12,6 +12,7 @@ from peft import PeftModel
 
 import fedvul
 from fedvul import InputError
+from fedvul.models import kernels
 from fedvul.models.transformer.families.llama import Llama
 from fedvul.runtime.flops import count_flops
 from tests.checkpoints import ARCHITECTURES, FUNCTIONS
@@ -97,6 +98,15 @@ def test_another_backbone_gets_none_of_them(detector, checkpoint, kept, tmp_path
     model.layers[0].mlp.up_proj.weight.data[3, 5] += 1e-3
     model.save_pretrained(folder)
     logits_and_gradients(caching(detector, "llama", overrides={"model.pretrained": folder}), SHORT)
+    assert len(kept()) == 2 * len(SHORT)
+
+
+def test_a_machine_without_the_kernels_gets_none_of_their_rounding(detector, kept, monkeypatch):
+    if not kernels.library():
+        pytest.skip("There is no compiler.")
+    logits_and_gradients(built := caching(detector, "llama"), SHORT)
+    monkeypatch.setattr(kernels, "library", lambda: None)
+    logits_and_gradients(built, SHORT)
     assert len(kept()) == 2 * len(SHORT)
 
 

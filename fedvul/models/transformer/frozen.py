@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from fedvul.core import tensors
 from fedvul.core.cached_bytes import CachedBytes
+from fedvul.models import kernels
 from fedvul.models.batch import Batch, to_device
 from fedvul.models.transformer.families import Family
 
@@ -41,7 +42,8 @@ class FrozenLayers:
         # The count of FLOPs must not depend on what is kept, and its own way of rounding must not be kept.
         if self._cache is None or is_in_torch_dispatch_mode():
             return self._without_dropout(compute, [batch])[0].to(dtype).float()
-        rounding = (dtype, kind, torch.get_num_threads(), torch.backends.cpu.get_cpu_capability())
+        compiled = kind == "cpu" and kernels.library() is not None
+        rounding = (dtype, kind, compiled, torch.get_num_threads(), torch.backends.cpu.get_cpu_capability())
         keys = [(ids.tolist(), offset, rounding) for ids in batch.sequences]
         found = [self._cache.get(key) for key in keys]
         if missing := [index for index, content in enumerate(found) if content is None]:
